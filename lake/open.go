@@ -47,7 +47,8 @@ type Lake struct {
 	stopRenewing func()
 
 	guard   guard
-	starved atomic.Bool // the warning has been given
+	turns   atomic.Int32 // how many this Lake holds
+	starved atomic.Bool  // the warning has been given
 }
 
 // Open attaches a lake. If there is none and opts.Create is not set, the error wraps ErrMissing.

@@ -91,6 +91,18 @@ func discardConn(conn *sql.Conn) {
 // lockCatalog makes lakeferry's committers take turns. Without DuckLake's own retry, any commit fails all
 // transactions that are open, whichever tables they touch.
 func (l *Lake) lockCatalog(ctx context.Context) (unlock func(), err error) {
+	release, err := l.takeTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.turns.Add(1)
+	return func() {
+		l.turns.Add(-1)
+		release()
+	}, nil
+}
+
+func (l *Lake) takeTurn(ctx context.Context) (release func(), err error) {
 	const patience = 30 * time.Minute
 	if l.server != nil {
 		return l.server.TakeTurn(ctx, patience)
@@ -109,8 +121,9 @@ func (l *Lake) lockCatalog(ctx context.Context) (unlock func(), err error) {
 }
 
 // settle returns once no commit of an earlier process can still land. It waits for the turn only if one is under way.
+// Taking a turn has settled them all, so a read from within a transaction never waits for that transaction.
 func (l *Lake) settle(ctx context.Context) error {
-	if l.server == nil || l.opts.ReadOnly {
+	if l.server == nil || l.opts.ReadOnly || l.turns.Load() > 0 {
 		return nil
 	}
 	if committing, err := l.server.Committing(ctx); err != nil || !committing {

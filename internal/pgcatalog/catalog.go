@@ -19,68 +19,75 @@ type Catalog struct {
 	address *Address
 	schema  string
 	stall   time.Duration
-	// control holds the session for lakeferry's own statements, or nil if none is open. Taking it out is a lock.
-	control chan *pgconn.PgConn
+	// idle holds a session that nobody uses. Whoever finds none opens another, so no caller waits for one that a
+	// turn has taken, and the holder of a turn may call every method.
+	idle chan *pgconn.PgConn
 }
 
 // New does not connect. stall is how long the server may take over any reply.
 func New(address *Address, schema string, stall time.Duration) *Catalog {
-	c := &Catalog{address: address, schema: cmp.Or(schema, "public"), stall: stall, control: make(chan *pgconn.PgConn, 1)}
-	c.control <- nil
-	return c
+	return &Catalog{address: address, schema: cmp.Or(schema, "public"), stall: stall, idle: make(chan *pgconn.PgConn, 1)}
 }
 
 // Schema returns the schema of DuckLake's tables.
 func (c *Catalog) Schema() string { return c.schema }
 
-// Close ends the control session. No turn may be held.
+// Close ends the idle session. No other may be in use.
 func (c *Catalog) Close() {
-	if conn := <-c.control; conn != nil {
+	if conn := c.takeIdle(); conn != nil {
 		hangUp(conn)
 	}
-	c.control <- nil
 }
 
-// borrow takes the control session, and runs its first statements. The caller must give the session back unless there
-// is an error.
-func (c *Catalog) borrow(ctx context.Context, sql string) (conn *pgconn.PgConn, rows [][][]byte, err error) {
+func (c *Catalog) takeIdle() *pgconn.PgConn {
 	select {
-	case conn = <-c.control:
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+	case conn := <-c.idle:
+		return conn
+	default:
+		return nil
 	}
-	if conn != nil {
+}
+
+// borrow takes a session, and runs its first statements. Unless there is an error, the caller must give the session
+// back or hang up.
+func (c *Catalog) borrow(ctx context.Context, sql string) (*pgconn.PgConn, [][][]byte, error) {
+	if conn := c.takeIdle(); conn != nil {
 		began := time.Now()
-		if rows, err = c.run(ctx, conn, sql); err == nil {
+		rows, err := c.run(ctx, conn, sql)
+		if err == nil {
 			return conn, rows, nil
 		}
 		// A session that was ended while it was idle says nothing about the server.
-		if lost := conn.IsClosed(); !lost || time.Since(began) >= c.stall || ctx.Err() != nil {
-			c.discard(conn)
+		endedIdle := conn.IsClosed() && time.Since(began) < c.stall && ctx.Err() == nil
+		hangUp(conn)
+		if !endedIdle {
 			return nil, nil, err
 		}
-		hangUp(conn)
 	}
-	if conn, err = c.connect(ctx, c.address.config.Database); err != nil {
-		c.control <- nil
+	conn, err := c.connect(ctx, c.address.config.Database)
+	if err != nil {
 		return nil, nil, err
 	}
-	if rows, err = c.run(ctx, conn, sql); err != nil {
-		c.discard(conn)
+	rows, err := c.run(ctx, conn, sql)
+	if err != nil {
+		hangUp(conn)
 		return nil, nil, err
 	}
 	return conn, rows, nil
 }
 
-func (c *Catalog) discard(conn *pgconn.PgConn) {
-	hangUp(conn)
-	c.control <- nil
+func (c *Catalog) giveBack(conn *pgconn.PgConn) {
+	select {
+	case c.idle <- conn:
+	default:
+		hangUp(conn)
+	}
 }
 
 func (c *Catalog) query(ctx context.Context, sql string) ([][][]byte, error) {
 	conn, rows, err := c.borrow(ctx, sql)
 	if err == nil {
-		c.control <- conn
+		c.giveBack(conn)
 	}
 	return rows, err
 }

@@ -38,7 +38,7 @@ func (c *Catalog) TakeTurn(ctx context.Context, patience time.Duration) (release
 		return nil, err
 	}
 	if err := c.endStrays(ctx, conn); err != nil {
-		c.discard(conn)
+		hangUp(conn)
 		return nil, err
 	}
 	done, released := make(chan struct{}), make(chan struct{})
@@ -62,11 +62,11 @@ func (c *Catalog) hold(conn *pgconn.PgConn, done <-chan struct{}) {
 			sql = "ROLLBACK"
 		}
 		if _, err := c.run(context.Background(), conn, sql); err != nil {
-			c.discard(conn)
+			hangUp(conn)
 			return
 		}
 		if sql == "ROLLBACK" {
-			c.control <- conn
+			c.giveBack(conn)
 			return
 		}
 	}
