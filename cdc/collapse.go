@@ -18,6 +18,8 @@ type Changes struct {
 	Truncated bool
 	// TruncatedIn is the transaction that did so. With History or SoftDelete, no change in the batch precedes it.
 	TruncatedIn Commit
+	// TruncatedRelations holds those of a Lenient table whose rows go before the rest applies.
+	TruncatedRelations []uint32
 	// Inserted, Updated and Deleted count the row changes before they were collapsed.
 	Inserted, Updated, Deleted int64
 

@@ -122,11 +122,15 @@ func (d *decoder) wanted(oid uint32) *route {
 
 func (d *decoder) change(m *pgoutput.Message) error {
 	r := d.wanted(m.RelationID)
-	if r == nil || m.Kind != pgoutput.KindInsert && d.Tables[r.table].InsertsOnly {
+	if r == nil || r.relation == nil || m.Kind != pgoutput.KindInsert && d.Tables[r.table].InsertsOnly {
 		return nil
 	}
 	if !r.bound {
-		if err := r.bind(&d.Tables[r.table], d.Text()); err != nil {
+		err := r.bind(&d.Tables[r.table], d.Text())
+		if _, stale := errors.AsType[*StaleError](err); stale && d.Tables[r.table].Lenient {
+			return nil
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -154,26 +158,31 @@ func (d *decoder) change(m *pgoutput.Message) error {
 
 // truncate empties the tables of which all relations are named. It cannot tell which rows a single leaf held.
 func (d *decoder) truncate(oids []uint32) error {
-	named := map[int]int{}
+	named := map[int][]uint32{}
 	for _, oid := range oids {
 		if r := d.wanted(oid); r != nil {
-			named[r.table]++
+			named[r.table] = append(named[r.table], oid)
 		}
 	}
 	for table, relations := range named {
-		if relations < len(d.Tables[table].Relations) {
+		t := &d.Tables[table]
+		if !t.Lenient && (t.Outlives || len(relations) < len(t.Relations)) {
 			return &StaleError{table, "a partition was truncated"}
 		}
 		// The rows before it must reach the lake, to be kept there.
-		if d.Tables[table].keeps() && d.changes[table] != nil {
+		if (t.keeps() || t.Lenient) && d.changes[table] != nil {
 			d.overflow = true
 			if err := d.flush(0); err != nil {
 				return err
 			}
 		}
 	}
-	for table := range named {
+	for table, relations := range named {
 		changes := d.changesOf(table)
+		if changes.table.Lenient {
+			changes.TruncatedRelations = relations
+			continue
+		}
 		changes.truncate()
 		changes.TruncatedIn = d.commit
 	}

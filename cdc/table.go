@@ -18,16 +18,26 @@ type Table struct {
 	Key []int
 	// Hidden counts the last of Columns, which are there for Inputs only and go into no record.
 	Hidden int
+	// Former counts the columns before those, and before the one of SoftDelete, that are NULL in every row and are no
+	// part of a version.
+	Former int
 	// Inputs lists the columns that Changes.Filter passes to its judge.
 	Inputs []int
 	// SoftDelete keeps a deleted row, with its commit's time in the last column that is not hidden. It needs a Key.
 	SoftDelete bool
 	// History keeps every committed version, for Changes.Versions and Changes.Closings.
 	History bool
+	// Shift is added to the positions of versions.
+	Shift uint64
 	// KeysOnly keeps nothing but the keys that changes touch, for Changes.Touched and Changes.Deletes. It needs a Key.
 	KeysOnly bool
 	// InsertsOnly skips updates and deletes.
 	InsertsOnly bool
+	// Outlives says that the table has rows of relations that are gone, so that no TRUNCATE empties it.
+	Outlives bool
+	// Lenient is for a table that is being copied. A change that its Relation cannot match is skipped, as are all those
+	// of a nil Relation, and a TRUNCATE is reported in Changes.TruncatedRelations.
+	Lenient bool
 	// From is the position of the table's copy, if that is later than the reader's. Earlier changes are skipped.
 	From LSN
 	// Relations holds the table itself, or its leaf partitions, by oid.
@@ -44,9 +54,9 @@ func (t *Table) shown() int { return len(t.Columns) - t.Hidden }
 
 func (t *Table) values() int {
 	if t.SoftDelete {
-		return t.shown() - 1
+		return t.shown() - t.Former - 1
 	}
-	return t.shown()
+	return t.shown() - t.Former
 }
 
 func (t *Table) keeps() bool { return t.SoftDelete || t.History }

@@ -48,6 +48,9 @@ func (c *Changes) VersionSummary() Summary {
 // operation, time and position of its end. The reader must be released before the batch is.
 func (c *Changes) Closings(ctx context.Context) array.RecordReader {
 	key := c.keyColumns()
+	if len(c.table.Key) == 0 {
+		key = key[:c.table.values()]
+	}
 	return c.versionReader(ctx, slices.Concat(key, stampColumns), func(v *version) bool { return v.row.length == 0 }, func(b *arrowconv.Builder, v *version) error {
 		if err := c.appendCells(b, 0, head(c.arena.bytes(c.index.at(v.entry).key), len(key)), nil); err != nil {
 			return err
@@ -99,7 +102,7 @@ func (c *Changes) appendStamp(b *arrowconv.Builder, column int, by pgoutput.Kind
 		err = b.Append(column+1, binary.BigEndian.AppendUint64(number, uint64(at.Time)))
 	}
 	if err == nil {
-		err = b.Append(column+2, binary.BigEndian.AppendUint64(number, uint64(at.Visible())))
+		err = b.Append(column+2, binary.BigEndian.AppendUint64(number, uint64(at.Visible())+c.table.Shift))
 	}
 	return err
 }

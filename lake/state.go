@@ -23,8 +23,8 @@ const StateSchema = "_lakeferry"
 // DuckLake moves no table to another schema.
 const PartialPrefix = "_lakeferry_partial_"
 
-// stateFormat versions the state's tables and everything in them.
-const stateFormat = 1
+// stateFormat versions the state's tables and everything in them. Format 2 only adds to format 1, which is read as it is.
+const stateFormat = 2
 
 // State is what a pipeline keeps in the lake, so that it changes in the same transaction as the data.
 //

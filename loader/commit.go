@@ -143,6 +143,7 @@ func (r *round) commitLast(ctx context.Context) error {
 		r.caughtUp, r.asOf = true, r.drawn
 	}
 	clear(r.stale)
+	clear(r.anew)
 	r.journal.finished(r.current)
 	return nil
 }

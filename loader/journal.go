@@ -90,6 +90,9 @@ func (j *journal) planned(p *plan.Plan, unpublished []source.Table) {
 		if t.Warning != "" {
 			j.warn("%s", t.Warning)
 		}
+		for _, note := range t.Notes {
+			j.warn("%s", note)
+		}
 		if exposed := t.Exposed(); len(exposed) > 0 {
 			j.warn("earlier snapshots of %s still hold %s in the clear, until `lakeferry maintain --keep` has expired them", t.Source, strings.Join(exposed, ", "))
 		}

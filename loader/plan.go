@@ -40,7 +40,7 @@ func (r *run) plan(ctx context.Context, tables []source.Table) (*plan.Plan, erro
 		p, err := plan.Make(plan.Input{
 			Tables: tables, Version: r.sendsLike(), Selector: r.selector, Text: r.encoding.Options(ctx),
 			Schemas: r.state.head.Schemas, Records: r.state.records, Catalog: r.catalog, Stale: r.stale, Fallbacks: r.fallbacks, Aside: r.asideCodes(),
-			Rested: time.Now().Before(r.refreshDue), MaskKey: r.cfg.MaskKey,
+			Rested: time.Now().Before(r.refreshDue), MaskKey: r.cfg.MaskKey, Anew: r.anew,
 		})
 		problems := []error{err}
 		if err == nil {

@@ -56,6 +56,7 @@ func (v *verification) markForResync(ctx context.Context) error {
 		if !known || !v.includes(t.Schema, t.Name) {
 			continue
 		}
+		v.anew[t.OID] = true
 		if v.stale[t.OID] == "" {
 			v.stale[t.OID] = "a resync was asked for"
 		}

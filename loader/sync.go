@@ -65,6 +65,8 @@ type run struct {
 	// stale and fallbacks hold what earlier rounds have learnt. See plan.Input.
 	stale     map[uint32]string
 	fallbacks map[plan.ColumnID]arrowconv.Type
+	// anew holds the tables that a resync has yet to copy. See plan.Input.
+	anew map[uint32]bool
 	// renewing is set once a copy has outlasted a snapshot.
 	renewing bool
 	// atOnce holds the tables whose copy has turned out not to be resumable.
@@ -107,7 +109,7 @@ func newRun(cfg Config) *run {
 	r := &run{
 		cfg: cfg, journal: newJournal(cfg), state: &state{}, command: "sync", budgeted: cfg.Memory != 0,
 		stale: map[uint32]string{}, fallbacks: map[plan.ColumnID]arrowconv.Type{}, aside: map[uint32]*Error{},
-		judges: map[uint32]source.Judge{}, atOnce: map[uint32]bool{},
+		judges: map[uint32]source.Judge{}, atOnce: map[uint32]bool{}, anew: map[uint32]bool{},
 	}
 	if cfg.Follow {
 		r.command = "follow"

@@ -29,6 +29,8 @@ type Input struct {
 	Stale map[uint32]string
 	// Fallbacks holds the types for columns that have turned out not to fit their own.
 	Fallbacks map[ColumnID]arrowconv.Type
+	// Anew holds the tables whose columns get their types as if they were new, because a resync copies them.
+	Anew map[uint32]bool
 	// Aside holds, by oid, the error codes of the tables to leave as they are.
 	Aside map[uint32]string
 	// Rested spares the tables in refresh mode their copy, unless their definition has changed.
@@ -69,6 +71,8 @@ type Table struct {
 	Before  *Record
 	Omitted []string
 	Warning string
+	// Notes holds further warnings.
+	Notes []string
 
 	// Drop holds the lake tables that go first. Then the table is made if Create is set, or renamed if From differs
 	// from its name.
@@ -208,19 +212,7 @@ func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error
 		t.Before = &begun
 		defer func() { t.Before = nil }()
 	}
-	for _, num := range treatment.Mirrored {
-		a := table.Attribute(num)
-		c := Column{Num: num, Type: a.Type}
-		// A column that has fallen back to text stays so, until it gets another type at the source.
-		if b := t.Before; b != nil && b.columnOf(num) >= 0 && b.Source.Attribute(num).Type == a.Type {
-			c.Type = b.Columns[b.columnOf(num)].Type
-		}
-		if fallback, ok := in.Fallbacks[ColumnID{table.OID, num}]; ok {
-			c.Type = fallback
-		}
-		t.Columns = append(t.Columns, c)
-	}
-	if err := in.shape(t); err != nil {
+	if err := in.shape(t, treatment.Mirrored); err != nil {
 		return nil, err
 	}
 	nameColumns(t.Record, t.Before)
@@ -237,7 +229,7 @@ func (t *Table) Changes() (cdc.Table, bool) {
 	}
 	columns, places := t.streamed()
 	changes := cdc.Table{
-		Hidden: len(columns) - len(t.LakeColumns()), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
+		Hidden: len(columns) - len(t.LakeColumns()), Former: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
 		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == Append,
 		From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Relation{},
 	}

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
@@ -51,6 +50,8 @@ type Record struct {
 	LakeTable  string       `json:"lake_table"`
 	Columns    []Column     `json:"columns"`
 	Mode       Mode         `json:"mode"`
+	// Former holds the columns of earlier types, for the values in kept rows that the present types cannot hold.
+	Former []KeptColumn `json:"former,omitempty"`
 	// Key holds the attnums that identify a row. A streamed table without any is a multiset.
 	Key []int16 `json:"key,omitempty"`
 	Shape
@@ -83,22 +84,6 @@ func (r Record) Amended() Record {
 	return r
 }
 
-// Column is a mirrored column.
-type Column struct {
-	Num      int16          `json:"num"` // its attnum, for a partitioned table in the root
-	LakeName string         `json:"lake_name"`
-	Type     arrowconv.Type `json:"type"`
-	// Mask is MaskNull, MaskHMAC or "". Type is then that of the values before they are masked.
-	Mask string `json:"mask,omitempty"`
-}
-
-func (c Column) lake() lake.Column {
-	if c.Mask == MaskHMAC {
-		return lake.Column{Name: c.LakeName, Type: "VARCHAR"}
-	}
-	return lake.Column{Name: c.LakeName, Type: c.Type.SQL()}
-}
-
 // Name is the lake table's.
 func (r Record) Name() lake.Name { return lake.Name{Schema: r.LakeSchema, Table: r.LakeTable} }
 
@@ -110,87 +95,5 @@ func (r Record) Names() []lake.Name {
 	return []lake.Name{r.Name(), r.History.Name()}
 }
 
-// LakeColumns describes the lake table.
-func (r Record) LakeColumns() []lake.Column {
-	columns := make([]lake.Column, 0, len(r.Columns)+1)
-	for _, c := range r.Columns {
-		columns = append(columns, c.lake())
-	}
-	if r.SoftDelete {
-		columns = append(columns, deletedAt)
-	}
-	return columns
-}
-
-// WireColumns describes the lake table's columns as a copy reads them, under their names at the source. One that is
-// not read has no name.
-func (r Record) WireColumns() []arrowconv.Column {
-	columns := make([]arrowconv.Column, 0, len(r.Columns)+1)
-	for i, c := range r.Columns {
-		columns = append(columns, arrowconv.Column{Name: r.SourceName(i), Type: c.Type, Binary: c.Type.Native()})
-		switch c.Mask {
-		case MaskNull:
-			columns[i].Name = ""
-		case MaskHMAC:
-			columns[i].Key = r.maskKey
-		}
-	}
-	if r.SoftDelete {
-		columns = append(columns, arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.TimestampTZ}, Binary: true})
-	}
-	return columns
-}
-
-// SourceName returns a mirrored column's name at the source.
-func (r Record) SourceName(column int) string { return r.Source.Attribute(r.Columns[column].Num).Name }
-
-// KeyColumns returns the positions in Columns of the key's columns.
-func (r Record) KeyColumns() []int {
-	key := make([]int, len(r.Key))
-	for i, num := range r.Key {
-		key[i] = r.columnOf(num)
-	}
-	return key
-}
-
 // Streamed reports whether the table follows the slot.
 func (r Record) Streamed() bool { return !r.Retired && (r.Mode == Stream || r.Mode == Append) }
-
-// columnOf returns the position in Columns of an attnum, or -1.
-func (r Record) columnOf(num int16) int {
-	for i, c := range r.Columns {
-		if c.Num == num {
-			return i
-		}
-	}
-	return -1
-}
-
-// positions returns the position in Columns of each mirrored column, by its name at the source.
-func (r Record) positions() map[string]int {
-	positions := make(map[string]int, len(r.Columns))
-	for i := range r.Columns {
-		positions[r.SourceName(i)] = i
-	}
-	return positions
-}
-
-// streamed returns the columns of the table's changes, which go on after the lake table's with those that only its
-// filter reads. places holds the position of each column that the source sends, by name, or -1 if it is not read.
-func (r Record) streamed() (columns []arrowconv.Column, places map[string]int) {
-	columns, places = r.WireColumns(), r.positions()
-	for i, c := range r.Columns {
-		if c.Mask == MaskNull {
-			places[r.SourceName(i)] = -1
-		}
-	}
-	for _, num := range r.Unread {
-		places[r.Source.Attribute(num).Name] = -1
-	}
-	for _, c := range r.Inputs {
-		if name := r.Source.Attribute(c.Num).Name; places[name] < 0 {
-			columns, places[name] = append(columns, arrowconv.Column{Name: name, Type: c.Type}), len(columns)
-		}
-	}
-	return columns, places
-}

@@ -63,14 +63,14 @@ func refuse(t source.Table, problem, hint string) error {
 	return &source.TableError{OID: t.OID, Err: fault.New(fault.Act, "setting_unfit", "%s %s", t, problem).WithHint("%s", hint)}
 }
 
-// shape applies the user's settings to a table whose columns are still those of a plain mirror.
-func (in Input) shape(t *Table) error {
+// shape gives a table its columns, from the attnums of those that the source sends, and applies the user's settings.
+func (in Input) shape(t *Table, mirrored []int16) error {
 	settings := in.Selector.Settings(t.Source.Schema, t.Source.Name)
 	if err := in.checkNotLost(t, settings); err != nil {
 		return err
 	}
 	if t.Filter = strings.TrimSpace(settings.Filter); t.Filter != "" {
-		if err := t.findInputs(); err != nil {
+		if err := t.findInputs(mirrored); err != nil {
 			return err
 		}
 	}
@@ -78,15 +78,14 @@ func (in Input) shape(t *Table) error {
 		return err
 	}
 	hidden := settings.hidden(t.Source.Relation)
-	for i := range t.Columns {
-		c := &t.Columns[i]
-		mask, name := hidden[c.Num], "column "+pg.Show(t.SourceName(i))
+	for _, num := range mirrored {
+		mask, name := hidden[num], "column "+pg.Show(t.Source.Attribute(num).Name)
 		switch {
 		case mask == "":
 			continue
-		case slices.Contains(partitionKeys(t.Source), t.SourceName(i)):
+		case slices.Contains(partitionKeys(t.Source), t.Source.Attribute(num).Name):
 			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column")
-		case mask != MaskHMAC && slices.Contains(t.Key, c.Num):
+		case mask != MaskHMAC && slices.Contains(t.Key, num):
 			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "mask it with hmac, or use refresh mode for the table")
 		case mask == MaskHMAC && len(in.MaskKey) < 16:
 			return fault.New(fault.Usage, "config_invalid", "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
@@ -94,12 +93,10 @@ func (in Input) shape(t *Table) error {
 		case mask == MaskHMAC:
 			t.KeyCheck = keyCheck(in.MaskKey)
 		case mask == omitted:
-			t.Unread = append(t.Unread, c.Num)
+			t.Unread = append(t.Unread, num)
 		}
-		// A masked value is never unfit, so its column needs no fallback.
-		c.Mask, c.Type = mask, t.Source.Attribute(c.Num).Type
 	}
-	t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool { return c.Mask == omitted })
+	in.chooseColumns(t, mirrored, hidden)
 	t.SoftDelete, t.maskKey = settings.SoftDelete, in.MaskKey
 	switch {
 	case len(t.Columns) == 0:
@@ -139,7 +136,7 @@ func (in Input) checkNotLost(t *Table, now Settings) error {
 }
 
 // findInputs finds the columns that the filter may read.
-func (t *Table) findInputs() error {
+func (t *Table) findInputs(mirrored []int16) error {
 	filter, err := source.ParseFilter(t.Filter)
 	if err != nil {
 		return refuse(t.Source, "has a filter that "+err.Error(), "write one condition over the table's own columns, such as region = 'eu'")
@@ -148,7 +145,7 @@ func (t *Table) findInputs() error {
 		if a.Dropped || !slices.Contains(filter.Names, a.Name) {
 			continue
 		}
-		if t.columnOf(int16(i+1)) < 0 {
+		if !slices.Contains(mirrored, int16(i+1)) {
 			return refuse(t.Source, "has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed", "write out the column's expression in the filter")
 		}
 		t.Inputs = append(t.Inputs, Column{Num: int16(i + 1), Type: a.Type})

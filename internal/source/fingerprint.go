@@ -19,6 +19,8 @@ type Table struct {
 	Parts []Relation `json:"parts,omitempty"`
 	// Comments holds them by attnum, and the table's own at 0, in the database's encoding. It is no part of the fingerprint.
 	Comments map[int16]string `json:"-"`
+	// Lineage is no part of the fingerprint either.
+	Lineage Lineage `json:"-"`
 }
 
 // Kind is pg_class.relkind.

@@ -18,6 +18,8 @@ type Listed struct {
 	Kind         Kind
 	// Parent is the partitioned table that the relation is a partition of, or 0.
 	Parent uint32
+	// Scratch is set for a work table of pg_repack, which holds another table's rows for a while.
+	Scratch bool
 }
 
 // Inspector reads fingerprints. Its queries read catalog tables and avoid the functions that look at the latest
@@ -74,7 +76,8 @@ const parentJoin = "LEFT JOIN pg_inherits h ON h.inhrelid = c.oid AND c.relispar
 
 func list(ctx context.Context, conn *pgx.Conn) ([]Listed, error) {
 	rows, _ := conn.Query(ctx, `
-		SELECT c.oid, nspname, relname, relkind::text, coalesce(inhparent, 0)
+		SELECT c.oid, nspname, relname, relkind::text, coalesce(inhparent, 0),
+			nspname = 'repack' AND relname ~ '^(log|table)_[0-9]+$' AND EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_repack')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace `+parentJoin+`
 		WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' AND nspname !~ '^(pg_|information_schema$)'
 		ORDER BY nspname, relname`)
@@ -104,6 +107,9 @@ func (in Inspector) trees(ctx context.Context, conn *pgx.Conn, roots, listed []L
 		for _, oid := range oids[1:] {
 			tables[i].Parts = append(tables[i].Parts, *relations[oid])
 		}
+	}
+	if err := readLineage(ctx, conn, tables, listed); err != nil {
+		return nil, err
 	}
 	return tables, readComments(ctx, conn, tables)
 }
