@@ -15,6 +15,8 @@ type Column struct {
 	Binary bool // its values come in Postgres's binary form, not as text; ignored unless Type is Native
 	// Key, unless it is empty, makes the column a VARCHAR that holds each value's HMAC.
 	Key string
+	// Companion makes the column a VARCHAR that holds each value as Postgres prints it.
+	Companion bool
 }
 
 func (c Column) isBinary() bool { return c.Binary && c.Type.Native() }
@@ -54,12 +56,18 @@ func NewBuilder(columns []Column, opts Options) *Builder {
 	fields := make([]arrow.Field, len(columns))
 	for i, c := range columns {
 		held, v := c.Type, &b.vectors[i]
-		if c.Key != "" {
+		if c.Key != "" || c.Companion {
 			held = Type{Kind: Text}
 		}
 		fields[i] = held.field(c.Name)
-		if v.init(held, fields[i].Type, c.isBinary(), &b.text); c.Key != "" {
-			v.decode, v.shortcut = masking(c), noShortcut
+		v.init(held, fields[i].Type, c.isBinary(), &b.text)
+		switch {
+		case c.Key != "":
+			v.decode = masking(c)
+			v.shortcut = noShortcut
+		case c.Companion && c.isBinary():
+			v.decode = printing(c)
+			v.shortcut = noShortcut
 		}
 		b.rowSlots += 1 << b.vectors[i].shift
 	}

@@ -11,7 +11,7 @@ type printer func(dst, value []byte) ([]byte, error)
 // codec is all that the package knows about one Kind.
 type codec struct {
 	sql          string
-	arrow        arrow.DataType // nil for Decimal, where it depends on the precision
+	arrow        arrow.DataType // nil for a DECIMAL, where it depends on the precision
 	metadata     arrow.Metadata
 	binary, text decoder
 	printer      printer
@@ -40,7 +40,14 @@ var codecs = map[Kind]*codec{
 	JSONB:       {"JSON", utf8Type, extension("arrow.json"), binaryJSONB, decodeText, printJSONB},
 	Decimal:     {"DECIMAL", nil, unmarked, binaryNumeric, textNumeric, printNumeric},
 	Printed:     {"VARCHAR", utf8Type, unmarked, decodeText, decodeText, printText},
+
+	Money:           {"DECIMAL", nil, unmarked, textMoney, textMoney, printText},
+	Interval:        {"DECIMAL", nil, unmarked, binaryInterval, textInterval, printInterval},
+	Widened:         {"DOUBLE", arrow.PrimitiveTypes.Float64, unmarked, binaryWidened, textWidened, printNumeric},
+	WidenedInterval: {"DOUBLE", arrow.PrimitiveTypes.Float64, unmarked, binaryWidenedInterval, textWidenedInterval, printInterval},
 }
+
+var finiteIntervalCodec = &codec{"DECIMAL", nil, unmarked, binaryFiniteInterval, textInterval, printFiniteInterval}
 
 // unknownCodec refuses every value, for a Type that did not come from Map.
 var unknownCodec = &codec{
@@ -51,8 +58,11 @@ var unknownCodec = &codec{
 	printer: func(_, _ []byte) ([]byte, error) { return nil, errUnknownKind },
 }
 
-func codecOf(kind Kind) *codec {
-	if c, ok := codecs[kind]; ok {
+func codecOf(t Type) *codec {
+	if t.Kind == Interval && t.Finite {
+		return finiteIntervalCodec
+	}
+	if c, ok := codecs[t.Kind]; ok {
 		return c
 	}
 	return unknownCodec

@@ -17,6 +17,11 @@ func (e *UnfitError) Error() string {
 	return fmt.Sprintf("the value of column %d does not fit its type: %s", e.Column, e.Reason)
 }
 
+// Misshapen reports whether the value is an array that no list can hold, whatever the type of its elements.
+func (e *UnfitError) Misshapen() bool {
+	return e.Reason == string(unfitDimensions) || e.Reason == string(unfitBounds)
+}
+
 // unfit is how a decoder gives the Reason of an UnfitError.
 type unfit string
 

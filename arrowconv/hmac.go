@@ -18,16 +18,10 @@ func HMAC(key, text string) string {
 // and a bigint, or of two databases, still join. Text with invalid bytes is hashed as it is stored.
 func masking(c Column) decoder {
 	mac := hmac.New(sha256.New, []byte(c.Key))
-	printer := codecOf(c.Type.Kind).printer
-	var printed, sum, digits []byte
-	return func(v *vector, value []byte) (err error) {
-		switch {
-		case c.isBinary() && c.Type.List:
-			value, err = printRaw(c, value)
-		case c.isBinary():
-			printed, err = printer(printed[:0], value)
-			value = printed
-		}
+	printer := newColumnPrinter(c)
+	var sum, digits []byte
+	return func(v *vector, value []byte) error {
+		value, err := printer.print(value)
 		if err != nil {
 			return err
 		}

@@ -35,27 +35,43 @@ func Print(c Column, value []byte, opts Options) (string, error) {
 }
 
 // printRaw returns the text form in the database's encoding.
-func printRaw(c Column, value []byte) ([]byte, error) {
-	switch {
-	case !c.isBinary():
-		return value, nil
-	case c.Type.List:
-		return printArray(value, codecOf(c.Type.Kind).printer, cmp.Or(c.Type.Delimiter, ','))
-	}
-	return codecOf(c.Type.Kind).printer(nil, value)
+func printRaw(c Column, value []byte) ([]byte, error) { return newColumnPrinter(c).print(value) }
+
+// columnPrinter prints the values of one column, in buffers that it reuses.
+type columnPrinter struct {
+	column           Column
+	scalar           printer
+	printed, element []byte
 }
 
-func printArray(value []byte, printElement printer, delimiter byte) ([]byte, error) {
+func newColumnPrinter(c Column) *columnPrinter {
+	return &columnPrinter{column: c, scalar: codecOf(c.Type).printer}
+}
+
+// print returns the text form in the database's encoding. It is valid until the next call.
+func (p *columnPrinter) print(value []byte) (_ []byte, err error) {
+	switch {
+	case !p.column.isBinary():
+		return value, nil
+	case p.column.Type.List:
+		p.printed, err = p.appendArray(p.printed[:0], value)
+	default:
+		p.printed, err = p.scalar(p.printed[:0], value)
+	}
+	return p.printed, err
+}
+
+func (p *columnPrinter) appendArray(dst, value []byte) ([]byte, error) {
+	delimiter := cmp.Or(p.column.Type.Delimiter, ',')
 	var shape arrayShape
 	rest, ok := shape.read(value)
 	if !ok {
 		return nil, errMalformed
 	}
 	if shape.count == 0 {
-		return []byte("{}"), nil
+		return append(dst, "{}"...), nil
 	}
-	dst := shape.appendBounds(nil)
-	var text []byte
+	dst = shape.appendBounds(dst)
 	for i := range shape.count {
 		var element []byte
 		if element, rest, ok = cutField(rest); !ok {
@@ -69,10 +85,10 @@ func printArray(value []byte, printElement printer, delimiter byte) ([]byte, err
 			dst = append(dst, "NULL"...)
 		} else {
 			var err error
-			if text, err = printElement(text[:0], element); err != nil {
+			if p.element, err = p.scalar(p.element[:0], element); err != nil {
 				return nil, err
 			}
-			dst = appendElement(dst, text, delimiter)
+			dst = appendElement(dst, p.element, delimiter)
 		}
 		dst = shape.appendBraces(dst, '}', i+1)
 	}
@@ -117,4 +133,16 @@ func appendElement(dst, text []byte, delimiter byte) []byte {
 		dst = append(dst, c)
 	}
 	return append(dst, '"')
+}
+
+// printing returns the decoder of a Companion.
+func printing(c Column) decoder {
+	printer := newColumnPrinter(c)
+	return func(v *vector, value []byte) error {
+		text, err := printer.print(value)
+		if err != nil {
+			return err
+		}
+		return decodeText(v, text)
+	}
 }

@@ -1,8 +1,8 @@
 package arrowconv
 
 import (
+	"bytes"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"math/big"
 	"strconv"
@@ -129,27 +129,41 @@ func printNumeric(dst, value []byte) ([]byte, error) {
 	default:
 		return nil, errMalformed
 	}
-	weight, scale := int(int16(binary.BigEndian.Uint16(value[2:]))), int(binary.BigEndian.Uint16(value[6:]))
-	digits := []byte(strings.Repeat("0000", max(-weight-1, 0)))
-	for groups := value[numericHeader:]; len(groups) > 0; groups = groups[2:] {
-		group := binary.BigEndian.Uint16(groups)
-		if group >= groupBase {
-			return nil, errMalformed
+	weight := int(int16(binary.BigEndian.Uint16(value[2:])))
+	scale := int(binary.BigEndian.Uint16(value[6:]))
+	return appendGroups(dst, value[numericHeader:], weight, scale)
+}
+
+// appendGroups prints the magnitude of a numeric whose first group counts 10000 to the power of weight.
+func appendGroups(dst, groups []byte, weight, scale int) ([]byte, error) {
+	start := len(dst)
+	count := len(groups) / 2
+	point := 0
+	// The groups run from the units, or from above them, to the last one that is stored or displayed.
+	for i := min(weight, 0); i < max(count, weight+1+(scale+3)/4); i++ {
+		var group uint16
+		if i >= 0 && i < count {
+			group = binary.BigEndian.Uint16(groups[2*i:])
 		}
-		digits = fmt.Appendf(digits, "%04d", group)
+		switch {
+		case group >= groupBase:
+			return nil, errMalformed
+		case len(dst) > start:
+			dst = append(dst, byte('0'+group/1000), byte('0'+group/100%10), byte('0'+group/10%10), byte('0'+group%10))
+		case group > 0 || i == weight:
+			dst = strconv.AppendUint(dst, uint64(group), 10)
+		}
+		if i == weight {
+			point = len(dst)
+			dst = append(dst, '.')
+		}
 	}
-	point := 4 * max(weight+1, 0)
-	text := string(digits) + strings.Repeat("0", max(point+scale-len(digits), 0))
-	if strings.Trim(text[point+scale:], "0") != "" {
+	end := point + 1 + scale
+	if len(bytes.TrimRight(dst[end:], "0")) > 0 {
 		return nil, errMalformed // Postgres never stores digits that it does not display
 	}
-	if whole := strings.TrimLeft(text[:point], "0"); whole != "" {
-		dst = append(dst, whole...)
-	} else {
-		dst = append(dst, '0')
+	if scale == 0 {
+		return dst[:point], nil
 	}
-	if scale > 0 {
-		dst = append(append(dst, '.'), text[point:point+scale]...)
-	}
-	return dst, nil
+	return dst[:end], nil
 }

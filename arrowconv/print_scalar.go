@@ -1,11 +1,11 @@
 package arrowconv
 
 import (
-	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 )
 
@@ -57,7 +57,7 @@ func printTime(dst, value []byte) ([]byte, error) {
 	if len(value) != 8 || binary.BigEndian.Uint64(value) > microsPerDay {
 		return nil, errMalformed
 	}
-	return appendClock(dst, int64(binary.BigEndian.Uint64(value))), nil
+	return appendClock(dst, binary.BigEndian.Uint64(value)), nil
 }
 
 func printTimestamp(dst, value []byte) ([]byte, error)   { return printInstant(dst, value, "") }
@@ -81,7 +81,7 @@ func printInstant(dst, value []byte, zone string) ([]byte, error) {
 		days, clock = days-1, clock+microsPerDay
 	}
 	dst, era := appendDay(dst, days)
-	return append(appendClock(append(dst, ' '), clock), zone+era...), nil
+	return append(appendClock(append(dst, ' '), uint64(clock)), zone+era...), nil
 }
 
 // appendDay returns the era apart, because Postgres prints it after the time and the zone.
@@ -93,11 +93,25 @@ func appendDay(dst []byte, days int64) (out []byte, era string) {
 	return fmt.Appendf(dst, "%04d-%02d-%02d", year, int(month), day), era
 }
 
-func appendClock(dst []byte, micros int64) []byte {
-	seconds, fraction := micros/microsPerSecond, micros%microsPerSecond
-	dst = fmt.Appendf(dst, "%02d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60)
-	if fraction == 0 {
-		return dst
+func appendClock(dst []byte, micros uint64) []byte {
+	seconds := micros / microsPerSecond
+	if seconds < 10*3600 {
+		dst = append(dst, '0')
 	}
-	return bytes.TrimRight(fmt.Appendf(dst, ".%06d", fraction), "0")
+	dst = strconv.AppendUint(dst, seconds/3600, 10)
+	for _, part := range [...]uint64{seconds / 60 % 60, seconds % 60} {
+		dst = append(dst, ':', byte('0'+part/10), byte('0'+part%10))
+	}
+	return appendFraction(dst, micros%microsPerSecond)
+}
+
+// appendFraction appends the decimals of a second, without zeros at their end.
+func appendFraction(dst []byte, micros uint64) []byte {
+	if micros > 0 {
+		dst = append(dst, '.')
+	}
+	for ; micros > 0; micros = micros % (microsPerSecond / 10) * 10 {
+		dst = append(dst, byte('0'+micros/(microsPerSecond/10)))
+	}
+	return dst
 }

@@ -66,6 +66,7 @@ type transcoder struct {
 	width              func(first byte) int
 	converted, escaped []byte
 	unquoted           []byte // room for an element of an array, before it is converted
+	digits             []byte // room for a number that is printed only to be parsed
 }
 
 // prefix converts src up to its first invalid byte, and returns how many bytes that were.

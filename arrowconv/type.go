@@ -1,7 +1,8 @@
 // Package arrowconv maps Postgres types to the lake's types, and decodes Postgres wire values into Arrow arrays.
 // It does no I/O.
 //
-// Values in text form must have been printed with DateStyle=ISO, bytea_output=hex and extra_float_digits above 0.
+// Values in text form must have been printed with DateStyle=ISO, IntervalStyle=postgres, bytea_output=hex and
+// extra_float_digits above 0.
 package arrowconv
 
 import (
@@ -33,18 +34,26 @@ const (
 	JSONB       Kind = "jsonb"
 	Decimal     Kind = "decimal"
 	Printed     Kind = "printed" // any other type, as Postgres prints it; it has no binary decoder
+
+	Money           Kind = "money"            // a DECIMAL; it has no binary decoder, because a locale prints it
+	Interval        Kind = "interval"         // a DECIMAL of seconds, in which a month has 30 days
+	Widened         Kind = "widened"          // a numeric, held as the nearest DOUBLE
+	WidenedInterval Kind = "widened_interval" // an interval's seconds, held as the nearest DOUBLE
 )
 
 // Type is the type of a column in the lake. It is comparable, and its JSON form never changes.
 type Type struct {
 	Kind      Kind  `json:"kind"`
-	Precision uint8 `json:"precision,omitempty"` // of a Decimal: 1 to 38
-	Scale     uint8 `json:"scale,omitempty"`     // of a Decimal: 0 to Precision
+	Precision uint8 `json:"precision,omitempty"` // of a DECIMAL: 1 to 38
+	Scale     uint8 `json:"scale,omitempty"`     // of a DECIMAL: 0 to Precision
 	List      bool  `json:"list,omitempty"`      // the column holds lists of Kind
 	Delimiter byte  `json:"delimiter,omitempty"` // between the elements of a list in text form; 0 means a comma
 	// Escaped text is never unfit. An invalid byte is written as \xNN, and a backslash as \x5c
 	// where it would otherwise be read as such an escape.
 	Escaped bool `json:"escaped,omitempty"`
+	// Finite marks an Interval of a server before Postgres 17. What later ones send for the infinities are ordinary
+	// values there.
+	Finite bool `json:"finite,omitempty"`
 }
 
 // Postgres describes a column's type, with domains resolved to their base types.
@@ -92,12 +101,35 @@ func Map(p Postgres) Type {
 }
 
 // Native reports whether the type has a decoder for Postgres's binary form.
-func (t Type) Native() bool { return t.Kind != Printed }
+func (t Type) Native() bool { return t.Kind != Printed && t.Kind != Money }
+
+// Lossy reports whether the lake's number leaves out something that Postgres prints, so that the column needs a companion.
+func (t Type) Lossy() bool { return t.Kind == Interval || t.IsWidened() }
+
+// IsWidened reports whether the type holds the nearest DOUBLE to each value.
+func (t Type) IsWidened() bool { return t.Kind == Widened || t.Kind == WidenedInterval }
+
+// Widen returns the type that holds the nearest DOUBLE to each value, or false if no number is unfit for t.
+func (t Type) Widen() (Type, bool) {
+	wide := Type{List: t.List, Delimiter: t.Delimiter}
+	switch t.Kind {
+	case Decimal:
+		wide.Kind = Widened
+	case Interval:
+		wide.Kind = WidenedInterval
+	default:
+		return t, false
+	}
+	return wide, true
+}
+
+// IsDecimal reports whether the lake holds the type, or the elements of its lists, as a DECIMAL.
+func (t Type) IsDecimal() bool { return t.Kind == Decimal || t.Kind == Money || t.Kind == Interval }
 
 // SQL returns the type's name in DuckDB.
 func (t Type) SQL() string {
-	name := codecOf(t.Kind).sql
-	if t.Kind == Decimal {
+	name := codecOf(t).sql
+	if t.IsDecimal() {
 		name = fmt.Sprintf("%s(%d,%d)", name, t.Precision, t.Scale)
 	}
 	if t.List {
@@ -115,9 +147,9 @@ func (t Type) field(name string) arrow.Field {
 	if t.List {
 		return arrow.Field{Name: name, Type: arrow.ListOfField(t.element().field("item")), Nullable: true}
 	}
-	c := codecOf(t.Kind)
+	c := codecOf(t)
 	field := arrow.Field{Name: name, Type: c.arrow, Nullable: true, Metadata: c.metadata}
-	if t.Kind == Decimal {
+	if t.IsDecimal() {
 		field.Type = t.decimalType()
 	}
 	return field

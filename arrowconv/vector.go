@@ -33,7 +33,7 @@ type vector struct {
 
 func (v *vector) init(t Type, dataType arrow.DataType, isBinary bool, text *transcoder) {
 	*v = vector{typ: t, text: text, shift: 2, offsets: true}
-	c := codecOf(t.Kind)
+	c := codecOf(t)
 	v.decode = c.text
 	if isBinary {
 		v.decode = c.binary
