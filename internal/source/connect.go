@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -173,11 +174,22 @@ func (s *Source) newLink(config *pgconn.Config) *link {
 
 func (s *Source) setUp(ctx context.Context, conn *pgconn.PgConn, link *link) error {
 	link.watch(conn)
-	if err := conn.Exec(ctx, fmt.Sprintf("%s; SELECT pg_try_advisory_lock_shared(%d, %d)", pinnedIfKnown, tagClass, s.tag)).Close(); err != nil {
+	statements := fmt.Sprintf("%s%s; SELECT pg_try_advisory_lock_shared(%d, %d)", s.settings(), pinnedIfKnown, tagClass, s.tag)
+	if err := conn.Exec(ctx, statements).Close(); err != nil {
 		Close(ctx, conn)
 		return pg.Explain(err, "set up a session")
 	}
 	return nil
+}
+
+// settings returns the statements that repeat the start-up parameters, which some proxies drop. They name their
+// function's schema and need no escapes, because they run under the database's own settings.
+func (s *Source) settings() string {
+	calls := []string{fmt.Sprintf("pg_catalog.set_config('lock_timeout', '%s', false)", s.config.RuntimeParams["lock_timeout"])}
+	for _, name := range slices.Sorted(maps.Keys(pinned)) {
+		calls = append(calls, fmt.Sprintf("pg_catalog.set_config('%s', '%s', false)", name, pinned[name]))
+	}
+	return "SELECT " + strings.Join(calls, ", ") + "; "
 }
 
 // Tag has the sessions that s opens from now on count, for EndOthers, as one with those of any Source with the same tag.
