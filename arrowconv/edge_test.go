@@ -134,6 +134,9 @@ func specimens() []specimen {
 		{Type{Kind: JSONB}, []byte("\x01\"é\""), `"é"`},
 		{decimal(9, 2), wire[int16](2, 0, numericNegative, 2, 1, 5000), "-1.50"},
 		{decimal(38, 9), wire[int16](5, 4, 0, 0, 1, 2, 3, 4, 5), "10002000300040005"},
+		{Type{Kind: Widened}, wire[int16](1, -1, numericNegative, 3, 1250), "-0.125"},
+		{Map(Postgres{OID: 1186}), wireInterval(-1, 2, 3_500_000), "-1 mons +2 days 00:00:03.5"},
+		{Type{Kind: WidenedInterval}, wireInterval(12, 0, 0), "1 year"},
 		{Type{Kind: Printed, Escaped: true}, []byte("a\xff"), "a\xff"},
 	}
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`)

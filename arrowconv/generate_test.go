@@ -50,7 +50,8 @@ func sourceTypes() []sourceType {
 		{"tone", oneOf("low", "a,b", "NULL", ""), quotedText},
 		{"json", documents(), quotedText},
 		{"jsonb", documents(), quotedText},
-		{"interval", rapid.StringMatching(`-?\d{1,4} months -?\d{1,4} days -?\d{1,6}\.\d{1,6} seconds`), quotedText},
+		{"interval", intervals(), "trunc((extract(epoch FROM x) - extract(year FROM x) * 453600) * 1000000)::text"},
+		{"money", rapid.StringMatching(`-?\d{1,16}\.\d\d`), "trunc(x::numeric * 100)::text"},
 		{"box", rapid.StringMatching(`\(\d,\d\),\(\d,\d\)`), quotedText},
 		{`"char"`, oneOf("a", `\`, `"`, ",", " ", ""), quotedText},
 		numerics("numeric", 45, 14, 38, 9),
@@ -111,6 +112,13 @@ func timestamps() *rapid.Generator[string] {
 		rapid.Custom(func(t *rapid.T) string { return days(294276).Draw(t, "day") + " " + clocks().Draw(t, "clock") }),
 		oneOf("infinity", "-infinity", "4714-11-24 00:00:00 BC", "1999-12-31 23:59:59.999999", "294276-12-31 23:59:59.999999",
 			"294247-01-10 04:00:54.775806", "294247-01-10 04:00:54.775807", "287395-12-31 23:59:59.999999", "287396-01-01 00:00:00"))
+}
+
+func intervals() *rapid.Generator[string] {
+	return rapid.OneOf(
+		rapid.StringMatching(`-?\d{1,4} months -?\d{1,4} days -?\d{1,6}\.\d{1,6} seconds`),
+		rapid.StringMatching(`-?[01] years -?[01] months -?[01] days -?[01](\.5)? seconds`),
+		oneOf("2147483647 months", "-2147483648 months", "-2147483648 days", "2147483647 hours", "-2147483647 hours"))
 }
 
 func texts() *rapid.Generator[string] {

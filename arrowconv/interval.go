@@ -98,9 +98,3 @@ func textInterval(v *vector, value []byte) error {
 	}
 	return v.appendInterval(i)
 }
-
-// Seconds returns the decimal number that the lake holds for an interval in text form, or false if there is none.
-func Seconds(text []byte) (string, bool) {
-	i, ok := parseInterval(text)
-	return string(i.appendSeconds(nil)), ok
-}

@@ -49,7 +49,7 @@ func describe(t *testing.T, conn *pgx.Conn, name string) Postgres {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := Postgres{OID: statement.Fields[0].DataTypeOID, Modifier: statement.Fields[0].TypeModifier}
+	p := Postgres{OID: statement.Fields[0].DataTypeOID, Modifier: statement.Fields[0].TypeModifier, MoneyScale: 2}
 	err = conn.QueryRow(t.Context(), "SELECT typtype = 'e', typdelim FROM pg_type WHERE oid = $1", p.OID).Scan(&p.Textual, &p.Delimiter)
 	if err != nil {
 		t.Fatal(err)

@@ -63,6 +63,10 @@ type Postgres struct {
 	Textual   bool   // an enum or citext, whose OID differs between databases
 	Array     bool
 	Delimiter byte // the element's typdelim
+	// MoneyScale is the number of decimals that the session's lc_monetary gives to money.
+	MoneyScale uint8
+	// FiniteIntervals is set for a server before Postgres 17.
+	FiniteIntervals bool
 }
 
 const (
@@ -73,6 +77,7 @@ const (
 var builtinKinds = map[uint32]Kind{
 	16: Bool, 17: Bytes, 20: Int64, 21: Int16, 23: Int32, 26: OID, 700: Float32, 701: Float64,
 	1082: Date, 1083: Time, 1114: Timestamp, 1184: TimestampTZ, 1700: Decimal, 2950: UUID, 3802: JSONB,
+	790: Money, 1186: Interval,
 	19: Text, 25: Text, 114: Text, 1042: Text, 1043: Text, // name, text, json, char and varchar
 }
 
@@ -88,6 +93,15 @@ func Map(p Postgres) Type {
 	}
 	if p.Array {
 		t.Delimiter = ','
+	}
+	if t.Kind == Money {
+		t.Precision = moneyPrecision
+		t.Scale = p.MoneyScale
+	}
+	if t.Kind == Interval {
+		t.Precision = intervalPrecision
+		t.Scale = intervalScale
+		t.Finite = p.FiniteIntervals
 	}
 	if t.Kind == Decimal {
 		t.Precision, t.Scale = maxPrecision, defaultScale

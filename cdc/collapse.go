@@ -92,6 +92,9 @@ func (c *Changes) spread(cells []pgoutput.Cell, tuple pgoutput.Tuple, r *route) 
 			cells[column] = cell
 		}
 	}
+	for _, companion := range r.companions {
+		cells[companion.column] = cells[companion.of]
+	}
 	return cells
 }
 

@@ -60,8 +60,9 @@ func newDecoder(r *Reader, from LSN, emit func(*Batch) error) *decoder {
 		batch: &Batch{}, changes: make([]*Changes, len(r.Tables)),
 	}
 	for i, t := range r.Tables {
+		companions := t.companions()
 		for oid, relation := range t.Relations {
-			d.routes[oid] = &route{table: i, relation: relation}
+			d.routes[oid] = &route{table: i, relation: relation, companions: companions}
 		}
 		d.labels = append(d.labels, newLabelChecks(&t, r.Text))
 		// Fill values are text, and a multiset must see a row as the same bytes before and after it gained a column.

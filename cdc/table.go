@@ -12,6 +12,7 @@ import (
 // Table says how to read the changes of one table.
 type Table struct {
 	// Columns describes the records. Their Binary fields are ignored: pgoutput has one format for all columns.
+	// A Companion gets the values of the first column that has its Name.
 	Columns []arrowconv.Column
 	// Key lists the columns that identify a row. Without any, the table is a multiset and needs REPLICA IDENTITY FULL
 	// for all but inserts.
@@ -94,10 +95,24 @@ type route struct {
 	columns []int
 	// absent holds, for each of the table's columns, the cell that it gets if the tuple lacks it.
 	absent []pgoutput.Cell
+	// companions holds the columns that get the cell of another.
+	companions []companion
 	// direct is set if tuples have exactly the table's columns, in order.
 	direct bool
 	// identified is set if updates and deletes carry what identifies a row.
 	identified bool
+}
+
+type companion struct{ column, of int }
+
+func (t *Table) companions() (companions []companion) {
+	for i, c := range t.Columns {
+		if c.Companion {
+			of := slices.IndexFunc(t.Columns, func(other arrowconv.Column) bool { return other.Name == c.Name })
+			companions = append(companions, companion{column: i, of: of})
+		}
+	}
+	return companions
 }
 
 func (r *route) bind(t *Table, text arrowconv.Options) error {

@@ -77,7 +77,7 @@ func tablePlans(p *plan.Plan, estimates map[uint32]admin.Estimate) []TablePlan {
 		out.LakeSchema, out.LakeTable, out.Mode, out.Warning = t.LakeSchema, t.LakeTable, string(t.Mode), t.Warning
 		out.Key, out.OmittedColumns = append(out.Key, t.Source.Names(t.Key)...), append(out.OmittedColumns, t.Omitted...)
 		for i, c := range t.Columns {
-			if c.Type.Kind == arrowconv.Printed {
+			if c.Type.Kind == arrowconv.Printed && !c.Companion {
 				out.TextColumns = append(out.TextColumns, t.SourceName(i))
 			}
 		}

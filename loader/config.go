@@ -42,7 +42,7 @@ type Config struct {
 	// The pipeline remembers it.
 	Publication string
 
-	// Unfit says what happens to a value that its lake type cannot hold. The default is UnfitText.
+	// Unfit says what happens to a value that its lake type cannot hold. The default is UnfitWiden.
 	Unfit UnfitPolicy
 	// OnSchemaChange says what happens when DDL has changed a mirrored table. The default is SchemaChangeApply.
 	OnSchemaChange SchemaChangePolicy
@@ -107,7 +107,11 @@ type UnfitPolicy string
 
 // The values of Config.Unfit.
 const (
-	UnfitText UnfitPolicy = "text" // the column becomes VARCHAR for good
+	// UnfitWiden makes a column of numbers a DOUBLE with the nearest values, and adds a column NAME__text that holds them
+	// as Postgres prints them. For a key, and for a value that is no number, it is UnfitText.
+	UnfitWiden UnfitPolicy = "widen"
+
+	UnfitText UnfitPolicy = "text" // the column becomes VARCHAR, until a resync
 	UnfitStop UnfitPolicy = "stop" // the run fails and names table, column and key
 	UnfitNull UnfitPolicy = "null" // the lake gets NULL, and the original is kept in schema _lakeferry
 )

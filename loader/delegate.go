@@ -19,7 +19,7 @@ type Copier interface {
 }
 
 // jobFormat versions job and jobResult.
-const jobFormat = 1
+const jobFormat = 2
 
 // job is a unit on its way to a Worker.
 type job struct {

@@ -20,7 +20,7 @@ var pipelineName = regexp.MustCompile(`^[a-z0-9_]{1,30}$`)
 // complete checks the configuration and fills in its defaults.
 func (c *Config) complete() error {
 	c.Name = cmp.Or(c.Name, "default")
-	c.Unfit = cmp.Or(c.Unfit, UnfitText)
+	c.Unfit = cmp.Or(c.Unfit, UnfitWiden)
 	c.OnSchemaChange = cmp.Or(c.OnSchemaChange, SchemaChangeApply)
 	c.OnLostSlot = cmp.Or(c.OnLostSlot, LostSlotStop)
 	c.Workers = cmp.Or(c.Workers, min(runtime.GOMAXPROCS(0), 8))
@@ -41,8 +41,8 @@ func (c *Config) complete() error {
 	switch {
 	case !pipelineName.MatchString(c.Name):
 		return invalid("--name", c.Name, "use up to 30 lower-case letters, digits and underscores")
-	case !slices.Contains([]UnfitPolicy{UnfitText, UnfitStop, UnfitNull}, c.Unfit):
-		return invalid("--unfit", string(c.Unfit), "use text, stop or null")
+	case !slices.Contains([]UnfitPolicy{UnfitWiden, UnfitText, UnfitStop, UnfitNull}, c.Unfit):
+		return invalid("--unfit", string(c.Unfit), "use widen, text, stop or null")
 	case c.OnSchemaChange != SchemaChangeApply && c.OnSchemaChange != SchemaChangeStop:
 		return invalid("--on-schema-change", string(c.OnSchemaChange), "use apply or stop")
 	case c.OnLostSlot != LostSlotStop && c.OnLostSlot != LostSlotResync:

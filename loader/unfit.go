@@ -44,9 +44,9 @@ func (r *round) newUnfitHandler(t *plan.Table) *unfitHandler {
 // handle is told of a row's unfit values. value prints any of the row's columns.
 func (h *unfitHandler) handle(ctx context.Context, unfit *arrowconv.UnfitError, value func(column int) (*string, error)) error {
 	t, policy := h.table, h.round.cfg.Unfit
-	if policy == UnfitText {
+	if policy == UnfitWiden || policy == UnfitText {
 		for ; unfit != nil; unfit = unfit.Next {
-			h.misfits = append(h.misfits, misfit{unfit.Column, unfit.Reason, unfit.Fallback})
+			h.misfits = append(h.misfits, misfit{unfit.Column, unfit.Reason, h.fallback(unfit)})
 		}
 		return errMisfit
 	}
@@ -75,6 +75,16 @@ func (h *unfitHandler) handle(ctx context.Context, unfit *arrowconv.UnfitError, 
 		return h.flush(ctx)
 	}
 	return nil
+}
+
+// fallback returns the type that the value's column is to have.
+func (h *unfitHandler) fallback(unfit *arrowconv.UnfitError) arrowconv.Type {
+	c := h.table.Columns[unfit.Column]
+	wide, isNumber := c.Type.Widen()
+	if h.round.cfg.Unfit != UnfitWiden || !isNumber || unfit.Misshapen() || h.table.InKey(c.Num) {
+		return unfit.Fallback
+	}
+	return wide
 }
 
 // printKey describes a row as (id, part)=(1, a), or returns "" if the table has no key.
@@ -107,20 +117,24 @@ func (h *unfitHandler) stop(unfit *arrowconv.UnfitError, key string) error {
 	if t.Identifies(unfit.Column) {
 		return err.WithHint("run with --unfit text to store the column as text; rows are found by it, so it cannot be NULL")
 	}
-	return err.WithHint("run with --unfit text to store the column as text, or with --unfit null to store NULL and keep the value aside")
+	return err.WithHint("run with --unfit widen to give the column a type that holds it, or with --unfit null to store NULL and keep the value aside")
 }
 
 // fallBack records other types for a table's columns, and has it copied with them.
 func (r *run) fallBack(t *plan.Table, misfits []misfit) {
 	for _, m := range misfits {
 		id := plan.ColumnID{Table: t.Source.OID, Num: t.Columns[m.column].Num}
-		if r.fallbacks[id].Escaped {
+		// Lanes meet values in any order, and a type that holds more must not give way to one that holds less.
+		if known := r.fallbacks[id]; known.Escaped || known.Kind == arrowconv.Printed && m.fallback.IsWidened() {
 			continue
 		}
 		r.fallbacks[id] = m.fallback
 		column, becomes := pg.Show(t.SourceName(m.column)), "VARCHAR"
-		if m.fallback.Escaped {
+		switch {
+		case m.fallback.Escaped:
 			becomes = `VARCHAR, with each invalid byte written as \xNN,`
+		case m.fallback.IsWidened():
+			becomes = m.fallback.SQL() + ", with its exact values in a companion column,"
 		}
 		r.journal.warn("column %s of %s is %s from now on, because a value does not fit %s (%s)",
 			column, t.Source, becomes, t.Columns[m.column].Type.SQL(), m.reason)

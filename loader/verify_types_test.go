@@ -26,7 +26,13 @@ var verifySteps = []struct {
 	{"numeric(38,0)", [][2]string{{"repeat('9', 38)::numeric", "repeat('9', 37) || '8'"}, {"100", "1"}}},
 	{"numeric(38,38)", [][2]string{{"-1e-38", "0"}, {"0", "'0.' || repeat('0', 37) || '1'"}, {"0.5", "-0.5"}}},
 	{"numeric(2,2)", [][2]string{{"0.1", "0.01"}}},
-	{"numeric(5,1)", [][2]string{{"'NaN'", "NULL"}, {"1.5", "'1.50'"}}}, // falls back to text
+	{"numeric(5,1)", [][2]string{{"'NaN'", "NULL"}, {"0.1", "nextafter(0.1::DOUBLE, 1)"}}}, // is widened
+	{"numeric(900,500)", [][2]string{ // is widened too
+		{"1e399", "1.7976931348623157e308"}, {"-1e-400", "-5e-324"}, {"3e-324", "0"}, {"1.797693134862315807e308", "'inf'"},
+	}},
+	{"numeric(6,1)[]", [][2]string{{"'{NaN,NULL,0.1}'", "['nan'::DOUBLE, NULL, 0.2]"}}},
+	{"money", [][2]string{{"'-92233720368547758.08'", "-92233720368547758.07"}, {"0", "NULL"}, {"100", "1"}}},
+	{"money[]", [][2]string{{"'{1234.5,NULL}'", "[1234.51, NULL]"}}},
 	{"date", [][2]string{
 		{"'2000-01-01'", "'1999-12-31'"}, {"'0001-12-31 BC'", "'0001-12-31'"}, {"'4713-01-01 BC'", "'4713-01-02 (BC)'"},
 		{"'infinity'", "'-infinity'"}, {"'-infinity'", "NULL"}, {"'5874897-12-31'", "'5874897-12-30'"},
@@ -50,7 +56,8 @@ var verifySteps = []struct {
 	{"tone", [][2]string{{"''", "NULL"}, {"'NULL'", "NULL"}}},
 	{"json", [][2]string{{`'{"a":  "\ud800"}'`, `'{"a": "\ud800"}'`}}},
 	{"jsonb", [][2]string{{`'{"a": 1.50}'`, `'{"a": 1.5}'`}, {"'null'", "NULL"}}},
-	{"interval", [][2]string{{"'1 month'", "'30 days'"}}},
+	{"interval", [][2]string{{"'1 year'", "31557600"}, {"'-1 month +0.000001 s'", "-2592000"}, {"'0'", "NULL"}}},
+	{"interval[]", [][2]string{{"'{1 day,NULL}'", "[86400.000001, NULL]"}}},
 	{"timetz", [][2]string{{"'12:00+01'", "'11:00:00+00'"}}},
 	{"inet", [][2]string{{"'192.0.2.1'", "'192.0.2.1/32'"}}},
 	{`"char"`, [][2]string{{"''", "NULL"}}},
@@ -103,6 +110,17 @@ func TestVerifyCatchesOneStepInEachType(t *testing.T) {
 	wantVerdicts(t, cfg, 5, want...)
 }
 
+func TestVerifyComparesCompanions(t *testing.T) {
+	t.Parallel()
+	cfg := syncedForVerify(t, `
+		CREATE TABLE t (id int PRIMARY KEY, n numeric, i interval); INSERT INTO t VALUES (1, 1.50, '1 month'), (2, 1 / 3.0, NULL);
+		CREATE TABLE keyless (i interval); ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO keyless VALUES ('1 day')`)
+	wantVerdicts(t, cfg, 0, "keyless equal 1", "t equal 2")
+	spoilLake(t, cfg.Config, "UPDATE t SET n__text = '1.5', i__text = '30 days' WHERE id = 1; UPDATE keyless SET i__text = '24:00:00'")
+	wantVerdicts(t, cfg, 5, "keyless differs 1 ~0 +1 -1", "extra (i)=(86400.000000)", "missing (i)=(1 day)",
+		"t differs 2 ~1 +0 -0", "changed (id)=(1) n__text,i__text")
+}
+
 func TestVerifyTakesNullOnlyForUnfitValues(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
@@ -144,7 +162,7 @@ func TestVerifyEncodings(t *testing.T) {
 		{"SQL_ASCII", `\xe2\x82\xac`, `\xe9`, ""},
 		{"EUC_JP", `\xa4\xa2`, `\xa9\xa1`, ""},
 	} {
-		t.Run(c.encoding+" "+string(cmp.Or(c.unfit, UnfitText)), func(t *testing.T) {
+		t.Run(c.encoding+" "+string(cmp.Or(c.unfit, UnfitWiden)), func(t *testing.T) {
 			cfg := configFor(t, testenv.DatabaseWith(t, "TEMPLATE template0 LOCALE 'C' ENCODING '"+c.encoding+"'"))
 			cfg.Unfit = c.unfit
 			testenv.Exec(t, cfg.Source, fmt.Sprintf(`

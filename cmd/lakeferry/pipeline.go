@@ -53,8 +53,9 @@ func (p *pipeline) addPlanFlags(cmd *cobra.Command) {
 // addPolicyFlags adds the flags of a command that copies tables and merges changes.
 func (p *pipeline) addPolicyFlags(cmd *cobra.Command) {
 	flags, config := cmd.Flags(), &p.config
-	addChoiceFlag(cmd, &config.Unfit, "unfit", "for a value that its lake type cannot hold: make the column VARCHAR, fail, or write NULL and keep the original",
-		loader.UnfitText, loader.UnfitStop, loader.UnfitNull)
+	addChoiceFlag(cmd, &config.Unfit, "unfit",
+		"for a value that its lake type cannot hold: make numbers DOUBLE beside their exact text, make the column VARCHAR, fail, or write NULL and keep the original",
+		loader.UnfitWiden, loader.UnfitText, loader.UnfitStop, loader.UnfitNull)
 	addChoiceFlag(cmd, &config.OnSchemaChange, "on-schema-change", "when DDL has changed a mirrored table: alter or copy it, or fail",
 		loader.SchemaChangeApply, loader.SchemaChangeStop)
 	flags.BoolVar(&config.KeepGoing, "keep-going", false, "set a table that cannot be synced aside, and go on with the others")

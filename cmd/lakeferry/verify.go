@@ -27,7 +27,7 @@ code 5.
 	p := newPipeline(cmd, c)
 	repair := cmd.Flags().Bool("repair", false, "copy the tables that differ again, and compare them again")
 	addChoiceFlag(cmd, &p.config.Unfit, "unfit", "as for sync, while catching up; null is the default if the pipeline has used it",
-		loader.UnfitText, loader.UnfitStop, loader.UnfitNull)
+		loader.UnfitWiden, loader.UnfitText, loader.UnfitStop, loader.UnfitNull)
 	p.config.Unfit, cmd.Flags().Lookup("unfit").DefValue = "", ""
 	addChoiceFlag(cmd, &p.config.OnSchemaChange, "on-schema-change", "as for sync, while catching up",
 		loader.SchemaChangeApply, loader.SchemaChangeStop)

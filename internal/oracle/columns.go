@@ -17,6 +17,10 @@ import (
 // column is a source column and its mirror.
 type column struct {
 	name, sourceType string
+	// value is what Postgres must have in the lake's column, of type sourceType.
+	value string
+	// base is the type of the column's values or elements, under any domains.
+	base string
 	// delimiter stands between the elements of an array.
 	delimiter string
 	lakeColumn
@@ -36,12 +40,17 @@ var plainWord = regexp.MustCompile(`^[\pL\pN][\pL\pN_]*$`)
 func pairColumns(source *pgx.Conn, db *sql.DB, table Table) (columns []column, from string, err error) {
 	from = pg.Ident(table.SourceSchema, table.SourceTable)
 	rows, _ := source.Query(context.Background(), `
-		SELECT a.attname::text, format_type(a.atttypid, -1), t.typdelim::text, c.relkind = 'p'
+		SELECT a.attname::text, format_type(a.atttypid, -1), t.typdelim::text, c.relkind = 'p', (
+			WITH RECURSIVE under (oid, depth) AS (
+				SELECT t.oid, 0 UNION ALL
+				SELECT greatest(typbasetype, typelem), depth + 1 FROM under JOIN pg_type USING (oid) WHERE typbasetype <> 0 OR typelem <> 0)
+			SELECT format_type(oid, NULL) FROM under ORDER BY depth DESC LIMIT 1)
 		FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid JOIN pg_type t ON t.oid = a.atttypid
 		WHERE c.oid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, from)
 	var c column
 	var partitioned bool
-	_, err = pgx.ForEachRow(rows, []any{&c.name, &c.sourceType, &c.delimiter, &partitioned}, func() error {
+	_, err = pgx.ForEachRow(rows, []any{&c.name, &c.sourceType, &c.delimiter, &partitioned, &c.base}, func() error {
+		c.value = pg.Ident(c.name)
 		if !slices.Contains(table.Omitted, c.name) {
 			columns = append(columns, c)
 		}
@@ -57,7 +66,7 @@ func pairColumns(source *pgx.Conn, db *sql.DB, table Table) (columns []column, f
 	if err != nil {
 		return nil, "", err
 	}
-	if len(mirrored) != len(columns) {
+	if len(mirrored) < len(columns) {
 		return nil, "", fmt.Errorf("the source has %d columns, and the lake has %.300s", len(columns), fmt.Sprint(mirrored))
 	}
 	spellings := map[string]int{}
@@ -75,6 +84,10 @@ func pairColumns(source *pgx.Conn, db *sql.DB, table Table) (columns []column, f
 		if c.lakeName != c.name && !suffixed && plainWord.MatchString(c.name) && spellings[strings.ToLower(c.name)] == 1 {
 			return nil, "", fmt.Errorf("column %q is called %q in the lake", c.name, c.lakeName)
 		}
+	}
+	columns, err = pairQuantities(columns, mirrored[len(columns):], table.Unchecked)
+	if err != nil {
+		return nil, "", err
 	}
 	return slices.DeleteFunc(columns, func(c column) bool { return slices.Contains(table.Unchecked, c.name) }), from, nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/testenv"
 )
 
@@ -37,7 +36,7 @@ func compare(source *pgx.Conn, db *sql.DB, table Table) error {
 	inSource, inLake := make([]string, len(columns)), make([]string, len(columns))
 	for i, c := range columns {
 		// IS NULL would hold for a composite of NULLs too.
-		inSource[i] = fmt.Sprintf("CASE WHEN num_nonnulls(%[1]s) = 1 THEN format('%%s', %[1]s) END", pg.Ident(c.name))
+		inSource[i] = fmt.Sprintf("CASE WHEN num_nonnulls(%[1]s) = 1 THEN format('%%s', %[1]s) END", c.value)
 		inLake[i] = printInLake(duck.Ident(c.lakeName), c.lakeType, c.delimiter)
 	}
 	want, err := sourceRows(source, "SELECT "+strings.Join(inSource, ", ")+" FROM "+from)
@@ -126,8 +125,10 @@ var (
 )
 
 // canonical spells equal numbers alike: the lake keeps neither a numeric's scale nor the sign of zero.
-func canonical(text, lakeType string) string {
-	switch {
+func (c column) canonical(text string) string {
+	switch lakeType := c.lakeType; {
+	case c.widened():
+		return nearestDoubles(text)
 	case strings.HasPrefix(lakeType, "DECIMAL"):
 		return fraction.ReplaceAllStringFunc(text, func(s string) string { return strings.TrimSuffix(strings.TrimRight(s, "0"), ".") })
 	case strings.HasPrefix(lakeType, "FLOAT"), strings.HasPrefix(lakeType, "DOUBLE"):
@@ -149,7 +150,7 @@ func diff(columns []column, want, got [][]sql.NullString) error {
 		for _, row := range rows {
 			for i, value := range row {
 				if cells[i] = "NULL"; value.Valid {
-					cells[i] = "'" + canonical(value.String, columns[i].lakeType) + "'"
+					cells[i] = "'" + columns[i].canonical(value.String) + "'"
 				}
 			}
 			balance[strings.Join(cells, "\x00")] += sign // no text of Postgres's holds a zero byte

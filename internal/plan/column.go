@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/lake"
 )
@@ -14,6 +16,9 @@ type Column struct {
 	Mask string `json:"mask,omitempty"`
 	// Companion is set for the column that holds the values of the one with the same attnum as Postgres prints them.
 	Companion bool `json:"companion,omitempty"`
+	// Final is set for a quantity that is text for a reason that a resync would meet again: it is in the key, or its
+	// arrays are no lists.
+	Final bool `json:"final,omitempty"`
 }
 
 func (c Column) lake() lake.Column {
@@ -43,7 +48,11 @@ func (r Record) LakeColumns() []lake.Column {
 func (r Record) WireColumns() []arrowconv.Column {
 	columns := make([]arrowconv.Column, 0, len(r.Columns)+1)
 	for i, c := range r.Columns {
-		columns = append(columns, arrowconv.Column{Name: r.SourceName(i), Type: c.Type, Binary: c.Type.Native()})
+		read := c.Type
+		if c.Companion {
+			read = r.Columns[r.columnOf(c.Num)].Type
+		}
+		columns = append(columns, arrowconv.Column{Name: r.SourceName(i), Type: read, Binary: read.Native(), Companion: c.Companion})
 		switch c.Mask {
 		case MaskNull:
 			columns[i].Name = ""
@@ -82,11 +91,18 @@ func (r Record) columnOf(num int16) int {
 	return -1
 }
 
+// counterpart returns the position in Columns of the same column of another record, be it a companion or not, or -1.
+func (r Record) counterpart(other Column) int {
+	return slices.IndexFunc(r.Columns, func(c Column) bool { return c.Num == other.Num && c.Companion == other.Companion })
+}
+
 // positions returns the position in Columns of each mirrored column, by its name at the source.
 func (r Record) positions() map[string]int {
 	positions := make(map[string]int, len(r.Columns))
-	for i := range r.Columns {
-		positions[r.SourceName(i)] = i
+	for i, c := range r.Columns {
+		if !c.Companion {
+			positions[r.SourceName(i)] = i
+		}
 	}
 	return positions
 }
@@ -109,25 +125,4 @@ func (r Record) streamed() (columns []arrowconv.Column, places map[string]int) {
 		}
 	}
 	return columns, places
-}
-
-// chooseColumns gives the table the columns with these attnums, but for those that are omitted. hidden holds their masks.
-func (in Input) chooseColumns(t *Table, mirrored []int16, hidden map[int16]string) {
-	for _, num := range mirrored {
-		a := t.Source.Attribute(num)
-		c := Column{Num: num, Type: a.Type, Mask: hidden[num]}
-		// A column that has fallen back to text stays so, until it gets another type at the source.
-		if b := t.Before; b != nil && b.columnOf(num) >= 0 && b.Source.Attribute(num).Type == a.Type {
-			c.Type = b.Columns[b.columnOf(num)].Type
-		}
-		if fallback, ok := in.Fallbacks[ColumnID{t.Source.OID, num}]; ok {
-			c.Type = fallback
-		}
-		if c.Mask != "" {
-			c.Type = a.Type // a masked value is never unfit, so its column needs no fallback
-		}
-		if c.Mask != omitted {
-			t.Columns = append(t.Columns, c)
-		}
-	}
 }

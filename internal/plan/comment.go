@@ -36,6 +36,9 @@ func (in Input) planComments(t *Table, replaced *Record) error {
 	}
 	note("", old.Comments[0], t.Comments[0])
 	for i, c := range t.Columns {
+		if c.Companion {
+			continue
+		}
 		num := c.Num
 		if t.Copy != "" && i < len(old.Columns) {
 			num = old.Columns[i].Num // a lake table that takes a copy has the same columns, whichever they are at the source

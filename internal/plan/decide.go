@@ -68,12 +68,25 @@ func decide(before, now Record, text arrowconv.Options) Step {
 			return Step{Copy: reason, DDL: reason}
 		}
 	}
+	if name := retyped(before, now); name != "" {
+		return again("column " + pg.Show(name) + " gets another type in the lake")
+	}
 	var reason string
 	if step.Remove, reason = removedRegions(before, now); reason != "" {
 		return again(reason)
 	}
 	step.NewLeaves = added
 	return step
+}
+
+// retyped names a column whose lake type has changed, or returns "". That is no DDL unless the source's has too.
+func retyped(before, now Record) string {
+	for i, c := range now.Columns {
+		if old := before.counterpart(c); old >= 0 && before.Columns[old].Type != c.Type {
+			return now.SourceName(i)
+		}
+	}
+	return ""
 }
 
 // describeDDL names the first difference in the table's name or columns, or returns "".
@@ -111,8 +124,12 @@ func (s *Step) alterColumns(before, now Record, kept []leafPair, text arrowconv.
 	for i, c := range now.Columns {
 		a, name := now.Source.Attribute(c.Num), pg.Show(now.SourceName(i))
 		var knownFacts []string
-		if old := before.columnOf(c.Num); old >= 0 {
-			if before.Columns[old].Type != c.Type {
+		old := before.counterpart(c)
+		if old < 0 && before.columnOf(c.Num) >= 0 {
+			continue // the companion comes with a new type of its column
+		}
+		if old >= 0 {
+			if before.Columns[old].Type != c.Type && !sameType(before.Source.Attribute(c.Num), a) {
 				return "the type of column " + name + " changed"
 			}
 			if from := before.Columns[old].LakeName; from != c.LakeName {

@@ -122,23 +122,43 @@ func nameTables(tables []*Table, gone []Record, schemas map[string]string) {
 	}
 }
 
-// nameColumns gives each column its lake name, which it keeps for as long as its own name stays.
+// nameColumns gives each column its lake name, which it keeps for as long as its own name stays. Companions are named
+// last, so that they give way to the table's own columns.
 func nameColumns(now Record, before *Record) {
 	space := namespace{}
+	own := slices.IndexFunc(now.Columns, func(c Column) bool { return c.Companion })
+	if own < 0 {
+		own = len(now.Columns)
+	}
+	space.nameColumns(now.Columns[:own], now, before)
+	space.nameColumns(now.Columns[own:], now, before)
+}
+
+func (n namespace) nameColumns(columns []Column, now Record, before *Record) {
 	var fresh []string
-	for i := range now.Columns {
-		c := &now.Columns[i]
+	for i, c := range columns {
 		if before != nil {
-			if old := before.columnOf(c.Num); old >= 0 && before.SourceName(old) == now.SourceName(i) {
-				c.LakeName = before.Columns[old].LakeName
-				space.take(c.LakeName)
+			old := before.counterpart(c)
+			if old >= 0 && before.wantedName(c) == now.wantedName(c) && !n[duck.Fold(before.Columns[old].LakeName)] {
+				columns[i].LakeName = before.Columns[old].LakeName
+				n.take(columns[i].LakeName)
 				continue
 			}
 		}
-		fresh = append(fresh, now.SourceName(i))
+		fresh = append(fresh, now.wantedName(c))
 	}
-	assigned := space.assign(fresh)
-	for i := range now.Columns {
-		now.Columns[i].LakeName = cmp.Or(now.Columns[i].LakeName, assigned[now.SourceName(i)])
+	assigned := n.assign(fresh)
+	for i, c := range columns {
+		columns[i].LakeName = cmp.Or(c.LakeName, assigned[now.wantedName(c)])
 	}
+}
+
+const companionSuffix = "__text"
+
+// wantedName is the lake name that a column gets unless it is taken.
+func (r Record) wantedName(c Column) string {
+	if c.Companion {
+		return r.Columns[r.columnOf(c.Num)].LakeName + companionSuffix
+	}
+	return r.Source.Attribute(c.Num).Name
 }

@@ -20,6 +20,9 @@ type pgType struct {
 	Delimiter string
 	Inner     []uint32 // the types that its values are made of
 	Facts     []string
+	// MoneyScale and FiniteIntervals are as in arrowconv.Postgres.
+	MoneyScale      uint8
+	FiniteIntervals bool
 }
 
 type typeCatalog map[uint32]pgType
@@ -33,7 +36,8 @@ const typesQuery = `
 			|| ARRAY(SELECT rngsubtype FROM pg_range WHERE typtype IN ('r', 'm') AND t.oid IN (rngtypid, rngmultitypid)),
 		ARRAY(SELECT format('e%s:%s:%s', e.oid, e.xmin, enumlabel) FROM pg_enum e WHERE enumtypid = t.oid)
 			|| ARRAY(SELECT format('c%s:%s', t.oid, string_agg(atttypid::text, ',' ORDER BY attnum))
-				FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 HAVING typtype = 'c')
+				FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 HAVING typtype = 'c'),
+		scale(0::money::numeric), current_setting('server_version_num')::int < 170000
 	FROM pg_type t WHERE t.oid = ANY($1)`
 
 // readTypes reads the types, and all types that they are made of.
@@ -44,7 +48,8 @@ func readTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (typeCatalog,
 		var t pgType
 		var inner []uint32
 		rows, _ := conn.Query(ctx, typesQuery, oids)
-		_, err := pgx.ForEachRow(rows, []any{&oid, &t.Base, &t.Modifier, &t.Element, &t.Textual, &t.Delimiter, &t.Inner, &t.Facts}, func() error {
+		fields := []any{&oid, &t.Base, &t.Modifier, &t.Element, &t.Textual, &t.Delimiter, &t.Inner, &t.Facts, &t.MoneyScale, &t.FiniteIntervals}
+		_, err := pgx.ForEachRow(rows, fields, func() error {
 			inner = append(inner, t.Inner...)
 			types[oid], t = t, pgType{}
 			return nil
@@ -66,6 +71,8 @@ func (c typeCatalog) lakeType(oid uint32, modifier int32) arrowconv.Type {
 		oid, modifier = c.underDomains(element, modifier)
 	}
 	p.OID, p.Modifier, p.Textual = oid, modifier, c[oid].Textual
+	p.MoneyScale = c[oid].MoneyScale
+	p.FiniteIntervals = c[oid].FiniteIntervals
 	return arrowconv.Map(p)
 }
 

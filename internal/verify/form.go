@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"math/big"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
@@ -36,6 +37,19 @@ func sourceForm(t arrowconv.Type, x string, nulled bool) string {
 	return form
 }
 
+// seconds is the length by which Postgres compares the interval $. Its epoch would give a year 365.25 days.
+const seconds = `CASE WHEN isfinite($) THEN (extract(year FROM $) * 360 + extract(month FROM $) * 30 + extract(day FROM $)) * 86400
+	+ extract(hour FROM $) * 3600 + extract(minute FROM $) * 60 + extract(second FROM $) ELSE extract(epoch FROM $) END`
+
+// nearestDouble is the form of the double that is nearest to the numeric $. Postgres refuses a cast that rounds to an
+// infinity or to 0, which begins halfway beyond the greatest double and halfway below the least.
+var nearestDouble = fmt.Sprintf(`CASE WHEN $ = 'NaN'::numeric THEN 'NaN' ELSE encode(float8send(CASE
+	WHEN abs($) >= %s THEN sign($)::float8 * 'Infinity'::float8 WHEN abs($) >= 1e-300 THEN $::float8
+	WHEN abs($) * %s <= 1 THEN 0::float8 ELSE $::float8 END), 'hex') END`,
+	new(big.Int).Sub(powerOfTwo(1024), powerOfTwo(970)), powerOfTwo(1075))
+
+func powerOfTwo(exponent uint) *big.Int { return new(big.Int).Lsh(big.NewInt(1), exponent) }
+
 // sourceScalar may yield a type other than text, whose printed value is then the form.
 func sourceScalar(t arrowconv.Type, x string) string {
 	var form string
@@ -50,6 +64,14 @@ func sourceScalar(t arrowconv.Type, x string) string {
 		form = "CASE WHEN $ = 'NaN'::float8 THEN 'NaN' ELSE encode(float8send($ + 0::float8), 'hex') END"
 	case arrowconv.Decimal:
 		form = "trim_scale($)"
+	case arrowconv.Money:
+		form = "trim_scale($::money::numeric)"
+	case arrowconv.Interval:
+		form = "trim_scale(" + seconds + ")"
+	case arrowconv.Widened:
+		form = nearestDouble
+	case arrowconv.WidenedInterval:
+		form = "encode(float8send((" + seconds + ")::float8), 'hex')"
 	case arrowconv.Date:
 		form = "CASE WHEN isfinite($) THEN ($ - DATE '2000-01-01')::text ELSE $::text END"
 	case arrowconv.Timestamp:
@@ -70,6 +92,8 @@ func sourceUnfit(t arrowconv.Type, x string) string {
 	switch t.Kind {
 	case arrowconv.Decimal: // NaN is greater than any number
 		return fmt.Sprintf("abs(%[1]s) >= 1e%[2]d OR min_scale(%[1]s) > %[3]d", x, t.Precision-t.Scale, t.Scale)
+	case arrowconv.Interval:
+		return fmt.Sprintf("NOT isfinite(%s)", x)
 	case arrowconv.Timestamp:
 		return fmt.Sprintf("%[1]s > TIMESTAMP '294247-01-10 04:00:54.775806' AND isfinite(%[1]s)", x)
 	case arrowconv.TimestampTZ:
@@ -94,9 +118,9 @@ func lakeScalar(t arrowconv.Type, x string) string {
 	case arrowconv.Bool:
 		form = "$::INTEGER::VARCHAR"
 	case arrowconv.Int16, arrowconv.Int32, arrowconv.Int64, arrowconv.OID, arrowconv.UUID, arrowconv.Time:
-	case arrowconv.Float32, arrowconv.Float64:
+	case arrowconv.Float32, arrowconv.Float64, arrowconv.Widened, arrowconv.WidenedInterval:
 		form = "CASE WHEN isnan($) THEN 'NaN' ELSE lower(hex(($ + 0)::BIT::BLOB)) END"
-	case arrowconv.Decimal:
+	case arrowconv.Decimal, arrowconv.Money, arrowconv.Interval:
 		if t.Scale == t.Precision { // DuckDB prints no 0 before the point
 			form = "replace(" + form + ", '.', '0.')"
 		}

@@ -64,8 +64,12 @@ func (t *table) name(ctx context.Context, pairs []pair) ([]Difference, error) {
 }
 
 func (t *table) differing(a, b detail) (columns []string) {
-	for i := range t.Columns {
-		if a.values[i] != b.values[i] {
+	for i, c := range t.Columns {
+		switch {
+		case a.values[i] == b.values[i]:
+		case c.Companion:
+			columns = append(columns, c.LakeName)
+		default:
 			columns = append(columns, t.SourceName(i))
 		}
 	}

@@ -59,7 +59,7 @@ func (c *comparer) newTable(record plan.Record) *table {
 		}
 		t.sourceForms, t.maskKeys = append(t.sourceForms, form), append(t.maskKeys, wire[i].Key)
 		t.lakeForms = append(t.lakeForms, lakeForm(column.Type, alias(i)))
-		if len(t.key) == 0 && i < namingColumns {
+		if len(t.key) == 0 && i < namingColumns && !column.Companion {
 			t.naming = append(t.naming, i)
 		}
 	}

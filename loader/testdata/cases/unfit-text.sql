@@ -1,4 +1,5 @@
--- A column falls back to text for good, be it a key, and then takes changes as text.
+-- A column falls back to text until a resync, be it a key, and then takes changes as text.
+-- @set unfit text
 create table t (k numeric primary key, list int[], at timestamp);
 create table p (id int primary key, n numeric(3, 1)) partition by list (id);
 create table p1 partition of p for values in (1);
