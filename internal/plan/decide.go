@@ -71,6 +71,9 @@ func decide(before, now Record, text arrowconv.Options) Step {
 	if name := retyped(before, now); name != "" {
 		return again("column " + pg.Show(name) + " gets another type in the lake")
 	}
+	if name := misnamed(before, now); name != "" {
+		return again("an object that column " + pg.Show(name) + " can name may have been renamed or dropped")
+	}
 	var reason string
 	if step.Remove, reason = removedRegions(before, now); reason != "" {
 		return again(reason)

@@ -17,6 +17,8 @@ type Table struct {
 	Relation
 	// Parts holds the partitions at all levels, ordered by oid.
 	Parts []Relation `json:"parts,omitempty"`
+	// ObjectNames is zero unless a column holds names of catalog objects.
+	ObjectNames Names `json:"object_names,omitzero"`
 	// Comments holds them by attnum, and the table's own at 0, in the database's encoding. It is no part of the fingerprint.
 	Comments map[int16]string `json:"-"`
 	// Lineage is no part of the fingerprint either.
@@ -137,7 +139,7 @@ func (r Relation) Equal(other Relation) bool {
 
 // Equal reports whether two fingerprints are the same.
 func (t Table) Equal(other Table) bool {
-	return t.Relation.Equal(other.Relation) && slices.EqualFunc(t.Parts, other.Parts, Relation.Equal)
+	return t.Relation.Equal(other.Relation) && slices.EqualFunc(t.Parts, other.Parts, Relation.Equal) && t.ObjectNames.Equal(other.ObjectNames)
 }
 
 // Leaves returns the relations that hold the table's rows: its leaf partitions, or else itself.

@@ -97,7 +97,7 @@ func (in Inspector) trees(ctx context.Context, conn *pgx.Conn, roots, listed []L
 		}
 		slices.Sort(members[i][1:])
 	}
-	relations, err := in.relations(ctx, conn, slices.Concat(members...))
+	relations, types, err := in.relations(ctx, conn, slices.Concat(members...))
 	if err != nil {
 		return nil, err
 	}
@@ -109,6 +109,9 @@ func (in Inspector) trees(ctx context.Context, conn *pgx.Conn, roots, listed []L
 		}
 	}
 	if err := readLineage(ctx, conn, tables, listed); err != nil {
+		return nil, err
+	}
+	if err := readNames(ctx, conn, tables, types); err != nil {
 		return nil, err
 	}
 	return tables, readComments(ctx, conn, tables)
@@ -146,8 +149,8 @@ const attributesQuery = `
 	FROM pg_attribute a LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum LEFT JOIN pg_collation l ON l.oid = attcollation
 	WHERE attrelid = ANY($1) AND attnum > 0 ORDER BY attrelid, attnum`
 
-// relations reads the fingerprints of those of the relations that exist.
-func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]*Relation, error) {
+// relations reads the fingerprints of those of the relations that exist, and the types of their columns.
+func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]*Relation, typeCatalog, error) {
 	relations := make(map[uint32]*Relation, len(oids))
 	var r Relation
 	rows, _ := conn.Query(ctx, relationsQuery, oids, in.Publications)
@@ -160,12 +163,12 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 
 	if in.Foreign {
 		if err := in.memberships(ctx, conn, relations); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 
@@ -184,12 +187,12 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 			return nil
 		})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 
 	types, err := readTypes(ctx, conn, slices.Collect(maps.Keys(used)))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, relation := range relations {
 		for i := range relation.Attributes {
@@ -197,5 +200,5 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 			a.Type, a.TypeFacts = types.lakeType(a.TypeOID, a.Modifier), types.facts(a.TypeOID)
 		}
 	}
-	return relations, nil
+	return relations, types, nil
 }

@@ -141,7 +141,7 @@ func (s *Snapshot) compare(ctx context.Context, r Relation) error {
 	s.controlMu.Lock()
 	defer s.controlMu.Unlock()
 	// Cancelling a query closes its session, and this one holds the pipeline's lock.
-	now, err := s.Inspector.relations(context.WithoutCancel(ctx), s.Control, []uint32{r.OID})
+	now, _, err := s.Inspector.relations(context.WithoutCancel(ctx), s.Control, []uint32{r.OID})
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ type pgType struct {
 	Delimiter string
 	Inner     []uint32 // the types that its values are made of
 	Facts     []string
+	Fields    []uint32 // of a composite, in their order
+	Bound     uint32   // of a range or multirange
 	// MoneyScale and FiniteIntervals are as in arrowconv.Postgres.
 	MoneyScale      uint8
 	FiniteIntervals bool
@@ -37,6 +39,8 @@ const typesQuery = `
 		ARRAY(SELECT format('e%s:%s:%s', e.oid, e.xmin, enumlabel) FROM pg_enum e WHERE enumtypid = t.oid)
 			|| ARRAY(SELECT format('c%s:%s', t.oid, string_agg(atttypid::text, ',' ORDER BY attnum))
 				FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 HAVING typtype = 'c'),
+		ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+		coalesce((SELECT rngsubtype FROM pg_range WHERE typtype IN ('r', 'm') AND t.oid IN (rngtypid, rngmultitypid)), 0),
 		scale(0::money::numeric), current_setting('server_version_num')::int < 170000
 	FROM pg_type t WHERE t.oid = ANY($1)`
 
@@ -48,7 +52,10 @@ func readTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (typeCatalog,
 		var t pgType
 		var inner []uint32
 		rows, _ := conn.Query(ctx, typesQuery, oids)
-		fields := []any{&oid, &t.Base, &t.Modifier, &t.Element, &t.Textual, &t.Delimiter, &t.Inner, &t.Facts, &t.MoneyScale, &t.FiniteIntervals}
+		fields := []any{
+			&oid, &t.Base, &t.Modifier, &t.Element, &t.Textual, &t.Delimiter, &t.Inner, &t.Facts, &t.Fields, &t.Bound,
+			&t.MoneyScale, &t.FiniteIntervals,
+		}
 		_, err := pgx.ForEachRow(rows, fields, func() error {
 			inner = append(inner, t.Inner...)
 			types[oid], t = t, pgType{}
