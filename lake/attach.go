@@ -25,7 +25,7 @@ const (
 // attach makes the lake first if it may and must. exists is only a guess, since another process can be making it too.
 func (l *Lake) attach(ctx context.Context, exists bool) (err error) {
 	if l.server != nil {
-		if l.relay, err = l.server.StartRelay(ctx, l.catalogFailed); err != nil {
+		if l.relay, err = l.server.StartRelay(ctx, l.catalogFailed, l.turns.Step); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func (l *Lake) attach(ctx context.Context, exists bool) (err error) {
 		err = l.attachWith(ctx, "DATA_PATH "+duck.Literal(l.loc.data))
 	}
 	if err != nil {
-		return unusable(l.loc, err)
+		return l.nameHolder(ctx, unusable(l.loc, err))
 	}
 	return l.showMetadata(ctx)
 }

@@ -46,7 +46,9 @@ func (l *Lake) Commit(ctx context.Context, state *State, update Update, apply fu
 func (l *Lake) replay(ctx context.Context, statements func(tx *Tx) error) (snapshot int64, err error) {
 	wait := backoff.NewExponentialBackOff()
 	wait.InitialInterval, wait.MaxInterval = 20*time.Millisecond, 2*time.Second
-	for began, lost := time.Now(), 0; ; lost++ {
+	began := time.Now()
+	nextLog := began.Add(2 * time.Second)
+	for lost := 0; ; lost++ {
 		starving := lost >= 8 || lost >= 2 && time.Since(began) > replayFor/4
 		var last *Tx
 		err := l.transact(ctx, func(tx *Tx) error {
@@ -67,6 +69,9 @@ func (l *Lake) replay(ctx context.Context, statements func(tx *Tx) error) (snaps
 		case starving && time.Since(began) > replayFor:
 			return 0, fault.New(fault.Retry, "lake_locked", "other writers got in the way %d times: %w", lost+1, err).
 				WithHint("keep other programs from writing to the mirrored tables, or from holding the catalog for long")
+		case time.Now().After(nextLog):
+			l.opts.log().Warn("another program is writing to the lake; trying again", "why", err.Error())
+			nextLog = time.Now().Add(replayFor / 4)
 		}
 		select {
 		case <-time.After(wait.NextBackOff()):

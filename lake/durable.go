@@ -31,6 +31,7 @@ func (l *Lake) syncFolders(folders map[string]bool, since time.Time) error {
 			if err != nil || !entry.IsDir() && info.ModTime().Before(since) {
 				return ignoreMissing(err)
 			}
+			defer l.turns.Step()
 			return ignoreMissing(syncFile(path))
 		})
 		if err != nil {

@@ -47,7 +47,10 @@ func (l *Lake) executeOnce(ctx context.Context, statements string) (*Rows, error
 var checkpoint = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n|/\*.*?\*/)*(force\s+)?checkpoint\b`)
 
 func (tx *Tx) execute(ctx context.Context, text string) (*Rows, error) {
-	handle, err := rawConnection(tx.conn)
+	// The user's statements can wait for anything, such as a pipe, so only the use of the CPU or the disk is progress.
+	defer tx.lake.turns.Computing()()
+	conn := tx.conn.Conn
+	handle, err := rawConnection(conn)
 	if err != nil {
 		return nil, err
 	}
@@ -79,9 +82,9 @@ func (tx *Tx) execute(ctx context.Context, text string) (*Rows, error) {
 			return nil, fault.New(fault.Usage, "query_failed", "CHECKPOINT would rewrite the mirrored tables with statistics that hide rows").
 				WithHint("use `lakeferry maintain`")
 		case kind == bindings.StatementTypeSelect && i == len(statements)-1:
-			return collect(ctx, tx.conn, statement)
+			return collect(ctx, conn, statement)
 		}
-		result, err := tx.conn.ExecContext(ctx, statement)
+		result, err := conn.ExecContext(ctx, statement)
 		if err != nil {
 			return nil, explain(err)
 		}

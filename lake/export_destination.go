@@ -45,7 +45,7 @@ func (l *Lake) openDestination(ctx context.Context, given string) (*destination,
 			WithHint("choose a place outside it: DuckLake's clean-up removes files there that it does not know")
 	}
 	word := rand.Text()
-	d := &destination{root: root, files: &Lake{db: l.db, opts: l.opts, data: root, spill: l.spill}, marker: root + exportMarker + word}
+	d := &destination{root: root, files: &Lake{db: l.db, opts: l.opts, data: root, spill: l.spill, turns: l.turns}, marker: root + exportMarker + word}
 	if !isURL(root) {
 		d.draft = root + "." + exportMarker + word + "/"
 		return d, nil

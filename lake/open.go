@@ -18,6 +18,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
+	"github.com/lakeferry/lakeferry/internal/turn"
 )
 
 // Lake is an attached DuckLake. Its methods are safe for concurrent use.
@@ -47,8 +48,8 @@ type Lake struct {
 	stopRenewing func()
 
 	guard   guard
-	turns   atomic.Int32 // how many this Lake holds
-	starved atomic.Bool  // the warning has been given
+	turns   *turn.Taker
+	starved atomic.Bool // the warning has been given
 }
 
 // Open attaches a lake. If there is none and opts.Create is not set, the error wraps ErrMissing.
@@ -82,6 +83,7 @@ func newLake(opts Options) (*Lake, error) {
 	if loc.kind == postgresCatalog {
 		l.server = pgcatalog.New(loc.server, opts.MetadataSchema, opts.stall())
 	}
+	l.turns = turn.NewTaker(l.lockOf(), cmp.Or(opts.Work, "lakeferry"), opts.stall(), opts.log())
 	return l, nil
 }
 

@@ -1,6 +1,8 @@
 package lake
 
 import (
+	"cmp"
+	"log/slog"
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/objstore"
@@ -26,10 +28,15 @@ type Options struct {
 	Snapshot *int64
 	// Memory is DuckDB's memory limit in bytes. Past it, DuckDB spills to disk. The default is 512 MiB.
 	Memory int64
-	// StallTimeout is how long the catalog or the store may give no sign of life. The default is one minute.
+	// StallTimeout is how long the catalog or the store may give no sign of life. The default is one minute. A
+	// process that holds the lake's lock may show no progress for half as long again.
 	StallTimeout time.Duration
 	// Warn, if not nil, is told of what a user should know but is no error.
 	Warn func(warning string)
+	// Logger, if not nil, is told of waits for other writers.
+	Logger *slog.Logger
+	// Work says in a word or two what the caller does, for those who wait while it holds the lake's lock.
+	Work string
 }
 
 // S3 says how to reach an object store. The zero value means AWS itself, or GCS for gs://.
@@ -50,6 +57,8 @@ func (o Options) stall() time.Duration {
 	}
 	return o.StallTimeout
 }
+
+func (o Options) log() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
 
 func (o Options) store() objstore.Options {
 	return objstore.Options{

@@ -106,6 +106,7 @@ func (l *Lake) upload(ctx context.Context, local, url string) error {
 	if err != nil {
 		return explain(err)
 	}
+	defer l.turns.Transferring()()
 	return l.store.Put(ctx, url, io.NewSectionReader(file, 0, info.Size()))
 }
 
@@ -154,7 +155,9 @@ func (l *Lake) removeFiles(ctx context.Context, paths []string) error {
 		} else if err := ignoreMissing(os.Remove(path)); err != nil {
 			return explain(err)
 		}
+		l.turns.Step()
 	}
+	defer l.turns.Transferring()()
 	return objstore.RemoveAll(ctx, l.store, urls)
 }
 

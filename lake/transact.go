@@ -4,19 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/gofrs/flock"
-
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // Tx is a lake transaction. After any of its methods fails, the only thing left to do is to return the error.
 type Tx struct {
 	lake    *Lake
-	conn    *sql.Conn
+	conn    meteredConn
 	folders map[string]bool // where files may have been written
 	written []File          // by this attempt, and so not needed by the next
 	// snapshot is the one that the commit made.
@@ -41,7 +36,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	}
 	defer discardConn(conn)
 
-	tx, began := &Tx{lake: l, conn: conn, folders: map[string]bool{}, widen: l.serially(ctx)}, time.Now()
+	tx, began := &Tx{lake: l, conn: l.metered(conn), folders: map[string]bool{}, widen: l.serially(ctx)}, time.Now()
 	defer tx.widen()
 	if err := exec(ctx, conn, "BEGIN"); err != nil {
 		return err
@@ -59,7 +54,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 		if hasCode(err, "store_unreachable") {
 			l.seal() // or the rollback would wait for the store once per file
 		}
-		_ = exec(ctx, conn, "ROLLBACK") // closing the connection rolls back as well
+		_ = exec(ctx, tx.conn, "ROLLBACK") // closing the connection rolls back as well
 		l.Discard(tx.written)
 		return err
 	}
@@ -86,52 +81,4 @@ func (tx *Tx) commit(ctx context.Context) error {
 // discardConn closes a connection instead of returning it to the pool, so that nothing of its state is left.
 func discardConn(conn *sql.Conn) {
 	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
-}
-
-// lockCatalog makes lakeferry's committers take turns. Without DuckLake's own retry, any commit fails all
-// transactions that are open, whichever tables they touch.
-func (l *Lake) lockCatalog(ctx context.Context) (unlock func(), err error) {
-	release, err := l.takeTurn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	l.turns.Add(1)
-	return func() {
-		l.turns.Add(-1)
-		release()
-	}, nil
-}
-
-func (l *Lake) takeTurn(ctx context.Context) (release func(), err error) {
-	const patience = 30 * time.Minute
-	if l.server != nil {
-		return l.server.TakeTurn(ctx, patience)
-	}
-	wait, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	lock := flock.New(l.loc.file+".lock", flock.SetPermissions(0o666))
-	if _, err := lock.TryLockContext(wait, 20*time.Millisecond); err != nil {
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			return nil, fault.New(fault.Retry, "lake_locked", "another lakeferry process has held the lake's catalog for %s", patience).
-				WithHint("end the process that has %q open, and run again", lock.Path())
-		}
-		return nil, unusable(l.loc, explain(err))
-	}
-	return func() { _ = lock.Close() }, nil
-}
-
-// settle returns once no commit of an earlier process can still land. It waits for the turn only if one is under way.
-// Taking a turn has settled them all, so a read from within a transaction never waits for that transaction.
-func (l *Lake) settle(ctx context.Context) error {
-	if l.server == nil || l.opts.ReadOnly || l.turns.Load() > 0 {
-		return nil
-	}
-	if committing, err := l.server.Committing(ctx); err != nil || !committing {
-		return err
-	}
-	unlock, err := l.lockCatalog(ctx)
-	if err == nil {
-		unlock()
-	}
-	return err
 }

@@ -12,9 +12,12 @@ import (
 func (c *Config) lakeOptions() lake.Options {
 	return lake.Options{
 		Location: c.Lake, Data: c.Data, MetadataSchema: c.MetadataSchema, S3: c.S3, ExtensionDir: c.ExtensionDir,
-		Memory: c.engineMemory(), StallTimeout: c.StallTimeout,
+		Memory: c.engineMemory(), StallTimeout: c.StallTimeout, Logger: c.Logger, Work: pipelineWork(c.Name),
 	}
 }
+
+// pipelineWork names a pipeline's runs among the users of the lake's lock.
+func pipelineWork(name string) string { return "pipeline " + name }
 
 func (r *run) openLake(ctx context.Context, create bool) (err error) {
 	options := r.cfg.lakeOptions()

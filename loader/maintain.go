@@ -73,6 +73,7 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 		return err
 	}
 	options := cfg.lakeOptions()
+	options.Work = "maintain"
 	options.Warn = func(warning string) { j.warn("%s", warning) }
 	l, err := lake.Open(ctx, options)
 	if err != nil {

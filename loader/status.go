@@ -25,7 +25,7 @@ type StatusConfig struct {
 	MaxLag time.Duration
 }
 
-// Status describes a pipeline. It changes nothing and takes no lock, so it can be called during a run.
+// Status describes a pipeline. It changes nothing and waits for no lock, so it can be called during a run.
 //
 // The error, if any, is an *Error, and the report then holds what could be learnt. Its Code is "slot_lost" if no sync
 // can go on, and with MaxLag "lag_exceeded" or "table_behind".
@@ -54,7 +54,12 @@ func (s *status) gather(ctx context.Context) error {
 	if s.maxLag < 0 {
 		return fault.New(fault.Usage, "config_invalid", "--max-lag cannot be %s", s.maxLag).WithHint("use a duration such as 30m")
 	}
-	if err := s.peekLake(ctx); err != nil {
+	// The lock is looked at also if the lake cannot be opened, since its holder may be the reason.
+	err := s.peekLake(ctx)
+	if !fault.Transient(err) {
+		err = cmp.Or(err, s.readLock(ctx))
+	}
+	if err != nil {
 		return err
 	}
 	if s.state.head.ID == "" {
@@ -67,6 +72,19 @@ func (s *status) gather(ctx context.Context) error {
 	}
 	s.measure(seen)
 	return cmp.Or(s.judgeSlot(seen), s.judgeLag())
+}
+
+func (s *status) readLock(ctx context.Context) error {
+	lock, err := lake.LookAtLock(ctx, s.cfg.lakeOptions())
+	if lock == nil {
+		return err
+	}
+	s.found.Lock = lock
+	s.found.Waiting = slices.ContainsFunc(lock.Waiting, func(u lake.LockUser) bool { return u.Does(pipelineWork(s.cfg.Name)) })
+	if lock.Stalled {
+		s.journal.warn("%s holds the lake's lock and shows no progress, so nothing can be committed: resume or end it", lock.Holder)
+	}
+	return nil
 }
 
 // sighting is the source's side of a pipeline at one moment.

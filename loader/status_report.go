@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/admin"
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 // StatusReport is the result of Status, in the shape that `lakeferry status --json` prints.
@@ -24,6 +25,9 @@ type StatusReport struct {
 	LagBytes   *int64   `json:"lag_bytes"`
 	// Slot is nil if the source could not be asked.
 	Slot *SlotReport `json:"slot"`
+	// Lock is nil while no process holds the lake's lock, and Waiting is set while a run of the pipeline waits for it.
+	Lock    *lake.LockStatus `json:"lock"`
+	Waiting bool             `json:"waiting"`
 	// LastRun is nil if the lake records none.
 	LastRun  *RunRecord    `json:"last_run"`
 	Warnings []string      `json:"warnings"`

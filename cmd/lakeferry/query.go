@@ -61,6 +61,8 @@ a mirrored table that you change no longer equals its source.`,
 				c.json = false
 			}
 			q.options.Location, q.options.ReadOnly = args[0], !q.write
+			q.options.Work = "query"
+			q.options.Logger = c.logger()
 			return q.run(cmd.Context(), args[1])
 		},
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakeferry/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -48,6 +49,9 @@ the workers, and each schedule with its last run and lag.`,
 		case c.json && (err == nil || report.Error != nil):
 			return cmp.Or(err, c.printJSON(report))
 		case report.Name == "":
+			var out strings.Builder
+			writeLock(&out, report.Lock)
+			fmt.Fprint(c.stdout, out.String())
 			return err
 		}
 		return cmp.Or(err, printStatus(c.stdout, report))
@@ -88,6 +92,8 @@ func printStatus(w io.Writer, report loader.StatusReport) error {
 	switch {
 	case report.Slot == nil:
 		state = "source not read"
+	case report.Waiting:
+		state = "waiting for the lake's lock"
 	case report.Running:
 		state = "running"
 	case report.LagBytes == nil:
@@ -108,10 +114,25 @@ func printStatus(w io.Writer, report loader.StatusReport) error {
 	if slot := report.Slot; slot != nil {
 		fmt.Fprintf(&out, "slot:     %s %s\n", slot.Name, describeSlot(*slot))
 	}
+	writeLock(&out, report.Lock)
 	writeLabelled(&out, "behind:  ", behind)
 	writeLabelled(&out, "warning: ", report.Warnings)
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+func writeLock(out *strings.Builder, lock *lake.LockStatus) {
+	if lock == nil {
+		return
+	}
+	held := fmt.Sprintf("held by %s since %s", lock.Holder, moment(lock.Holder.Since))
+	if !lock.Holder.Progress.IsZero() {
+		held += ", last progress at " + moment(lock.Holder.Progress)
+	}
+	writeLabelled(out, "lock:    ", []string{held})
+	for _, waiter := range lock.Waiting {
+		writeLabelled(out, "waiting: ", []string{fmt.Sprintf("%s since %s", waiter, moment(waiter.Since))})
+	}
 }
 
 func describeSlot(slot loader.SlotReport) string {

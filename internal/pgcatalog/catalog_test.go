@@ -1,6 +1,7 @@
 package pgcatalog
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/turn"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -27,23 +29,25 @@ func TestTheTurnOutlastsSilenceButNotAFrozenHolder(t *testing.T) {
 	const stall = 2 * time.Second
 	direct := testenv.Database(t)
 	proxy, url := testenv.ProxyURL(t, direct)
-	holder, other := catalogAt(t, url, stall), catalogAt(t, direct, stall)
-	release, err := holder.TakeTurn(t.Context(), time.Minute)
+	takerAt := func(url string) *turn.Taker {
+		return turn.NewTaker(catalogAt(t, url, stall).Lock(), "test", stall, slog.New(slog.DiscardHandler))
+	}
+	release, err := takerAt(url).Take(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer release()
 	// The lock's transaction must not be one that a new slot waits for.
 	testenv.Exec(t, direct, "SET lock_timeout = '20s'; SELECT pg_create_logical_replication_slot('beside_a_turn', 'pgoutput', true)")
-	if release, err := other.TakeTurn(t.Context(), stall*3/2); err == nil {
+	if release, err := takerAt(direct).Take(t.Context()); err == nil {
 		release()
 		t.Fatal("two hold the turn")
-	} else if !strings.Contains(err.Error(), "another lakeferry process") {
+	} else if !strings.Contains(err.Error(), "has held the lake's lock") {
 		t.Fatal(err)
 	}
 	proxy.Freeze()
 	defer proxy.Down()
-	releaseOther, err := other.TakeTurn(t.Context(), time.Minute)
+	releaseOther, err := takerAt(direct).Take(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +60,7 @@ func TestTheRelayServesOnlyItsOwnProcess(t *testing.T) {
 	closed, _ := testenv.ProxyURL(t, url)
 	closed.Down()
 	c := catalogAt(t, strings.Replace(url, "@", "@"+closed.Addr()+",", 1)+"&options=-c%20synchronous_commit%3Doff", time.Minute)
-	relay, err := c.StartRelay(t.Context(), func(bool) { t.Error("the relay reports a failure") })
+	relay, err := c.StartRelay(t.Context(), func(bool) { t.Error("the relay reports a failure") }, func() {})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -23,6 +23,7 @@ type Relay struct {
 	listener net.Listener
 	password string
 	failed   func(committing bool)
+	answered func()
 	stop     context.CancelFunc
 	sessions sync.WaitGroup
 	// silent is set for a while after the server has failed to answer. DuckDB tries each connection of its pool and
@@ -37,14 +38,14 @@ type silence struct {
 
 // StartRelay listens on loopback. failed is called when a connection cannot be made, or is lost with a request
 // under way. committing says that the request was a COMMIT, for which any error counts as such a loss. DuckDB hears of
-// the failure only after failed has returned.
-func (c *Catalog) StartRelay(ctx context.Context, failed func(committing bool)) (*Relay, error) {
+// the failure only after failed has returned. answered is called whenever a request has been answered.
+func (c *Catalog) StartRelay(ctx context.Context, failed func(committing bool), answered func()) (*Relay, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("listen on loopback for DuckDB's connections to the catalog: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	r := &Relay{catalog: c, listener: listener, password: rand.Text(), failed: failed, stop: stop}
+	r := &Relay{catalog: c, listener: listener, password: rand.Text(), failed: failed, answered: answered, stop: stop}
 	r.sessions.Go(func() {
 		for ctx.Err() == nil {
 			client, err := listener.Accept()

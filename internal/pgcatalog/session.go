@@ -92,6 +92,7 @@ func (s *session) reply(kind byte, body []byte) error {
 	switch kind {
 	case 'Z': // ReadyForQuery
 		s.awaited, s.committing = false, false
+		s.relay.answered()
 	case 'G': // CopyInResponse
 		s.awaited = false
 	case 'E': // ErrorResponse. A commit can land before the error, as when the server stops while it waits for a standby.

@@ -4,34 +4,45 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/turn"
 )
 
 // turnClass is the first half of the advisory lock's key. The second comes from the schema.
 const turnClass = 0x6c616b65 // "lake"
 
-// TakeTurn waits, for at most patience, until no other lakeferry on any machine writes to the catalog, and no commit of
-// an earlier one can still land.
+// longestName is how much of an application_name the server keeps.
+const longestName = 63
+
+// Lock is the turn.Lock of a catalog. A party's note is the application_name of its session, which every role can see.
 //
 // The lock belongs to a transaction that writes nothing, so it does not delay a new replication slot on the same
 // server. The server ends that transaction if its holder gives no sign of life.
-func (c *Catalog) TakeTurn(ctx context.Context, patience time.Duration) (release func(), err error) {
-	key := crc32.ChecksumIEEE([]byte(c.schema)) >> 1
+type Lock struct{ catalog *Catalog }
+
+// Lock returns the lock with which lakeferry's writers on all machines take turns.
+func (c *Catalog) Lock() Lock { return Lock{c} }
+
+func (l Lock) key() uint32 { return crc32.ChecksumIEEE([]byte(l.catalog.schema)) >> 1 }
+
+func publish(party turn.Party) string {
+	return "SET LOCAL application_name = " + pg.Literal(party.Note())
+}
+
+// Take returns once no other lakeferry writes to the catalog, and no commit of an earlier one can still land.
+func (l Lock) Take(ctx context.Context, waiter turn.Party) (turn.Grip, error) {
+	c := l.catalog
+	// The server must answer within the stall timeout, so the wait is cut into shorter ones.
 	lock := fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = %d;
-		SET LOCAL idle_in_transaction_session_timeout = %d; SELECT pg_advisory_xact_lock(%d, %d)`,
-		c.stall.Milliseconds()/2+1, min(c.stall.Milliseconds()+1, 1<<31-1), turnClass, key)
-	deadline := time.Now().Add(patience)
+		SET LOCAL idle_in_transaction_session_timeout = %d; %s; SELECT pg_advisory_xact_lock(%d, %d)`,
+		c.stall.Milliseconds()/2+1, min(c.stall.Milliseconds()+1, 1<<31-1), publish(waiter), turnClass, l.key())
 	conn, _, err := c.borrow(ctx, lock)
 	for pg.Code(err) == pg.LockTimeout {
-		if time.Now().After(deadline) {
-			return nil, fault.New(fault.Retry, "lake_locked", "another lakeferry process has held the lake's catalog for %s", patience).
-				WithHint("find it in the catalog's pg_locks (locktype advisory, classid %d), end it, and run again", turnClass)
-		}
 		conn, _, err = c.borrow(ctx, lock)
 	}
 	if err != nil {
@@ -41,34 +52,58 @@ func (c *Catalog) TakeTurn(ctx context.Context, patience time.Duration) (release
 		hangUp(conn)
 		return nil, err
 	}
-	done, released := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(released)
-		c.hold(conn, done)
-	}()
-	return func() { close(done); <-released }, nil
+	return &grip{catalog: c, conn: conn}, nil
 }
 
-// hold keeps the turn until done is closed. A lost turn costs at worst a replay, since the catalog takes only one of
-// two commits that started from the same snapshot.
-func (c *Catalog) hold(conn *pgconn.PgConn, done <-chan struct{}) {
-	beat := time.NewTicker(c.stall/4 + 1)
-	defer beat.Stop()
-	for {
-		sql := "SELECT"
-		select {
-		case <-beat.C:
-		case <-done:
-			sql = "ROLLBACK"
+// Look implements turn.Lock.
+func (l Lock) Look(ctx context.Context) (turn.State, error) {
+	rows, err := l.catalog.query(ctx, fmt.Sprintf(`
+		SELECT granted, pid, application_name, extract(epoch FROM xact_start)::bigint FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE locktype = 'advisory' AND database = datid AND datname = current_database() AND (classid, objid, objsubid) = (%d, %d, 2)
+		ORDER BY waitstart`, turnClass, l.key()))
+	var state turn.State
+	for _, row := range rows {
+		party, noted := turn.ParseNote(string(row[2]))
+		if noted && len(row[2]) == longestName {
+			party.Work += turn.Cut
 		}
-		if _, err := c.run(context.Background(), conn, sql); err != nil {
-			hangUp(conn)
-			return
+		party.Backend, _ = strconv.Atoi(string(row[1])) // the server has printed it
+		if seconds, err := strconv.ParseInt(string(row[3]), 10, 64); !noted && err == nil {
+			party.Since = time.Unix(seconds, 0).UTC()
 		}
-		if sql == "ROLLBACK" {
-			c.giveBack(conn)
-			return
+		if string(row[0]) == "t" {
+			state.Holder = &party
+		} else {
+			state.Waiters = append(state.Waiters, party)
 		}
+	}
+	return state, err
+}
+
+// grip is a turn. Losing it costs at worst a replay, since the catalog takes only one of two commits that started from
+// the same snapshot.
+type grip struct {
+	catalog *Catalog
+	// conn is nil once the turn is lost.
+	conn *pgconn.PgConn
+}
+
+func (g *grip) Publish(holder turn.Party) { g.run(publish(holder)) }
+
+func (g *grip) Release() {
+	g.run("ROLLBACK")
+	if g.conn != nil {
+		g.catalog.giveBack(g.conn)
+	}
+}
+
+func (g *grip) run(sql string) {
+	if g.conn == nil {
+		return
+	}
+	if _, err := g.catalog.run(context.Background(), g.conn, sql); err != nil {
+		hangUp(g.conn)
+		g.conn = nil
 	}
 }
 
