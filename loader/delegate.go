@@ -18,7 +18,7 @@ type Copier interface {
 	Copy(ctx context.Context, job []byte, progress func(bytes, rows int64)) (result []byte, err error)
 }
 
-// jobFormat versions job and jobResult.
+// jobFormat versions job and jobResult. Format 2 adds companions and the types of quantities to format 1.
 const jobFormat = 2
 
 // job is a unit on its way to a Worker.

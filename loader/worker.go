@@ -69,8 +69,8 @@ func mismatch(format string, args ...any) error {
 
 func (w *Worker) copy(ctx context.Context, encoded []byte, progress func(bytes, rows int64)) (_ []byte, err error) {
 	var j job
-	if err := json.Unmarshal(encoded, &j); err != nil || j.Format != jobFormat {
-		return nil, mismatch("the job is not of format %d", jobFormat)
+	if err := json.Unmarshal(encoded, &j); err != nil || j.Format < 1 || j.Format > jobFormat {
+		return nil, mismatch("the job is not of format %d or an earlier one", jobFormat)
 	}
 	// A run has checked both, but anybody who reaches the Copier's service can send a job.
 	if _, err := source.ParseFilter(j.Table.Filter); err != nil || !strings.Contains(j.Folder, "://") {
