@@ -37,7 +37,7 @@ func (l *Lake) attach(ctx context.Context, exists bool) (err error) {
 		defer unlock()
 	}
 	err = l.attachWith(ctx, "CREATE_IF_NOT_EXISTS false")
-	if err != nil && strings.Contains(err.Error(), "does not exist") && strings.Contains(err.Error(), "Existing DuckLake") {
+	if dissect(err).opens("Invalid Input", "Existing DuckLake at metadata catalog") {
 		if !l.opts.Create {
 			return l.missing()
 		}
@@ -79,7 +79,7 @@ func (l *Lake) prepareCatalog(ctx context.Context) (unlock func(), err error) {
 	return unlock, nil
 }
 
-var needsExtension = regexp.MustCompile(`requires (?:the )?extension (httpfs|azure)\b`)
+var needsExtension = regexp.MustCompile(`^Data path \S+ requires (?:the )?extension (httpfs|azure)\b`)
 
 func (l *Lake) attachWith(ctx context.Context, option string) error {
 	// Inlined rows have open bugs that double or lose deletes.
@@ -102,7 +102,7 @@ func (l *Lake) attachWith(ctx context.Context, option string) error {
 		return nil
 	}
 	// Only DuckDB can read where a catalog file keeps its data, and loading an extension on a guess is slow.
-	match := needsExtension.FindStringSubmatch(err.Error())
+	match := needsExtension.FindStringSubmatch(dissect(err).core)
 	if match == nil {
 		return err
 	}
@@ -153,19 +153,22 @@ func (l *Lake) metadataTable(name string) string {
 	return metadata + "." + name
 }
 
+// otherVersion matches the errors that speak of a version before they quote anything.
+var otherVersion = regexp.MustCompile(`^[^"']*\bversions?\b`)
+
 func unusable(loc location, err error) error {
 	if _, ok := errors.AsType[*fault.Error](err); ok || errors.Is(err, context.Canceled) {
 		return err
 	}
 	failure := fault.New(fault.Act, "lake_unusable", "open the lake %q: %w", loc, err)
-	switch message := err.Error(); {
-	case strings.Contains(message, "Could not set lock"), strings.Contains(message, "database is locked"):
+	switch f := dissect(err); {
+	case f.opens("IO", "Could not set lock"), f.reason() == "database is locked":
 		failure.Exit, failure.Code = fault.Retry, "lake_locked"
 		return failure.WithHint("another process holds the catalog; run again when it has finished")
-	case strings.Contains(message, "No snapshot found"):
+	case f.opens("Invalid Input", "No snapshot found"):
 		failure.Exit, failure.Code = fault.Usage, "snapshot_missing"
 		return failure.WithHint("`lakeferry snapshots` lists those that the lake still has")
-	case strings.Contains(message, "version"):
+	case otherVersion.MatchString(f.core):
 		return failure.WithHint("another DuckDB release made or migrated this catalog; use a lakeferry built for that release")
 	}
 	return failure.WithHint("check that it is a lake, or a place where this user can make one")

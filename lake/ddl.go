@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -90,6 +91,8 @@ type NewColumn struct {
 	Fill *string
 }
 
+var sortedByColumn = regexp.MustCompile(`(?s)^Cannot drop column ".*" - the table is sorted by this column[^"]*$`)
+
 // Alter drops, renames and appends columns, in that order.
 func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 	var clauses, unpark []string
@@ -111,7 +114,7 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 	}
 	for _, clause := range clauses {
 		err := exec(ctx, tx.conn, "ALTER TABLE "+name.sql()+" "+clause)
-		if err != nil && strings.Contains(err.Error(), "the table is sorted by this column") {
+		if sortedByColumn.MatchString(dissect(err).core) {
 			return fault.New(fault.Act, "lake_unsupported", "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
 				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.sql())
 		}

@@ -89,7 +89,8 @@ func CheckExtension(ctx context.Context, path string) error {
 		return err
 	}
 	// An extension that gets as far as asking for another has passed both checks.
-	if err = loadFile(ctx, db, path); err != nil && strings.Contains(err.Error(), "install the required extension") {
+	err = loadFile(ctx, db, path)
+	if strings.Contains(strings.ReplaceAll(dissect(err).core, path, ""), "install the required extension") {
 		err = nil
 	}
 	return errors.Join(err, db.Close())

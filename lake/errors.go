@@ -1,15 +1,18 @@
 package lake
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 )
 
@@ -19,26 +22,8 @@ var ErrMissing = errors.New("there is no lake")
 // ErrDiverged is the cause of Tx.Merge's error when the table does not hold the rows that the changes remove.
 var ErrDiverged = errors.New("the lake table lacks rows that it should hold, or holds them twice")
 
-// engineError is DuckDB's error without the excerpts of statements, which span lines and can hold values, without the
-// relay's address and password, and without advice on a setting that is not the user's.
-type engineError struct{ cause error }
-
-var (
-	catalogStatement = regexp.MustCompile(`(?s)(Failed to (?:execute|prepare) (?:query|COPY)) ".*": `)
-	retryAdvice      = regexp.MustCompile(`(?s)Exceeded the maximum retry count of .*?"SET ducklake_max_retry_count = \d+;?"`)
-	relayAddress     = regexp.MustCompile(`host=127\.0\.0\.1 hostaddr=.*?max_protocol_version=3\.0`)
-)
-
-func (e engineError) Error() string {
-	message, _, _ := strings.Cut(e.cause.Error(), "\n\nLINE ")
-	message = catalogStatement.ReplaceAllString(relayAddress.ReplaceAllString(message, "the catalog"), "$1: ")
-	return strings.Join(strings.Fields(retryAdvice.ReplaceAllString(message, "")), " ")
-}
-
-func (e engineError) Unwrap() error { return e.cause }
-
-func containsAny(message string, signs ...string) bool {
-	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(message, sign) })
+func startsWithAny(text string, starts ...string) bool {
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(text, start) })
 }
 
 // explain adds a remedy to those of DuckDB's and the system's errors that have one.
@@ -47,72 +32,95 @@ func explain(err error) error {
 		return err
 	}
 	brief := engineError{err}
-	message := brief.Error()
-	if failure := explainCatalog(message); failure != nil {
+	f := dissect(err)
+	if failure := cmp.Or(explainCatalog(f, brief), explainStore(f)); failure != nil {
 		return failure
 	}
-	if failure := explainStore(message); failure != nil {
-		return failure
+	// DuckDB has the system's own words for an errno, which Go starts in lower case.
+	is := func(errnos ...syscall.Errno) bool {
+		return slices.ContainsFunc(errnos, func(errno syscall.Errno) bool {
+			return errors.Is(err, errno) || strings.EqualFold(f.reason(), errno.Error())
+		})
 	}
 	switch {
-	case containsAny(strings.ToLower(message), "no space left on device", "disk is full", "disk quota exceeded", "file too large",
-		"max_temp_directory_size"):
+	case is(syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG), f.reason() == "database or disk is full", f.sqlState == pg.DiskFull,
+		f.opens("Out of Memory", "failed to offload data block"):
 		return fault.New(fault.Act, "disk_full", "%w", brief).
 			WithHint("free space at the lake, its catalog and in the temporary folder (TMPDIR), then run again")
-	case strings.Contains(message, "disk I/O error"): // which is all that SQLite says if its shared-memory file cannot grow
+	case f.reason() == "disk I/O error": // which is all that SQLite says if its shared-memory file cannot grow
 		return fault.New(fault.Act, "disk_full", "the catalog's disk is full or failing: %w", brief).
 			WithHint("free space at the lake, or check its disk, then run again")
-	case strings.Contains(message, "Out of Memory Error"):
-		first, _, _ := strings.Cut(message, " Possible solutions")
+	case f.kind == "Out of Memory":
+		first, _, _ := strings.Cut(brief.Error(), " Possible solutions")
 		return fault.New(fault.Act, "memory_exhausted", "%s", first).WithHint("raise --memory, or lower --workers")
-	case containsAny(strings.ToLower(message), "permission denied", "readonly database", "read-only file system"):
+	case is(syscall.EACCES, syscall.EROFS), f.reason() == "attempt to write a readonly database", f.sqlState == pg.InsufficientPrivilege:
 		return fault.New(fault.Act, "lake_unwritable", "%w", brief).WithHint("give this user write access to the lake")
 	}
 	return brief
 }
 
-// reasonless matches the failure of a statement on a connection that libpq has given up before.
-var reasonless = regexp.MustCompile(`Failed to (?:execute|prepare) (?:query|COPY):$`)
+// These SQLSTATEs of a Postgres catalog have a meaning here.
+const (
+	statementTimeout     = "57014"
+	readOnlyTransaction  = "25006"
+	noReplicaIdentity    = "55000"
+	uniqueViolation      = "23505"
+	serializationFailure = "40001"
+	deadlockDetected     = "40P01"
+)
+
+// failedStatement matches the failure of a statement. On a connection that libpq has given up before, it has no reason.
+var failedStatement = regexp.MustCompile(`^Failed to (?:execute|prepare) (?:query|COPY) "`)
+
+// sealedOff matches what an engine says once guard has sealed it.
+var sealedOff = regexp.MustCompile(`^Cannot access \w+ ".*" - file system operations are disabled by configuration`)
 
 // explainCatalog knows the failures of a Postgres catalog.
-func explainCatalog(message string) *fault.Error {
-	if _, cause, found := strings.Cut(message, pgcatalog.Lost); found {
-		cause, _, _ = strings.Cut(cause, " server closed the connection")
-		return pgcatalog.Unreachable("%s%s", pgcatalog.Lost, cause)
-	}
-	switch {
-	case containsAny(message, "server closed the connection", "no connection to the server", "Unable to connect to Postgres",
-		"could not send data to server", "could not receive data from server", "connection not open"),
-		reasonless.MatchString(message):
-		return pgcatalog.Unreachable("lost the connection to the lake's catalog")
-	case containsAny(message, "canceling statement due to"):
-		return pgcatalog.Unreachable("%s", message)
-	case strings.Contains(message, "in a read-only transaction"):
+func explainCatalog(f engineFailure, brief engineError) *fault.Error {
+	switch f.sqlState {
+	case pgcatalog.Lost:
+		cause, _, _ := strings.Cut(f.refusal, "\n")
+		return pgcatalog.Unreachable("no connection to the lake's catalog: %s", cause)
+	case statementTimeout, pg.LockTimeout:
+		return pgcatalog.Unreachable("%s", brief)
+	case readOnlyTransaction:
 		return pgcatalog.Unreachable("the lake's catalog takes no writes").
 			WithHint("name the primary server, or list all servers and add target_session_attrs=read-write")
-	case strings.Contains(message, "does not have a replica identity"):
-		return fault.New(fault.Act, "lake_unwritable", "%s", message).
+	case noReplicaIdentity:
+		return fault.New(fault.Act, "lake_unwritable", "%s", brief).
 			WithHint("take the catalog's tables out of that database's publications, or give them REPLICA IDENTITY FULL")
-	case strings.Contains(message, "file system operations are disabled by configuration"): // see guard
+	}
+	switch {
+	case f.sqlState != "":
+	case (f.kind == "Permission" || f.fromOutside()) && sealedOff.MatchString(f.core):
 		return pgcatalog.Unreachable("the lake was shut after its catalog or its store failed")
+	case !f.fromOutside():
+	case strings.HasPrefix(f.core, "Unable to connect to Postgres"), f.reason() == "" && failedStatement.MatchString(f.core),
+		startsWithAny(f.reason(), "server closed the connection", "no connection to the server", "could not send data to server",
+			"could not receive data from server", "connection not open"):
+		return pgcatalog.Unreachable("lost the connection to the lake's catalog")
 	}
 	return nil
 }
 
 var (
-	storeFailure = regexp.MustCompile(`HTTP Error: |error for HTTP [A-Z]+ to |AzureBlobStorageFileSystem|AzureStorageFileSystem`)
+	storeFailure = regexp.MustCompile(`^[^'"]*(?:error for HTTP [A-Z]+ to |AzureBlobStorageFileSystem|AzureStorageFileSystem)`)
 	storeStatus  = regexp.MustCompile(`(?:HTTP |HTTP code |": |\(HTTP code )([3-5]\d\d)\b`)
 	storeCode    = regexp.MustCompile(`<Code>(\w+)</Code>|\b(ExpiredToken|NoSuchBucket|ContainerNotFound)\b`)
 	storeURL     = regexp.MustCompile(`\w+://[^\s'"?]+`)
+	// quotedURL matches a URL up to its closing quote. Its path is the user's, and may read like a status.
+	quotedURL = regexp.MustCompile(`(['"])\w+://[^'"]*`)
 )
 
 // explainStore knows the failures of DuckDB's requests to a store. It repeats little, since a store's answer can quote
 // the request's signature and token.
-func explainStore(message string) *fault.Error {
-	if !storeFailure.MatchString(message) {
+func explainStore(f engineFailure) *fault.Error {
+	if f.kind != "HTTP" && (!f.fromOutside() || !storeFailure.MatchString(f.core)) {
 		return nil
 	}
+	message, _, _ := strings.Cut(f.core, "\n\nLINE ")
 	doing := strings.TrimSpace("access " + storeURL.FindString(message))
+	message = quotedURL.ReplaceAllString(message, "$1")
 	match := storeStatus.FindStringSubmatch(message)
 	if match == nil {
 		return objstore.Unreachable("%s: the store does not answer", doing)
@@ -140,8 +148,14 @@ func hasCode(err error, code string) bool {
 
 // lostRace reports whether a transaction failed only because another writer was at work, so that a replay can succeed.
 func lostRace(err error) bool {
-	_, known := errors.AsType[*fault.Error](err)
-	cause, ok := errors.AsType[engineError](err)
-	return ok && !known && containsAny(cause.Error(), "database is locked", "Transaction conflict", "Conflict on", "write-write conflict",
-		"UNIQUE constraint", "violates unique constraint", "Duplicate key", "duplicate key", "could not serialize access", "deadlock detected")
+	if _, known := errors.AsType[*fault.Error](err); known {
+		return false
+	}
+	f := dissect(err)
+	if f.sqlState != "" {
+		return slices.Contains([]string{uniqueViolation, serializationFailure, deadlockDetected}, f.sqlState)
+	}
+	return startsWithAny(f.reason(), "database is locked", "UNIQUE constraint failed") ||
+		f.kind == "TransactionContext" && startsWithAny(f.core, "Transaction conflict", "Conflict on", "Catalog write-write conflict",
+			"Duplicate key", "PRIMARY KEY or UNIQUE constraint violation")
 }

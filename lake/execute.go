@@ -124,7 +124,7 @@ func countStatements(handle bindings.Connection, text string) (int, error) {
 	n := bindings.ExtractStatements(handle, text, &extracted)
 	defer bindings.DestroyExtracted(&extracted)
 	if message := bindings.ExtractStatementsError(extracted); message != "" {
-		return 0, explain(errors.New(message))
+		return 0, explain(fromEngine(message))
 	}
 	return int(n), nil
 }
@@ -137,7 +137,7 @@ func statementType(handle bindings.Connection, statement string) (bindings.State
 	var prepared bindings.PreparedStatement
 	defer bindings.DestroyPrepare(&prepared)
 	if bindings.Prepare(handle, statement, &prepared) == bindings.StateError {
-		return bindings.StatementTypeInvalid, explain(errors.New(bindings.PrepareError(prepared)))
+		return bindings.StatementTypeInvalid, explain(fromEngine(bindings.PrepareError(prepared)))
 	}
 	return bindings.PreparedStatementType(prepared), nil
 }

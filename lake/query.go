@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -56,19 +57,20 @@ func (l *Lake) Query(ctx context.Context, query string) (*Rows, error) {
 	return rows, nil
 }
 
-// outsideError matches the failures that are not the statement's fault.
-var outsideError = regexp.MustCompile(`^(IO|HTTP|Connection|TransactionContext) Error`)
+// outsideKinds are the types of the failures that are not the statement's fault.
+var outsideKinds = []string{"IO", "HTTP", "Connection", "TransactionContext"}
 
 func queryError(ctx context.Context, err error) error {
 	_, known := errors.AsType[*fault.Error](err)
+	f := dissect(err)
 	switch {
 	case err == nil || known:
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case outsideError.MatchString(err.Error()):
+	case slices.Contains(outsideKinds, f.kind):
 		return fault.New(fault.Retry, "query_failed", "%w", err).WithHint("check that the lake and the files that the query names can be reached")
-	case strings.Contains(err.Error(), "Expected a single SELECT"):
+	case f.opens("Parser", "Expected a single SELECT"):
 		return fault.New(fault.Usage, "query_failed", "the SQL is not one SELECT").WithHint("give one SELECT, or add --write to run other statements")
 	}
 	return fault.New(fault.Usage, "query_failed", "%w", err).WithHint("write DuckDB's SQL; `SHOW ALL TABLES` lists the tables")
@@ -90,7 +92,7 @@ var writingFunction = regexp.MustCompile(`"name": "(DUCKLAKE_(?:CLEANUP|DELETE_O
 func checkReadsOnly(ctx context.Context, conn *sql.Conn, query string) error {
 	var kind, plan string
 	if err := conn.QueryRowContext(ctx, "EXPLAIN (FORMAT json) FROM query("+duck.Literal(query)+")").Scan(&kind, &plan); err != nil {
-		if strings.Contains(err.Error(), "append to a readonly database") {
+		if dissect(err).opens("Invalid Input", "Cannot append to a readonly database") {
 			return refuseWriting("the query") // the search for orphans writes while it is planned
 		}
 		return explain(err)
@@ -124,7 +126,7 @@ func startQuery(ctx context.Context, conn *sql.Conn, query string) (*Rows, error
 	next := func(values []sql.NullString) (bool, error) {
 		more, err := s.next(values)
 		// When another thread fails, a stream may hear only that it was interrupted. Without streaming, DuckDB says why.
-		if err != nil && ctx.Err() == nil && strings.HasPrefix(err.Error(), "INTERRUPT Error") {
+		if err != nil && ctx.Err() == nil && dissect(err).kind == "INTERRUPT" {
 			_, cause := conn.ExecContext(ctx, "SELECT max(length(COLUMNS(*))) FROM ("+texts+")", query)
 			err = cmp.Or(explain(cause), err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 )
 
 // Snapshot is one version of a lake.
@@ -125,7 +126,7 @@ func (h nameHistory) changes(s Snapshot, entries string) []TableChange {
 		if word != "" && s.Author == "lakeferry" && s.Message == compactionMessage {
 			word = "compacted"
 		}
-		if word != "" {
+		if word != "" && (s.Author != "lakeferry" || entry[1] != pgcatalog.DeleteMark) {
 			words[id] = append(words[id], word)
 		}
 	}

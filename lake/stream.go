@@ -3,7 +3,6 @@ package lake
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"time"
 	"unsafe"
 
@@ -35,9 +34,9 @@ func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*
 	switch {
 	case bindings.Prepare(handle, query, &s.prepared) == bindings.StateError,
 		bindings.BindVarchar(s.prepared, 1, parameter) == bindings.StateError:
-		err = errors.New(bindings.PrepareError(s.prepared))
+		err = fromEngine(bindings.PrepareError(s.prepared))
 	case bindings.ExecutePreparedStreaming(s.prepared, &s.result) == bindings.StateError:
-		err = errors.New(bindings.ResultError(&s.result))
+		err = fromEngine(bindings.ResultError(&s.result))
 	default:
 		return s, nil
 	}
@@ -100,7 +99,7 @@ func (s *stream) fetch(columns int) (bool, error) {
 	s.texts, s.valid, s.rows, s.row = s.texts[:0], s.valid[:0], 0, 0
 	if s.chunk = bindings.FetchChunk(s.result); s.chunk.Ptr == nil {
 		if message := bindings.ResultError(&s.result); message != "" {
-			return false, explain(errors.New(message))
+			return false, explain(fromEngine(message))
 		}
 		return false, nil
 	}

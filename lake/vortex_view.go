@@ -3,6 +3,7 @@ package lake
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -76,10 +77,12 @@ func (l *Lake) hasVortexViews(ctx context.Context) (bool, error) {
 	return n > 0, err
 }
 
+var lacksVortex = regexp.MustCompile(`^Table Function with name "?read_vortex\b`)
+
 // withViews calls read, and once more if it needed the Vortex extension, which takes long to load.
 func (l *Lake) withViews(ctx context.Context, read func() error) error {
 	err := read()
-	if err == nil || !strings.Contains(err.Error(), "read_vortex") || !containsAny(err.Error(), "does not exist", "is not in the catalog") {
+	if f := dissect(err); f.kind != "Catalog" || !lacksVortex.MatchString(f.core) {
 		return err
 	}
 	if err := l.loadVortex(ctx); err != nil {

@@ -14,14 +14,12 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// Lost starts the message of every error that the relay itself sends to DuckDB.
-const Lost = "no connection to the lake's catalog: "
-
 // Relay serves DuckDB's connections to a catalog.
 type Relay struct {
 	catalog  *Catalog
 	listener net.Listener
 	password string
+	deletes  deleteGuard
 	failed   func(committing bool)
 	answered func()
 	stop     context.CancelFunc
@@ -45,7 +43,7 @@ func (c *Catalog) StartRelay(ctx context.Context, failed func(committing bool), 
 		return nil, fmt.Errorf("listen on loopback for DuckDB's connections to the catalog: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	r := &Relay{catalog: c, listener: listener, password: rand.Text(), failed: failed, answered: answered, stop: stop}
+	r := &Relay{catalog: c, listener: listener, password: rand.Text(), deletes: newDeleteGuard(c.schema), failed: failed, answered: answered, stop: stop}
 	r.sessions.Go(func() {
 		for ctx.Err() == nil {
 			client, err := listener.Accept()
@@ -89,7 +87,7 @@ func (r *Relay) serve(ctx context.Context, client net.Conn) {
 		err = (&session{relay: r, client: client, server: server}).carry()
 	}
 	if err != nil {
-		backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: "08006", Message: Lost + err.Error()})
+		backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: Lost, Message: stamp(Lost, err.Error())})
 		_ = backend.Flush() // the end of the connection says as much
 	}
 }

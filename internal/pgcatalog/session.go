@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
 )
 
 // session carries the messages of one connection. The client sends a request only when the last one is answered.
@@ -73,20 +75,21 @@ func (s *session) renewDeadline() error {
 	return s.server.SetDeadline(time.Now().Add(s.relay.catalog.stall))
 }
 
-func (s *session) request(kind byte, body []byte) error {
+func (s *session) request(kind byte, body []byte) (replacement []byte, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := errors.Join(s.failure, s.relay.recentSilence()); err != nil {
-		return err
+		return nil, err
 	}
-	if text := bytes.Trim(body, "\x00; \n\t"); kind == 'Q' && bytes.HasSuffix(text, []byte("COMMIT")) {
-		s.committing = true
+	if kind == 'Q' {
+		s.committing = s.committing || bytes.HasSuffix(bytes.Trim(body, "\x00; \n\t"), []byte("COMMIT"))
+		replacement = s.relay.deletes.extend(body)
 	}
 	s.awaited = s.awaited || kind != 'X' // Terminate has no reply
-	return s.renewDeadline()
+	return replacement, s.renewDeadline()
 }
 
-func (s *session) reply(kind byte, body []byte) error {
+func (s *session) reply(kind byte, body []byte) (replacement []byte, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch kind {
@@ -96,20 +99,30 @@ func (s *session) reply(kind byte, body []byte) error {
 	case 'G': // CopyInResponse
 		s.awaited = false
 	case 'E': // ErrorResponse. A commit can land before the error, as when the server stops while it waits for a standby.
-		fields := map[byte]string{}
-		for field := range bytes.FieldsFuncSeq(body, func(r rune) bool { return r == 0 }) {
-			fields[field[0]] = string(field[1:])
+		var refusal pgproto3.ErrorResponse
+		if err := refusal.Decode(body); err != nil {
+			return nil, err
 		}
-		if s.committing || fields['V'] == "FATAL" || fields['V'] == "PANIC" {
-			return fmt.Errorf("%s says: %s", s.relay.catalog.address, fields['M'])
+		if s.committing || refusal.SeverityUnlocalized == "FATAL" || refusal.SeverityUnlocalized == "PANIC" {
+			return nil, fmt.Errorf("%s says: %s", s.relay.catalog.address, refusal.Message)
 		}
+		refusal.Message = stamp(refusal.Code, refusal.Message)
+		message, err := refusal.Encode(nil)
+		if err != nil {
+			return nil, err
+		}
+		return message[header:], nil
 	}
-	return nil
+	return nil, nil
 }
 
-// pump shows each message to inspect and then passes it on, until one of those fails.
-func pump(from io.Reader, to io.Writer, inspect func(kind byte, body []byte) error) error {
-	const header, limit = 5, 1 << 30
+// header is the size of a message's kind and length.
+const header = 5
+
+// pump shows each message to inspect and then passes it on, until one of those fails. inspect may return another
+// body for it.
+func pump(from io.Reader, to io.Writer, inspect func(kind byte, body []byte) ([]byte, error)) error {
+	const limit = 1 << 30
 	reader := bufio.NewReaderSize(from, 32<<10)
 	var pending []byte
 	for {
@@ -125,8 +138,12 @@ func pump(from io.Reader, to io.Writer, inspect func(kind byte, body []byte) err
 		if _, err := io.ReadFull(reader, pending[at:]); err != nil {
 			return err
 		}
-		if err := inspect(pending[at], pending[at+header:]); err != nil {
+		replacement, err := inspect(pending[at], pending[at+header:])
+		if err != nil {
 			return err
+		}
+		if replacement != nil {
+			pending = append(binary.BigEndian.AppendUint32(pending[:at+1], uint32(header-1+len(replacement))), replacement...)
 		}
 		// ReadyForQuery never waits: the client must not miss a success that inspect has seen.
 		if pending[at] == 'Z' || reader.Buffered() < header || len(pending) >= reader.Size() {

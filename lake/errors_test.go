@@ -1,0 +1,104 @@
+package lake
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
+	"testing"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/internal/testenv"
+)
+
+// alarms are what real failures say.
+var alarms = []string{
+	"database or disk is full", "No space left on device", `x": No space left on device`, "disk I/O error", "Permission denied",
+	"Out of Memory Error: failed", "max_temp_directory_size", "database is locked", `x": database is locked`, "Transaction conflict",
+	"duplicate key", "deadlock detected", "server closed the connection", "canceling statement due to", "in a read-only transaction",
+	"HTTP Error: HTTP 503", "error for HTTP GET to 's3://b/x'", "no connection to the lake's catalog: x", "Expected a single SELECT",
+	"append to a readonly database", "file system operations are disabled by configuration", "read_vortex does not exist",
+}
+
+// verdict is all of an error that decides what happens next.
+func verdict(err error) string {
+	if failure, ok := errors.AsType[*fault.Error](err); ok {
+		return fmt.Sprint(failure.Exit, failure.Code, failure.Hint)
+	}
+	return fmt.Sprint("failed: ", err != nil, ", lost a race: ", lostRace(err))
+}
+
+func TestUsersTextDecidesNoVerdict(t *testing.T) {
+	t.Parallel()
+	l := freshLake(t)
+	ways := map[string]func(string) error{
+		"query": func(statement string) error {
+			_, err := printed(l.Query(t.Context(), statement))
+			return err
+		},
+		"write": func(statement string) error {
+			_, err := printed(l.Execute(t.Context(), statement))
+			return err
+		},
+		"own": func(statement string) error { return exec(t.Context(), l.db, statement) },
+	}
+	statements := func(text string) []string {
+		return []string{
+			"SELECT " + duck.Literal(text) + "::INT", "SELECT error(" + duck.Literal(text) + ")", "SELECT " + duck.Ident(text),
+			"FROM lake.main." + duck.Ident("t "+text), "FROM read_csv(" + duck.Literal("/missing/"+text) + ")", "SELEC " + duck.Literal(text),
+		}
+	}
+	for name, run := range ways {
+		for i, plain := range statements("words") {
+			want := verdict(run(plain))
+			for _, alarm := range alarms {
+				if err := run(statements(alarm)[i]); verdict(err) != want {
+					t.Errorf("%s: %v\n got %s\nwant %s", name, err, verdict(err), want)
+				}
+			}
+		}
+	}
+}
+
+// The catalog's error quotes the commit's statements, and with them the bounds of the user's text.
+func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
+	t.Parallel()
+	catalog := testenv.Database(t)
+	l := openLake(t, Options{Location: catalog, Data: t.TempDir(), Create: true})
+	inLake(t, l, "CREATE TABLE lake.t (s VARCHAR)")
+	commit := func(code, text string) error {
+		testenv.Exec(t, catalog, fmt.Sprintf(`
+			CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE SQLSTATE '%s' USING MESSAGE = %s; END $$;
+			CREATE OR REPLACE TRIGGER refuse BEFORE INSERT ON ducklake_snapshot EXECUTE FUNCTION refuse()`, code, duck.Literal(text)))
+		return l.transact(t.Context(), func(tx *Tx) error {
+			return exec(t.Context(), tx.conn, "INSERT INTO lake.t VALUES ("+duck.Literal(text)+")")
+		})
+	}
+	want := verdict(commit("P0001", "words"))
+	for _, alarm := range alarms {
+		if err := commit("P0001", alarm); verdict(err) != want {
+			t.Errorf("%v\n got %s\nwant %s", err, verdict(err), want)
+		}
+	}
+	if err := commit("23505", "doppelter Schlüsselwert"); !lostRace(err) {
+		t.Errorf("%v is no lost race", err)
+	}
+	wantFault(t, commit("53100", "Platte voll"), fault.Act, "disk_full")
+	wantFault(t, commit("42501", "keine Berechtigung"), fault.Act, "lake_unwritable")
+	wantFault(t, commit("25006", "nur lesen"), fault.Retry, "lake_unreachable")
+}
+
+func TestTheSystemsFailuresAreKnownByTheirReason(t *testing.T) {
+	t.Parallel()
+	l := freshLake(t)
+	wantFault(t, exec(t.Context(), l.db, "COPY (FROM range(99999)) TO '/dev/full' (FORMAT csv, USE_TMP_FILE false)"), fault.Act, "disk_full")
+	wantFault(t, explain(&fs.PathError{Op: "write", Path: "f", Err: syscall.EDQUOT}), fault.Act, "disk_full")
+	wantFault(t, explain(&fs.PathError{Op: "open", Path: "disk is full", Err: syscall.EROFS}), fault.Act, "lake_unwritable")
+	if err := explain(&fs.PathError{Op: "open", Path: "permission denied", Err: syscall.ENOENT}); verdict(err) != verdict(fs.ErrNotExist) {
+		t.Errorf("a missing file gives %s", verdict(err))
+	}
+	err := exec(t.Context(), l.db, "SET memory_limit = '20MB'", "SET max_temp_directory_size = '1MB'",
+		"CREATE TABLE memory.big AS SELECT md5(range::TEXT) FROM range(3000000)")
+	wantFault(t, err, fault.Act, "disk_full")
+}
