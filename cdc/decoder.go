@@ -146,6 +146,9 @@ func (d *decoder) change(m *pgoutput.Message) error {
 			return err
 		}
 	}
+	if m.New != nil && len(d.Tables[r.table].Names) > 0 && !d.namesHold(m.New, r) {
+		return &StaleError{r.table, "an object was renamed or dropped after a row had got its name"}
+	}
 	changes := d.changesOf(r.table)
 	if changes.table.keeps() {
 		changes.enter(d.commit)

@@ -48,6 +48,8 @@ type Table struct {
 	// Labels holds, by column, all labels of an enum type of which some may have been renamed. A row with any other
 	// value makes the table stale.
 	Labels map[int][]Label
+	// Names holds the checks of the columns whose values name catalog objects. A row that fails one makes the table stale.
+	Names map[int]NameCheck
 }
 
 // shown counts the columns of the mirror, and values those of them that come from the source.

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"hash/fnv"
 	"maps"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
 // Names describes the catalog objects that a table's values can name. A regclass, or one of its kin, stores an oid and
@@ -19,6 +20,12 @@ type Names struct {
 	Objects map[uint32]Objects `json:"objects"`
 	// Columns says, by attnum, where the names stand in a column's values.
 	Columns map[int16]*Naming `json:"-"`
+	// Spared holds the attnums of the columns in which no row has an object that was renamed or dropped, as far as
+	// somebody has looked.
+	Spared map[int16]bool `json:"-"`
+
+	// present holds all objects, by type and by the hash of the name.
+	present map[uint32]map[uint64]object
 }
 
 // Objects lists the objects that can be renamed, by ascending oid: four bytes for the oid and eight for a hash of the
@@ -66,7 +73,7 @@ func (n Names) Changed(before Names, num int16) (changed map[uint32][]uint32, kn
 }
 
 // objectCatalog says where the objects that a type names are listed.
-type objectCatalog struct{ table, schema, name string }
+type objectCatalog struct{ table, schema, name, written string }
 
 const (
 	aclitemOID = 1033
@@ -75,18 +82,18 @@ const (
 )
 
 var objectCatalogs = map[uint32]objectCatalog{
-	24:         {"pg_proc", "pronamespace", "oid::regproc"},
-	2202:       {"pg_proc", "pronamespace", "oid::regprocedure"},
-	2203:       {"pg_operator", "oprnamespace", "oid::regoper"},
-	2204:       {"pg_operator", "oprnamespace", "oid::regoperator"},
-	2205:       {"pg_class", "relnamespace", "oid::regclass"},
-	2206:       {"pg_type", "typnamespace", "oid::regtype"},
-	3734:       {"pg_ts_config", "cfgnamespace", "oid::regconfig"},
-	3769:       {"pg_ts_dict", "dictnamespace", "oid::regdictionary"},
-	4191:       {"pg_collation", "collnamespace", "oid::regcollation"},
-	4089:       {"pg_namespace", "oid", "oid::regnamespace"},
-	4096:       {"pg_roles", "0", "oid::regrole"},
-	aclitemOID: {"pg_roles", "0", "rolname"},
+	24:         {"pg_proc", "pronamespace", "oid::regproc", "xmin"},
+	2202:       {"pg_proc", "pronamespace", "oid::regprocedure", "xmin"},
+	2203:       {"pg_operator", "oprnamespace", "oid::regoper", "xmin"},
+	2204:       {"pg_operator", "oprnamespace", "oid::regoperator", "xmin"},
+	2205:       {"pg_class", "relnamespace", "oid::regclass", "xmin"},
+	2206:       {"pg_type", "typnamespace", "oid::regtype", "xmin"},
+	3734:       {"pg_ts_config", "cfgnamespace", "oid::regconfig", "xmin"},
+	3769:       {"pg_ts_dict", "dictnamespace", "oid::regdictionary", "xmin"},
+	4191:       {"pg_collation", "collnamespace", "oid::regcollation", "xmin"},
+	4089:       {"pg_namespace", "oid", "oid::regnamespace", "xmin"},
+	4096:       {"pg_roles", "0", "oid::regrole", "0"},
+	aclitemOID: {"pg_roles", "0", "rolname", "0"},
 }
 
 // object is a row of an objectCatalog.
@@ -96,21 +103,25 @@ type object struct {
 	Name []byte
 	// Fixed is set for what Postgres itself has put in pg_catalog.
 	Fixed bool
+	// Written is the transaction that last changed the row, or 0 for a role, whose catalog only a superuser may read.
+	Written uint32
 }
 
 // read leaves out temporary objects, whose coming and going would never let a fingerprint hold.
 func (c objectCatalog) read(ctx context.Context, conn *pgx.Conn) ([]object, error) {
 	rows, _ := conn.Query(ctx, fmt.Sprintf(`
-		SELECT oid, convert_to(%[3]s::text, current_setting('server_encoding')), oid < %[4]d AND %[2]s = 'pg_catalog'::regnamespace
-		FROM %[1]s WHERE NOT pg_is_other_temp_schema(%[2]s) ORDER BY oid`, c.table, c.schema, c.name, firstUserOID))
+		SELECT oid, convert_to(%[3]s::text, current_setting('server_encoding')), oid < %[4]d AND %[2]s = 'pg_catalog'::regnamespace,
+			%[5]s::text::oid
+		FROM %[1]s WHERE NOT pg_is_other_temp_schema(%[2]s) ORDER BY 1`, c.table, c.schema, c.name, firstUserOID, c.written))
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[object])
 }
 
 // readNames fills in the Names of the tables that have such columns, and asks nothing if none has.
 func readNames(ctx context.Context, conn *pgx.Conn, tables []Table, types typeCatalog) error {
 	read := map[uint32]Objects{}
+	present := map[uint32]map[uint64]object{}
 	for i := range tables {
-		names := Names{Objects: map[uint32]Objects{}, Columns: map[int16]*Naming{}}
+		names := Names{Objects: map[uint32]Objects{}, Columns: map[int16]*Naming{}, Spared: map[int16]bool{}, present: present}
 		for at, a := range tables[i].Attributes {
 			naming := types.naming(a.TypeOID)
 			if naming == nil {
@@ -124,6 +135,7 @@ func readNames(ctx context.Context, conn *pgx.Conn, tables []Table, types typeCa
 						return err
 					}
 					read[printer] = pack(objects)
+					present[printer] = byName(objects)
 				}
 				names.Objects[printer] = read[printer]
 			}
@@ -145,48 +157,40 @@ func pack(objects []object) Objects {
 	return packed
 }
 
-// Naming says where names stand in the values of a type. Exactly one of its fields is set.
-type Naming struct {
-	// printer is the oid of a type whose value is a name.
-	printer uint32
-	// element is that of an array, and bound that of a range or multirange.
-	element, bound *Naming
-	// fields are those of a composite, with nil for one that holds no name.
-	fields []*Naming
+func byName(objects []object) map[uint64]object {
+	named := make(map[uint64]object, len(objects))
+	for _, o := range objects {
+		named[hashName(o.Name)] = o
+	}
+	return named
 }
 
-// naming returns nil for a type whose values hold no name.
-func (c typeCatalog) naming(oid uint32) *Naming {
-	oid, _ = c.underDomains(oid, 0)
-	if oid == 0 {
-		return nil
+// Check returns a function that reports whether a column's value, as a transaction after an earlier fingerprint has
+// logged it, is printed the same now. The log spells each name as it was at the time.
+func (n Names) Check(before Names, num int16) func(text []byte, xid uint32) bool {
+	naming := n.Columns[num]
+	earlier := map[uint32]map[uint32]uint64{}
+	for _, printer := range naming.types() {
+		earlier[printer] = before.Objects[printer].byOID()
 	}
-	t := c[oid]
-	n := &Naming{element: c.naming(t.Element), bound: c.naming(t.Bound)}
-	if _, prints := objectCatalogs[oid]; prints {
-		n.printer = oid
+	return func(text []byte, xid uint32) bool {
+		return naming.every(text, func(printer uint32, name []byte) bool {
+			hash := hashName(name)
+			o, exists := n.present[printer][hash]
+			if !exists {
+				return len(bytes.Trim(name, "-0123456789")) == 0 // an oid without an object, or none
+			}
+			// A name that is new may have been another object's until its row was written. Transaction ids wrap around.
+			return o.Fixed || earlier[printer][o.OID] == hash || o.Written == 0 || int32(xid-o.Written) >= 0
+		})
 	}
-	for _, field := range t.Fields {
-		n.fields = append(n.fields, c.naming(field))
-	}
-	if len(n.types()) == 0 {
-		return nil
-	}
-	return n
 }
 
-// types returns the oids of the types that print the names.
-func (n *Naming) types() []uint32 {
-	if n == nil {
-		return nil
-	}
-	if n.printer != 0 {
-		return []uint32{n.printer}
-	}
-	types := slices.Concat(n.element.types(), n.bound.types())
-	for _, field := range n.fields {
-		types = append(types, field.types()...)
-	}
-	slices.Sort(types)
-	return slices.Compact(types)
+// Holds reports whether any row of a leaf has, in a column, one of the objects that Names.Changed has returned.
+func Holds(ctx context.Context, conn *pgx.Conn, leaf Relation, column string, naming *Naming, objects map[uint32][]uint32) (bool, error) {
+	var holds bool
+	query := fmt.Sprintf("SELECT EXISTS (SELECT FROM ONLY %s t WHERE %s)",
+		pg.Ident(leaf.Schema, leaf.Name), naming.holds("t."+pg.Ident(column), objects))
+	err := conn.QueryRow(ctx, query, pgx.QueryExecModeDescribeExec).Scan(&holds)
+	return holds, err
 }
