@@ -7,16 +7,15 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // CleanOptions says what Clean may remove.
 type CleanOptions struct {
 	// Folders are those of the tables to clean. With Keep, dead files go wherever they are.
 	Folders []string
+	// Claims holds the tables that lose, with Keep, the bounds which only their expired files had.
+	Claims Claims
 	// Keep, if not nil, expires the snapshots of the whole lake that have not been current for this long.
 	Keep *time.Duration
 	// Grace is how long a file stays after it has left the current version, for the queries that are still reading it.
@@ -58,11 +57,16 @@ func (l *Lake) Clean(ctx context.Context, opts CleanOptions) (Cleaning, error) {
 			return done, fmt.Errorf("expire snapshots: %w", err)
 		}
 	}
+	if opts.Keep != nil && !opts.DryRun {
+		if err := l.purge(ctx, opts.Claims); err != nil {
+			return done, fmt.Errorf("remove expired values from the catalog: %w", err)
+		}
+	}
 	ours := map[string]bool{}
 	for _, folder := range opts.Folders {
 		ours[folder] = true
 	}
-	dead, err := l.deadFiles(ctx)
+	dead, err := l.deadFiles(ctx, func(deadFile) bool { return true })
 	if err != nil {
 		return done, err
 	}
@@ -129,47 +133,5 @@ func (l *Lake) remove(ctx context.Context, opts CleanOptions, ours map[string]bo
 		}
 	}
 	done.Orphans = orphaned
-	return nil
-}
-
-// deadFile is a file that the catalog has scheduled for deletion.
-type deadFile struct {
-	// listed is its path as the catalog has it.
-	path, listed string
-	since        time.Time
-}
-
-// deadFiles returns them by name. It leaves out any that was added once more, and so is still needed.
-func (l *Lake) deadFiles(ctx context.Context) (map[string]deadFile, error) {
-	dead := map[string]deadFile{}
-	var f deadFile
-	var micros int64
-	err := each(ctx, l.db, fmt.Sprintf(`
-		SELECT if(path_is_relative::BOOLEAN, %[2]s, '') || path, path, epoch_us(schedule_start::TIMESTAMPTZ)
-		FROM %[1]s.ducklake_files_scheduled_for_deletion s
-		ANTI JOIN %[1]s.ducklake_data_file f ON parse_filename(f.path) = parse_filename(s.path)`, metadata, duck.Literal(l.data)),
-		[]any{&f.path, &f.listed, &micros}, func() {
-			f.since = time.UnixMicro(micros)
-			dead[path.Base(f.path)] = f
-		})
-	return dead, err
-}
-
-// removeDead removes files before the catalog forgets them, so that a crash leaves no orphan.
-func (l *Lake) removeDead(ctx context.Context, files []deadFile) error {
-	for batch := range slices.Chunk(files, catalogBatch) {
-		paths, listed := make([]string, len(batch)), make([]string, len(batch))
-		for i, f := range batch {
-			paths[i], listed[i] = f.path, duck.Literal(f.listed)
-		}
-		if err := l.removeFiles(ctx, paths); err != nil {
-			return err
-		}
-		err := l.changeCatalog(ctx, fmt.Sprintf("DELETE FROM %s WHERE path IN (%s)",
-			l.metadataTable("ducklake_files_scheduled_for_deletion"), strings.Join(listed, ", ")))
-		if err != nil {
-			return err
-		}
-	}
 	return nil
 }

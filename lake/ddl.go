@@ -46,6 +46,7 @@ func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 	for i, c := range columns {
 		definitions[i] = duck.Ident(c.Name) + " " + c.Type
 	}
+	tx.filled[name] = true
 	return exec(ctx, tx.conn, fmt.Sprintf("CREATE TABLE %s (%s)", name.sql(), strings.Join(definitions, ", ")))
 }
 
@@ -73,6 +74,10 @@ func (tx *Tx) Rename(ctx context.Context, names map[Name]string) error {
 }
 
 func (tx *Tx) rename(ctx context.Context, from Name, to string) error {
+	if tx.filled[from] {
+		delete(tx.filled, from)
+		tx.filled[Name{from.Schema, to}] = true
+	}
 	return exec(ctx, tx.conn, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.sql(), duck.Ident(to)))
 }
 

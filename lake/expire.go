@@ -72,9 +72,9 @@ func (l *Lake) releasedFiles(ctx context.Context, expiry, left time.Time) (map[s
 	return released, err
 }
 
-// changeCatalog runs a statement that makes no snapshot.
-func (l *Lake) changeCatalog(ctx context.Context, statement string) error {
-	_, err := l.replay(ctx, func(tx *Tx) error { return exec(ctx, tx.conn, statement) })
+// changeCatalog runs statements that make no snapshot.
+func (l *Lake) changeCatalog(ctx context.Context, statements ...string) error {
+	_, err := l.replay(ctx, func(tx *Tx) error { return exec(ctx, tx.conn, statements...) })
 	return err
 }
 

@@ -130,6 +130,7 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 		return nil
 	}
 	tx.touch(t.Folder)
+	tx.filled[t.Name] = true
 	// With hive partitioning, a folder named id=7 would overwrite column id.
 	return exec(ctx, tx.conn, fmt.Sprintf("CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false)",
 		alias, duck.Literal(t.Name.Table), strings.Join(paths, ", "), duck.Literal(t.Name.Schema)))

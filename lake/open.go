@@ -50,6 +50,11 @@ type Lake struct {
 	guard   guard
 	turns   *turn.Taker
 	starved atomic.Bool // the warning has been given
+	// unshielded holds what shieldCommitted has yet to do.
+	unshielded struct {
+		sync.Mutex
+		tables Claims
+	}
 }
 
 // Open attaches a lake. If there is none and opts.Create is not set, the error wraps ErrMissing.
@@ -83,6 +88,7 @@ func newLake(opts Options) (*Lake, error) {
 	if loc.kind == postgresCatalog {
 		l.server = pgcatalog.New(loc.server, opts.MetadataSchema, opts.stall())
 	}
+	l.unshielded.tables = Claims{}
 	l.turns = turn.NewTaker(l.lockOf(), cmp.Or(opts.Work, "lakeferry"), opts.stall(), opts.log())
 	return l, nil
 }

@@ -14,6 +14,8 @@ type Tx struct {
 	conn    meteredConn
 	folders map[string]bool // where files may have been written
 	written []File          // by this attempt, and so not needed by the next
+	// filled holds the tables that were made or given files, under their present names.
+	filled map[Name]bool
 	// snapshot is the one that the commit made.
 	snapshot int64
 	// widen gives the statements that follow all threads. It comes before any that may read many rows.
@@ -30,13 +32,17 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 		return err
 	}
 	defer unlock()
+	if err := l.shieldCommitted(ctx, nil); err != nil {
+		return err
+	}
 	conn, err := l.db.Conn(ctx)
 	if err != nil {
 		return err
 	}
 	defer discardConn(conn)
 
-	tx, began := &Tx{lake: l, conn: l.metered(conn), folders: map[string]bool{}, widen: l.serially(ctx)}, time.Now()
+	tx := &Tx{lake: l, conn: l.metered(conn), folders: map[string]bool{}, filled: map[Name]bool{}, widen: l.serially(ctx)}
+	began := time.Now()
 	defer tx.widen()
 	if err := exec(ctx, conn, "BEGIN"); err != nil {
 		return err
@@ -58,7 +64,18 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 		l.Discard(tx.written)
 		return err
 	}
-	return tx.commit(ctx)
+	if err := tx.commit(ctx); err != nil {
+		return err
+	}
+	filled := Claims{}
+	for name := range tx.filled {
+		filled[name] = tx.snapshot
+	}
+	// The commit has landed, and must not be taken for one that failed. The next one, or the next run, tries again first.
+	if err := l.shieldCommitted(ctx, filled); err != nil {
+		l.opts.log().Info("the options of new tables are not set yet", "why", err.Error())
+	}
+	return nil
 }
 
 func (tx *Tx) commit(ctx context.Context) error {

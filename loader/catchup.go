@@ -29,7 +29,10 @@ func (r *round) catchUp(ctx context.Context) error {
 	if err := r.advance(ctx, r.slot(), r.line); err != nil {
 		return err
 	}
-	return r.compact(ctx, r.current.Tables)
+	if err := r.compact(ctx, r.current.Tables); err != nil {
+		return err
+	}
+	return r.removeDead(ctx)
 }
 
 func (r *round) advance(ctx context.Context, slot cdc.Slot, to cdc.LSN) error {

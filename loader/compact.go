@@ -19,6 +19,8 @@ type compactor struct {
 	committing time.Duration
 	// skip counts the calls until the next look.
 	skip int
+	// cleaned is when dead files were last looked for.
+	cleaned time.Time
 }
 
 const (

@@ -221,8 +221,11 @@ func (f *follower) take(ctx context.Context, batch *cdc.Batch, closing bool) err
 	f.round.progress++
 	f.walsender.Confirm(f.state.head.Position, f.asOf)
 	f.observe(ctx, nil)
-	if len(merged) == 0 || closing {
+	if closing {
 		return nil
+	}
+	if err := f.removeDead(ctx); err != nil || len(merged) == 0 {
+		return err
 	}
 	if err := f.compact(ctx, f.current.Tables); err != nil {
 		return err

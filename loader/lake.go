@@ -27,7 +27,10 @@ func (r *run) openLake(ctx context.Context, create bool) (err error) {
 	if r.lake, err = lake.Open(ctx, options); err != nil {
 		return err
 	}
-	return r.state.read(ctx, r.lake, r.cfg.Name)
+	if err := r.state.read(ctx, r.lake, r.cfg.Name); err != nil || r.state.head.ID == "" {
+		return err
+	}
+	return r.lake.Shield(ctx, r.state.claims(r.cfg.Name))
 }
 
 // catalogTables returns a function that reports whether a source table is part of the lake's own catalog. It asks the

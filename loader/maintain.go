@@ -65,7 +65,7 @@ func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 }
 
 func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *MaintainReport) (err error) {
-	grace := *cmp.Or(cfg.Grace, new(time.Hour))
+	grace := *cmp.Or(cfg.Grace, new(defaultGrace))
 	if grace < 0 || cfg.Keep != nil && *cfg.Keep < 0 {
 		return fault.New(fault.Usage, "config_invalid", "--keep and --grace cannot be negative").WithHint("give a duration such as 7d")
 	}
@@ -87,6 +87,11 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 	if len(held.pipelines) == 0 {
 		j.warn("the lake has no pipeline, and so no table to compact")
 	}
+	if !cfg.DryRun {
+		if err := l.Shield(ctx, held.claims); err != nil {
+			return err
+		}
+	}
 	compacted, compactErr := l.Compact(ctx, lake.CompactOptions{
 		Tables: held.tables, Layouts: held.layouts, Thorough: true, DryRun: cfg.DryRun, Allow: keepOwnership(l, held.pipelines...),
 	})
@@ -96,12 +101,26 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 		}
 	}
 	// Cleaning goes on after a failure, since a full disk is the likeliest.
-	clean := lake.CleanOptions{Folders: held.folders, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
+	clean := lake.CleanOptions{Folders: held.folders, Claims: held.claims, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
 	if cfg.Orphans {
 		clean.Orphans = held.abandoned
 	}
 	report.Cleaning, err = l.Clean(ctx, clean)
+	if err == nil && cfg.Keep != nil && !cfg.DryRun {
+		err = vacuum(ctx, l, j, *cfg.Keep == 0 && grace == 0)
+	}
 	return cmp.Or(compactErr, err)
+}
+
+// vacuum clears the catalog's free pages. Routine maintenance can leave that to its next run, as when a long query is
+// in the way. But a run that is to keep nothing must not succeed while a value may remain.
+func vacuum(ctx context.Context, l *lake.Lake, j *journal, keepNothing bool) error {
+	err := l.Vacuum(ctx)
+	if err == nil || keepNothing || ctx.Err() != nil {
+		return err
+	}
+	j.warn("expired values may stay in the catalog's file until the next run: %v", err)
+	return nil
 }
 
 // holdings is what a lake's pipelines own.
@@ -110,6 +129,7 @@ type holdings struct {
 	tables    []lake.Name
 	layouts   map[lake.Name]lake.Layout
 	folders   []string
+	claims    lake.Claims
 	// settled holds, by pipeline id, the time of its last finish line.
 	settled map[string]time.Time
 }
@@ -119,35 +139,33 @@ func readHoldings(ctx context.Context, l *lake.Lake) (holdings, error) {
 	if err != nil {
 		return holdings{}, err
 	}
-	h := holdings{pipelines: catalog.Pipelines(), layouts: map[lake.Name]lake.Layout{}, settled: map[string]time.Time{}}
-	folders := map[lake.Name]string{}
+	h := holdings{pipelines: catalog.Pipelines(), layouts: map[lake.Name]lake.Layout{}, settled: map[string]time.Time{}, claims: lake.Claims{}}
+	tables := map[lake.Name]bool{}
 	for _, pipeline := range h.pipelines {
 		var s state
 		if err := s.read(ctx, l, pipeline); err != nil {
 			return holdings{}, err
 		}
 		h.settled[s.head.ID] = s.head.AsOf
+		h.folders = append(h.folders, s.folders(pipeline, catalog)...)
+		for name, snapshot := range s.claims(pipeline) {
+			h.claims[name] = max(h.claims[name], snapshot)
+		}
 		for _, record := range s.records {
-			if record.Vortex != nil && record.Owns(catalog) {
-				folders[record.Name()] = record.Vortex.Folder
-			}
 			for _, name := range record.Names() {
 				if entry, _ := catalog.Lookup(name); entry.Folder != "" && entry.Named <= record.Settled() {
-					folders[name] = entry.Folder
+					tables[name] = true
 					record.AddLayouts(h.layouts)
 				}
 			}
 		}
 		for _, name := range ownTables(pipeline) {
-			if entry, exists := catalog.Lookup(name); exists {
-				folders[name] = entry.Folder
+			if _, exists := catalog.Lookup(name); exists {
+				tables[name] = true
 			}
 		}
-		head, _ := catalog.Lookup(lake.Name{Schema: lake.StateSchema, Table: "state_" + pipeline})
-		h.folders = append(h.folders, head.Folder)
 	}
-	h.folders = slices.AppendSeq(h.folders, maps.Values(folders))
-	h.tables = slices.SortedFunc(maps.Keys(folders), func(a, b lake.Name) int {
+	h.tables = slices.SortedFunc(maps.Keys(tables), func(a, b lake.Name) int {
 		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Table, b.Table))
 	})
 	return h, nil

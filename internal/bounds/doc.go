@@ -14,8 +14,9 @@
 //     among NaNs. Equality then skips the row group.
 //
 // Mend cures these in the footer of a file before it is added, so the catalog is right in the commit that adds it and
-// files are still pruned. INSERT records bounds that nobody can correct: it is safe only for at most MaxInsertRows
-// rows, none of them Risky, and not for a table's first rows if more follow in the same transaction.
+// files are still pruned. Only a column that is all NULL in a table's first file must be cured in the catalog: see
+// Unbounded. INSERT records bounds that nobody can correct: it is safe only for at most MaxInsertRows rows, none of
+// them Risky, and not for a table's first rows if more follow in the same transaction.
 //
 // Compaction writes files as INSERT does, and so brings all this back.
 //

@@ -91,6 +91,13 @@ func (s *session) exec(statement string) {
 	}
 }
 
+// commit ends a transaction as package lake does.
+func (s *session) commit() {
+	s.t.Helper()
+	s.exec("COMMIT")
+	s.exec("DELETE FROM __ducklake_metadata_lake.ducklake_table_column_stats WHERE " + Unbounded)
+}
+
 // answer returns the query's single value as text, or its error.
 func (s *session) answer(query string) string {
 	var value sql.NullString

@@ -80,7 +80,7 @@ func mendColumn(ctx context.Context, q Querier, path string, column *schema.Colu
 		alignYears(chunks, microsecondsPerDay)
 	case plain:
 	}
-	boundNulls(column, chunks)
+	boundNulls(chunks)
 	return nil
 }
 

@@ -12,15 +12,19 @@ func nullsLike(query string) string {
 }
 
 func TestFirstFileOfNulls(t *testing.T) {
-	for name, first := range map[string]route{"insert": byInsert, "file": byRawFile, "mended": byMendedFile} {
+	for name, first := range map[string]route{"insert": byInsert, "file": byRawFile, "mended": byMendedFile, "cured": byMendedFile} {
 		s := newLake(t)
 		s.exec("CREATE TABLE lake.t (x INTEGER); BEGIN")
 		s.exec(first(s, "t", nil, rows("INTEGER", "NULL")))
 		s.exec(byMendedFile(s, "t", nil, rows("INTEGER", "5")))
-		s.exec("COMMIT")
+		if name == "cured" {
+			s.commit()
+		} else {
+			s.exec("COMMIT")
+		}
 		s.exec(byMendedFile(s, "t", nil, rows("INTEGER", "20")))
 		want := "0"
-		if name == "mended" {
+		if name == "cured" {
 			want = "1"
 		}
 		if got := s.reader().answer("SELECT count(*) FROM lake.t WHERE x = 5"); got != want {
@@ -29,7 +33,7 @@ func TestFirstFileOfNulls(t *testing.T) {
 	}
 }
 
-func TestEmptySpanOfEveryType(t *testing.T) {
+func TestFilesOfNullsInEveryType(t *testing.T) {
 	s := newLake(t)
 	s.exec("CREATE TEMP TABLE edges AS " + everyEdge())
 	nulls := nullsLike("FROM edges")
@@ -49,7 +53,8 @@ func TestEmptySpanOfEveryType(t *testing.T) {
 				s.exec("INSERT INTO model " + query)
 				adds = append(adds, byMendedFile(s, table, nil, query))
 			}
-			s.exec("BEGIN; " + strings.Join(adds, "; ") + "; COMMIT")
+			s.exec("BEGIN; " + strings.Join(adds, "; "))
+			s.commit()
 		}
 		reader := s.reader()
 		for i, edge := range edges {

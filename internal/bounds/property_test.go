@@ -164,7 +164,7 @@ func (h *history) check(writer *session) {
 			writer.exec(by(writer, "t", columns, query))
 			model = append(model, "INSERT INTO model "+query)
 		}
-		writer.exec("COMMIT")
+		writer.commit()
 	}
 
 	reader := writer.reader()

@@ -1,0 +1,52 @@
+package lake
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// purge removes the values that the catalog still has of what no snapshot shows. DuckLake's expiry removes the rows of
+// dropped tables and of files, but leaves the bounds and defaults of dropped columns, and the bounds that a table has
+// from files which are gone.
+func (l *Lake) purge(ctx context.Context, claims Claims) error {
+	ours, err := l.claimedIDs(ctx, claims)
+	if err != nil {
+		return err
+	}
+	columns, tableStats, fileStats := l.metadataTable("ducklake_column"), l.metadataTable("ducklake_table_column_stats"),
+		l.metadataTable("ducklake_file_column_stats")
+	ended := fmt.Sprintf("end_snapshot <= (SELECT min(snapshot_id) FROM %s)", l.metadataTable("ducklake_snapshot"))
+	// A dropped column keeps its row, or DuckLake would give its id, and so its values in old files, to the next new one.
+	statements := []string{fmt.Sprintf(`UPDATE %s SET initial_default = NULL, default_value = NULL
+		WHERE %s AND (initial_default IS NOT NULL OR default_value IS NOT NULL)`, columns, ended)}
+	for _, stats := range []string{tableStats, fileStats, l.metadataTable("ducklake_file_variant_stats")} {
+		statements = append(statements, fmt.Sprintf(`DELETE FROM %s s WHERE NOT EXISTS (
+			FROM %s c WHERE c.table_id = s.table_id AND c.column_id = s.column_id AND (%s) IS NOT TRUE)`, stats, columns, ended))
+	}
+	if len(ours) > 0 {
+		// The row is not narrowed, because a running sync may write back the bounds that it has read before.
+		statements = append(statements, fmt.Sprintf(`DELETE FROM %s s WHERE table_id IN (%s) AND NOT EXISTS (
+			SELECT 1 FROM %s f WHERE f.table_id = s.table_id AND f.column_id = s.column_id
+			HAVING bool_or(f.min_value = s.min_value) AND bool_or(f.max_value = s.max_value))`, tableStats, strings.Join(ours, ", "), fileStats))
+	}
+	statements = append(statements, fmt.Sprintf("DELETE FROM %s WHERE scope = 'table' AND scope_id NOT IN (SELECT table_id FROM %s)",
+		l.metadataTable("ducklake_metadata"), l.metadataTable("ducklake_table")))
+	return l.changeCatalog(ctx, statements...)
+}
+
+func (l *Lake) claimedIDs(ctx context.Context, claims Claims) ([]string, error) {
+	claims = claims.folded()
+	var ids []string
+	var name Name
+	var id string
+	var named int64
+	err := each(ctx, l.db, fmt.Sprintf(`
+		SELECT schema_name, table_name, table_id, t.begin_snapshot FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id)
+		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL`, metadata), []any{&name.Schema, &name.Table, &id, &named}, func() {
+		if named <= claims[name.folded()] {
+			ids = append(ids, id)
+		}
+	})
+	return ids, err
+}

@@ -1,0 +1,135 @@
+package lake
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/internal/bounds"
+)
+
+// Claims holds tables by name, each with the latest snapshot in which it can have got that name. A table that got the
+// name later is somebody else's.
+type Claims map[Name]int64
+
+// Always is the claim to whichever table has a name.
+const Always = math.MaxInt64
+
+func (c Claims) folded() Claims {
+	folded := make(Claims, len(c))
+	for name, snapshot := range c {
+		folded[name.folded()] = max(snapshot, folded[name.folded()])
+	}
+	return folded
+}
+
+// Shield keeps the claimed tables from being spoilt by DuckLake's own ways, whoever writes to the lake:
+//
+//   - auto_compact=false has CHECKPOINT and DuckLake's compaction pass them over, which would write statistics that hide rows.
+//   - data_inlining_row_limit=0 keeps rows and deletes out of the catalog, where open bugs double or lose them.
+//   - The statistics that bounds.Unbounded describes are removed.
+//
+// DuckLake allows none of that in the transaction that makes a table. So every commit does it next, and a run must call
+// Shield before it commits, for the sake of an earlier one that was killed in between. It makes no snapshot, and takes
+// the turn only if there is something to do.
+func (l *Lake) Shield(ctx context.Context, claims Claims) error {
+	done := l.serially(ctx)
+	statements, err := l.shielding(ctx, l.db, claims)
+	done()
+	if err != nil || len(statements) == 0 {
+		return err
+	}
+	_, err = l.replay(ctx, func(tx *Tx) error { return l.shield(ctx, tx.conn, claims) })
+	return err
+}
+
+// shield must be called with the turn, in a transaction.
+func (l *Lake) shield(ctx context.Context, s session, claims Claims) error {
+	statements, err := l.shielding(ctx, s, claims)
+	if err != nil {
+		return err
+	}
+	return exec(ctx, s, statements...)
+}
+
+// shielding returns the statements that do what is still to be done. They work on all tables at once, where DuckLake's
+// set_option would take two commits of the catalog for each.
+func (l *Lake) shielding(ctx context.Context, s session, claims Claims) ([]string, error) {
+	options, stats := l.metadataTable("ducklake_metadata"), l.metadataTable("ducklake_table_column_stats")
+	claims = claims.folded()
+	var name Name
+	var id string
+	var named int64
+	var lacks struct{ compaction, inlining, bounds bool }
+	var compactable, inlinable, unbounded []string
+	// A table's own choice of inlining stays, since this engine has read it already. checkNotInlined refuses it.
+	err := each(ctx, s, fmt.Sprintf(`
+		WITH options AS MATERIALIZED (FROM %[1]s WHERE scope = 'table')
+		SELECT schema_name, table_name, table_id, t.begin_snapshot,
+			table_id NOT IN (SELECT scope_id FROM options WHERE key = 'auto_compact' AND value = 'false') AS compactable,
+			table_id NOT IN (SELECT scope_id FROM options WHERE key = 'data_inlining_row_limit') AS inlinable,
+			table_id IN (SELECT table_id FROM %[2]s WHERE %[3]s) AS unbounded
+		FROM %[4]s t JOIN %[5]s s USING (schema_id)
+		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL AND (compactable OR inlinable OR unbounded)`,
+		options, stats, bounds.Unbounded, l.metadataTable("ducklake_table"), l.metadataTable("ducklake_schema")),
+		[]any{&name.Schema, &name.Table, &id, &named, &lacks.compaction, &lacks.inlining, &lacks.bounds}, func() {
+			if named > claims[name.folded()] {
+				return
+			}
+			if lacks.compaction {
+				compactable = append(compactable, id)
+			}
+			if lacks.inlining {
+				inlinable = append(inlinable, id)
+			}
+			if lacks.bounds {
+				unbounded = append(unbounded, id)
+			}
+		})
+	if err != nil {
+		return nil, fmt.Errorf("read the options of the lake's tables: %w", err)
+	}
+	var statements []string
+	forTables := func(ids []string, before, after string) {
+		if len(ids) > 0 {
+			statements = append(statements, before+strings.Join(ids, ", ")+after)
+		}
+	}
+	insert := "INSERT INTO " + options + " (key, value, scope, scope_id) SELECT "
+	forTables(compactable, "DELETE FROM "+options+" WHERE scope = 'table' AND key = 'auto_compact' AND scope_id IN (", ")")
+	forTables(compactable, insert+"'auto_compact', 'false', 'table', unnest([", "])")
+	forTables(inlinable, insert+"'data_inlining_row_limit', '0', 'table', unnest([", "])")
+	forTables(unbounded, "DELETE FROM "+stats+" WHERE "+bounds.Unbounded+" AND table_id IN (", ")")
+	return statements, nil
+}
+
+// shieldCommitted shields the tables that this Lake's commits have made or added files to. The caller holds the turn.
+// After a failure they stay due.
+func (l *Lake) shieldCommitted(ctx context.Context, tables Claims) error {
+	l.unshielded.Lock()
+	defer l.unshielded.Unlock()
+	maps.Copy(l.unshielded.tables, tables)
+	if len(l.unshielded.tables) == 0 {
+		return nil
+	}
+	defer l.serially(ctx)()
+	conn, err := l.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer discardConn(conn)
+	s := l.metered(conn)
+	if err := exec(ctx, s, "BEGIN"); err != nil {
+		return err
+	}
+	if err := l.shield(ctx, s, l.unshielded.tables); err != nil {
+		return err
+	}
+	if err := exec(ctx, s, "COMMIT"); err != nil {
+		return err
+	}
+	clear(l.unshielded.tables)
+	return nil
+}
