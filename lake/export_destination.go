@@ -78,6 +78,10 @@ func parseDestination(given string) (string, error) {
 	if given == "" {
 		return "", destinationError("no destination was given").WithHint("name a new folder, such as ./export")
 	}
+	if isAddress(given) {
+		return "", destinationError("the destination is not a folder or a store that lakeferry knows").
+			WithHint("give a folder, or a URL that starts with s3://, gs:// or az://; %s", oddFolderHint)
+	}
 	root, err := localPath(given)
 	return strings.TrimSuffix(root, "/") + "/", err
 }

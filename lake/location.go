@@ -50,6 +50,10 @@ func parseLocation(lake, data string) (location, error) {
 		loc.data = strings.TrimRight(data, "/") + "/"
 		return loc, objstore.Check(loc.data)
 	}
+	if isAddress(data) {
+		return loc, fault.New(fault.Usage, "lake_unsupported", "the data path is not a folder or a store that lakeferry knows").
+			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://; %s", oddFolderHint)
+	}
 	loc.data, err = localPath(data)
 	loc.data += "/"
 	return loc, err
@@ -76,8 +80,7 @@ func parseCatalog(lake string) (loc location, err error) {
 		return loc, unsupported("the lake is the URL of a store, which can hold its files but not its catalog").
 			WithHint("name a catalog as the lake, such as postgres://host/catalog, and give the store's URL to --data")
 	case isURL(rest), otherScheme.MatchString(rest):
-		return loc, unsupported("the lake is not a folder or a catalog that lakeferry knows").
-			WithHint("give a folder, postgres://host/database, sqlite:FILE or duckdb:FILE as the lake, after the source")
+		return loc, errUnknownLake()
 	case conninfo.MatchString(rest):
 	case ducklake:
 		return fileCatalog(duckdbCatalog, rest)
@@ -89,12 +92,23 @@ func parseCatalog(lake string) (loc location, err error) {
 	return loc, err
 }
 
+func errUnknownLake() error {
+	return fault.New(fault.Usage, "lake_unsupported", "the lake is not a folder or a catalog that lakeferry knows").
+		WithHint("give a folder, postgres://host/database, sqlite:FILE or duckdb:FILE as the lake, after the source; %s", oddFolderHint)
+}
+
 func fileCatalog(kind catalogKind, path string) (location, error) {
+	if isAddress(path) {
+		return location{}, errUnknownLake()
+	}
 	path, err := localPath(path)
 	return location{kind: kind, file: path, data: path + ".files/"}, err
 }
 
 func folderCatalog(path string) (location, error) {
+	if isAddress(path) {
+		return location{}, errUnknownLake()
+	}
 	path, err := localPath(path)
 	if err != nil {
 		return location{}, err
@@ -110,23 +124,31 @@ func localPath(path string) (string, error) {
 	if path == "" {
 		return "", fault.New(fault.Usage, "lake_invalid", "no lake was given").WithHint("name a folder, such as ./lake")
 	}
-	if path == "~" || strings.HasPrefix(path, "~/") {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fault.New(fault.Usage, "lake_invalid", "expand %q: %w", path, err).WithHint("give the full path")
-		}
-		path = home + path[1:]
+	path, err := expandHome(path)
+	if err != nil {
+		return "", err
 	}
 	if bounds.HasPlaceholder(path) {
 		return "", fault.New(fault.Usage, "lake_invalid", "DuckLake would take part of %q for a placeholder", path).
 			WithHint("choose a path without braces")
 	}
-	path, err := filepath.Abs(path)
+	path, err = filepath.Abs(path)
 	if strings.Contains(path, `\`) && strings.ContainsAny(path, "*?[") {
 		return "", fault.New(fault.Usage, "lake_invalid", "DuckDB cannot read files under %q, which has a backslash and a wildcard", path).
 			WithHint("choose a path without a backslash")
 	}
 	return path, err
+}
+
+func expandHome(path string) (string, error) {
+	if path != "~" && !strings.HasPrefix(path, "~/") {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return path, fault.New(fault.Usage, "lake_invalid", "expand %q: %w", path, err).WithHint("give the full path")
+	}
+	return home + path[1:], nil
 }
 
 // String names the catalog for a message.

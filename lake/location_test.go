@@ -1,6 +1,8 @@
 package lake
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -24,6 +26,20 @@ func TestEverySpellingOfALake(t *testing.T) {
 		{"ducklake:mysql:host=db password=s3cret", "", "MySQL cannot be the catalog"},
 		{"s3://b/lake", "", "can hold its files but not its catalog"},
 		{"md:lake?token=s3cret", "", "not a folder or a catalog"},
+		{"jdbc:postgresql://db/lake?user=me&password=s3cret", "", "not a folder or a catalog"},
+		{"/etc/jdbc:postgresql:/db/lake?ssl=s3cret", "", "not a folder or a catalog"},
+		{"ducklake:jdbc:postgresql://db/s3cret", "", "not a folder or a catalog"},
+		{"sqlite:libsql://db?authToken=s3cret", "", "not a folder or a catalog"},
+		{"duckdb:md:lake?motherduck_token=s3cret", "", "not a folder or a catalog"},
+		{"oracle:thin:me/s3cret@db", "", "not a folder or a catalog"},
+		{"Server=db;Uid=me;Pwd=s3cret", "", "not a folder or a catalog"},
+		{"me:1s3cret@db/lake", "", "not a folder or a catalog"},
+		{"'postgres://me:s3cret@db/lake'", "", "not a folder or a catalog"},
+		{"/srv/lake", "jdbc:s3://me:s3cret@b/x", "not a folder or a store"},
+		{"/srv/lake", "s3:/b/s3cret", "not a folder or a store"},
+		{"/srv/lake", "AccountName=me;AccountKey=s3cret", "not a folder or a store"},
+		{"/srv/lake-2030-01-31T18:00/region=eu/me@home", "", "/region=eu/me@home/catalog.sqlite"},
+		{"sqlite:///srv/c.db", "", "ducklake:sqlite:/srv/c.db"},
 		{"/srv/lake", "https://me:s3cret@host/x", "a store that lakeferry cannot write to"},
 		{"/srv/lake", "s3://b/x?s3_secret_access_key=s3cret", "not a bucket and a plain folder"},
 		{"/srv/lake", "s3://b/x/../y", "not a bucket and a plain folder"},
@@ -37,5 +53,18 @@ func TestEverySpellingOfALake(t *testing.T) {
 		if !strings.Contains(got, c.want) || strings.Contains(got, "s3cret") {
 			t.Errorf("%s with data %q\n got %s\nwant %s", c.lake, c.data, got, c.want)
 		}
+	}
+}
+
+func TestAFolderThatExistsMayLookLikeAScheme(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "team:sales")
+	if _, err := parseLocation(folder+"/lake", ""); err == nil {
+		t.Error("the folder would be made")
+	}
+	if err := os.Mkdir(folder, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := parseLocation(folder+"/lake", ""); err != nil {
+		t.Error(err)
 	}
 }
