@@ -84,8 +84,8 @@ debian() {
 	place completions/lakeferry.zsh usr/share/zsh/vendor-completions/_lakeferry
 	place completions/lakeferry.fish usr/share/fish/vendor_completions.d/lakeferry.fish
 	place deploy/systemd/sysusers.conf usr/lib/sysusers.d/lakeferry.conf
-	for unit in lakeferry.service lakeferry.timer lakeferry-follow.service; do
-		place "deploy/systemd/$unit" "usr/lib/systemd/system/$unit"
+	for unit in deploy/systemd/*.{service,timer}; do
+		place "$unit" "usr/lib/systemd/system/${unit##*/}"
 	done
 	place LICENSE usr/share/doc/lakeferry/copyright
 	for path in "$tree"/{*.md,THIRD-PARTY-LICENSES,docs,deploy}; do

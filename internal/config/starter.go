@@ -39,6 +39,7 @@ func (s Starter) Write() (file string, variables []string) {
 	var out strings.Builder
 	comment(&out, "", "Mirrors the database "+pg.Show(s.Database)+". `lakeferry check` tries this file, and `lakeferry sync` runs it.")
 	comment(&out, "", "A value may hold ${VARIABLE} or ${file:/path/to/secret}. Paths start at this file's folder.")
+	comment(&out, "", "Run `lakeferry maintain --keep 7d --orphans` daily: replaced rows take space until their snapshots expire.")
 	for _, key := range s.Keys {
 		values, ok := s.Values[key.Name]
 		if !ok {

@@ -15,10 +15,10 @@ import (
 // TestDeployedCommandLines has the program parse each command line in deploy. --help stops it after that.
 func TestDeployedCommandLines(t *testing.T) {
 	var commands [][]string
-	for _, unit := range []string{"lakeferry.service", "lakeferry-follow.service"} {
+	for _, unit := range []string{"lakeferry.service", "lakeferry-follow.service", "lakeferry-maintain.service"} {
 		commands = append(commands, strings.Fields(find(t, `ExecStart=lakeferry (.*)`, "systemd", unit)[0]))
 	}
-	for _, manifest := range []string{"cronjob.yaml", "worker.yaml"} {
+	for _, manifest := range []string{"cronjob.yaml", "maintain.yaml", "worker.yaml"} {
 		var args []string
 		if err := yaml.Unmarshal([]byte(find(t, `args: (.*)`, "kubernetes", manifest)[0]), &args); err != nil {
 			t.Fatal(err)

@@ -40,6 +40,11 @@ func TestPackages(t *testing.T) {
 		if control := read(t, filepath.Join(root, "control")); strings.Contains(control, "@") || !strings.Contains(control, "libc6 (>= 2.") {
 			t.Errorf("the control file is not filled in:\n%s", control)
 		}
+		for _, unit := range []string{"lakeferry.timer", "lakeferry-maintain.timer", "lakeferry-maintain.service"} {
+			if _, err := os.Stat(filepath.Join(root, "usr/lib/systemd/system", unit)); err != nil {
+				t.Error(err)
+			}
+		}
 		checkStandsAlone(t, filepath.Join(root, "usr/bin/lakeferry"), filepath.Join(root, "usr/lib/lakeferry"))
 	})
 }
