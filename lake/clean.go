@@ -14,8 +14,6 @@ import (
 type CleanOptions struct {
 	// Folders are those of the tables to clean. With Keep, dead files go wherever they are.
 	Folders []string
-	// Claims holds the tables that lose, with Keep, the bounds which only their expired files had.
-	Claims Claims
 	// Keep, if not nil, expires the snapshots of the whole lake that have not been current for this long.
 	Keep *time.Duration
 	// Grace is how long a file stays after it has left the current version, for the queries that are still reading it.
@@ -55,11 +53,6 @@ func (l *Lake) Clean(ctx context.Context, opts CleanOptions) (Cleaning, error) {
 		}
 		if done.ExpiredSnapshots, err = l.expire(ctx, now.Add(-*opts.Keep), opts.DryRun); err != nil {
 			return done, fmt.Errorf("expire snapshots: %w", err)
-		}
-	}
-	if opts.Keep != nil && !opts.DryRun {
-		if err := l.purge(ctx, opts.Claims); err != nil {
-			return done, fmt.Errorf("remove expired values from the catalog: %w", err)
 		}
 	}
 	ours := map[string]bool{}

@@ -98,6 +98,11 @@ func TestTheSystemsFailuresAreKnownByTheirReason(t *testing.T) {
 	if err := explain(&fs.PathError{Op: "open", Path: "permission denied", Err: syscall.ENOENT}); verdict(err) != verdict(fs.ErrNotExist) {
 		t.Errorf("a missing file gives %s", verdict(err))
 	}
+	refused := func(path string) error {
+		return l.blameUsersFile(explain(fromEngine(`IO Error: Cannot open file "` + path + `": Permission denied`)))
+	}
+	wantFault(t, refused(l.data+"main/t/f.parquet"), fault.Act, "lake_unwritable")
+	wantFault(t, refused("/srv/theirs.csv"), fault.Usage, "query_failed")
 	err := exec(t.Context(), l.db, "SET memory_limit = '20MB'", "SET max_temp_directory_size = '1MB'",
 		"CREATE TABLE memory.big AS SELECT md5(range::TEXT) FROM range(3000000)")
 	wantFault(t, err, fault.Act, "disk_full")

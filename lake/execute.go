@@ -35,7 +35,7 @@ func (l *Lake) executeOnce(ctx context.Context, statements string) (*Rows, error
 		return nil
 	})
 	if failed != nil {
-		return nil, queryError(ctx, failed)
+		return nil, l.blameUsersFile(queryError(ctx, failed))
 	}
 	if err != nil {
 		return nil, err

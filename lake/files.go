@@ -102,8 +102,8 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 		return nil
 	}
 	// With the turn comes the certainty that no earlier commit can still add one of the files.
-	unlock, err := l.lockCatalog(ctx)
-	if err != nil {
+	unlock, err := l.lockForCleanUp(ctx)
+	if unlock == nil {
 		return err
 	}
 	defer unlock()

@@ -28,6 +28,21 @@ func (l *Lake) lockCatalog(ctx context.Context) (unlock func(), err error) {
 	return unlock, err
 }
 
+// lockForCleanUp is lockCatalog for work that a later run can do as well. Cleaning up after an interruption cannot be
+// cancelled, so it does not wait out a long commit: unlock and err are then both nil.
+func (l *Lake) lockForCleanUp(ctx context.Context) (unlock func(), err error) {
+	if ctx.Done() != nil {
+		return l.lockCatalog(ctx)
+	}
+	brief, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	unlock, err = l.lockCatalog(brief)
+	if err != nil && brief.Err() != nil {
+		return nil, nil
+	}
+	return unlock, err
+}
+
 // settle returns once no commit of an earlier process can still land. It waits for the turn only if one is under way.
 // Taking a turn has settled them all, so a read from within a transaction never waits for that transaction.
 func (l *Lake) settle(ctx context.Context) error {

@@ -6,16 +6,17 @@ import (
 	"strings"
 )
 
-// purge removes the values that the catalog still has of what no snapshot shows. DuckLake's expiry removes the rows of
+// Purge removes the values that the catalog still has of what no snapshot shows. DuckLake's expiry removes the rows of
 // dropped tables and of files, but leaves the bounds and defaults of dropped columns, and the bounds that a table has
-// from files which are gone.
-func (l *Lake) purge(ctx context.Context, claims Claims) error {
+// from files which are gone. Of the last, Purge removes only those of the claimed tables.
+func (l *Lake) Purge(ctx context.Context, claims Claims) error {
 	ours, err := l.claimedIDs(ctx, claims)
 	if err != nil {
 		return err
 	}
-	columns, tableStats, fileStats := l.metadataTable("ducklake_column"), l.metadataTable("ducklake_table_column_stats"),
-		l.metadataTable("ducklake_file_column_stats")
+	columns := l.metadataTable("ducklake_column")
+	tableStats := l.metadataTable("ducklake_table_column_stats")
+	fileStats := l.metadataTable("ducklake_file_column_stats")
 	ended := fmt.Sprintf("end_snapshot <= (SELECT min(snapshot_id) FROM %s)", l.metadataTable("ducklake_snapshot"))
 	// A dropped column keeps its row, or DuckLake would give its id, and so its values in old files, to the next new one.
 	statements := []string{fmt.Sprintf(`UPDATE %s SET initial_default = NULL, default_value = NULL
@@ -32,7 +33,10 @@ func (l *Lake) purge(ctx context.Context, claims Claims) error {
 	}
 	statements = append(statements, fmt.Sprintf("DELETE FROM %s WHERE scope = 'table' AND scope_id NOT IN (SELECT table_id FROM %s)",
 		l.metadataTable("ducklake_metadata"), l.metadataTable("ducklake_table")))
-	return l.changeCatalog(ctx, statements...)
+	if err := l.changeCatalog(ctx, statements...); err != nil {
+		return fmt.Errorf("remove expired values from the catalog: %w", err)
+	}
+	return nil
 }
 
 func (l *Lake) claimedIDs(ctx context.Context, claims Claims) ([]string, error) {

@@ -47,7 +47,7 @@ func (l *Lake) Query(ctx context.Context, query string) (*Rows, error) {
 	}
 	if err != nil {
 		discardConn(conn)
-		return nil, queryError(ctx, err)
+		return nil, l.blameUsersFile(queryError(ctx, err))
 	}
 	endQuery := rows.close
 	rows.close = func() {
@@ -74,6 +74,15 @@ func queryError(ctx context.Context, err error) error {
 		return fault.New(fault.Usage, "query_failed", "the SQL is not one SELECT").WithHint("give one SELECT, or add --write to run other statements")
 	}
 	return fault.New(fault.Usage, "query_failed", "%w", err).WithHint("write DuckDB's SQL; `SHOW ALL TABLES` lists the tables")
+}
+
+// blameUsersFile keeps a file that the user's statement names, and may not use, from being blamed on the lake.
+func (l *Lake) blameUsersFile(err error) error {
+	f := dissect(err)
+	if !hasCode(err, "lake_unwritable") || f.kind != "IO" || strings.Contains(f.core, `"`+strings.TrimSuffix(l.data, "/")) {
+		return err
+	}
+	return fault.New(fault.Usage, "query_failed", "%w", errors.Unwrap(err)).WithHint("check this user's rights to the file that the query names")
 }
 
 func useLake(ctx context.Context, conn *sql.Conn) error {

@@ -57,7 +57,8 @@ func (l *Lake) shield(ctx context.Context, s session, claims Claims) error {
 // shielding returns the statements that do what is still to be done. They work on all tables at once, where DuckLake's
 // set_option would take two commits of the catalog for each.
 func (l *Lake) shielding(ctx context.Context, s session, claims Claims) ([]string, error) {
-	options, stats := l.metadataTable("ducklake_metadata"), l.metadataTable("ducklake_table_column_stats")
+	options := l.metadataTable("ducklake_metadata")
+	stats := l.metadataTable("ducklake_table_column_stats")
 	claims = claims.folded()
 	var name Name
 	var id string

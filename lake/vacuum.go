@@ -95,12 +95,16 @@ func (l *Lake) vacuumScript(ctx context.Context) (string, error) {
 // SQLite in one, apart from the PRAGMA that it makes of the option JOURNAL_MODE whenever it connects. A second SQLite
 // library in the process is no way out, because the two would drop each other's locks.
 func (l *Lake) runInSQLite(ctx context.Context, statements string) error {
-	name := l.uniqueName("vacuum")
-	err := exec(ctx, l.db, fmt.Sprintf("ATTACH %s AS %s (TYPE sqlite, BUSY_TIMEOUT 1000, JOURNAL_MODE %s)",
-		duck.Literal(l.loc.file), name, duck.Literal("WAL; "+statements)))
-	if err == nil {
-		err = exec(ctx, l.db, "SELECT 1 FROM "+name+".ducklake_metadata LIMIT 1")
+	conn, err := l.db.Conn(ctx)
+	if err != nil {
+		return err
 	}
+	name := l.uniqueName("vacuum")
+	// DuckDB connects once for each transaction, when it first reads.
+	err = exec(ctx, conn,
+		fmt.Sprintf("ATTACH %s AS %s (TYPE sqlite, BUSY_TIMEOUT 1000, JOURNAL_MODE %s)", duck.Literal(l.loc.file), name, duck.Literal("WAL; "+statements)),
+		"BEGIN", "SELECT 1 FROM "+name+".ducklake_metadata LIMIT 1", "COMMIT")
+	discardConn(conn)
 	return errors.Join(err, exec(context.WithoutCancel(ctx), l.db, "DETACH DATABASE IF EXISTS "+name))
 }
 

@@ -87,34 +87,44 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 	if len(held.pipelines) == 0 {
 		j.warn("the lake has no pipeline, and so no table to compact")
 	}
-	if !cfg.DryRun {
-		if err := l.Shield(ctx, held.claims); err != nil {
-			return err
-		}
-	}
-	compacted, compactErr := l.Compact(ctx, lake.CompactOptions{
-		Tables: held.tables, Layouts: held.layouts, Thorough: true, DryRun: cfg.DryRun, Allow: keepOwnership(l, held.pipelines...),
-	})
-	for _, c := range compacted {
-		if warnOversize(j, c); c.Rewritten > 0 {
-			report.Tables = append(report.Tables, CompactedTable{c.Table.Schema, c.Table.Table, c.FilesBefore, c.FilesAfter, c.Rewritten, c.Purged})
-		}
-	}
+	compactErr := compactAll(ctx, l, held, cfg.DryRun, j, report)
 	// Cleaning goes on after a failure, since a full disk is the likeliest.
-	clean := lake.CleanOptions{Folders: held.folders, Claims: held.claims, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
+	clean := lake.CleanOptions{Folders: held.folders, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
 	if cfg.Orphans {
 		clean.Orphans = held.abandoned
 	}
 	report.Cleaning, err = l.Clean(ctx, clean)
 	if err == nil && cfg.Keep != nil && !cfg.DryRun {
-		err = vacuum(ctx, l, j, *cfg.Keep == 0 && grace == 0)
+		err = forgetExpired(ctx, l, held, *cfg.Keep == 0 && grace == 0, j)
 	}
 	return cmp.Or(compactErr, err)
 }
 
-// vacuum clears the catalog's free pages. Routine maintenance can leave that to its next run, as when a long query is
-// in the way. But a run that is to keep nothing must not succeed while a value may remain.
-func vacuum(ctx context.Context, l *lake.Lake, j *journal, keepNothing bool) error {
+func compactAll(ctx context.Context, l *lake.Lake, held holdings, dryRun bool, j *journal, report *MaintainReport) error {
+	if !dryRun {
+		if err := l.Shield(ctx, held.claims); err != nil {
+			return err
+		}
+	}
+	compacted, err := l.Compact(ctx, lake.CompactOptions{
+		Tables: held.tables, Layouts: held.layouts, Thorough: true, DryRun: dryRun, Allow: keepOwnership(l, held.pipelines...),
+	})
+	for _, c := range compacted {
+		warnOversize(j, c)
+		if c.Rewritten > 0 {
+			report.Tables = append(report.Tables, CompactedTable{c.Table.Schema, c.Table.Table, c.FilesBefore, c.FilesAfter, c.Rewritten, c.Purged})
+		}
+	}
+	return err
+}
+
+// forgetExpired takes expired values out of the catalog's rows, and then out of its file. Routine maintenance can leave
+// the file to its next run, as when a long query is in the way. But a run that is to keep nothing must not succeed
+// while a value may remain.
+func forgetExpired(ctx context.Context, l *lake.Lake, held holdings, keepNothing bool, j *journal) error {
+	if err := l.Purge(ctx, held.claims); err != nil {
+		return err
+	}
 	err := l.Vacuum(ctx)
 	if err == nil || keepNothing || ctx.Err() != nil {
 		return err

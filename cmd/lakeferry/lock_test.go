@@ -145,6 +145,17 @@ func TestAHolderThatWorksIsWaitedFor(t *testing.T) {
 	}
 }
 
+// The run has copied a table, whose files it would like to remove under the lock.
+func TestAWaiterCanBeInterrupted(t *testing.T) {
+	s := newLockSite(t, "sqlite", endlessWork)
+	testenv.Exec(t, s.source, "CREATE TABLE added AS SELECT 1 AS n")
+	waiter := s.startWaiter("1m")
+	if err := waiter.cmd.Process.Signal(os.Interrupt); err != nil {
+		t.Fatal(err)
+	}
+	s.wantEnd(waiter, 130)
+}
+
 // A DuckDB catalog admits one process, so nobody waits for it.
 func TestTheHolderOfADuckDBCatalogIsNamed(t *testing.T) {
 	t.Parallel()
