@@ -60,7 +60,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 		if hasCode(err, "store_unreachable") {
 			l.seal() // or the rollback would wait for the store once per file
 		}
-		_ = exec(ctx, tx.conn, "ROLLBACK") // closing the connection rolls back as well
+		_ = exec(ctx, tx.conn, "ROLLBACK") // the server ends what a lost connection leaves
 		l.Discard(tx.written)
 		return err
 	}
@@ -96,6 +96,8 @@ func (tx *Tx) commit(ctx context.Context) error {
 }
 
 // discardConn closes a connection instead of returning it to the pool, so that nothing of its state is left.
+// It rolls back first: closing would too, but if that fails because the catalog is gone, DuckDB aborts the process.
 func discardConn(conn *sql.Conn) {
+	_, _ = conn.ExecContext(context.Background(), "ROLLBACK") // most have no transaction
 	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 }
