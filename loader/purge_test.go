@@ -94,3 +94,21 @@ func TestClearingTheCatalogWaitsForAReaderAndMovesNoRow(t *testing.T) {
 		t.Errorf("the row ids %s have become %s", before, after)
 	}
 }
+
+func TestACatalogInAnotherSchemaIsShieldedAndPurged(t *testing.T) {
+	t.Parallel()
+	cfg := onCatalog(t, "duckdb")
+	cfg.MetadataSchema = "My Lake"
+	testenv.Exec(t, cfg.Source, "CREATE TABLE staff (id int PRIMARY KEY, pin text); INSERT INTO staff VALUES (1, 'HUSH')")
+	mustSync(t, cfg)
+	testenv.Exec(t, cfg.Source, "ALTER TABLE staff DROP pin")
+	mustSync(t, cfg)
+	mustMaintain(t, keepNothing(cfg))
+	if catalogHolds(t, cfg, "HUSH") {
+		t.Error("the catalog still holds the value")
+	}
+	got := runInLake(t, cfg, "SELECT [(SELECT sum(id) FROM staff), (SELECT count(*) FROM lake.options() WHERE scope_entry = 'public.staff')]")
+	if got != "[1, 2]" {
+		t.Errorf("the table's rows and options are %s", got)
+	}
+}
