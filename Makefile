@@ -12,7 +12,7 @@ GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 LAKEFERRY_EXTENSION_DIR ?= $(CURDIR)/.cache/extensions
 export LAKEFERRY_EXTENSION_DIR
 
-.PHONY: build extensions postgres stores temporal peers setup test test-matrix test-shared test-limits soak-model soak-kills fuzz linter lint demo bench dist clean
+.PHONY: build extensions postgres stores temporal peers releases setup test test-matrix test-shared test-limits soak-model soak-kills fuzz linter lint demo bench dist clean
 
 build:
 	go build -o bin/lakeferry ./cmd/lakeferry
@@ -34,6 +34,12 @@ peers: stores temporal
 	@test -x .cache/azurite/node_modules/.bin/azurite-blob || scripts/install-azurite.sh .cache/azurite
 	@test -x .cache/pyiceberg/bin/python || scripts/install-pyiceberg.sh .cache/pyiceberg
 
+# The last release of each state format, which writes the lakes of the upgrade test.
+releases: .cache/release-70d0651/lakeferry
+
+.cache/release-%/lakeferry:
+	scripts/build-release.sh $@ $*
+
 setup test-matrix soak-kills bench: MORE_EXTENSIONS := --azure --vortex --iceberg
 
 .cache/postgres-%/bin/initdb:
@@ -46,12 +52,12 @@ test test-matrix: export GOEXPERIMENT := cgocheck2
 # which Postgres a TestMain has started.
 GO_TEST := go test -count 1 -timeout 30m -parallel 4
 
-setup: extensions postgres peers
+setup: extensions postgres peers releases
 
 test: setup
 	$(GO_TEST) $(TESTFLAGS) $(PACKAGES)
 
-test-matrix: extensions peers $(PG_VERSIONS:%=.cache/postgres-%/bin/initdb)
+test-matrix: extensions peers releases $(PG_VERSIONS:%=.cache/postgres-%/bin/initdb)
 	@set -e; for version in $(PG_VERSIONS); do \
 		echo "== Postgres $$version"; \
 		LAKEFERRY_PG_BIN="$(CURDIR)/.cache/postgres-$$version/bin" $(GO_TEST) $(TESTFLAGS) $(PACKAGES); \
@@ -60,8 +66,8 @@ test-matrix: extensions peers $(PG_VERSIONS:%=.cache/postgres-%/bin/initdb)
 test-shared: extensions postgres stores
 	LAKEFERRY_SHARED_CASE_STEP=1 go test -timeout 0 -count 1 -run '^TestCasesOnSharedLake$$' $(TESTFLAGS) ./loader
 
-soak-model: extensions postgres
-	LAKEFERRY_MODEL_HISTORIES=$${LAKEFERRY_MODEL_HISTORIES:-2000} go test -timeout 0 -count 1 -run '^TestModel$$' $(TESTFLAGS) ./loader
+soak-model: extensions postgres stores
+	LAKEFERRY_MODEL_HISTORIES=$${LAKEFERRY_MODEL_HISTORIES:-2000} go test -timeout 0 -count 1 -run '^TestModel' $(TESTFLAGS) ./loader
 
 soak-kills: extensions postgres
 	LAKEFERRY_KILLS=$${LAKEFERRY_KILLS:-500} go test -timeout 0 -count 1 -run '^TestKills$$' $(TESTFLAGS) ./cmd/lakeferry

@@ -26,6 +26,9 @@ type Copied struct {
 	Files    []File
 	Mirrored bool
 	At       Stamp
+	// InVortex says that the table is a view over such files. Vortex then holds the rows.
+	InVortex bool
+	Vortex   []VortexFile
 }
 
 // rows is a relation with the table's first n columns, named as staged ones are.

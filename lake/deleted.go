@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // DeletedAt names the column that says when a row was deleted at the source, in a table that keeps such rows. It is the
@@ -38,35 +36,6 @@ func (tx *Tx) replaceRegion(ctx context.Context, t Table, region Region, stay st
 		return err
 	}
 	return tx.AddFiles(ctx, t, file)
-}
-
-// Predecessor is the lake table that a new copy replaces.
-type Predecessor struct {
-	Name Name
-	// Columns holds its name for each of the new table's columns, or "" if it has none that may be taken over.
-	Columns []string
-	// OnlyMarked says that a row which the copy lacks need not have been deleted.
-	OnlyMarked bool
-}
-
-// WriteDeleted writes the rows of a predecessor whose keys a copy lacks, marked as deleted, to files for the new table.
-func (tx *Tx) WriteDeleted(ctx context.Context, old Predecessor, key []int, copied Copied) ([]File, error) {
-	tx.widen()
-	t, mark := copied.Table, len(copied.Table.Columns)-1
-	carried := selectAs(t, func(column int) string {
-		if old.Columns[column] == "" {
-			return ""
-		}
-		return fmt.Sprintf("TRY_CAST(%s AS %s)", duck.Ident(old.Columns[column]), t.Columns[column].Type)
-	})
-	marked := selectAs(t, func(column int) string {
-		if column == mark {
-			return "coalesce(" + t.own(mark) + ", " + copied.At.timeSQL() + ")"
-		}
-		return t.own(column)
-	})
-	return tx.writeQuery(ctx, t, fmt.Sprintf("%s FROM (%s FROM %s) t ANTI JOIN %s s ON %s WHERE %t OR %s IS NOT NULL",
-		marked, carried, old.Name.sql(), copied.rows(mark), sameKey(t, key), !old.OnlyMarked, t.own(mark)))
 }
 
 // Revive removes the deleted rows whose keys are among some that are about to be added.

@@ -131,7 +131,8 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	}
 	tx.touch(t.Folder)
 	tx.filled[t.Name] = true
-	// With hive partitioning, a folder named id=7 would overwrite column id.
-	return exec(ctx, tx.conn, fmt.Sprintf("CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false)",
+	// With hive partitioning, a folder named id=7 would overwrite column id. A copy is written before it is known which
+	// columns of earlier types its table needs.
+	return exec(ctx, tx.conn, fmt.Sprintf("CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false, ignore_extra_columns => true)",
 		alias, duck.Literal(t.Name.Table), strings.Join(paths, ", "), duck.Literal(t.Name.Schema)))
 }

@@ -257,14 +257,8 @@ func (tx *Tx) MatchVersions(ctx context.Context, h History, copied Copied) error
 	return exec(ctx, tx.conn, "DROP TABLE "+surplus)
 }
 
-// RewriteVersions writes all versions anew, which leaves dropped columns out of the table's files. recast holds, by
-// name, the columns that take over another's values as far as their type can hold them.
-func (tx *Tx) RewriteVersions(ctx context.Context, h History, recast map[string]string) error {
-	tx.widen()
-	return tx.replaceRegion(ctx, h.Table, nil, "true", func(column int) string {
-		if c := h.Columns[column]; recast[c.Name] != "" {
-			return fmt.Sprintf("TRY_CAST(t.%s AS %s)", duck.Ident(recast[c.Name]), c.Type)
-		}
-		return h.own(column)
-	})
+// LastPosition returns the highest position in a table of versions, or 0.
+func (l *Lake) LastPosition(ctx context.Context, history Name) (uint64, error) {
+	last, err := count(ctx, l.db, "SELECT coalesce(max(greatest(_valid_from_lsn, _valid_to_lsn)), 0) FROM "+history.sql())
+	return uint64(last), err
 }

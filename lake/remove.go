@@ -15,8 +15,8 @@ type Region []Limit
 // Limit compares some columns, as one row, with constants. The constants are text that DuckDB casts to the columns' types.
 type Limit struct {
 	Columns []int
-	// Operator is <, <=, > or >=, with one constant per column; IN, with one column and any number of constants; or
-	// NOT NULL, with none.
+	// Operator is <, <=, > or >=, with one constant per column; IN or NOT IN, with one column and any number of constants;
+	// or NOT NULL, with none.
 	Operator string
 	Values   []string
 	// Null also admits NULL, for IN.
@@ -31,13 +31,13 @@ func (r Region) sql(columns []Column) (string, error) {
 			return "t." + duck.Ident(c.Name), duck.Literal(limit.Values[value]) + "::" + c.Type
 		}
 		switch limit.Operator {
-		case "IN":
+		case "IN", "NOT IN":
 			either := []string{fmt.Sprintf("(%t AND t.%s IS NULL)", limit.Null, duck.Ident(columns[limit.Columns[0]].Name))}
 			for i := range limit.Values {
 				name, constant := operand(0, i)
 				either = append(either, name+" = "+constant)
 			}
-			terms = append(terms, "("+strings.Join(either, " OR ")+")")
+			terms = append(terms, strings.TrimSuffix(limit.Operator, "IN")+"("+strings.Join(either, " OR ")+")")
 		case "<", "<=", ">", ">=":
 			last := len(limit.Columns) - 1
 			name, constant := operand(last, last)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -25,7 +24,7 @@ func (l *Lake) MergeVortex(ctx context.Context, t Table, files []VortexFile) ([]
 	if len(chosen) == 0 {
 		return files, nil
 	}
-	merged, err := l.AlterVortex(ctx, t, chosen, Alteration{})
+	merged, err := l.AlterVortex(ctx, t.Columns, t, chosen, Alteration{})
 	if err != nil {
 		return nil, err
 	}
@@ -50,26 +49,24 @@ func chooseVortex(files []VortexFile) []VortexFile {
 	return small
 }
 
-// AlterVortex writes the rows of files, which have t's columns, to one new file that lacks the columns that a drops and
-// has those that it adds. Renaming alone needs no new file.
-func (l *Lake) AlterVortex(ctx context.Context, t Table, files []VortexFile, a Alteration) (VortexFile, error) {
-	query, err := l.selectVortex(ctx, t, files)
+// AlterVortex writes the rows of files, which have the columns that a table had before an alteration, to one new file
+// with the columns of t. Renaming alone needs no new file.
+func (l *Lake) AlterVortex(ctx context.Context, before []Column, t Table, files []VortexFile, a Alteration) (VortexFile, error) {
+	query, err := l.selectVortex(ctx, Table{Name: t.Name, Columns: before}, files)
 	if err != nil {
 		return VortexFile{}, err
 	}
-	altered := Table{Name: t.Name, Folder: t.Folder}
-	var values []string
-	for i, c := range t.Columns {
+	values := map[string]string{}
+	for i, c := range before {
 		if !slices.Contains(a.Drop, c.Name) {
-			altered.Columns, values = append(altered.Columns, c), append(values, stagedColumn(i))
+			values[cmp.Or(a.Rename[c.Name], c.Name)] = "s." + stagedColumn(i)
 		}
 	}
 	for _, c := range a.Add {
-		value := "NULL"
 		if c.Fill != nil {
-			value = duck.Literal(*c.Fill)
+			values[c.Name] = duck.Literal(*c.Fill)
 		}
-		altered.Columns, values = append(altered.Columns, c.Column), append(values, value+"::"+c.Type)
 	}
-	return l.writeVortexFrom(ctx, altered, fmt.Sprintf("(SELECT %s FROM (%s))", strings.Join(values, ", "), query))
+	altered := selectStaged(t, func(column int) string { return values[t.Columns[column].Name] })
+	return l.writeVortexFrom(ctx, t, fmt.Sprintf("(%s FROM (%s) s)", altered, query))
 }

@@ -170,11 +170,13 @@ func vortexGrowsMergesAndIsAltered(t *testing.T, l *Lake) {
 	wantCount(t, l, "SELECT count(*) FROM lake.log", 5045)
 
 	added := NewColumn{Column{"day", "DATE"}, new("infinity")}
-	altered, err := l.AlterVortex(t.Context(), table, files, Alteration{Drop: []string{"id"}, Add: []NewColumn{added}})
+	before := table.Columns
+	table.Columns = []Column{{"renamed", "VARCHAR"}, added.Column}
+	alteration := Alteration{Drop: []string{"id"}, Rename: map[string]string{before[1].Name: "renamed"}, Add: []NewColumn{added}}
+	altered, err := l.AlterVortex(t.Context(), before, table, files, alteration)
 	if err != nil {
 		t.Fatal(err)
 	}
-	table.Columns = []Column{{"renamed", "VARCHAR"}, added.Column}
 	publish(t, l, table, altered)
 	wantSameText(t, l, "(SELECT renamed, day FROM lake.log)", fmt.Sprintf("(SELECT #2 AS a, 'infinity' AS b FROM lake.log AT (VERSION => %d))", unmerged))
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -15,7 +16,9 @@ type change struct {
 	lake.Merge
 	// truncated says when, if the batch begins with a TRUNCATE.
 	truncated lake.Stamp
-	versions  lake.Versions
+	// truncatedRelations stands for Truncate in the changes of a table that is being copied.
+	truncatedRelations []uint32
+	versions           lake.Versions
 }
 
 func (c change) drop(ctx context.Context) error {
@@ -24,50 +27,57 @@ func (c change) drop(ctx context.Context) error {
 
 // apply carries out, within a commit, what the tables have pending.
 func (r *round) apply(ctx context.Context, tx *lake.Tx, tables []*plan.Table) error {
-	// The deleted rows that a table keeps are read before it is dropped or emptied.
-	deleted := make([][]lake.File, len(tables))
-	for i, t := range tables {
-		if t.Predecessor != nil {
-			var err error
-			if deleted[i], err = tx.WriteDeleted(ctx, *t.Predecessor, t.NamingColumns(), r.copied(t)); err != nil {
-				return r.explain(t, err)
-			}
-		}
-	}
 	if err := arrange(ctx, tx, tables); err != nil {
 		return err
 	}
-	for i, t := range tables {
-		if t.Vortex != nil {
-			if published := r.pendingOf(t).published; published != nil {
-				if err := tx.PublishVortex(ctx, t.Lake(), published.Files); err != nil {
-					return r.explain(t, err)
-				}
-			}
-			continue
-		}
-		err := tx.Alter(ctx, t.Name(), t.Alter)
-		if err == nil && t.KeepsHistory() && t.Begun == nil {
-			err = r.applyVersions(ctx, tx, t)
-		}
-		if err == nil {
-			err = r.applyRows(ctx, tx, t, deleted[i])
-		}
-		// A copy that was made in parts shows one position only now, so its history starts here.
-		if err == nil && t.KeepsHistory() && t.Begun != nil {
-			err = tx.BeginVersions(ctx, t.LakeHistory(), lake.Copied{Table: t.Lake(), Mirrored: true, At: r.copied(t).At})
-		}
-		if err != nil {
+	for _, t := range tables {
+		if err := r.applyTable(ctx, tx, t); err != nil {
 			return r.explain(t, err)
 		}
 	}
 	return nil
 }
 
+func (r *round) applyTable(ctx context.Context, tx *lake.Tx, t *plan.Table) error {
+	for _, purge := range t.Purges {
+		if err := tx.Purge(ctx, purge.Table, purge.Drop); err != nil {
+			return err
+		}
+	}
+	if t.Vortex != nil {
+		if published := r.pendingOf(t).published; published != nil {
+			return tx.PublishVortex(ctx, t.Lake(), published.Files)
+		}
+		return nil
+	}
+	err := tx.Alter(ctx, t.Name(), t.Alter)
+	if err == nil {
+		err = tx.Refill(ctx, t.Lake(), t.Refill)
+	}
+	if err == nil && t.KeepsHistory() && t.Begun == nil {
+		err = r.applyVersions(ctx, tx, t)
+	}
+	if err == nil {
+		err = r.applyRows(ctx, tx, t)
+	}
+	// A copy that was made in parts shows one position only now, so its history starts here.
+	if err == nil && t.KeepsHistory() && t.Begun != nil {
+		err = tx.BeginVersions(ctx, t.LakeHistory(), lake.Copied{Table: t.Lake(), Mirrored: true, At: r.copied(t).At})
+	}
+	return err
+}
+
 // arrange frees names before it takes them, so that tables can trade them or take the place of others.
 func arrange(ctx context.Context, tx *lake.Tx, tables []*plan.Table) error {
 	renames := map[lake.Name]string{}
 	for _, t := range tables {
+		for _, shelving := range t.Shelving {
+			if shelving.From.Vortex == nil {
+				renames[shelving.From.Name()] = shelving.To.Name.Table
+			} else if err := tx.Remake(ctx, shelving.From.Name(), true, shelving.To, nil); err != nil {
+				return err
+			}
+		}
 		for _, name := range t.Drop {
 			if err := tx.Drop(ctx, name); err != nil {
 				return err
@@ -118,12 +128,12 @@ func (r *round) explain(t *plan.Table, err error) error {
 
 // copied returns the rows that the round has copied of a table.
 func (r *round) copied(t *plan.Table) lake.Copied {
-	return lake.Copied{Table: t.Lake(), Files: r.pendingOf(t).files, At: lake.Stamp{Position: uint64(r.line), Time: r.lineTime}}
+	return lake.Copied{Table: t.Lake(), Files: r.pendingOf(t).files, At: r.stamp(r.line, r.lineTime)}
 }
 
 // applyRows removes old rows first, since later changes may fall into the bounds of a partition that is gone. It adds
 // copied rows last, since they show the finish line and no change applies to them.
-func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table, deleted []lake.File) error {
+func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table) error {
 	table, copied := t.Lake(), r.copied(t)
 	remove := func(region lake.Region, at lake.Stamp) error {
 		if t.SoftDelete {
@@ -157,7 +167,7 @@ func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table, delet
 			return err
 		}
 	}
-	return tx.AddFiles(ctx, table, append(deleted, copied.Files...))
+	return tx.AddFiles(ctx, table, slices.Concat(r.pendingOf(t).deleted, copied.Files))
 }
 
 // applyVersions does to a table's history what applyRows is about to do to the table.
@@ -166,10 +176,8 @@ func (r *round) applyVersions(ctx context.Context, tx *lake.Tx, t *plan.Table) e
 	if err := tx.Alter(ctx, history.Name, step.Alter); err != nil {
 		return err
 	}
-	if step.Purge || len(step.Recast) > 0 {
-		if err := tx.RewriteVersions(ctx, history, step.Recast); err != nil {
-			return err
-		}
+	if err := tx.Refill(ctx, history.Table, step.Refill); err != nil {
+		return err
 	}
 	match := tx.MatchVersions
 	if step.Create {
@@ -179,7 +187,7 @@ func (r *round) applyVersions(ctx context.Context, tx *lake.Tx, t *plan.Table) e
 		return match(ctx, history, copied)
 	}
 	if step.Behind {
-		at := lake.Stamp{Position: uint64(max(r.state.head.Position, t.CopiedAt)), Time: r.state.head.AsOf}
+		at := r.stamp(max(r.state.head.Position, t.CopiedAt), r.state.head.AsOf)
 		if err := match(ctx, history, lake.Copied{Table: copied.Table, Mirrored: true, At: at}); err != nil {
 			return err
 		}

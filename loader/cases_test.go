@@ -144,6 +144,8 @@ func (c *caseRun) take(step caseStep) {
 		delete(c.differing, word)
 	case "sync":
 		c.sync(word, rest)
+	case "maintain":
+		c.maintain(word == "expire")
 	case "table":
 		c.expectTable(word, rest)
 	case "warning":
@@ -190,6 +192,8 @@ func (c *caseRun) set(name, value string) {
 		c.cfg.Refresh = []string{value}
 	case "append":
 		c.cfg.Append = []string{value}
+	case "compact":
+		c.cfg.NoCompact = value == "false"
 	case "unfit":
 		c.cfg.Unfit = UnfitPolicy(value)
 	case "on-schema-change":
@@ -200,6 +204,18 @@ func (c *caseRun) set(name, value string) {
 			c.Fatalf("cannot set %s to %q", name, value)
 		}
 		*limits[name] = n
+	}
+}
+
+// maintain must leave the mirrors as they are. Only verify can tell for shaped ones, and it follows their next sync.
+func (c *caseRun) maintain(expire bool) {
+	cfg := MaintainConfig{Config: c.cfg}
+	if expire {
+		cfg = keepNothing(c.cfg)
+	}
+	mustMaintain(c.T, cfg)
+	if c.cfg.TableSettings == nil {
+		c.checkLake()
 	}
 }
 

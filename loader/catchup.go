@@ -99,7 +99,7 @@ func (r *round) newStream(ctx context.Context) *stream {
 		}
 	}
 	s.hold = slices.ContainsFunc(r.current.Tables, func(t *plan.Table) bool {
-		return t.Before != nil && t.Before.Streamed() && (t.Copy != "" || t.Reshaped() || len(t.Labels) > 0)
+		return t.Before != nil && t.Before.Streamed() && (t.Copy != "" || t.Reshaped() || t.LearnsNames())
 	})
 	s.progress = r.journal.begin(TaskCatchUp, "", int64(r.line-s.reached))
 	return s

@@ -112,7 +112,7 @@ func (c *checkup) checkTables(ctx context.Context) {
 			c.passes(ctx, err)
 		}
 	}
-	c.journal.planned(p, c.unpublished)
+	c.journal.planned(p, c.unpublished, c.state.withheld)
 	var oids []uint32
 	for _, t := range p.Tables {
 		for _, leaf := range t.Source.Leaves() {
@@ -121,7 +121,7 @@ func (c *checkup) checkTables(ctx context.Context) {
 	}
 	estimates, err := admin.Estimates(ctx, c.control, oids)
 	c.passes(ctx, err)
-	c.found.Tables = tablePlans(p, estimates)
+	c.found.Tables = tablePlans(p, c.state.withheld, estimates)
 }
 
 // tryPlan notes each table whose lake name is taken, and plans the others.

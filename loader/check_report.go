@@ -58,7 +58,7 @@ type TablePlan struct {
 	OmittedColumns []string `json:"omitted_columns"`
 }
 
-func tablePlans(p *plan.Plan, estimates map[uint32]admin.Estimate) []TablePlan {
+func tablePlans(p *plan.Plan, withheld []plan.Withheld, estimates map[uint32]admin.Estimate) []TablePlan {
 	plans := []TablePlan{}
 	add := func(t source.Table, action Action, reason string) *TablePlan {
 		plans = append(plans, TablePlan{
@@ -87,6 +87,11 @@ func tablePlans(p *plan.Plan, estimates map[uint32]admin.Estimate) []TablePlan {
 	}
 	for _, t := range p.Skipped {
 		add(t, Skipped, "it has no column to mirror")
+	}
+	for _, w := range withheld {
+		if w.Reason() != "" {
+			add(source.Table{Relation: source.Relation{Schema: w.Schema, Name: w.Table}}, Skipped, w.Reason())
+		}
 	}
 	for _, r := range p.Retiring {
 		if !slices.ContainsFunc(p.Skipped, func(t source.Table) bool { return t.OID == r.Source.OID }) {

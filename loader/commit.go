@@ -16,6 +16,10 @@ type pending struct {
 	// copied is set once files holds all that the plan has this table copy.
 	copied bool
 	files  []lake.File
+	// deleted holds the rows that soft delete keeps beside them, and keptRows counts those by which files differs from
+	// what was read, once a table in append mode has been reconciled.
+	deleted  []lake.File
+	keptRows int64
 	// vortex holds the copied files of a Vortex table, for which files has only their rows. published is what its view
 	// shows after the commit at hand, if that changes.
 	vortex    []lake.VortexFile
@@ -41,16 +45,24 @@ func (p *pending) take(out output) {
 	p.files, p.vortex, p.originals = append(p.files, out.Files...), append(p.vortex, out.Vortex...), append(p.originals, out.originals...)
 }
 
-// drop frees what is staged.
-func (p *pending) drop(ctx context.Context) error {
-	var err error
+// copiedRows counts those that were read from the source.
+func (p *pending) copiedRows() int64 { return countRows(p.files) - p.keptRows }
+
+func (p *pending) dropMerges(ctx context.Context) (err error) {
 	for _, m := range p.merges {
 		err = errors.Join(err, m.drop(ctx))
 	}
+	p.merges = nil
+	return err
+}
+
+// drop frees what is staged.
+func (p *pending) drop(ctx context.Context) error {
+	err := p.dropMerges(ctx)
 	for _, staged := range p.originals {
 		err = errors.Join(err, staged.Drop(ctx))
 	}
-	p.merges, p.originals, p.changes = nil, nil, counts{}
+	p.originals, p.changes = nil, counts{}
 	return err
 }
 
@@ -64,6 +76,7 @@ func (r *round) headAt(position cdc.LSN) plan.Head {
 	switch {
 	case r.fresh && position == r.line:
 		head.Origin, head.Witness, head.Publication, head.Ahead = r.origin(), cdc.Commit{}, r.givenName(), 0
+		head.Shift = r.shift()
 	case !r.fresh:
 		// checkSlot has made sure that the source's timeline continues the one before.
 		head.Origin.Timeline, head.Witness = r.system.Timeline, r.witness
@@ -74,7 +87,7 @@ func (r *round) headAt(position cdc.LSN) plan.Head {
 // commitMerges commits the changes up to a position before the finish line. The tables' records stay as they are,
 // which is right because no streamed table is waiting to be reshaped or replaced.
 func (r *round) commitMerges(ctx context.Context, position cdc.LSN) error {
-	return r.commit(ctx, r.headAt(position), r.merged(), map[uint32]*plan.Record{}, nil)
+	return r.commit(ctx, r.headAt(position), r.merged(), map[uint32]*plan.Record{}, closing{})
 }
 
 // merged returns the tables that have changes waiting.
@@ -97,7 +110,7 @@ func (r *round) commitCopies(ctx context.Context, tables []*plan.Table) error {
 	if r.fresh {
 		position = r.line
 	}
-	return r.commit(ctx, r.headAt(position), tables, r.recordsOf(tables), nil)
+	return r.commit(ctx, r.headAt(position), tables, r.recordsOf(tables), closing{})
 }
 
 // commitLast takes every table to the finish line at once, apart from those that are not wholly copied yet.
@@ -124,6 +137,10 @@ func (r *round) commitLast(ctx context.Context) error {
 	if whole {
 		head.Complete, head.AsOf = true, r.drawn
 	}
+	purgings, err := r.preparePurging(ctx, records)
+	if err != nil {
+		return err
+	}
 	var last *runRecord
 	// A run that goes on after this commit is recorded when it ends.
 	if whole && !r.cfg.Follow && r.atLine == nil && !r.recorded {
@@ -131,12 +148,11 @@ func (r *round) commitLast(ctx context.Context) error {
 		if len(r.current.Aside) > 0 {
 			code = "tables_set_aside"
 		}
-		var err error
 		if last, err = r.stageRun(ctx, r.line, code, r.journal.totals(r.uncommitted(tables))); err != nil {
 			return err
 		}
 	}
-	if err := r.commit(ctx, head, tables, records, last); err != nil {
+	if err := r.commit(ctx, head, tables, records, closing{purgings, last}); err != nil {
 		return err
 	}
 	if r.resync, r.recorded = false, r.recorded || last != nil; whole {
@@ -153,7 +169,7 @@ func (r *round) uncommitted(tables []*plan.Table) map[uint32]outcome {
 	outcomes := map[uint32]outcome{}
 	for _, t := range tables {
 		if p := r.pendingOf(t); p.copied || len(p.merges) > 0 || t.Reshaped() {
-			outcomes[t.Source.OID] = outcome{copied: countRows(p.files), counts: p.changes}
+			outcomes[t.Source.OID] = outcome{copied: p.copiedRows(), counts: p.changes}
 		}
 	}
 	return outcomes
@@ -175,8 +191,14 @@ func (r *round) recordsOf(tables []*plan.Table) map[uint32]*plan.Record {
 	return records
 }
 
+// closing is what only a round's last commit does.
+type closing struct {
+	purgings []purging
+	run      *runRecord
+}
+
 // commit applies what the tables have pending, and the state, in one lake transaction.
-func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table, records map[uint32]*plan.Record, last *runRecord) error {
+func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table, records map[uint32]*plan.Record, last closing) error {
 	defer r.journal.time("commit")()
 	if err := r.checkTimeline(ctx); err != nil {
 		return err
@@ -193,10 +215,13 @@ func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table
 			records[record.Source.OID] = &record
 		}
 	}
+	if err := r.prepareKept(ctx, tables, records); err != nil {
+		return err
+	}
 	if err := r.prepareVortex(ctx, tables, records); err != nil {
 		return err
 	}
-	originals, err := r.originalsTable(ctx, tables)
+	originals, err := r.originalsTable(ctx, tables, last.purgings)
 	if err != nil {
 		return err
 	}
@@ -217,7 +242,12 @@ func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table
 		if err := originals.apply(ctx, tx); err != nil {
 			return err
 		}
-		return last.apply(ctx, tx)
+		for _, p := range last.purgings {
+			if err := p.apply(ctx, tx); err != nil {
+				return fmt.Errorf("hide columns of %s in the lake: %w", p.Record.Source, err)
+			}
+		}
+		return last.run.apply(ctx, tx)
 	})
 	if err != nil {
 		return err

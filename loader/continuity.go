@@ -104,6 +104,9 @@ func (r *run) bringSlotUp(ctx context.Context, from cdc.LSN) error {
 	case err != nil:
 		return err
 	case found != want:
+		if r.cfg.OnLostSlot == LostSlotResync {
+			r.state.estrange()
+		}
 		return r.lostSlot(fmt.Sprintf("the source's log from %s to %s is not the one that the lake has read: the source may have been restored from a backup", from, head.Position))
 	}
 	return r.slot().Advance(ctx, head.Position)

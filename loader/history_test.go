@@ -51,7 +51,7 @@ func TestShapedTablesAtEveryCommit(t *testing.T) {
 		cfg, random := newConfig(t), rand.New(rand.NewPCG(seed, 1))
 		cfg.History, cfg.MaskKey, cfg.batchBytes = new(true), testMaskKey, []int64{1 << 20, 40_000}[seed%2]
 		if seed%2 == 1 { // a type without a binary decoder has all changes sent as text
-			testenv.Exec(t, cfg.Source, "CREATE TABLE textual (id int PRIMARY KEY, v interval)")
+			testenv.Exec(t, cfg.Source, "CREATE TABLE textual (id int PRIMARY KEY, v timetz)")
 		}
 		for _, table := range tables {
 			testenv.Exec(t, cfg.Source, fmt.Sprintf(`

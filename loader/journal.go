@@ -73,12 +73,20 @@ func (j *journal) time(stage string) func() {
 	}
 }
 
-func (j *journal) planned(p *plan.Plan, unpublished []source.Table) {
+func (j *journal) planned(p *plan.Plan, unpublished []source.Table, withheld []plan.Withheld) {
 	j.mu.Lock()
 	j.plan = p
 	j.mu.Unlock()
 	for _, t := range unpublished {
 		j.warn("%s is skipped, because the publication does not hold it; name it in --tables to get the SQL that adds it", t)
+	}
+	for _, w := range withheld {
+		if w.Reason() != "" {
+			j.warn("%s is skipped, because %s", w, w.Reason())
+		}
+	}
+	for _, purging := range p.Purging {
+		j.warnExposed(purging.Record.Source, purging.Exposed)
 	}
 	if len(p.Tables)+len(p.Aside) == 0 {
 		j.warn("there is no table to mirror")
@@ -93,21 +101,29 @@ func (j *journal) planned(p *plan.Plan, unpublished []source.Table) {
 		for _, note := range t.Notes {
 			j.warn("%s", note)
 		}
-		if exposed := t.Exposed(); len(exposed) > 0 {
-			j.warn("earlier snapshots of %s still hold %s in the clear, until `lakeferry maintain --keep` has expired them", t.Source, strings.Join(exposed, ", "))
-		}
-		if b := t.Before; b != nil && b.SoftDelete && t.Copy != "" && t.Predecessor == nil {
+		j.warnExposed(t.Source, t.Exposed)
+		if t.Before != nil && t.Before.SoftDelete && !t.SoftDelete {
 			j.warn("%s loses the deleted rows that it has kept; earlier snapshots still show them", t.Source)
 		}
 		if len(t.Omitted) > 0 {
-			names := make([]string, len(t.Omitted))
-			for i, name := range t.Omitted {
-				names[i] = pg.Show(name)
-			}
 			j.warn("%s is mirrored without its generated columns (%s), which this Postgres does not stream; --refresh would include them",
-				t.Source, strings.Join(names, ", "))
+				t.Source, showAll(t.Omitted))
 		}
 	}
+}
+
+func (j *journal) warnExposed(t source.Table, columns []string) {
+	if len(columns) > 0 {
+		j.warn("earlier snapshots of %s still hold %s in the clear, until `lakeferry maintain --keep` has expired them", t, showAll(columns))
+	}
+}
+
+func showAll(names []string) string {
+	shown := make([]string, len(names))
+	for i, name := range names {
+		shown[i] = pg.Show(name)
+	}
+	return strings.Join(shown, ", ")
 }
 
 const unfinishedCopy = "its first copy is not finished"
@@ -123,18 +139,18 @@ func (j *journal) committed(t *plan.Table, p *pending) {
 	o.add(p.changes)
 	switch {
 	case t.Partial != nil:
-		o.action, o.reason, o.copied = Skipped, unfinishedCopy, o.copied+countRows(p.files)
+		o.action, o.reason, o.copied = Skipped, unfinishedCopy, o.copied+p.copiedRows()
 	case t.Copy != "" && t.Mode == plan.Refresh:
-		o.action, o.reason, o.copied = Refreshed, t.Copy, o.copied+countRows(p.files)
+		o.action, o.reason, o.copied = Refreshed, t.Copy, o.copied+p.copiedRows()
 	case t.Copy != "":
-		o.action, o.reason, o.copied = Copied, t.Copy, o.copied+countRows(p.files)
+		o.action, o.reason, o.copied = Copied, t.Copy, o.copied+p.copiedRows()
 		if t.Before != nil {
 			j.log.Info("replaced", "table", t.Source.String(), "why", t.Copy)
 		}
 	case o.action == Copied:
-		o.copied += countRows(p.files)
+		o.copied += p.copiedRows()
 	case t.Reshaped():
-		o.action, o.reason, o.copied = Merged, cmp.Or(t.DDL, "its partitions or settings changed"), o.copied+countRows(p.files)
+		o.action, o.reason, o.copied = Merged, cmp.Or(t.DDL, "its partitions or settings changed"), o.copied+p.copiedRows()
 		j.log.Info("altered", "table", t.Source.String(), "why", o.reason)
 	case len(p.merges) > 0:
 		o.action = Merged

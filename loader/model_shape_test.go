@@ -2,7 +2,6 @@ package loader
 
 import (
 	"context"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,19 +14,24 @@ func (c *caseRun) shapeAll() {
 	rows, _ := c.observer.Query(context.Background(), `
 		SELECT nspname::text, relname::text, ascii(right(nspname, 1)) % 4,
 			relkind = 'r' AND relreplident <> 'n' AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),
-			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum LIMIT 2)
+			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname ~ '^h'`)
 	var schema, table string
 	var kind int
 	var keyed bool
 	var columns []string
 	_, err := pgx.ForEachRow(rows, []any{&schema, &table, &kind, &keyed, &columns}, func() error {
-		s := TableSettings{Match: []string{pg.Ident(schema, table)}, SoftDelete: new(keyed && kind != 3)}
+		s := TableSettings{Match: []string{pg.Ident(schema, table)}, SoftDelete: new(keyed && kind != 3), Filter: new("")}
+		// The lake remembers a mask under whichever name its column gets, so each is taken back unless it is wanted.
+		s.Masks = map[string]string{}
+		for _, column := range columns {
+			s.Masks[pg.Ident(column)] = "none"
+		}
 		switch kind {
 		case 1:
 			s.Filter = new(pg.Ident(columns[0]) + "::text NOT IN ('2', '5', '7')")
 		case 2:
-			s.Masks = map[string]string{pg.Ident(columns[1]): "hmac"}
+			s.Masks[pg.Ident(columns[1])] = "hmac"
 		case 3:
 			s.PartitionBy, s.SortBy = []string{pg.Ident(columns[0])}, []string{pg.Ident(columns[0]) + " DESC"}
 		}
@@ -43,13 +47,6 @@ func (c *caseRun) shapeAll() {
 func (c *caseRun) syncShaped() {
 	c.shapeAll()
 	report, _ := Sync(context.Background(), c.cfg)
-	// Tables or columns that trade names trade their settings too, which takes a run without them to confirm.
-	if report.Error != nil && strings.Contains(report.Error.Hint, "put the new name") {
-		plain := c.cfg
-		plain.TableSettings = []TableSettings{}
-		mustSync(c, plain)
-		report, _ = Sync(context.Background(), c.cfg)
-	}
 	if c.report = report; report.Error != nil {
 		c.Fatalf("sync: %+v", report.Error)
 	}

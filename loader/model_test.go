@@ -16,17 +16,19 @@ const sideBySide = 20
 // TestModel runs generated histories as cases. LAKEFERRY_MODEL_HISTORIES says how many, and LAKEFERRY_MODEL_SEED with
 // which seed the first group starts. A failure prints a case file, which belongs in testdata/cases.
 func TestModel(t *testing.T) {
-	histories, first := fromEnvironment(t, "LAKEFERRY_MODEL_HISTORIES", 40), fromEnvironment(t, "LAKEFERRY_MODEL_SEED", 1)
+	histories, first := fromEnvironment(t, "LAKEFERRY_MODEL_HISTORIES", 60), fromEnvironment(t, "LAKEFERRY_MODEL_SEED", 1)
 	for seed := first; (seed-first)*sideBySide < histories; seed++ {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
 			t.Parallel()
 			g := rapid.Custom(drawGroup).Example(seed)
 			shaped := seed%10 == 2
-			if runGenerated(t, "all", g.asCase(0, sideBySide, shaped)) {
+			place := venueOf(seed)
+			t.Logf("%+v", place)
+			if runGenerated(t, "all", place, g.asCase(0, sideBySide, shaped)) {
 				return
 			}
 			for i := range sideBySide {
-				runGenerated(t, fmt.Sprint("only-h", i), g.asCase(i, i+1, shaped))
+				runGenerated(t, fmt.Sprint("only-h", i), place, g.asCase(i, i+1, shaped))
 			}
 		})
 	}
@@ -44,14 +46,14 @@ func fromEnvironment(t *testing.T, name string, fallback int) int {
 	return n
 }
 
-func runGenerated(t *testing.T, name, text string) (passed bool) {
+func runGenerated(t *testing.T, name string, place venue, text string) (passed bool) {
 	return t.Run(name, func(t *testing.T) {
 		t.Cleanup(func() {
 			if t.Failed() {
 				t.Logf("as a case file:\n%s", text)
 			}
 		})
-		runCase(t, folderLake, parseCase(text), 0)
+		runCase(t, place.open, parseCase(text), 0)
 	})
 }
 
@@ -60,6 +62,8 @@ type group []epoch
 
 type epoch struct {
 	settings string
+	// afterwards holds the directives that follow the sync.
+	afterwards string
 	// statements and expectations hold a part of a case for each history.
 	statements, expectations []string
 }
@@ -77,6 +81,8 @@ func drawGroup(t *rapid.T) group {
 		e := &g[n]
 		e.settings = fmt.Sprintf("-- @set batch-bytes %d\n-- @set windows %d\n-- @set range-bytes %d\n",
 			pick(d, []int{1500, 6000, 20000, 1 << 20}), 1+d.below(3), pick(d, []int{8192, 1 << 20}))
+		e.settings += fmt.Sprintf("-- @set compact %t\n", !d.oneIn(3))
+		e.afterwards = pick(d, []string{"", "-- @maintain\n", "-- @maintain expire\n"})
 		for _, h := range histories {
 			h.sql = nil
 			h.say("set search_path = %s", h.schema)
@@ -101,6 +107,7 @@ func (g group) asCase(first, end int, shaped bool) string {
 		} else {
 			text += "-- @sync\n" + strings.Join(e.expectations[first:end], "")
 		}
+		text += e.afterwards
 	}
 	return text
 }

@@ -59,7 +59,14 @@ func (r *run) open(ctx context.Context) error {
 	if err := r.describeGiven(ctx); err != nil {
 		return err
 	}
-	return r.checkSlot(ctx)
+	if err := r.checkSlot(ctx); err != nil {
+		return err
+	}
+	restored, err := r.isRestored(ctx)
+	if restored {
+		r.state.estrange()
+	}
+	return err
 }
 
 func (r *run) connect(ctx context.Context) (err error) {
@@ -145,5 +152,10 @@ func (r *run) lock(ctx context.Context) error {
 		return err
 	}
 	r.locked, r.started = true, true
-	return r.state.read(ctx, r.lake, r.cfg.Name)
+	before := r.state.stored.Snapshot
+	if err := r.state.read(ctx, r.lake, r.cfg.Name); err != nil || r.state.stored.Snapshot == before {
+		return err
+	}
+	// That run may have been killed before it could shield a table that it had made.
+	return r.lake.Shield(ctx, r.state.claims(r.cfg.Name))
 }

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/records"
+	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -57,12 +59,22 @@ type originalsUpdate struct {
 	create bool
 	// outdated holds the entries of the tables that are copied again with --unfit null, which logs theirs anew.
 	outdated []lake.Region
-	added    []*lake.Staged
+	// hidden holds the entries that would show a column which is now hidden.
+	hidden []lake.Region
+	added  []*lake.Staged
 }
 
-func (r *round) originalsTable(ctx context.Context, tables []*plan.Table) (originalsUpdate, error) {
+func (r *round) originalsTable(ctx context.Context, tables []*plan.Table, purgings []purging) (originalsUpdate, error) {
 	u := originalsUpdate{table: lake.Table{Name: r.originalsName()}}
-	if r.cfg.Unfit != UnfitNull {
+	for _, t := range tables {
+		if len(t.Exposed) > 0 {
+			u.hidden = append(u.hidden, originalsShowing(t.Record, cmp.Or(t.Before, &t.Record), t.Exposed)...)
+		}
+	}
+	for _, p := range purgings {
+		u.hidden = append(u.hidden, originalsShowing(p.Record, &p.Before, p.Exposed)...)
+	}
+	if r.cfg.Unfit != UnfitNull && len(u.hidden) == 0 {
 		return u, nil
 	}
 	catalog, err := r.lake.Catalog(ctx)
@@ -73,21 +85,53 @@ func (r *round) originalsTable(ctx context.Context, tables []*plan.Table) (origi
 		u.table.Columns = append(u.table.Columns, lake.Column{Name: name, Type: "VARCHAR"})
 	}
 	_, exists := catalog.Lookup(u.table.Name)
+	if !exists {
+		u.hidden = nil
+	}
 	for _, t := range tables {
+		// The entries of rows that only the lake holds would not be logged again.
+		relogged := r.cfg.Unfit == UnfitNull && t.Copy != "" && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
 		u.added = append(u.added, r.pendingOf(t).originals...)
 		// DuckLake cannot filter by a text that holds a placeholder, so such a table keeps its older entries.
-		if exists && t.Copy != "" && t.Before != nil && !slices.ContainsFunc([]string{t.Source.Schema, t.Source.Name}, bounds.HasPlaceholder) {
-			u.outdated = append(u.outdated, lake.Region{
-				{Columns: []int{0}, Operator: "IN", Values: []string{t.Source.Schema}},
-				{Columns: []int{1}, Operator: "IN", Values: []string{t.Source.Name}},
-			})
+		if exists && relogged && !slices.ContainsFunc([]string{t.Source.Schema, t.Source.Name}, bounds.HasPlaceholder) {
+			u.outdated = append(u.outdated, originalsOf(t.Source))
 		}
 	}
 	u.table.Folder, u.create = catalog.NewFolder(u.table.Name), !exists && len(u.added) > 0
 	return u, nil
 }
 
+// originalsShowing describes a table's entries but for those of its visible columns. An entry names its row too, so
+// none stays if that takes a column which was exposed.
+func originalsShowing(now plan.Record, before *plan.Record, exposed []string) (regions []lake.Region) {
+	var visible []string
+	for i, c := range now.Columns {
+		if c.Mask == "" {
+			visible = append(visible, now.SourceName(i))
+		}
+	}
+	if slices.ContainsFunc(now.Source.Names(now.Source.Key), func(name string) bool { return slices.Contains(exposed, name) }) {
+		visible = nil
+	}
+	for _, table := range []source.Table{before.Source, now.Source} {
+		regions = append(regions, append(originalsOf(table), lake.Limit{Columns: []int{2}, Operator: "NOT IN", Values: visible}))
+	}
+	return regions
+}
+
+func originalsOf(t source.Table) lake.Region {
+	return lake.Region{
+		{Columns: []int{0}, Operator: "IN", Values: []string{t.Schema}},
+		{Columns: []int{1}, Operator: "IN", Values: []string{t.Name}},
+	}
+}
+
 func (u originalsUpdate) apply(ctx context.Context, tx *lake.Tx) error {
+	if len(u.hidden) > 0 {
+		if err := tx.Remake(ctx, u.table.Name, false, u.table, u.hidden); err != nil {
+			return err
+		}
+	}
 	if u.create {
 		if err := tx.Create(ctx, u.table); err != nil {
 			return err

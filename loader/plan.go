@@ -17,17 +17,51 @@ func (r *run) inspector() source.Inspector {
 	return source.Inspector{Publications: r.publicationNames(), Foreign: r.givenName() != "", Version: r.server.Version}
 }
 
-// inspect returns the selected tables' fingerprints: as they are now, or under an exported snapshot.
+// inspect returns the selected tables' fingerprints: as they are now, or under an exported snapshot. It notes the tables
+// that are withheld in the state, for the next commit.
 func (r *run) inspect(ctx context.Context, snapshot string) ([]source.Table, error) {
+	var excluded []plan.Withheld
 	tables, err := r.inspector().Tables(ctx, r.control, snapshot, func(listed []source.Listed) ([]source.Listed, error) {
-		return r.selector.Choose(slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return r.isCatalog(l.Schema, l.Name) }))
+		listed = slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return r.isCatalog(l.Schema, l.Name) })
+		excluded = r.screen().Excluded(listed)
+		if err := r.sign(ctx, excluded); err != nil {
+			return nil, err
+		}
+		return r.screen().Choose(listed)
 	})
-	return r.withoutUnpublished(tables), err
+	if err != nil {
+		return nil, err
+	}
+	if r.newSlot() && r.contradicts(tables) {
+		r.state.estrange()
+	}
+	tables, r.state.withheld = r.screen().Apply(tables, excluded)
+	return r.withoutUnpublished(tables), nil
+}
+
+func (r *run) screen() plan.Screen {
+	return plan.Screen{Selector: r.selector, Records: r.state.records, Withheld: r.state.withheld, Established: r.state.head.Complete}
+}
+
+// sign gives the tables their signatures.
+func (r *run) sign(ctx context.Context, tables []plan.Withheld) error {
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	signatures, err := source.Signatures(ctx, r.control, oids, r.encoding.Options(ctx))
+	for i, t := range tables {
+		tables[i].Signature = signatures[t.OID]
+	}
+	return err
 }
 
 // plan decides what to do with the tables, and fails if a right or a policy forbids it. It changes nothing.
 func (r *run) plan(ctx context.Context, tables []source.Table) (*plan.Plan, error) {
 	if err := cmp.Or(r.checkLimits(tables), r.checkPublisher(tables)); err != nil {
+		return nil, err
+	}
+	if err := r.spareNames(ctx, tables); err != nil {
 		return nil, err
 	}
 	if r.lake != nil {
@@ -40,7 +74,7 @@ func (r *run) plan(ctx context.Context, tables []source.Table) (*plan.Plan, erro
 		p, err := plan.Make(plan.Input{
 			Tables: tables, Version: r.sendsLike(), Selector: r.selector, Text: r.encoding.Options(ctx),
 			Schemas: r.state.head.Schemas, Records: r.state.records, Catalog: r.catalog, Stale: r.stale, Fallbacks: r.fallbacks, Aside: r.asideCodes(),
-			Rested: time.Now().Before(r.refreshDue), MaskKey: r.cfg.MaskKey, Anew: r.anew,
+			Rested: time.Now().Before(r.refreshDue), MaskKey: r.cfg.MaskKey, Anew: r.anew, Shift: r.state.head.Shift,
 		})
 		problems := []error{err}
 		if err == nil {

@@ -119,6 +119,13 @@ func (r *run) report() Report {
 			SourceSchema: t.Schema, SourceTable: t.Name, Action: Skipped, Reason: "the publication does not hold it", OmittedColumns: []string{},
 		})
 	}
+	for _, w := range r.state.withheld {
+		if w.Reason() != "" {
+			report.Tables = append(report.Tables, TableReport{
+				SourceSchema: w.Schema, SourceTable: w.Table, Action: Skipped, Reason: w.Reason(), OmittedColumns: []string{},
+			})
+		}
+	}
 	for _, t := range j.plan.Aside {
 		report.Tables = append(report.Tables, TableReport{
 			SourceSchema: t.Source.Schema, SourceTable: t.Source.Name, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,

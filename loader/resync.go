@@ -3,9 +3,6 @@ package loader
 import (
 	"context"
 	"errors"
-
-	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
 )
 
 // ResyncConfig describes one call of Resync.
@@ -52,16 +49,13 @@ func (v *verification) markForResync(ctx context.Context) error {
 		return err
 	}
 	for _, t := range tables {
-		record, known := v.state.records[t.OID]
+		_, known := v.state.records[t.OID]
 		if !known || !v.includes(t.Schema, t.Name) {
 			continue
 		}
 		v.anew[t.OID] = true
 		if v.stale[t.OID] == "" {
 			v.stale[t.OID] = "a resync was asked for"
-		}
-		if record.Mode == plan.Append && !record.Retired {
-			v.journal.warn("%s is in append mode, and loses the rows that the source has since deleted; earlier snapshots keep them", pg.Show(t.Schema, t.Name))
 		}
 	}
 	v.opened = nil // the marks outlast a retry, until the commit that clears them

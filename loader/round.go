@@ -32,6 +32,8 @@ type round struct {
 	// fresh is set if the pipeline's slot was made at the finish line, and so has no change before it.
 	fresh bool
 
+	// newShift is the head's Shift for a slot that is fresh.
+	newShift uint64
 	// pending holds, by oid, what waits for a commit.
 	pending map[uint32]*pending
 }
@@ -98,7 +100,7 @@ func (r *round) replan(ctx context.Context) error {
 	p, err := r.plan(ctx, r.tables)
 	if err == nil {
 		r.current = p
-		r.journal.planned(p, r.unpublished)
+		r.journal.planned(p, r.unpublished, r.state.withheld)
 	}
 	return err
 }
@@ -125,6 +127,11 @@ func (r *round) drawLine(ctx context.Context) (err error) {
 		return err
 	}
 	r.lineTime = now.Time
+	if r.fresh {
+		if r.newShift, err = r.shiftAfter(ctx, r.line); err != nil {
+			return err
+		}
+	}
 	after, err := r.inspect(ctx, name)
 	if err != nil {
 		return err

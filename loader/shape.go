@@ -10,7 +10,8 @@ import (
 )
 
 // TableSettings shapes the lake tables of the source tables that it matches. A field that is nil or empty has no say.
-// Of several entries for a table the last with a say decides, except that Omit and Masks add up.
+// Of several entries for a table the last with a say decides, except that Omit and Masks add up. What a run has omitted,
+// masked or filtered stays so until an entry takes it back.
 type TableSettings struct {
 	// Match holds patterns, which are written as in Config.Tables.
 	Match []string
@@ -20,9 +21,10 @@ type TableSettings struct {
 	SoftDelete *bool
 	// Omit names columns to leave out.
 	Omit []string
-	// Masks holds, by column, "null", "hmac" (under Config.MaskKey), or "none" to undo an earlier entry's.
+	// Masks holds, by column, "null", "hmac" (under Config.MaskKey), or "none" to show a column that an earlier entry
+	// or an earlier run masks or omits.
 	Masks map[string]string
-	// Filter is a condition in Postgres's SQL. Only the rows that meet it are mirrored.
+	// Filter is a condition in Postgres's SQL. Only the rows that meet it are mirrored. An empty one takes back an earlier one.
 	Filter *string
 	// PartitionBy holds columns, or terms such as month(created_at), by which the lake divides its files.
 	PartitionBy []string

@@ -111,7 +111,7 @@ func TestChangingSettings(t *testing.T) {
 			set(TableSettings{Filter: new(`"kind" = 'in' OR v = ');'`)}), Copied, "1,a 1"},
 		step{"UPDATE t SET kind = CASE id WHEN 1 THEN 'out' ELSE 'in' END WHERE id <> 2", nil, Merged, "3,c 1"},
 		step{"UPDATE t SET kind = 'in' WHERE id = 2", nil, Copied, "2,b 3,c 1"}, // the lake lacks its big value
-		step{"SELECT", set(TableSettings{Masks: map[string]string{"v": "hmac"}}), Copied, "1,0c80 2,25ee 3,b42c 64"},
+		step{"SELECT", set(TableSettings{Masks: map[string]string{"v": "hmac"}, Filter: new("")}), Copied, "1,0c80 2,25ee 3,b42c 64"},
 		step{"UPDATE t SET v = 'a'", func(c *Config) { c.TableSettings = nil }, Merged, "1,0c80 2,0c80 3,0c80 64"},
 	)
 	testenv.Exec(t, cfg.Source, "ALTER TABLE t RENAME v TO w")

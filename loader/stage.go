@@ -56,7 +56,8 @@ func (s *stream) stageChanges(ctx context.Context, t *plan.Table, changes *cdc.C
 		Truncate: changes.Truncated, Key: t.KeyColumns(), Kept: summary.Unsent, RowBytes: summary.RowBytes,
 		Lenient: filtered || t.SoftDelete, Marked: t.SoftDelete, Filtered: filtered,
 	}
-	m.truncated = lake.Stamp{Position: uint64(changes.TruncatedIn.Visible()), Time: changes.TruncatedIn.Clock()}
+	m.truncated = s.stamp(changes.TruncatedIn.Visible(), changes.TruncatedIn.Clock())
+	m.truncatedRelations = changes.TruncatedRelations
 	onUnfit := func(misfit *arrowconv.UnfitError, value func(int) (*string, error)) error {
 		return unfit.handle(ctx, misfit, value)
 	}
@@ -72,7 +73,7 @@ func (s *stream) stageChanges(ctx context.Context, t *plan.Table, changes *cdc.C
 		return s.lake.Write(ctx, table, reader)
 	}
 	if err == nil && summary.Inserts > 0 {
-		if last && t.Vortex == nil {
+		if last && t.Vortex == nil && !t.Reconciles() {
 			m.Written, err = write(t.Lake(), changes.Inserts(ctx, onUnfit))
 		} else {
 			m.Inserts, err = stage(changes.Inserts(ctx, onUnfit))

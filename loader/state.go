@@ -2,20 +2,47 @@ package loader
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
-// state is the pipeline's state as of its last commit. Nothing else changes it.
+// state is the pipeline's state as of its last commit, with what the next commit is to store whatever else it does.
 type state struct {
 	stored  *lake.State
 	head    plan.Head
 	records map[uint32]plan.Record
+	// withheld is stored whenever it has changed.
+	withheld []plan.Withheld
+	// moved holds the changes that estrange has made to records.
+	moved map[uint32]*plan.Record
+}
+
+// withheldID is the id under which withheld is stored beside the records. No oid is negative.
+const withheldID = -1
+
+// estrange forgets what oids and attnums have meant so far.
+func (s *state) estrange() {
+	for id, record := range plan.Estrange(s.records) {
+		if s.moved == nil {
+			s.moved = map[uint32]*plan.Record{}
+		}
+		s.moved[id] = record
+		delete(s.records, id)
+		if record != nil {
+			s.records[id] = *record
+		}
+	}
+	for i := range s.withheld {
+		s.withheld[i].OID = 0
+		s.withheld[i].Parts = nil
+	}
 }
 
 func (s *state) read(ctx context.Context, l *lake.Lake, pipeline string) error {
@@ -33,10 +60,12 @@ func (s *state) read(ctx context.Context, l *lake.Lake, pipeline string) error {
 	read := state{stored: stored, records: make(map[uint32]plan.Record, len(stored.Records))}
 	err = json.Unmarshal(stored.Head, &read.head)
 	for id, value := range stored.Records {
-		record := plan.Record{Written: value.Snapshot}
-		if err == nil {
-			err = json.Unmarshal(value.Value, &record)
+		if id == withheldID {
+			err = cmp.Or(err, json.Unmarshal(value.Value, &read.withheld))
+			continue
 		}
+		record := plan.Record{Written: value.Snapshot}
+		err = cmp.Or(err, json.Unmarshal(value.Value, &record))
 		read.records[uint32(id)] = record
 	}
 	if err != nil {
@@ -60,6 +89,18 @@ func (s *state) commit(ctx context.Context, l *lake.Lake, head plan.Head, record
 	if update.Head, err = json.Marshal(head); err != nil {
 		return fmt.Errorf("encode the state: %w", err)
 	}
+	withheld, err := json.Marshal(s.withheld)
+	if err != nil {
+		return fmt.Errorf("encode the state: %w", err)
+	}
+	if stored, exists := s.stored.Records[withheldID]; (exists || len(s.withheld) > 0) && !bytes.Equal(withheld, stored.Value) {
+		update.Records[withheldID] = withheld
+	}
+	if s.moved != nil {
+		given := records
+		records = maps.Clone(s.moved)
+		maps.Copy(records, given)
+	}
 	for oid, record := range records {
 		update.Records[int64(oid)] = nil
 		if record != nil {
@@ -72,6 +113,7 @@ func (s *state) commit(ctx context.Context, l *lake.Lake, head plan.Head, record
 		return err
 	}
 	s.head = head
+	s.moved = nil
 	if s.records == nil {
 		s.records = map[uint32]plan.Record{}
 	}

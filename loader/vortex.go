@@ -43,7 +43,7 @@ func (r *round) vortexFiles(ctx context.Context, t *plan.Table, p *pending) (fil
 		files = slices.Clone(r.state.records[t.Source.OID].Vortex.Files)
 	}
 	if len(t.Alter.Add)+len(t.Alter.Drop) > 0 && len(files) > 0 {
-		altered, err := r.lake.AlterVortex(ctx, lake.Table{Name: table.Name, Columns: t.Before.LakeColumns(), Folder: t.Folder}, files, t.Alter)
+		altered, err := r.lake.AlterVortex(ctx, t.Before.LakeColumns(), table, files, t.Alter)
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakeferry/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -92,6 +93,9 @@ func (c *console) configure(cmd *cobra.Command, args []string, p *config.Pipelin
 	}
 	cmd.SetContext(withPipeline(cmd.Context(), p))
 	foreign := namesOtherLake(cmd, args, p)
+	if err := keepExcludes(cmd, p); err != nil {
+		return nil, err
+	}
 	err := c.apply(cmd, p, func(name string) bool { return !isGlobal(name) && (!foreign || !slices.Contains(lakeFlags, name)) })
 	if err != nil {
 		return nil, err
@@ -124,6 +128,29 @@ func (c *console) configure(cmd *cobra.Command, args []string, p *config.Pipelin
 		c.shapes[i] = loader.TableSettings(shape)
 	}
 	return args, err
+}
+
+// keepExcludes adds what the file leaves out to a --tables from the command line or a variable, so that those show
+// nothing that the file hides. One that only leaves tables out narrows the file's whole list.
+func keepExcludes(cmd *cobra.Command, p *config.Pipeline) error {
+	flag := cmd.Flags().Lookup("tables")
+	if flag == nil || !flag.Changed || !fromFile(cmd, flag) {
+		return nil
+	}
+	values, err := p.Get(flag.Name)
+	if err != nil {
+		return err
+	}
+	var listed []string
+	for _, value := range values {
+		listed = append(listed, value.Text)
+	}
+	list := flag.Value.(pflag.SliceValue)
+	patterns, err := plan.Narrow(listed, list.GetSlice())
+	if err != nil {
+		return err
+	}
+	return list.Replace(patterns)
 }
 
 // apply gives the flags that neither the command line nor a variable has set their values from the file.

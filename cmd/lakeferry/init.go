@@ -158,7 +158,7 @@ func (i *initCommand) conclude(report loader.CheckReport, tables int, variables 
 		warnings = append(warnings, "the file holds no password: export "+strings.Join(variables, " and ")+" before you run it")
 	}
 	if report.Lake.Attach != "" {
-		warnings = append(warnings, "the lake exists: the file replaces any --tables, --refresh, --append and --target-schema that it remembers")
+		warnings = append(warnings, "the lake exists: the file replaces any --tables, --refresh, --append and --target-schema that it remembers, but what it excludes or hides stays so")
 	}
 	if c.json {
 		return c.printJSON(struct {

@@ -74,11 +74,14 @@ func decide(before, now Record, text arrowconv.Options) Step {
 	if name := misnamed(before, now); name != "" {
 		return again("an object that column " + pg.Show(name) + " can name may have been renamed or dropped")
 	}
+	step.NewLeaves = added
+	if now.Mode == Append {
+		return step // the lake keeps the rows of a partition that is gone
+	}
 	var reason string
 	if step.Remove, reason = removedRegions(before, now); reason != "" {
 		return again(reason)
 	}
-	step.NewLeaves = added
 	return step
 }
 

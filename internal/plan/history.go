@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -17,7 +16,7 @@ type History struct {
 	LakeSchema string `json:"lake_schema"`
 	LakeTable  string `json:"lake_table"`
 	// Columns holds those after lake.VersionColumns. One that the mirror no longer has stays, with attnum 0.
-	Columns []Column `json:"columns"`
+	Columns []KeptColumn `json:"columns"`
 	// Paused is set once the setting is off. The record keeps its claim to the table.
 	Paused bool `json:"paused,omitempty"`
 }
@@ -34,18 +33,15 @@ type HistoryStep struct {
 	// From is its name so far, unless it is made.
 	From  lake.Name
 	Alter lake.Alteration
-	// Recast holds, by name, the new columns that take over the values of an older one. With it or Purge set, the
-	// table is written anew.
-	Recast map[string]string
-	// Purge is set if a column was dropped whose values must not stay in the files.
-	Purge bool
+	// Refill fills the new columns that take over the values of older ones, and drops those that are hidden.
+	Refill lake.Refill
 	// Behind is set if its open versions are not the mirror's rows.
 	Behind bool
 	Folder string
 }
 
 func (s HistoryStep) changes(name lake.Name) bool {
-	return s.Create || s.Behind || s.From != name || len(s.Alter.Drop)+len(s.Alter.Rename)+len(s.Alter.Add) > 0
+	return s.Create || s.Behind || s.From != name || len(s.Refill.Drop)+len(s.Alter.Rename)+len(s.Alter.Add) > 0
 }
 
 // LakeHistory describes the table of versions as it is afterwards.
@@ -53,7 +49,7 @@ func (t *Table) LakeHistory() lake.History {
 	h := lake.History{Table: lake.Table{Name: t.History.Name(), Columns: lake.VersionColumns(), Folder: t.HistoryStep.Folder}, Key: t.KeyColumns()}
 	h.Layout = t.historyLayout()
 	for _, c := range t.Columns {
-		h.Live = append(h.Live, len(h.Columns)+slices.IndexFunc(t.History.Columns, func(own Column) bool { return own.Num == c.Num }))
+		h.Live = append(h.Live, len(h.Columns)+slices.IndexFunc(t.History.Columns, c.continues))
 	}
 	for _, c := range t.History.Columns {
 		h.Columns = append(h.Columns, c.lake())
@@ -66,8 +62,8 @@ func (t *Table) LakeHistory() lake.History {
 func (in Input) historyNames(tables []*Table) map[lake.Name]bool {
 	names := map[lake.Name]bool{}
 	for _, t := range tables {
-		if in.historyIntact(t.Before) && t.Before.History.LakeSchema == t.LakeSchema && in.Selector.Settings(t.Source.Schema, t.Source.Name).History {
-			names[folded(t.Before.History.Name())] = true
+		if at := t.latestHistory(); at >= 0 && in.Selector.Settings(t.Source.Schema, t.Source.Name).History {
+			names[folded(t.Shelves[at].Name())] = true
 		}
 	}
 	for _, t := range tables {
@@ -76,106 +72,111 @@ func (in Input) historyNames(tables []*Table) map[lake.Name]bool {
 	return names
 }
 
-func (in Input) historyIntact(r *Record) bool {
-	if r == nil || r.History == nil {
-		return false
+// continues reports whether a column of a history follows the same form of the same source column as c.
+func (c Column) continues(own KeptColumn) bool {
+	return own.Num == c.Num && own.Companion == c.Companion
+}
+
+// latestHistory returns the position in Shelves of the history that can go on, or -1. DuckLake moves no table to another
+// schema. The table's own comes before that of a table which it replaces.
+func (t *Table) latestHistory() int {
+	own := 0
+	if t.Before != nil {
+		own = len(t.Before.shelves())
 	}
-	entry, exists := in.Catalog.Lookup(r.History.Name())
-	return exists && entry.Folder != "" && max(entry.Named, entry.Reshaped) <= r.Settled()
+	latest := -1
+	for i, shelf := range t.Shelves {
+		if shelf.Versions && shelf.LakeSchema == t.LakeSchema && (i < own || t.Before == nil) {
+			latest = i
+		}
+	}
+	return latest
 }
 
 // planHistory continues the history that a table had, or that of the table which it replaces.
 func (in Input) planHistory(t *Table, replaced *Record, names map[lake.Name]bool) error {
-	var old History
-	earlier := cmp.Or(t.Before, replaced)
-	if in.historyIntact(earlier) {
-		entry, _ := in.Catalog.Lookup(earlier.History.Name())
-		old, t.HistoryStep.Folder = *earlier.History, entry.Folder
+	var old Shelf
+	if at := t.latestHistory(); at >= 0 {
+		old = t.Shelves[at]
+		t.Shelves = slices.Delete(t.Shelves, at, at+1)
 	}
 	if !in.Selector.Settings(t.Source.Schema, t.Source.Name).History {
-		if old.LakeTable != "" {
-			old.Paused, old.Columns = true, carryOver(old.Columns, earlier, t)
-			t.History = &old
+		if old.Versions {
+			t.History = &History{LakeSchema: old.LakeSchema, LakeTable: old.LakeTable, Columns: old.Columns, Paused: true}
 		}
 		return nil
 	}
 	t.History = &History{LakeSchema: t.LakeSchema, LakeTable: t.LakeTable + "__history"}
 	name := t.History.Name()
 	_, exists := in.Catalog.Lookup(name)
-	if ours, known := names[folded(name)]; !ours && (known || exists && folded(name) != folded(old.Name())) {
+	if ours, known := names[folded(name)]; !ours && (known || exists) {
 		return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, "table_foreign",
 			"the history of %s belongs in %s, which is another table or has been altered", t.Source, pg.Show(name.Schema, name.Table)).
 			WithHint("drop or rename that table, or turn history off for %s", t.Source)}
 	}
-	if old.LakeSchema != t.LakeSchema { // DuckLake moves no table to another schema
-		old, t.HistoryStep = History{}, HistoryStep{Create: true}
-		if in.Catalog.HasSchema(t.LakeSchema) {
-			t.HistoryStep.Folder = in.Catalog.NewFolder(name)
-		}
+	entry, _ := in.Catalog.Lookup(old.Name())
+	earlier := cmp.Or(t.Before, replaced)
+	followed := old.Versions && earlier.KeepsHistory() && earlier.History.Name() == old.Name()
+	t.HistoryStep = HistoryStep{Create: !old.Versions, From: old.Name(), Behind: !followed, Folder: entry.Folder}
+	if !old.Versions && in.Catalog.HasSchema(t.LakeSchema) {
+		t.HistoryStep.Folder = in.Catalog.NewFolder(name)
 	}
-	t.HistoryStep.From, t.HistoryStep.Behind = old.Name(), t.HistoryStep.Create || old.Paused
-	t.evolveHistory(carryOver(old.Columns, earlier, t))
+	t.evolveHistory(old.Columns)
 	return nil
 }
 
-// carryOver gives a history's columns the attnums that they have in the table now, or 0. The columns of a table that
-// was dropped and made again are matched by name.
-func carryOver(columns []Column, earlier *Record, t *Table) []Column {
-	columns = slices.Clone(columns)
-	for i, c := range columns {
-		if c.Num != 0 && earlier != t.Before {
-			columns[i].Num = columnNamed(t.Source.Relation, pg.Ident(earlier.Source.Attribute(c.Num).Name))
-		}
-	}
-	return columns
-}
-
-// evolveHistory appends the columns that are new or have another type. The others keep their values, under another
+// evolveHistory appends the columns that are new or have another form. The others keep their values, under another
 // name if theirs is taken, unless the user has hidden them since.
-func (t *Table) evolveHistory(old []Column) {
-	step, space := &t.HistoryStep, namespace{}
-	for _, c := range slices.Concat(lake.VersionColumns(), t.LakeColumns()) {
+func (t *Table) evolveHistory(old []KeptColumn) {
+	step, now := &t.HistoryStep, formsOnly(t.keptColumns())
+	space := namespace{}
+	for _, c := range lake.VersionColumns() {
 		space.take(c.Name)
 	}
-	// A column that keeps its name must not lose it to one that has to give way.
-	all := namespace{}
-	for _, c := range old {
-		all.take(c.LakeName)
+	for _, c := range t.Columns {
+		space.take(c.LakeName)
 	}
-	formerly := map[int16]string{}
+	// A column that keeps its name must not lose it to one that has to give way.
+	held := namespace{}
 	for _, c := range old {
-		at, was := t.columnOf(c.Num), c.LakeName
-		switch {
-		case c.Num != 0 && c.Mask == "" && t.hiding(c.Num) != "", c.Mask == MaskHMAC && at < 0 && t.hiding(c.Num) != "":
-			step.Alter.Drop, step.Purge = append(step.Alter.Drop, was), true
-			continue
-		case at >= 0 && c.lake().Type == t.Columns[at].lake().Type && (c.Mask == MaskHMAC) == (t.Columns[at].Mask == MaskHMAC):
-			c = t.Columns[at]
-		default:
-			for n := 1; space[duck.Fold(c.LakeName)] || c.LakeName != was && all[duck.Fold(c.LakeName)]; n++ {
-				c.LakeName = fmt.Sprintf("%s__%d", was, n)
+		held.take(c.LakeName)
+	}
+	// replaced holds the columns that no longer follow the source, under the names that they get.
+	var replaced []KeptColumn
+	for _, c := range old {
+		was := c.LakeName
+		hidden := t.exposure.of(c) != ""
+		if c.Num != 0 && !hidden && unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
+			c.Column = t.Columns[slices.IndexFunc(t.Columns, func(own Column) bool { return own.continues(c) })]
+		} else {
+			if space[duck.Fold(was)] || c.Num != 0 && c.Companion {
+				c.LakeName = freeName(was, space, held)
 			}
-			if space.take(c.LakeName); at >= 0 && c.Mask == "" {
-				formerly[c.Num] = c.LakeName
-			}
-			c.Num = 0
+			space.take(c.LakeName)
+			replaced = append(replaced, c)
+			c = c.leftBehind()
 		}
 		if c.LakeName != was {
 			put(&step.Alter.Rename, was, c.LakeName)
 		}
-		t.History.Columns = append(t.History.Columns, c)
+		if hidden {
+			step.Refill.Drop = append(step.Refill.Drop, c.LakeName)
+		} else {
+			t.History.Columns = append(t.History.Columns, c)
+		}
 	}
 	for _, c := range t.Columns {
-		if slices.ContainsFunc(t.History.Columns, func(own Column) bool { return own.Num == c.Num }) {
+		if slices.ContainsFunc(t.History.Columns, c.continues) {
 			continue
 		}
-		t.History.Columns = append(t.History.Columns, c)
+		t.History.Columns = append(t.History.Columns, KeptColumn{Column: c})
 		added := lake.NewColumn{Column: c.lake()}
 		if i := slices.IndexFunc(t.Alter.Add, func(a lake.NewColumn) bool { return a.Name == c.LakeName }); i >= 0 {
 			added = t.Alter.Add[i]
 		}
-		if step.Alter.Add = append(step.Alter.Add, added); formerly[c.Num] != "" {
-			put(&step.Recast, c.LakeName, formerly[c.Num])
+		step.Alter.Add = append(step.Alter.Add, added)
+		if value := t.convert(formsOf(replaced, c.Num), formsOf(now, c.Num), c); value != "" {
+			put(&step.Refill.Values, c.LakeName, value)
 		}
 	}
 	if step.Create {

@@ -20,8 +20,8 @@ func misnamed(before, now Record) string {
 	return ""
 }
 
-// NameChecks returns the checks for the names of objects in the table's changes. places is as streamed returns it.
-func (t *Table) NameChecks(places map[string]int) (checks map[int]cdc.NameCheck) {
+// nameChecks returns the checks for the names of objects in the table's changes. places is as streamed returns it.
+func (t *Table) nameChecks(places map[string]int) (checks map[int]cdc.NameCheck) {
 	names := t.Source.ObjectNames
 	for num := range names.Columns {
 		if column, sent := places[t.Source.Attribute(num).Name]; sent && column >= 0 {

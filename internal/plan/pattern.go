@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -20,6 +22,8 @@ type pattern struct {
 	add           bool // it takes tables in on top of what the patterns before it give
 	wild          bool // the table part has a wildcard
 	schema, table *regexp.Regexp
+	// parts holds the schema, if there is one, and the table, as they were typed.
+	parts []string
 }
 
 func (p pattern) matches(schema, table string) bool {
@@ -67,6 +71,7 @@ func parsePatterns(texts []string) (patterns, error) {
 			body = text[1:]
 		}
 		parts := splitUnquoted(body, ".")
+		p.parts = parts
 		p.table, p.wild = compileName(parts[len(parts)-1])
 		if len(parts) == 2 {
 			p.schema, _ = compileName(parts[0])
@@ -129,4 +134,44 @@ func (ps patterns) include(schema, table string, exactOnly bool) bool {
 		}
 	}
 	return (included || fromAll) && !excluded
+}
+
+// excludes reports whether a ! leaves the table out, and whether one without a wildcard does.
+func (ps patterns) excludes(schema, table string) (excluded, exactly bool) {
+	for _, p := range ps {
+		if (p.exclude || p.add) && p.matches(schema, table) {
+			excluded = p.exclude
+			exactly = p.exclude && (exactly || !p.wild)
+		}
+	}
+	return excluded, exactly
+}
+
+// covers reports whether p matches another pattern's own text, as * does that of tmp_*.
+func (p pattern) covers(other pattern) bool {
+	text := func(part string) string { return strings.ReplaceAll(strings.TrimSpace(part), `"`, "") }
+	inSchema := p.schema == nil || other.schema == nil || p.schema.MatchString(text(other.parts[0]))
+	return inSchema && p.table.MatchString(text(other.parts[len(other.parts)-1]))
+}
+
+// chooses reports whether the pattern is one of those that make a list start from no table.
+func (p pattern) chooses() bool { return !p.exclude && !p.add }
+
+// Narrow puts before a list of patterns what a standing one leaves out, and all of that one if the list chooses no tables.
+func Narrow(standing, given []string) ([]string, error) {
+	standing, standingErr := SplitPatterns(standing)
+	given, err := SplitPatterns(given)
+	if err := cmp.Or(standingErr, err); err != nil {
+		return nil, err
+	}
+	parsed, _ := parsePatterns(slices.Concat(standing, given)) // SplitPatterns has
+	replaces := slices.ContainsFunc(parsed[len(standing):], pattern.chooses)
+	narrowed := []string{}
+	for _, p := range parsed[:len(standing)] {
+		// A + after a ! makes an exception from it.
+		if !replaces || p.exclude || p.add && len(narrowed) > 0 {
+			narrowed = append(narrowed, p.text)
+		}
+	}
+	return append(narrowed, given...), nil
 }

@@ -22,6 +22,8 @@ func (in Input) intact(r Record) bool {
 func (in Input) step(t *Table, replaced *Record) Step {
 	b := t.Before
 	switch {
+	case b == nil && replaced != nil && replaced.Foreign && !replaced.Retired:
+		return Step{Copy: "the source is another database than before"}
 	case b == nil && replaced != nil && !replaced.Retired:
 		return Step{Copy: "it replaces a table of the same name", DDL: "it was dropped and made again"}
 	case b == nil:
@@ -46,9 +48,6 @@ func (in Input) step(t *Table, replaced *Record) Step {
 		step := decide(*b, t.Record, in.Text)
 		if step.Copy == "" && t.SoftDelete && !b.SoftDelete {
 			step.Alter.Add = append(step.Alter.Add, lake.NewColumn{Column: deletedAt})
-		}
-		if t.Vortex != nil && len(step.Remove) > 0 {
-			return Step{Copy: "a partition is gone, and a Vortex table can take no deletes", DDL: step.DDL}
 		}
 		return step
 	}
@@ -75,11 +74,15 @@ func (in Input) place(t *Table, replaced *Record) {
 		if old == nil || !old.Owns(in.Catalog) {
 			continue
 		}
+		if t.strands(old) {
+			in.shelve(t, old)
+			continue
+		}
 		if old.Vortex != nil {
 			t.DropViews = append(t.DropViews, old.Name())
 			continue
 		}
-		fits := in.intact(*old) && old.LakeSchema == t.LakeSchema && slices.Equal(old.LakeColumns(), t.LakeColumns())
+		fits := in.intact(*old) && old.LakeSchema == t.LakeSchema && slices.Equal(old.LakeColumns(), t.LakeColumns()) && sameMasks(*old, t.Record)
 		if t.Create && (t.Copy == "" || fits) {
 			entry, _ := in.Catalog.Lookup(old.Name())
 			t.Create, t.From, t.Folder = false, old.Name(), entry.Folder
@@ -90,4 +93,9 @@ func (in Input) place(t *Table, replaced *Record) {
 	if t.Create && in.Catalog.HasSchema(t.LakeSchema) {
 		t.Folder = in.Catalog.NewFolder(t.Name())
 	}
+}
+
+// sameMasks compares by position. A lake table whose column gets a mask is made anew, because its statistics hold values.
+func sameMasks(a, b Record) bool {
+	return slices.EqualFunc(a.Columns, b.Columns, func(x, y Column) bool { return x.Mask == y.Mask })
 }

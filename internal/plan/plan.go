@@ -35,10 +35,13 @@ type Input struct {
 	Aside map[uint32]string
 	// Rested spares the tables in refresh mode their copy, unless their definition has changed.
 	Rested bool
+	// Shift is the head's.
+	Shift uint64
 	// MaskKey is the secret for HMAC masks.
 	MaskKey string
 
 	partials map[uint32]Record
+	hider    *hider
 }
 
 // ColumnID identifies a source column.
@@ -58,6 +61,8 @@ type Plan struct {
 	Retiring []Record
 	// Replaced holds the tables that are gone, and whose lake names others take.
 	Replaced []Record
+	// Purging holds the retired and retiring tables of which columns are hidden.
+	Purging []Purging
 	// Abandoned holds the partial copies to drop before anything else is committed.
 	Abandoned []Abandoned
 	Schemas   map[string]string
@@ -90,8 +95,18 @@ type Table struct {
 	NewComments map[string]string
 
 	HistoryStep HistoryStep
-	// Predecessor is set if the table is copied, and is to keep the rows that the copy lacks as deleted ones.
+	// Predecessor is set if rows are copied, and the lake table has some that must stay although the copy lacks them.
 	Predecessor *lake.Predecessor
+	// Refill follows Alter.
+	Refill lake.Refill
+	// Shelving comes before Drop, and Purges after everything else.
+	Shelving []Shelving
+	Purges   []Purge
+	// Exposed names the columns whose values the lake has had, and is no longer to have.
+	Exposed []string
+
+	exposure exposure
+	shift    uint64
 }
 
 // Lake describes the lake table as it is afterwards.
@@ -109,15 +124,17 @@ func (t *Table) ToCopy() []source.Relation {
 
 // Reshaped reports whether the lake table is made, renamed or altered.
 func (t *Table) Reshaped() bool {
-	return t.Create || t.From != t.Name() || t.InPlace() || t.KeepsHistory() && t.HistoryStep.changes(t.History.Name())
+	return t.Create || t.From != t.Name() || t.InPlace() || t.Refill.Always || len(t.Shelving)+len(t.Purges) > 0 ||
+		t.KeepsHistory() && t.HistoryStep.changes(t.History.Name())
 }
 
 // Make plans a run. It fails if that would overwrite a lake table that the pipeline does not own, with a
 // *source.TableError.
 func Make(in Input) (*Plan, error) {
-	if err := in.Selector.checkRules(in.Tables); err != nil {
+	if err := in.Selector.checkRules(in.Tables, in.Records); err != nil {
 		return nil, err
 	}
+	in.hider = newHider(in.Selector, in.Records)
 	in.splitPartials()
 	p := &Plan{}
 	gone := maps.Clone(in.Records)
@@ -149,7 +166,7 @@ func Make(in Input) (*Plan, error) {
 	for _, r := range in.Records {
 		owners[folded(r.Name())] = r
 	}
-	names := in.historyNames(p.Tables)
+	replacing := map[*Table]*Record{}
 	for _, t := range p.Tables {
 		owner, claimed := owners[folded(t.Name())]
 		if _, exists := in.Catalog.Lookup(t.Name()); exists && (!claimed || !owner.Owns(in.Catalog)) {
@@ -166,16 +183,18 @@ func Make(in Input) (*Plan, error) {
 			replaced, p.Replaced = &owner, append(p.Replaced, owner)
 			delete(gone, owner.Source.OID)
 		}
-		t.Step, t.Independent = in.step(t, replaced), t.Before == nil && !claimed
-		in.place(t, replaced)
-		in.findPredecessor(t, replaced)
-		if err := in.planHistory(t, replaced, names); err != nil {
-			return nil, err
-		}
-		if err := cmp.Or(in.checkUnpartitioned(t), in.planComments(t, replaced)); err != nil {
+		t.Independent = t.Before == nil && !claimed
+		replacing[t] = replaced
+		in.keepShelves(t, replaced)
+	}
+	names := in.historyNames(p.Tables)
+	for _, t := range p.Tables {
+		if err := in.planTable(t, replacing[t], names); err != nil {
 			return nil, err
 		}
 	}
+	in.purgeRetired(p, gone)
+	noteLookAlikes(p.Tables)
 	for _, r := range goneInOrder {
 		if _, stays := gone[r.Source.OID]; stays && !r.Retired {
 			p.Retiring = append(p.Retiring, r)
@@ -183,6 +202,22 @@ func Make(in Input) (*Plan, error) {
 	}
 	in.resume(p)
 	return p, nil
+}
+
+// planTable plans the way from what the lake has to a table's record. replaced, which may be nil, is the record of a
+// table that is gone and whose lake name it takes.
+func (in Input) planTable(t *Table, replaced *Record, historyNames map[lake.Name]bool) error {
+	t.Step = in.step(t, replaced)
+	t.planArchive(cmp.Or(t.Before, replaced))
+	t.findExposed(replaced)
+	in.planHeritage(t, replaced)
+	if err := in.planHistory(t, replaced, historyNames); err != nil {
+		return err
+	}
+	in.place(t, replaced)
+	t.Purges = in.purgeShelves(&t.Record, t.exposure)
+	t.placePurges()
+	return cmp.Or(in.checkUnpartitioned(t), in.planComments(t, replaced))
 }
 
 // behind returns the record of a table that is set aside.
@@ -203,7 +238,7 @@ func folded(name lake.Name) lake.Name {
 func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error) {
 	t := &Table{
 		Record:  Record{Source: table, Mode: treatment.Mode, Key: treatment.Key},
-		Omitted: treatment.Omitted, Warning: treatment.Warning,
+		Omitted: treatment.Omitted, Warning: treatment.Warning, shift: in.Shift,
 	}
 	if before, ok := in.Records[table.OID]; ok {
 		t.Before, t.CopiedAt = &before, before.CopiedAt
@@ -224,21 +259,26 @@ func (t *Table) Changes() (cdc.Table, bool) {
 	if t.Begun != nil {
 		return t.touches(), true
 	}
-	if t.Copy != "" || !t.Streamed() {
+	archives := t.Reconciles() && t.Before != nil && !t.Before.Retired
+	if t.Copy != "" && !archives || !t.Streamed() {
 		return cdc.Table{}, false
 	}
 	columns, places := t.streamed()
 	changes := cdc.Table{
 		Hidden: len(columns) - len(t.LakeColumns()), Former: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
 		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == Append,
-		From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Relation{},
+		Shift: t.shift, From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Relation{},
 	}
+	changes.Names = t.nameChecks(places)
 	for _, c := range t.Inputs {
 		changes.Inputs = append(changes.Inputs, places[t.Source.Attribute(c.Num).Name])
 	}
 	kept, _ := compareLeaves(t.Before.Source, t.Source)
 	for _, leaf := range kept {
 		changes.Relations[leaf.now.OID] = leaf.matcher(*t.Before, t.Record)
+	}
+	if t.Mode == Append {
+		t.readArchive(&changes)
 	}
 	return changes, true
 }

@@ -10,7 +10,7 @@ import (
 func (r Record) Portable() Record {
 	portable := Record{
 		Source:     source.Table{Relation: r.Source.Named()},
-		LakeSchema: r.LakeSchema, LakeTable: r.LakeTable, Columns: r.Columns,
+		LakeSchema: r.LakeSchema, LakeTable: r.LakeTable, Columns: r.Columns, Former: r.Former,
 		Shape: Shape{Filter: r.Filter, SoftDelete: r.SoftDelete, KeyCheck: r.KeyCheck, Layout: r.Layout},
 	}
 	for _, a := range r.Source.Attributes {

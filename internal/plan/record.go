@@ -24,6 +24,8 @@ type Head struct {
 	AsOf time.Time `json:"as_of,omitzero"`
 	// Witness is the latest source transaction that the pipeline has read. It is zero if there has been none.
 	Witness cdc.Commit `json:"witness,omitzero"`
+	// Shift is added to a source position to give that of a history, so that those go on rising in another cluster.
+	Shift uint64 `json:"shift,omitempty"`
 	// Publication is set if the pipeline reads a publication that is not its own.
 	Publication string `json:"publication,omitempty"`
 	// Complete is set once a run has reached its finish line.
@@ -57,6 +59,12 @@ type Record struct {
 	Shape
 	History *History `json:"history,omitempty"`
 	Vortex  *Vortex  `json:"vortex,omitempty"`
+	// Shelves holds the lake tables that have been the table's history, or have held its rows, and no longer follow it.
+	Shelves []Shelf `json:"shelves,omitempty"`
+	// Dropped holds the columns that the lake table has lost since its last copy, and that its files may still have.
+	Dropped []KeptColumn `json:"dropped,omitempty"`
+	// Departed holds the partitions that are gone, and whose rows the lake keeps in Append mode.
+	Departed []Departed `json:"departed,omitempty"`
 	// Comments holds the source's as they were last carried over: by attnum, and the table's own at 0.
 	Comments map[int16]string `json:"comments,omitempty"`
 	// Partial is set until a first copy that spans several snapshots is whole.
@@ -65,6 +73,9 @@ type Record struct {
 	CopiedAt cdc.LSN `json:"copied_at,omitempty"`
 	// Retired is set for a table that is no longer mirrored. The record keeps its claim to the lake table.
 	Retired bool `json:"retired,omitempty"`
+	// Foreign is set if Source is of another database than the present one, where its oids and attnums mean nothing.
+	// Its own oid is then one that no table has.
+	Foreign bool `json:"foreign,omitempty"`
 	// Behind is the code of the error for which the table was set aside. Its changes have been skipped since, so it needs a copy.
 	Behind string `json:"behind,omitempty"`
 	// Vouched is what Written was before the record was stored again without a look at the lake table, or 0.
@@ -87,12 +98,13 @@ func (r Record) Amended() Record {
 // Name is the lake table's.
 func (r Record) Name() lake.Name { return lake.Name{Schema: r.LakeSchema, Table: r.LakeTable} }
 
-// Names returns those of the lake tables that the record claims: the mirror, and its history if it has one.
+// Names returns those of the lake tables that the record claims: the mirror, its history and its shelves.
 func (r Record) Names() []lake.Name {
-	if r.History == nil {
-		return []lake.Name{r.Name()}
+	names := []lake.Name{r.Name()}
+	for _, shelf := range r.shelves() {
+		names = append(names, shelf.Name())
 	}
-	return []lake.Name{r.Name(), r.History.Name()}
+	return names
 }
 
 // Streamed reports whether the table follows the slot.

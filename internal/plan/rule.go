@@ -32,12 +32,9 @@ const (
 	maskNone = "none"
 )
 
-// Settings are those of one table, with its columns as the user names them.
+// Settings are those of one table, apart from what is hidden, with its columns as the user names them.
 type Settings struct {
 	History, SoftDelete bool
-	Omit                []string
-	Masks               map[string]string
-	Filter              string
 	PartitionBy, SortBy []string
 	Compression         string
 	FileBytes           int64
@@ -74,8 +71,7 @@ func parseRules(given []Rule) ([]rule, error) {
 	return rules, nil
 }
 
-// Settings returns those of a table. The last rule with a say decides, but columns to omit or mask add up: a later
-// rule must not bring a column to light by leaving it out of its list.
+// Settings returns those of a table. The last rule with a say decides.
 func (s *Selector) Settings(schema, table string) Settings {
 	settings := Settings{History: s.History != nil && *s.History}
 	for _, r := range s.rules {
@@ -84,11 +80,6 @@ func (s *Selector) Settings(schema, table string) Settings {
 		}
 		settings.History = *cmp.Or(r.History, &settings.History)
 		settings.SoftDelete = *cmp.Or(r.SoftDelete, &settings.SoftDelete)
-		settings.Filter = *cmp.Or(r.Filter, &settings.Filter)
-		settings.Omit = append(settings.Omit, r.Omit...)
-		for column, mask := range r.Masks {
-			put(&settings.Masks, column, mask)
-		}
 		if r.PartitionBy != nil {
 			settings.PartitionBy = r.PartitionBy
 		}
@@ -104,22 +95,41 @@ func (s *Selector) Settings(schema, table string) Settings {
 
 // checkRules takes a new rule that matches no table, or hides a column that none of its tables has, for a typing
 // mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
-func (s *Selector) checkRules(tables []source.Table) error {
+// Tables and columns that only the lake still has count too.
+func (s *Selector) checkRules(tables []source.Table, records map[uint32]Record) error {
+	var relations []source.Relation
 	for _, r := range s.rules {
 		if slices.ContainsFunc(s.previous.Rules, func(old Rule) bool { return reflect.DeepEqual(old, r.Rule) }) {
 			continue
 		}
-		matched := slices.DeleteFunc(slices.Clone(tables), func(t source.Table) bool { return !r.match.include(t.Schema, t.Name, false) })
+		if relations == nil {
+			relations = nameable(tables, records)
+		}
+		matched := slices.DeleteFunc(slices.Clone(relations), func(t source.Relation) bool { return !r.match.include(t.Schema, t.Name, false) })
 		if len(matched) == 0 {
 			return fault.New(fault.Usage, "pattern_unmatched", "the table setting for %q matches no mirrored table", r.Match).
 				WithHint("check the spelling; name a partitioned table and not its partitions")
 		}
 		for _, column := range slices.Concat(r.Omit, slices.Sorted(maps.Keys(r.Masks))) {
-			if !slices.ContainsFunc(matched, func(t source.Table) bool { return columnNamed(t.Relation, column) != 0 }) {
+			if !slices.ContainsFunc(matched, func(t source.Relation) bool { return columnNamed(t, column) != 0 }) {
 				return fault.New(fault.Usage, "column_unmatched", "no table that matches %q has a column %q to omit or mask", r.Match, column).
 					WithHint("check the spelling")
 			}
 		}
 	}
 	return nil
+}
+
+// nameable returns the tables that a rule may speak of, with the columns that it may name.
+func nameable(tables []source.Table, records map[uint32]Record) []source.Relation {
+	var relations []source.Relation
+	gone := maps.Clone(records)
+	for _, t := range tables {
+		relations = append(relations, records[t.OID].withKeptColumns(t.Relation))
+		delete(gone, t.OID)
+	}
+	for _, r := range gone {
+		relations = append(relations, r.withKeptColumns(r.Source.Relation))
+	}
+	return relations
 }

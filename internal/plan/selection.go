@@ -20,6 +20,10 @@ type Selection struct {
 	// History is the setting of the tables for which Rules has none.
 	History *bool  `json:"history,omitempty"`
 	Rules   []Rule `json:"rules,omitempty"`
+	// HeldRules and HeldExcludes hold what earlier runs have hidden or excluded, and later ones have not taken back but
+	// only left unsaid.
+	HeldRules    []Rule   `json:"held_rules,omitempty"`
+	HeldExcludes []string `json:"held_excludes,omitempty"`
 }
 
 // Selector applies a selection.
@@ -28,7 +32,10 @@ type Selector struct {
 	previous                 Selection
 	tables, refresh, append  patterns
 	targets, previousTargets targets
-	rules                    []rule
+	rules, heldRules         []rule
+	heldExcludes             patterns
+	// nameable holds the tables that a pattern may name even if they are partitions.
+	nameable map[SourceName]bool
 }
 
 // NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
@@ -51,6 +58,9 @@ func NewSelector(given, previous Selection) (*Selector, error) {
 			return nil, err
 		}
 	}
+	if err := s.holdPatterns(); err != nil {
+		return nil, err
+	}
 	if s.Targets = given.Targets; given.Targets == nil {
 		s.Targets = previous.Targets
 	}
@@ -61,6 +71,10 @@ func NewSelector(given, previous Selection) (*Selector, error) {
 	if s.rules, err = parseRules(s.Rules); err != nil {
 		return nil, err
 	}
+	s.HeldRules = holdRules(previous, s.Rules)
+	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
+		return nil, err
+	}
 	if s.previousTargets, err = parseTargets(previous.Targets); err != nil {
 		return nil, err
 	}
@@ -68,20 +82,61 @@ func NewSelector(given, previous Selection) (*Selector, error) {
 	return s, err
 }
 
+// holdPatterns keeps a new list of tables from widening the selection by what it leaves unsaid. One that only excludes
+// narrows the previous list, and an earlier exclusion holds until a new pattern takes its tables in.
+func (s *Selector) holdPatterns() error {
+	previous, err := parsePatterns(slices.Concat(s.previous.HeldExcludes, s.previous.Tables))
+	if err != nil {
+		return err
+	}
+	if len(s.tables) > 0 && !slices.ContainsFunc(s.tables, func(p pattern) bool { return !p.exclude }) {
+		choosing := slices.DeleteFunc(slices.Clone(previous), func(p pattern) bool { return !p.chooses() })
+		s.tables = append(choosing, s.tables...)
+		s.Tables = nil
+		for _, p := range s.tables {
+			s.Tables = append(s.Tables, p.text)
+		}
+	}
+	for _, old := range previous {
+		takenBack := slices.ContainsFunc(s.tables, func(p pattern) bool {
+			return !p.exclude && !slices.Contains(s.previous.Tables, p.text) && p.covers(old)
+		})
+		if old.exclude && !takenBack && !slices.Contains(s.Tables, old.text) && !slices.Contains(s.HeldExcludes, old.text) {
+			s.HeldExcludes = append(s.HeldExcludes, old.text)
+			s.heldExcludes = append(s.heldExcludes, old)
+		}
+	}
+	return nil
+}
+
+// takesIn reports whether the list of tables asks for this very table: by its name, or with a +.
+func (s *Selector) takesIn(name SourceName) bool {
+	return slices.ContainsFunc(s.tables, func(p pattern) bool {
+		return !p.exclude && (p.add || !p.wild) && p.matches(name.Schema, name.Table)
+	})
+}
+
+// names reports whether a rule or a list of modes has the table without a wildcard.
+func (s *Selector) names(name SourceName) bool {
+	named := func(ps patterns) bool { return ps.include(name.Schema, name.Table, true) }
+	return named(s.refresh) || named(s.append) || slices.ContainsFunc(s.rules, func(r rule) bool { return named(r.match) })
+}
+
 // Includes reports whether the selection names the tables that it wants, and not just those that it does not.
 func (s *Selector) Includes() bool {
 	return slices.ContainsFunc(s.tables, func(p pattern) bool { return !p.exclude })
 }
 
-// Choose picks the selected tables. Views and foreign tables count only if a pattern names them without a wildcard.
+// Choose picks the selected tables. Views, foreign tables and the work tables of pg_repack count only if a pattern names
+// them without a wildcard.
 //
 // A pattern that matches nothing is taken for a typing mistake, unless the pipeline had it before: then its table was
 // dropped, and that must not stop a scheduled job.
 func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
 	chosen := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool {
-		return l.Parent != 0 || !s.tables.include(l.Schema, l.Name, onRequest(l.Kind))
+		return l.Parent != 0 || !s.tables.include(l.Schema, l.Name, onRequest(l.Kind) || l.Scratch)
 	})
-	roots := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return l.Parent != 0 })
+	roots := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return l.Parent != 0 && !s.nameable[SourceName{l.Schema, l.Name}] })
 	for _, list := range []struct {
 		flag       string
 		patterns   patterns

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,6 +16,10 @@ import (
 type Shape struct {
 	// Unread holds the attnums of the columns that the source sends and the user has left out.
 	Unread []int16 `json:"unread,omitempty"`
+	// Unsent holds, by attnum, the masks of the hidden columns that the source does not send, for when it does.
+	Unsent map[int16]string `json:"unsent,omitempty"`
+	// Kin names the tables whose omits, masks and filters apply as well, because it has rows that were theirs.
+	Kin []SourceName `json:"kin,omitempty"`
 	// Filter is a condition in Postgres's SQL, and Inputs holds the columns that it reads.
 	Filter string   `json:"filter,omitempty"`
 	Inputs []Column `json:"inputs,omitempty"`
@@ -34,30 +37,15 @@ func columnNamed(r source.Relation, name string) int16 {
 	if len(name) > 2 && name[0] == '"' && name[len(name)-1] == '"' {
 		spellings = []string{unquote(name), name}
 	}
-	for _, spelling := range spellings {
-		if i := slices.IndexFunc(r.Attributes, func(a source.Attribute) bool { return !a.Dropped && a.Name == spelling }); i >= 0 {
-			return int16(i + 1)
-		}
-	}
-	return 0
+	return cmp.Or(columnCalled(r, spellings[0]), columnCalled(r, spellings[1]))
+}
+
+// columnCalled returns the attnum of the column with exactly this name, or 0.
+func columnCalled(r source.Relation, name string) int16 {
+	return int16(1 + slices.IndexFunc(r.Attributes, func(a source.Attribute) bool { return !a.Dropped && a.Name == name }))
 }
 
 const omitted = "omit"
-
-// hidden returns, by attnum, the mask of each column that the settings hide, or omitted.
-func (s Settings) hidden(r source.Relation) map[int16]string {
-	hidden := map[int16]string{}
-	for _, name := range slices.Sorted(maps.Keys(s.Masks)) {
-		if mask := s.Masks[name]; mask != maskNone {
-			hidden[columnNamed(r, name)] = mask
-		}
-	}
-	for _, name := range s.Omit {
-		hidden[columnNamed(r, name)] = omitted
-	}
-	delete(hidden, 0)
-	return hidden
-}
 
 func refuse(t source.Table, problem, hint string) error {
 	return &source.TableError{OID: t.OID, Err: fault.New(fault.Act, "setting_unfit", "%s %s", t, problem).WithHint("%s", hint)}
@@ -66,10 +54,15 @@ func refuse(t source.Table, problem, hint string) error {
 // shape gives a table its columns, from the attnums of those that the source sends, and applies the user's settings.
 func (in Input) shape(t *Table, mirrored []int16) error {
 	settings := in.Selector.Settings(t.Source.Schema, t.Source.Name)
-	if err := in.checkNotLost(t, settings); err != nil {
+	hiding := in.hider.of(t.Source)
+	if err := in.checkNotLost(t, settings, hiding); err != nil {
 		return err
 	}
-	if t.Filter = strings.TrimSpace(settings.Filter); t.Filter != "" {
+	t.Filter = hiding.filter
+	t.Kin = hiding.kin
+	t.exposure = exposure{in.hider, t.Source, hiding.masks}
+	t.Notes = append(t.Notes, hiding.notes(t.Source)...)
+	if t.Filter != "" {
 		if err := t.findInputs(mirrored); err != nil {
 			return err
 		}
@@ -77,14 +70,19 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	if err := t.chooseFormat(settings); err != nil {
 		return err
 	}
-	hidden := settings.hidden(t.Source.Relation)
+	hidden := hiding.masks
+	for num, mask := range hidden {
+		if !slices.Contains(mirrored, num) {
+			put(&t.Unsent, num, mask)
+		}
+	}
 	for _, num := range mirrored {
 		mask, name := hidden[num], "column "+pg.Show(t.Source.Attribute(num).Name)
 		switch {
 		case mask == "":
 			continue
 		case slices.Contains(partitionKeys(t.Source), t.Source.Attribute(num).Name):
-			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column")
+			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column, or name it in unmask")
 		case mask != MaskHMAC && slices.Contains(t.Key, num):
 			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "mask it with hmac, or use refresh mode for the table")
 		case mask == MaskHMAC && len(in.MaskKey) < 16:
@@ -116,20 +114,21 @@ func (t *Table) hasKey() bool {
 }
 
 // checkNotLost fails if a rename has taken a table or a column out from under a setting that still stands.
-func (in Input) checkNotLost(t *Table, now Settings) error {
+func (in Input) checkNotLost(t *Table, now Settings, hiding hiding) error {
 	b := t.Before
 	if b == nil || b.Retired {
 		return nil
 	}
 	const hint = "put the new name in table_settings; to do without the setting, remove it there"
 	was := in.Selector.Settings(b.Source.Schema, b.Source.Name)
-	if was.History && !now.History || was.SoftDelete && !now.SoftDelete || was.Filter != "" && now.Filter == "" {
+	ruled := ruleOn(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
+	if was.History && !now.History || was.SoftDelete && !now.SoftDelete || ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
 		return refuse(t.Source, "was renamed from "+b.Source.String()+", and would lose its settings", hint)
 	}
-	hidden := now.hidden(t.Source.Relation)
-	for num := range was.hidden(b.Source.Relation) {
-		if a := t.Source.Attribute(num); !a.Dropped && hidden[num] == "" {
-			return refuse(t.Source, "would show column "+pg.Show(a.Name)+", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), hint)
+	for _, num := range hiding.remembered {
+		if secrecy(ruled.columns[num].value) >= 0 {
+			return refuse(t.Source, "would show column "+pg.Show(t.Source.Attribute(num).Name)+
+				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), hint)
 		}
 	}
 	return nil
@@ -196,20 +195,10 @@ func (r Record) Hides() bool {
 	return len(r.Unread) > 0 || slices.ContainsFunc(r.Columns, func(c Column) bool { return c.Mask != "" })
 }
 
-// Exposed names the columns whose values the lake has had in the clear, and is no longer to have.
-func (t *Table) Exposed() (names []string) {
-	for i := 0; t.Before != nil && i < len(t.Before.Columns); i++ {
-		if c := t.Before.Columns[i]; c.Mask == "" && t.hiding(c.Num) != "" {
-			names = append(names, pg.Show(t.Source.Attribute(c.Num).Name))
-		}
-	}
-	return names
-}
-
 // Stored returns the record as it goes into the state. A column's value in the rows that are older than the column
 // serves only the run that finds it added, and may be one that the lake is not to hold.
 func (r Record) Stored() Record {
-	if !r.Hides() {
+	if !r.Hides() && len(r.Unsent) == 0 {
 		return r
 	}
 	scrub := func(relation source.Relation) source.Relation {
@@ -241,27 +230,6 @@ func (in Input) checkReserved(t *Table) error {
 		}
 	}
 	return nil
-}
-
-// findPredecessor says where the deleted rows of a table that is copied come from. A column is taken over unless its
-// mask has changed. If that leaves a part of the key out, no old row can be told from a new one, and none is kept.
-func (in Input) findPredecessor(t *Table, replaced *Record) {
-	earlier := cmp.Or(t.Before, replaced)
-	if !t.SoftDelete || t.Copy == "" || earlier == nil || !in.intact(*earlier) {
-		return
-	}
-	old := lake.Predecessor{Name: earlier.Name(), Columns: make([]string, len(t.Columns)+1), OnlyMarked: earlier.Filter != t.Filter}
-	for _, c := range carryOver(earlier.Columns, earlier, t) {
-		if at := t.columnOf(c.Num); at >= 0 && c.Mask == t.Columns[at].Mask && (c.Mask == "" || earlier.KeyCheck == t.KeyCheck) {
-			old.Columns[at] = c.LakeName
-		}
-	}
-	if earlier.SoftDelete {
-		old.Columns[len(t.Columns)] = lake.DeletedAt
-	}
-	if !slices.ContainsFunc(t.NamingColumns(), func(column int) bool { return old.Columns[column] == "" }) {
-		t.Predecessor = &old
-	}
 }
 
 // deletedAt is the column that SoftDelete adds.

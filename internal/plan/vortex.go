@@ -37,6 +37,9 @@ func (in Input) placeVortex(t *Table, replaced *Record) {
 		switch {
 		case old == nil || !old.Owns(in.Catalog):
 			continue
+		case t.strands(old):
+			in.shelve(t, old)
+			continue
 		case old.Vortex == nil:
 			t.Drop = append(t.Drop, old.Name())
 			continue

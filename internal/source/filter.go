@@ -78,7 +78,14 @@ func lowerASCII(r rune) rune {
 }
 
 // Judge evaluates a filter on values that are not in the table, or no longer.
-type Judge struct{ query string }
+type Judge struct {
+	query string
+	// encoding is that of the texts, or nil for the database's.
+	encoding *string
+}
+
+// InUTF8 returns the judge for texts in UTF-8, whatever the database's encoding.
+func (j Judge) InUTF8() Judge { return Judge{j.query, new("UTF8")} }
 
 // NewJudge prepares a filter that has passed ParseFilter and reads these columns of a relation. If the filter is at
 // fault, it says why instead, in words that continue "a filter that".
@@ -106,10 +113,11 @@ func NewJudge(ctx context.Context, conn *pgx.Conn, r Relation, text string, inpu
 	var values []string
 	for i, num := range inputs {
 		field := fmt.Sprintf(`"lakeferry %d"`, i)
-		arrays, fields = append(arrays, fmt.Sprintf("unnest($%d::bytea[])", i+2)), append(fields, field)
-		values = append(values, fmt.Sprintf("convert_from(%s, current_setting('server_encoding'))::%s AS %s", field, types[i], pg.Ident(r.Attribute(num).Name)))
+		arrays, fields = append(arrays, fmt.Sprintf("unnest($%d::bytea[])", i+3)), append(fields, field)
+		values = append(values, fmt.Sprintf(`convert_from(%s, "lakeferry encoding")::%s AS %s`, field, types[i], pg.Ident(r.Attribute(num).Name)))
 	}
-	judge.query = fmt.Sprintf(`SELECT "lakeferry n" FROM ROWS FROM (%s) AS "lakeferry texts" (%s), LATERAL (SELECT %s) "lakeferry row" WHERE (%s)`,
+	judge.query = fmt.Sprintf(`SELECT "lakeferry n" FROM coalesce($2::text, current_setting('server_encoding')) "lakeferry encoding",
+		ROWS FROM (%s) AS "lakeferry texts" (%s), LATERAL (SELECT %s) "lakeferry row" WHERE (%s)`,
 		strings.Join(arrays, ", "), strings.Join(fields, ", "), strings.Join(values, ", "), text)
 	_, err = judge.Passing(ctx, conn, 0, make([][][]byte, len(inputs)))
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && !fault.Transient(err) {
@@ -121,7 +129,7 @@ func NewJudge(ctx context.Context, conn *pgx.Conn, r Relation, text string, inpu
 // Passing takes the texts of some rows' inputs, by column and in the database's encoding, and returns the numbers of
 // the rows that meet the filter.
 func (j Judge) Passing(ctx context.Context, conn *pgx.Conn, rows int, columns [][][]byte) ([]int32, error) {
-	args := []any{pgx.QueryExecModeDescribeExec, rows}
+	args := []any{pgx.QueryExecModeDescribeExec, rows, j.encoding}
 	for _, column := range columns {
 		args = append(args, column)
 	}

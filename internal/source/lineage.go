@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -132,8 +134,8 @@ func (r Relation) Signature() string {
 }
 
 // Signatures returns, by oid, those of relations whose fingerprints have not been read. It reads names as they are
-// stored and has text convert them, so that a name without a UTF-8 form in a table which is left out cannot fail a run.
-func Signatures(ctx context.Context, conn *pgx.Conn, oids []uint32, text func([]byte) (string, error)) (map[uint32]string, error) {
+// stored so that a name without a UTF-8 form in a table which is left out cannot fail a run.
+func Signatures(ctx context.Context, conn *pgx.Conn, oids []uint32, text arrowconv.Options) (map[uint32]string, error) {
 	if len(oids) == 0 {
 		return map[uint32]string{}, nil
 	}
@@ -150,7 +152,7 @@ func Signatures(ctx context.Context, conn *pgx.Conn, oids []uint32, text func([]
 	}
 	attributes := map[uint32][]Attribute{}
 	for _, c := range columns {
-		name, err := text(c.Name)
+		name, err := arrowconv.Print(arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.Text}}, c.Name, text)
 		if err != nil {
 			return nil, err
 		}
@@ -161,4 +163,27 @@ func Signatures(ctx context.Context, conn *pgx.Conn, oids []uint32, text func([]
 		signatures[oid] = Relation{Attributes: own}.Signature()
 	}
 	return signatures, nil
+}
+
+// Relations yields the table's own relation, and then its partitions.
+func (t Table) Relations() iter.Seq[Relation] {
+	return func(yield func(Relation) bool) {
+		if !yield(t.Relation) {
+			return
+		}
+		for _, part := range t.Parts {
+			if !yield(part) {
+				return
+			}
+		}
+	}
+}
+
+// PartitionCondition returns the condition that the rows of a partition meet, or "" if it is a partition no longer.
+func PartitionCondition(ctx context.Context, conn *pgx.Conn, r Relation) (string, error) {
+	var condition string
+	err := conn.QueryRow(ctx, `
+		SELECT coalesce((SELECT coalesce(pg_get_partition_constraintdef(oid), 'true') FROM pg_class WHERE oid = $1 AND relispartition), '')`,
+		r.OID).Scan(&condition)
+	return condition, pg.Explain(err, "read the bounds of "+r.String())
 }

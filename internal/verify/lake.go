@@ -16,6 +16,9 @@ type damageError struct{ error }
 var damaged = regexp.MustCompile(`(?i)\.parquet.*(No such file|HTTP 404|too small to be)|magic bytes|TProtocolException|footer length|` +
 	`decompression failure|Could not read enough bytes`)
 
+// aboutTheQuery matches the types of error that concern no file, and whose text may quote names and values.
+var aboutTheQuery = regexp.MustCompile(`^(Binder|Catalog|Conversion|Parser) Error`)
+
 // scanLake runs a query over lakeRows.
 func (t *table) scanLake(ctx context.Context, staged *lake.Staged, query string, columns int, row func([]string) error) error {
 	t.lakeMu.Lock()
@@ -29,7 +32,7 @@ func (t *table) scanLake(ctx context.Context, staged *lake.Staged, query string,
 	switch {
 	case err == nil:
 		return rowErr
-	case !fault.Transient(err) && damaged.MatchString(err.Error()):
+	case !fault.Transient(err) && !aboutTheQuery.MatchString(err.Error()) && damaged.MatchString(err.Error()):
 		return damageError{err}
 	}
 	return fmt.Errorf("read the lake table of %s: %w", t.Source, err)

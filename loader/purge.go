@@ -1,0 +1,56 @@
+package loader
+
+import (
+	"context"
+
+	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// purging takes columns that are now hidden out of the lake tables of a retired table.
+type purging struct {
+	plan.Purging
+	// view is what a Vortex table shows afterwards, if it loses a column.
+	view *lake.Table
+}
+
+// preparePurging writes the files of the Vortex tables, and adds the records as they are afterwards.
+func (r *round) preparePurging(ctx context.Context, records map[uint32]*plan.Record) ([]purging, error) {
+	var all []purging
+	for _, planned := range r.current.Purging {
+		p := purging{Purging: planned}
+		record := &p.Record
+		if record.Vortex != nil && len(record.Columns) > 0 && len(record.LakeColumns()) < len(p.Before.LakeColumns()) {
+			p.view = &lake.Table{Name: record.Name(), Columns: record.LakeColumns(), Folder: record.Vortex.Folder}
+			file, err := r.lake.AlterVortex(ctx, p.Before.LakeColumns(), *p.view, record.Vortex.Files, lake.Alteration{})
+			if err != nil {
+				return nil, err
+			}
+			record.Vortex = &plan.Vortex{Folder: p.view.Folder}
+			if file.Path != "" {
+				record.Vortex.Files = []lake.VortexFile{file}
+			}
+		}
+		records[record.Source.OID] = new(record.Stored())
+		all = append(all, p)
+	}
+	return all, nil
+}
+
+func (p purging) apply(ctx context.Context, tx *lake.Tx) error {
+	for _, step := range p.Purges {
+		var err error
+		switch {
+		case p.Before.Vortex == nil || step.Table.Name != p.Before.Name():
+			err = tx.Purge(ctx, step.Table, step.Drop)
+		case p.view != nil:
+			err = tx.PublishVortex(ctx, *p.view, p.Record.Vortex.Files)
+		default:
+			err = tx.DropView(ctx, step.Table.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
