@@ -4,68 +4,82 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-// Archive holds, outside the lake, the rows that a table has gathered and that the source may have deleted since, in
-// order to match them with a copy. It must be dropped.
-//
-// Each old row pairs with at most one copied row, so equal rows are counted.
+// Archive is the rows that a table has gathered and that the source may have deleted since, for matching them with a
+// copy. It must be dropped.
 type Archive struct {
 	lake   *Lake
 	old    Predecessor
 	copied Copied
-	// gathered and fresh hold the old and the copied rows, and pairs the row ids of those that are the same.
-	gathered, fresh, pairs *Staged
+	// gathered and fresh are the old and the copied rows.
+	gathered, fresh numbered
+	// present holds the ids and the fingerprints of the old rows that have not been removed.
+	present *Staged
 }
 
-// Gather reads a predecessor's rows. With near it leaves out those that can pair with no copied row.
-func (l *Lake) Gather(ctx context.Context, old Predecessor, copied Copied, near bool) (_ *Archive, err error) {
-	a := &Archive{lake: l, old: old, copied: copied}
-	defer func() {
+// Gather takes a predecessor's rows.
+func (l *Lake) Gather(ctx context.Context, old Predecessor, copied Copied) (*Archive, error) {
+	a := &Archive{lake: l, old: old, copied: copied, gathered: numbered{lake: l}, fresh: numbered{lake: l}}
+	if err := a.gather(ctx); err != nil {
+		return nil, errors.Join(err, a.Drop(ctx))
+	}
+	return a, nil
+}
+
+func (a *Archive) gather(ctx context.Context) error {
+	within := "true"
+	if len(a.old.Within) > 0 {
+		var err error
+		if within, err = a.inAny(a.old.Within); err != nil {
+			return err
+		}
+	}
+	if err := a.gathered.addPredecessor(ctx, a.old, a.copied.Table); err != nil {
+		return err
+	}
+	var err error
+	a.present, err = a.gathered.scratch(ctx, a.fingerprints("(FROM "+a.gathered.all(a.copied.Table)+" t WHERE "+within+")", true))
+	return err
+}
+
+// inAny is the condition that a row t, with staged columns, lies in one of the regions.
+func (a *Archive) inAny(regions []Region) (string, error) {
+	terms := []string{"false"}
+	for _, region := range regions {
+		inside, err := region.sql(a.copied.Table.staged().Columns)
 		if err != nil {
-			err = errors.Join(err, a.Drop(ctx))
+			return "", err
 		}
-	}()
-	fresh := "FROM " + copied.rows(len(copied.Table.Columns))
-	if copied.InVortex {
-		if fresh, err = l.selectVortex(ctx, copied.Table, copied.Vortex); err != nil {
-			return nil, err
-		}
+		terms = append(terms, inside)
 	}
-	if a.fresh, err = l.scratch(ctx, fresh); err != nil {
-		return nil, err
-	}
-	gathered := "FROM " + old.rows(copied.Table)
-	if passes := a.passes(); near && len(passes[len(passes)-1]) > 0 {
-		loosest := a.fingerprint(passes[len(passes)-1], false)
-		gathered += fmt.Sprintf(" WHERE hash(%[1]s) IN (SELECT hash(%[1]s) FROM %[2]s)", strings.Join(loosest, ", "), a.fresh.table)
-	}
-	if a.gathered, err = l.scratch(ctx, gathered); err != nil {
-		return nil, err
-	}
-	a.pairs, err = l.scratch(ctx, "SELECT 0::BIGINT AS old, 0::BIGINT AS fresh WHERE false")
-	return a, err
+	return "(" + strings.Join(terms, " OR ") + ")", nil
 }
 
 // Drop frees the archive.
 func (a *Archive) Drop(ctx context.Context) error {
-	return errors.Join(a.gathered.Drop(ctx), a.fresh.Drop(ctx), a.pairs.Drop(ctx))
+	return errors.Join(a.gathered.drop(ctx), a.fresh.drop(ctx))
 }
 
-// Add appends whole rows.
+// Add appends whole rows, which must stay staged for as long as the archive is used.
 func (a *Archive) Add(ctx context.Context, rows *Staged) error {
 	if rows.empty() {
 		return nil
 	}
-	return exec(ctx, a.lake.db, "INSERT INTO "+a.gathered.table+" FROM "+rows.table)
+	for _, part := range rows.parts {
+		portion := a.gathered.add("s.rowid", selectStaged(a.copied.Table, func(column int) string { return "s." + stagedColumn(column) }), "FROM "+part+" s")
+		if err := exec(ctx, a.lake.db, "INSERT INTO "+a.present.table+" "+a.fingerprints(portion, true)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Clear removes all rows.
 func (a *Archive) Clear(ctx context.Context) error {
-	return exec(ctx, a.lake.db, "DELETE FROM "+a.gathered.table)
+	return exec(ctx, a.lake.db, "DELETE FROM "+a.present.table)
 }
 
 // Criterion is a condition on rows that somebody else evaluates.
@@ -81,45 +95,41 @@ type Criterion struct {
 const judgedAtOnce = 50_000
 
 // Remove takes out the rows that meet a criterion, unless they lie in one of the regions to spare.
-func (a *Archive) Remove(ctx context.Context, criterion Criterion, spare []Region) (err error) {
-	values, texts := []string{"true AS judged"}, []string{"rowid"}
+func (a *Archive) Remove(ctx context.Context, criterion Criterion, spare []Region) error {
+	values, texts, same := []string{"true AS judged"}, []string{"rowid"}, []string{"true"}
 	for _, column := range criterion.Columns {
-		values = append(values, stagedColumn(column))
-		texts = append(texts, "encode("+criterion.Print(column, stagedColumn(column))+")")
+		name := stagedColumn(column)
+		values = append(values, name)
+		texts = append(texts, "encode("+criterion.Print(column, name)+")")
+		same = append(same, "t."+name+" IS NOT DISTINCT FROM n."+name)
 	}
-	distinct, err := a.lake.scratch(ctx, "SELECT DISTINCT "+strings.Join(values, ", ")+" FROM "+a.gathered.table)
+	rows := a.gathered.all(a.copied.Table)
+	distinct, err := a.gathered.scratch(ctx, "SELECT DISTINCT "+strings.Join(values, ", ")+" FROM "+rows)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, distinct.Drop(ctx)) }()
 	for first := int64(0); first < distinct.rows; first += judgedAtOnce {
 		page := fmt.Sprintf("rowid >= %d AND rowid < %d", first, first+judgedAtOnce)
 		meeting, err := a.judge(ctx, criterion, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(texts, ", "), distinct.table, page))
 		if err != nil {
 			return err
 		}
-		err = exec(ctx, a.lake.db, fmt.Sprintf("DELETE FROM %s WHERE %s AND rowid NOT IN (SELECT TRY_CAST(unnest(string_split('-1%s', ',')) AS BIGINT))",
+		err = exec(ctx, a.lake.db, fmt.Sprintf("DELETE FROM %s WHERE %s AND rowid NOT IN (SELECT unnest(string_split('-1%s', ','))::BIGINT)",
 			distinct.table, page, meeting))
 		if err != nil {
 			return err
 		}
 	}
-	staged := slices.Clone(a.copied.Table.Columns)
-	for i := range staged {
-		staged[i].Name = stagedColumn(i)
+	spared, err := a.inAny(spare)
+	if err != nil {
+		return err
 	}
-	terms := []string{"true"}
-	for _, column := range criterion.Columns {
-		terms = append(terms, fmt.Sprintf("t.%[1]s IS NOT DISTINCT FROM n.%[1]s", stagedColumn(column)))
+	going, err := a.gathered.scratch(ctx, fmt.Sprintf("SELECT t.id FROM %s t SEMI JOIN %s n ON %s WHERE %s IS NOT TRUE", rows, distinct.table, strings.Join(same, " AND "), spared))
+	if err != nil {
+		return err
 	}
-	for _, region := range spare {
-		inside, err := region.sql(staged)
-		if err != nil {
-			return err
-		}
-		terms = append(terms, "("+inside+") IS NOT TRUE")
-	}
-	return exec(ctx, a.lake.db, fmt.Sprintf("DELETE FROM %s t USING %s n WHERE %s", a.gathered.table, distinct.table, strings.Join(terms, " AND ")))
+	a.present, err = a.gathered.scratch(ctx, fmt.Sprintf("FROM %s ANTI JOIN %s USING (id)", a.present.table, going.table))
+	return err
 }
 
 // judge runs a query for ids and texts, and returns the ids that meet the criterion, each after a comma.
@@ -147,138 +157,86 @@ func (a *Archive) judge(ctx context.Context, criterion Criterion, query string) 
 	return meeting, err
 }
 
-// passes lists the columns by which rows pair, the most first. A later pass takes only the rows that are left.
-func (a *Archive) passes() [][]int {
-	var all, sure []int
-	for column, heir := range a.old.Columns {
-		if heir.Kind == Same || heir.Kind == Converted {
-			all = append(all, column)
-			if !heir.Unsure {
-				sure = append(sure, column)
-			}
-		}
-	}
-	passes := [][]int{all}
-	if len(a.old.Key) > 0 {
-		passes = append(passes, a.old.Key)
-	}
-	keyIsSure := len(a.old.Key) > 0 && !slices.ContainsFunc(a.old.Key, func(column int) bool { return a.old.Columns[column].Unsure })
-	if len(sure) < len(all) && !keyIsSure {
-		passes = append(passes, sure)
-	}
-	return passes
-}
-
-// fingerprint returns narrow expressions that are equal where the columns are. With guess, an old value that its new
-// type cannot hold counts as what a plain cast makes of it, which is mostly what the source has made of it.
-func (a *Archive) fingerprint(columns []int, guess bool) (values []string) {
-	for _, column := range columns {
-		value, columnType := stagedColumn(column), a.copied.Table.Columns[column].Type
-		former := a.formerOf(column)
-		if guess && former >= 0 {
-			value = fmt.Sprintf("coalesce(%s, TRY_CAST(%s AS %s))", value, stagedColumn(former), columnType)
-		}
-		switch columnType {
-		case "VARCHAR", "BLOB":
-			value = "md5_number(" + value + ")"
-		case "JSON":
-			value = "md5_number(" + value + "::VARCHAR)"
-		}
-		values = append(values, value)
-	}
-	return values
-}
-
-// pair finds the old rows in the copy. Of old rows that are alike, the latest pair first.
-func (a *Archive) pair(ctx context.Context) error {
-	for _, columns := range a.passes() {
-		numbered := func(rows *Staged, side string, guess bool) string {
-			alike := "row(" + strings.Join(append(a.fingerprint(columns, guess), "0"), ", ") + ")"
-			return fmt.Sprintf(`(SELECT *, row_number() OVER (PARTITION BY alike ORDER BY id DESC) AS rank
-				FROM (SELECT rowid AS id, %s AS alike FROM %s) r ANTI JOIN %s p ON p.%s = r.id)`, alike, rows.table, a.pairs.table, side)
-		}
-		err := exec(ctx, a.lake.db, fmt.Sprintf("INSERT INTO %s SELECT o.id, n.id FROM %s o JOIN %s n ON o.alike IS NOT DISTINCT FROM n.alike AND o.rank = n.rank",
-			a.pairs.table, numbered(a.gathered, "old", true), numbered(a.fresh, "fresh", false)))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// unknown is the query for the copied rows that have paired with none.
-func (a *Archive) unknown() string {
-	return fmt.Sprintf("SELECT n.* FROM %s n ANTI JOIN %s p ON p.fresh = n.rowid", a.fresh.table, a.pairs.table)
-}
-
-// WriteUnknown writes the copied rows that the archive lacks.
+// WriteUnknown writes the copied rows that the archive lacks, unless that is all of them.
 func (a *Archive) WriteUnknown(ctx context.Context) (Kept, error) {
-	if err := a.pair(ctx); err != nil {
+	p, err := a.pair(ctx)
+	if err != nil || p.equal.empty() && p.changed.empty() {
 		return Kept{}, err
 	}
-	return a.lake.writeKept(ctx, a.copied, a.old, a.unknown())
+	unknown, err := a.copiedBut(ctx, p, fmt.Sprintf("(FROM %s UNION ALL FROM %s)", p.equal.table, p.changed.table))
+	if err != nil {
+		return Kept{}, err
+	}
+	kept, err := a.lake.writeKept(ctx, a.copied, a.old, unknown)
+	kept.Instead = true
+	return kept, err
 }
 
-// WriteAll writes the archive's rows, and the copied ones that it lacks.
+// copiedBut returns the queries for the copied rows that are in none of some pairs.
+func (a *Archive) copiedBut(ctx context.Context, p pairing, pairs string) ([]string, error) {
+	ids, err := a.fresh.scratch(ctx, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.fresh = id", p.copied.table, pairs))
+	if err != nil {
+		return nil, err
+	}
+	portions, err := a.fresh.among(ctx, ids)
+	for i, portion := range portions {
+		portions[i] = "SELECT * EXCLUDE (id) FROM " + portion
+	}
+	return portions, err
+}
+
+// WriteAll writes what the copy lacks of the archive. Where it has a row with other values, the archive's takes its place.
 func (a *Archive) WriteAll(ctx context.Context) (Kept, error) {
-	if err := a.pair(ctx); err != nil {
+	p, err := a.pair(ctx)
+	if err != nil {
 		return Kept{}, err
 	}
-	values := selectStaged(a.copied.Table, func(column int) string {
-		return fmt.Sprintf("CASE WHEN p.old IS NULL THEN %s ELSE %s END", a.old.unpaired(column), a.paired(column))
-	})
-	return a.lake.writeKept(ctx, a.copied, a.old, fmt.Sprintf("%s FROM %s o LEFT JOIN %s p ON p.old = o.rowid LEFT JOIN %s n ON n.rowid = p.fresh UNION ALL %s",
-		values, a.gathered.table, a.pairs.table, a.fresh.table, a.unknown()))
-}
-
-// formerOf returns the position of the first Former column that stands in for one, or -1.
-func (a *Archive) formerOf(column int) int {
-	return slices.IndexFunc(a.old.Columns, func(h Heir) bool { return h.Kind == Former && h.Of == column })
-}
-
-// paired is the value of a column for an old row o that has paired with the copied row n.
-func (a *Archive) paired(column int) string {
-	heir, name := a.old.Columns[column], stagedColumn(column)
-	own, copied := "o."+name, "n."+name
-	either := func(takesCopy string) string {
-		return "CASE WHEN " + takesCopy + " THEN " + copied + " ELSE " + own + " END"
+	ids, err := a.gathered.scratch(ctx, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.old = id", a.present.table, p.equal.table))
+	if err != nil {
+		return Kept{}, err
 	}
-	switch heir.Kind {
-	case Converted:
-		return either(a.takesCopy(column))
-	case Companion:
-		// The copy knows how Postgres prints an equal number.
-		return either(a.takesCopy(heir.Of) + " OR " + sameValues([]int{heir.Of}, "="))
-	case Fresh:
-		return either(fmt.Sprintf("%t OR %s IS NULL", heir.Value != "", own))
-	case Former:
-		if a.old.Columns[heir.Of].Kind != Converted {
-			return "NULL"
+	queries, err := a.gathered.among(ctx, ids)
+	if err != nil {
+		return Kept{}, err
+	}
+	values, partners, err := a.completion(ctx, p)
+	if err != nil {
+		return Kept{}, err
+	}
+	for i, portion := range queries {
+		queries[i] = values + " FROM " + portion + " o " + partners
+	}
+	// A Vortex file has its columns by position, and so cannot keep one that turns out to be unused.
+	instead := !p.changed.empty() || a.copied.InVortex
+	if instead {
+		rest, err := a.copiedBut(ctx, p, p.changed.table)
+		if err != nil {
+			return Kept{}, err
 		}
-		held := fmt.Sprintf("(%s) IS NOT TRUE OR %s OR %s", a.takesCopy(heir.Of), sameValues([]int{heir.Of}, "="), a.reprinted(heir.Of))
-		return "CASE WHEN " + held + " THEN NULL ELSE " + own + " END"
-	case Extra, Same:
+		queries = append(queries, rest...)
 	}
-	return own
+	kept, err := a.lake.writeKept(ctx, a.copied, a.old, queries)
+	kept.Instead = instead
+	return kept, err
 }
 
-// takesCopy is the condition that a paired row gets the copy's value in a column that has changed its form.
-func (a *Archive) takesCopy(column int) string {
-	former := a.formerOf(column)
-	switch {
-	case !a.old.Columns[column].Lasting:
-		return "true"
-	case former < 0:
-		return "false"
+// completion returns the select list for an old row o, and the join that brings what it takes from the copied row n.
+func (a *Archive) completion(ctx context.Context, p pairing) (values, partners string, err error) {
+	var taken []string
+	for column, heir := range a.old.Columns {
+		if heir.Kind == Converted || heir.Kind == Fresh || heir.Kind == Companion {
+			taken = append(taken, stagedColumn(column))
+		}
 	}
-	return fmt.Sprintf("(o.%s IS NULL AND o.%s IS NOT NULL OR %s)", stagedColumn(column), stagedColumn(former), a.reprinted(column))
-}
-
-// reprinted is the condition that the copy has, in a column that has become text, another spelling of the old value.
-func (a *Archive) reprinted(column int) string {
-	columns, former := a.copied.Table.Columns, a.formerOf(column)
-	if columns[column].Type != "VARCHAR" || !a.old.Columns[column].Lasting {
-		return "false"
+	if len(taken) == 0 || p.changed.empty() {
+		return selectStaged(a.copied.Table, a.old.unpaired), "", nil
 	}
-	return fmt.Sprintf("TRY_CAST(n.%s AS %s) = o.%s", stagedColumn(column), columns[former].Type, stagedColumn(former))
+	rows, err := a.fresh.scratch(ctx, fmt.Sprintf("SELECT p.old, %s FROM %s n JOIN %s p ON p.fresh = n.id", strings.Join(taken, ", "), a.fresh.all(a.copied.Table), p.changed.table))
+	if err != nil {
+		return "", "", err
+	}
+	values = selectStaged(a.copied.Table, func(column int) string {
+		return fmt.Sprintf("CASE WHEN n.old IS NULL THEN %s ELSE %s END", a.old.unpaired(column), a.paired(column))
+	})
+	return values, "LEFT JOIN " + rows.table + " n ON n.old = o.id", nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -32,6 +33,11 @@ type Table struct {
 	Layout Layout
 	// partition is the one that a file is being written for, or "".
 	partition string
+}
+
+// Has reports whether the table has a column of a lower-case name, in any letter case.
+func (t Table) Has(column string) bool {
+	return slices.ContainsFunc(t.Columns, func(c Column) bool { return duck.Fold(c.Name) == column })
 }
 
 // Catalog lists what a lake held at one moment.

@@ -6,19 +6,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // Predecessor is the lake table that a new copy replaces or joins, and that holds rows which must outlast it.
 type Predecessor struct {
-	Name Name
+	Name   Name
+	IsView bool
+	// Has reports whether it has a column of some lower-case name.
+	Has func(column string) bool
 	// Columns says what each of the new table's columns takes over.
 	Columns []Heir
 	// Key lists the columns by which an old row is found in the copy. It is empty if there are none.
 	Key []int
 	// OnlyMarked says that a row which the copy lacks need not have been deleted.
 	OnlyMarked bool
+	// Within, unless it is empty, holds all the old rows that the copy can have.
+	Within []Region
 }
 
 // Heir says how a column gets its values from a predecessor's rows.
@@ -47,19 +50,17 @@ const (
 	Former                    // it keeps an old value where the column that it stands in for does not
 )
 
-// rows is a relation of the old rows in the new table's columns, under staged names.
-func (p Predecessor) rows(t Table) string {
-	return "(" + selectStaged(t, func(column int) string { return p.Columns[column].Value }) + " FROM " + p.Name.sql() + " t)"
-}
-
-// selectStaged is selectAs with staged names.
-func selectStaged(t Table, value func(column int) string) string {
+// staged returns the table with its columns under staged names.
+func (t Table) staged() Table {
 	t.Columns = slices.Clone(t.Columns)
 	for i := range t.Columns {
 		t.Columns[i].Name = stagedColumn(i)
 	}
-	return selectAs(t, value)
+	return t
 }
+
+// selectStaged is selectAs with staged names.
+func selectStaged(t Table, value func(column int) string) string { return selectAs(t.staged(), value) }
 
 // unpaired is the value of a column for an old row o that the copy lacks.
 func (p Predecessor) unpaired(column int) string {
@@ -73,25 +74,42 @@ func (p Predecessor) unpaired(column int) string {
 type Kept struct {
 	Files  []File
 	Vortex []VortexFile
+	// Instead is set if they take the place of the copy's files, and do not just join them.
+	Instead bool
 	// Unused names the Former columns that no row needs. The files lack them.
 	Unused []string
 }
 
 // KeepDeleted writes the rows of a predecessor whose keys a copy lacks, marked as deleted.
-func (l *Lake) KeepDeleted(ctx context.Context, old Predecessor, copied Copied) (Kept, error) {
+func (l *Lake) KeepDeleted(ctx context.Context, old Predecessor, copied Copied) (_ Kept, err error) {
 	t, mark := copied.Table, len(copied.Table.Columns)-1
+	rows := &numbered{lake: l}
+	defer func() { err = errors.Join(err, rows.drop(ctx)) }()
+	if err := rows.addPredecessor(ctx, old, t); err != nil {
+		return Kept{}, err
+	}
+	lacking := ""
+	if len(old.Key) > 0 {
+		lacking = "ANTI JOIN " + copied.rows(mark) + " n ON " + sameValues(old.Key, "=")
+	}
+	staying, err := rows.scratch(ctx, fmt.Sprintf("SELECT o.id FROM %s o %s WHERE %t OR o.%s IS NOT NULL", rows.all(t), lacking, !old.OnlyMarked, stagedColumn(mark)))
+	if err != nil {
+		return Kept{}, err
+	}
 	marked := selectStaged(t, func(column int) string {
 		if column == mark {
 			return "coalesce(o." + stagedColumn(mark) + ", " + copied.At.timeSQL() + ")"
 		}
 		return old.unpaired(column)
 	})
-	lacking := ""
-	if len(old.Key) > 0 {
-		lacking = "ANTI JOIN " + copied.rows(mark) + " n ON " + sameValues(old.Key, "=")
+	portions, err := rows.among(ctx, staying)
+	if err != nil {
+		return Kept{}, err
 	}
-	query := fmt.Sprintf("%s FROM %s o %s WHERE %t OR o.%s IS NOT NULL", marked, old.rows(t), lacking, !old.OnlyMarked, stagedColumn(mark))
-	return l.writeKept(ctx, copied, old, query)
+	for i, portion := range portions {
+		portions[i] = marked + " FROM " + portion + " o"
+	}
+	return l.writeKept(ctx, copied, old, portions)
 }
 
 // sameValues compares staged columns of o and n.
@@ -103,57 +121,40 @@ func sameValues(columns []int, operator string) string {
 	return strings.Join(terms, " AND ")
 }
 
-// scratch makes a table outside the lake, which spills to disk, from a query.
-func (l *Lake) scratch(ctx context.Context, query string) (*Staged, error) {
-	name := duck.Ident("memory", "main", l.uniqueName("scratch"))
-	s := &Staged{lake: l, table: name, parts: []string{name}}
-	err := l.withViews(ctx, func() (err error) {
-		s.rows, err = count(ctx, l.db, "CREATE TABLE "+name+" AS "+query)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// writeKept writes what a query yields under staged names, in the copy's format. Each file has few enough rows for one
-// DELETE to retire it.
-func (l *Lake) writeKept(ctx context.Context, copied Copied, old Predecessor, query string) (kept Kept, err error) {
-	rows, err := l.scratch(ctx, query)
-	if err != nil {
-		return kept, err
-	}
-	defer func() { err = errors.Join(err, rows.Drop(ctx)) }()
+// writeKept writes a file, in the copy's format, for each query that yields rows under staged names.
+func (l *Lake) writeKept(ctx context.Context, copied Copied, old Predecessor, queries []string) (kept Kept, err error) {
 	t := copied.Table
 	t.Columns = nil
 	var staged []string
 	for i, c := range copied.Table.Columns {
-		used := int64(1)
-		if old.Columns[i].Kind == Former {
-			used, err = count(ctx, l.db, "SELECT count("+stagedColumn(i)+") FROM "+rows.table)
+		used := old.Columns[i].Kind != Former
+		for _, query := range queries {
+			if used {
+				break
+			}
+			values, err := count(ctx, l.db, "SELECT count("+stagedColumn(i)+") FROM ("+query+")")
+			if err != nil {
+				return kept, err
+			}
+			used = values > 0
 		}
-		if err != nil {
-			return kept, err
-		}
-		if used == 0 {
+		if used {
+			t.Columns = append(t.Columns, c)
+			staged = append(staged, "s."+stagedColumn(i))
+		} else {
 			kept.Unused = append(kept.Unused, c.Name)
-			continue
 		}
-		t.Columns = append(t.Columns, c)
-		staged = append(staged, stagedColumn(i))
 	}
-	for first := int64(0); first < rows.rows; first += l.deletableRows() {
-		part := fmt.Sprintf("%s FROM %s WHERE rowid >= %d AND rowid < %d",
-			selectAs(t, func(column int) string { return staged[column] }), rows.table, first, first+l.deletableRows())
+	for _, query := range queries {
+		query = selectAs(t, func(column int) string { return staged[column] }) + " FROM (" + query + ") s"
 		var file File
 		if copied.InVortex {
 			var vortex VortexFile
-			vortex, err = l.writeVortexFrom(ctx, t, "("+part+")")
+			vortex, err = l.writeVortexFrom(ctx, t, "("+query+")")
 			kept.Vortex = append(kept.Vortex, vortex)
 			file.Rows = vortex.Rows
 		} else {
-			file, err = l.writeRows(ctx, l.db, t, part)
+			file, err = l.writeRows(ctx, l.db, t, query)
 		}
 		if err != nil {
 			return kept, err

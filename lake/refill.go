@@ -32,7 +32,7 @@ func (tx *Tx) Refill(ctx context.Context, t Table, r Refill) error {
 	}
 	// The rows go a few files at a time, so that no new file is too large for one DELETE to retire.
 	rows := "FROM " + t.Name.sql() + " t WHERE true"
-	parts, err := tx.splitByFile(ctx, before, rows, tx.lake.deletableRows())
+	parts, err := splitByFile(ctx, tx.conn, before.Has, rows, tx.lake.deletableRows())
 	if err != nil {
 		return err
 	}

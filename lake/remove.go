@@ -3,7 +3,6 @@ package lake
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -82,7 +81,7 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 	if total <= limit {
 		return exec(ctx, tx.conn, "DELETE "+rows)
 	}
-	parts, err := tx.splitByFile(ctx, t, rows, limit)
+	parts, err := splitByFile(ctx, tx.conn, t.Has, rows, limit)
 	if err != nil {
 		return err
 	}
@@ -96,10 +95,8 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 
 // splitByFile returns conditions that together cover the rows. Each has whole files, and at most limit rows unless one
 // file has more.
-func (tx *Tx) splitByFile(ctx context.Context, t Table, rows string, limit int64) ([]string, error) {
-	hides := func(name string) bool {
-		return slices.ContainsFunc(t.Columns, func(c Column) bool { return duck.Fold(c.Name) == name })
-	}
+// hides is the table's Has, since a column of its own hides the one that DuckLake adds.
+func splitByFile(ctx context.Context, s session, hides func(string) bool, rows string, limit int64) ([]string, error) {
 	// file_index holds only within one statement, so it groups rows but cannot find them again.
 	query := "SELECT t.filename, 0, 0, count(*) " + rows + " GROUP BY ALL"
 	if hides("filename") {
@@ -112,7 +109,7 @@ func (tx *Tx) splitByFile(ctx context.Context, t Table, rows string, limit int64
 	var file string
 	var first, last, inFile int64
 	inGroup := limit
-	err := each(ctx, tx.conn, query, []any{&file, &first, &last, &inFile}, func() {
+	err := each(ctx, s, query, []any{&file, &first, &last, &inFile}, func() {
 		if inGroup += inFile; inGroup > limit {
 			groups, inGroup = append(groups, nil), inFile
 		}

@@ -48,7 +48,7 @@ func (r *round) reconcile(ctx context.Context, t *plan.Table, p *pending) (unuse
 	copied, whole := r.copied(t), t.Copy != ""
 	copied.InVortex = t.Vortex != nil
 	copied.Vortex = p.vortex
-	archive, err := r.lake.Gather(ctx, *t.Predecessor, copied, !whole)
+	archive, err := r.lake.Gather(ctx, *t.Predecessor, copied)
 	if err != nil {
 		return nil, err
 	}
@@ -64,11 +64,15 @@ func (r *round) reconcile(ctx context.Context, t *plan.Table, p *pending) (unuse
 	if err != nil {
 		return nil, err
 	}
-	r.lake.Discard(p.files)
-	r.lake.DiscardVortex(p.vortex)
-	p.keptRows = countRows(kept.Files) - countRows(p.files)
-	p.files = kept.Files
-	p.vortex = kept.Vortex
+	read := countRows(p.files)
+	if kept.Instead {
+		r.lake.Discard(p.files)
+		r.lake.DiscardVortex(p.vortex)
+		p.files = nil
+		p.vortex = nil
+	}
+	p.take(output{Files: kept.Files, Vortex: kept.Vortex})
+	p.keptRows = countRows(p.files) - read
 	if whole {
 		err = p.dropMerges(ctx)
 	}

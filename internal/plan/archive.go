@@ -83,26 +83,41 @@ func boundsOf(leaf source.Relation, r Record) (bounds []Bound) {
 	return bounds
 }
 
+// region returns false if the lake cannot tell the rows within some bounds.
+func (t *Table) region(bounds []Bound) (region lake.Region, known bool) {
+	for _, bound := range bounds {
+		limit := lake.Limit{Operator: bound.Operator, Values: bound.Values, Null: bound.Null}
+		for _, num := range bound.Nums {
+			limit.Columns = append(limit.Columns, t.columnOf(num))
+		}
+		if slices.Contains(limit.Columns, -1) {
+			return nil, false
+		}
+		region = append(region, limit)
+	}
+	return region, len(region) > 0
+}
+
 // DepartedRegions describes the rows of the partitions that are gone. It returns false if some are left out.
 func (t *Table) DepartedRegions() (regions []lake.Region, complete bool) {
-	complete = true
 	for _, d := range t.Departed {
-		var region lake.Region
-		known := len(d.Bounds) > 0
-		for _, bound := range d.Bounds {
-			limit := lake.Limit{Operator: bound.Operator, Values: bound.Values, Null: bound.Null}
-			for _, num := range bound.Nums {
-				limit.Columns = append(limit.Columns, t.columnOf(num))
-				known = known && t.columnOf(num) >= 0
-			}
-			region = append(region, limit)
-		}
-		if known {
+		if region, known := t.region(d.Bounds); known {
 			regions = append(regions, region)
 		}
-		complete = complete && known
 	}
-	return regions, complete
+	return regions, len(regions) == len(t.Departed)
+}
+
+// newRegions describes the rows of the new partitions, or returns nil if it cannot for all.
+func (t *Table) newRegions() (regions []lake.Region) {
+	for _, leaf := range t.NewLeaves {
+		region, known := t.region(boundsOf(leaf, t.Record))
+		if !known {
+			return nil
+		}
+		regions = append(regions, region)
+	}
+	return regions
 }
 
 // Truncation reads a TRUNCATE that names some relations of a table in Append mode. It is of the whole table, or else of

@@ -53,9 +53,9 @@ func (c Column) heldType() arrowconv.Type {
 
 // keptColumns returns those of the record's own lake table, without that of SoftDelete.
 func (r Record) keptColumns() []KeptColumn {
-	columns := make([]KeptColumn, len(r.Columns))
-	for i, c := range r.Columns {
-		columns[i].Column = c
+	columns := make([]KeptColumn, 0, len(r.Columns)+len(r.Former))
+	for _, c := range r.Columns {
+		columns = append(columns, KeptColumn{Column: c})
 	}
 	return append(columns, r.Former...)
 }

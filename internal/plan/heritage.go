@@ -25,6 +25,7 @@ func (in Input) planHeritage(t *Table, replaced *Record) {
 		t.keepCompanionsLast()
 		if archives && len(t.NewLeaves) > 0 {
 			t.Predecessor = t.heirsOf(earlier, formsOnly(old))
+			t.Predecessor.Within = t.newRegions()
 		}
 	case (archives || t.SoftDelete) && in.intact(*earlier):
 		t.Predecessor = t.heirsOf(earlier, old)
@@ -110,7 +111,9 @@ func (t *Table) NewOwnColumns() []Column {
 
 // heirsOf maps the old columns of an earlier record's lake table to the table's.
 func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
-	p := &lake.Predecessor{Name: earlier.Name(), OnlyMarked: earlier.Filter != t.Filter}
+	p := &lake.Predecessor{
+		Name: earlier.Name(), IsView: earlier.Vortex != nil, Has: lake.Table{Columns: earlier.LakeColumns()}.Has, OnlyMarked: earlier.Filter != t.Filter,
+	}
 	now := formsOnly(t.keptColumns())
 	for _, c := range t.Columns {
 		p.Columns = append(p.Columns, t.heir(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))

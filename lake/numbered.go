@@ -1,0 +1,117 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
+)
+
+// numbered is rows that have the same id each time they are read. So they can be matched and chosen by their ids alone,
+// and their values, which may be wide, pass through memory only on the way to a file. It must be dropped.
+type numbered struct {
+	lake *Lake
+	// portions holds relations with the column id and then staged ones. An id starts with its portion's position. Each
+	// portion is about as large as a file should be.
+	portions []string
+	// tables holds the scratch tables to drop.
+	tables []*Staged
+}
+
+// idBits is the number of an id's bits that count within its portion.
+const idBits = 44
+
+// add takes the rows of a FROM clause, with an expression that tells them apart and a list of their values.
+func (n *numbered) add(id, values, from string) string {
+	portion := fmt.Sprintf("(SELECT %d + %s AS id, %s %s)", len(n.portions)<<idBits, id, strings.TrimPrefix(values, "SELECT "), from)
+	n.portions = append(n.portions, portion)
+	return portion
+}
+
+// addQuery is for rows that have nothing to tell them apart. It copies them to a scratch table.
+func (n *numbered) addQuery(ctx context.Context, query string) error {
+	rows, err := n.scratch(ctx, query)
+	if err == nil {
+		n.add("rowid", "*", "FROM "+rows.table)
+	}
+	return err
+}
+
+// addPredecessor takes the old rows in t's columns, as of the present snapshot, since compaction gives rows other ids.
+func (n *numbered) addPredecessor(ctx context.Context, old Predecessor, t Table) error {
+	l := n.lake
+	snapshot, err := count(ctx, l.db, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+alias+"')")
+	if err != nil {
+		return err
+	}
+	values := selectStaged(t, func(column int) string { return old.Columns[column].Value })
+	from := fmt.Sprintf("FROM %s t AT (VERSION => %d) WHERE true", old.Name.sql(), snapshot)
+	if old.IsView || old.Has("rowid") {
+		return n.addQuery(ctx, values+" "+from)
+	}
+	parts, err := splitByFile(ctx, l.db, old.Has, from, l.deletableRows())
+	for _, part := range parts {
+		n.add("t.rowid", values, from+" AND ("+part+")")
+	}
+	return err
+}
+
+// addCopy takes the rows of each file as a portion.
+func (n *numbered) addCopy(ctx context.Context, copied Copied) error {
+	if copied.InVortex {
+		query, err := n.lake.selectVortex(ctx, copied.Table, copied.Vortex)
+		if err != nil {
+			return err
+		}
+		return n.addQuery(ctx, query)
+	}
+	for _, path := range pathsOf(copied.Files) {
+		copied.Files = []File{{Path: path}}
+		// The window keeps the scan on one thread, and so the rows in order.
+		n.add("row_number() OVER ()", "*", "FROM "+copied.rows(len(copied.Table.Columns)))
+	}
+	return nil
+}
+
+// all is a relation of all rows, which have t's columns.
+func (n *numbered) all(t Table) string {
+	none := "(SELECT 0::BIGINT AS id, * FROM (" + selectStaged(t, func(int) string { return "" }) + " WHERE false))"
+	return "(" + strings.Join(append([]string{none}, n.portions...), " UNION ALL ") + ")"
+}
+
+// among returns, for each portion that has any, the relation of its rows whose ids are in a table's column id.
+func (n *numbered) among(ctx context.Context, ids *Staged) (portions []string, err error) {
+	var at int
+	query := fmt.Sprintf("SELECT DISTINCT id >> %d FROM %s ORDER BY ALL", idBits, ids.table)
+	err = each(ctx, n.lake.db, query, []any{&at}, func() {
+		// IS TRUE keeps DuckDB from turning the join around, and building its hash table from the rows.
+		portions = append(portions, fmt.Sprintf("(FROM %s WHERE (id IN (SELECT id FROM %s WHERE id BETWEEN %d AND %d)) IS TRUE)",
+			n.portions[at], ids.table, at<<idBits, (at+1)<<idBits-1))
+	})
+	return portions, err
+}
+
+// scratch makes a table outside the lake, which spills to disk, from a query.
+func (n *numbered) scratch(ctx context.Context, query string) (*Staged, error) {
+	l := n.lake
+	name := duck.Ident("memory", "main", l.uniqueName("scratch"))
+	s := &Staged{lake: l, table: name, parts: []string{name}}
+	err := l.withViews(ctx, func() (err error) {
+		s.rows, err = count(ctx, l.db, "CREATE TABLE "+name+" AS "+query)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.tables = append(n.tables, s)
+	return s, nil
+}
+
+func (n *numbered) drop(ctx context.Context) (err error) {
+	for _, table := range n.tables {
+		err = errors.Join(err, table.Drop(ctx))
+	}
+	return err
+}
