@@ -123,7 +123,7 @@ func (d *decoder) wanted(oid uint32) *route {
 
 func (d *decoder) change(m *pgoutput.Message) error {
 	r := d.wanted(m.RelationID)
-	if r == nil || r.relation == nil || m.Kind != pgoutput.KindInsert && d.Tables[r.table].InsertsOnly {
+	if r == nil || m.Kind != pgoutput.KindInsert && d.Tables[r.table].InsertsOnly {
 		return nil
 	}
 	if !r.bound {

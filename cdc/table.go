@@ -36,8 +36,8 @@ type Table struct {
 	InsertsOnly bool
 	// Outlives says that the table has rows of relations that are gone, so that no TRUNCATE empties it.
 	Outlives bool
-	// Lenient is for a table that is being copied. A change that its Relation cannot match is skipped, as are all those
-	// of a nil Relation, and a TRUNCATE is reported in Changes.TruncatedRelations.
+	// Lenient is for a table that is being copied. A change that its Relation cannot match is skipped, and a TRUNCATE
+	// is reported in Changes.TruncatedRelations.
 	Lenient bool
 	// From is the position of the table's copy, if that is later than the reader's. Earlier changes are skipped.
 	From LSN
@@ -72,6 +72,8 @@ type Relation func(announced []Field) (columns []int, ok bool)
 type Field struct {
 	Name    string
 	TypeOID uint32
+	// Modifier is atttypmod.
+	Modifier int32
 }
 
 // StaleError says that a table cannot be brought up to date from the stream, and needs a new copy.
@@ -127,7 +129,7 @@ func (r *route) bind(t *Table, text arrowconv.Options) error {
 		if err != nil {
 			return err
 		}
-		fields[i] = Field{Name: name, TypeOID: c.TypeOID}
+		fields[i] = Field{Name: name, TypeOID: c.TypeOID, Modifier: c.Modifier}
 	}
 	if r.columns, r.bound = r.relation(fields); !r.bound {
 		return &StaleError{r.table, "the stream shows columns that its definition does not explain"}

@@ -8,21 +8,21 @@ import (
 	"strings"
 )
 
-// Archive is the rows that a table has gathered and that the source may have deleted since, for matching them with a
+// Archive is the rows that a lake table holds and that the source may have deleted since, for matching them with a
 // copy. It must be dropped.
 type Archive struct {
 	lake   *Lake
 	old    Predecessor
 	copied Copied
 	// gathered and fresh are the old and the copied rows.
-	gathered, fresh numbered
+	gathered, fresh identified
 	// present holds the ids and the fingerprints of the old rows that have not been removed.
 	present *Staged
 }
 
 // Gather takes a predecessor's rows.
 func (l *Lake) Gather(ctx context.Context, old Predecessor, copied Copied) (*Archive, error) {
-	a := &Archive{lake: l, old: old, copied: copied, gathered: numbered{lake: l}, fresh: numbered{lake: l}}
+	a := &Archive{lake: l, old: old, copied: copied, gathered: identified{lake: l}, fresh: identified{lake: l}}
 	if err := a.gather(ctx); err != nil {
 		return nil, errors.Join(err, a.Drop(ctx))
 	}
@@ -40,8 +40,13 @@ func (a *Archive) gather(ctx context.Context) error {
 	if err := a.gathered.addPredecessor(ctx, a.old, a.copied.Table); err != nil {
 		return err
 	}
+	rows := "(FROM " + a.gathered.all(a.copied.Table) + " t WHERE " + within + ")"
+	query := a.fingerprints(rows, true)
+	if a.old.ByKeyAlone {
+		query = "SELECT id FROM " + rows
+	}
 	var err error
-	a.present, err = a.gathered.scratch(ctx, a.fingerprints("(FROM "+a.gathered.all(a.copied.Table)+" t WHERE "+within+")", true))
+	a.present, err = a.gathered.scratch(ctx, query)
 	return err
 }
 
@@ -155,6 +160,39 @@ func (a *Archive) judge(ctx context.Context, criterion Criterion, query string) 
 		meeting = strconv.AppendInt(append(meeting, ','), ids[n], 10)
 	}
 	return meeting, err
+}
+
+// WriteDeleted writes, marked as deleted, the rows whose keys the copy lacks. Without a key it writes only those that
+// are marked already.
+func (a *Archive) WriteDeleted(ctx context.Context) (Kept, error) {
+	t, mark := a.copied.Table, len(a.copied.Table.Columns)-1
+	lacking := "WHERE o." + stagedColumn(mark) + " IS NOT NULL"
+	if len(a.old.Key) > 0 {
+		lacking = "ANTI JOIN " + a.copied.rows(mark) + " n ON " + sameValues(a.old.Key, "=")
+	}
+	ids, err := a.gathered.scratch(ctx, fmt.Sprintf("FROM (SELECT o.id FROM %s o %s) SEMI JOIN %s USING (id)", a.gathered.all(t), lacking, a.present.table))
+	if err != nil {
+		return Kept{}, err
+	}
+	portions, err := a.gathered.among(ctx, ids)
+	if err != nil {
+		return Kept{}, err
+	}
+	marked := selectStaged(t, func(column int) string {
+		if column == mark {
+			return "coalesce(o." + stagedColumn(mark) + ", " + a.copied.At.timeSQL() + ")"
+		}
+		return a.old.unpaired(column)
+	})
+	for i, portion := range portions {
+		portions[i] = marked + " FROM " + portion + " o"
+	}
+	return a.lake.writeKept(ctx, a.copied, a.old, portions)
+}
+
+// Marked is the region of the rows that a table with DeletedAt keeps as deleted.
+func (t Table) Marked() Region {
+	return Region{{Columns: []int{len(t.Columns) - 1}, Operator: "NOT NULL"}}
 }
 
 // WriteUnknown writes the copied rows that the archive lacks, unless that is all of them.

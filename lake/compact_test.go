@@ -199,7 +199,7 @@ func TestRemoveGoesFileByFile(t *testing.T) {
 			if err := exec(t.Context(), tx.conn, insert); err != nil {
 				return err
 			}
-			if parts, err := tx.splitByFile(t.Context(), table, "FROM "+table.Name.sql()+" t WHERE true", 10); len(parts) != 3 {
+			if parts, err := splitByFile(t.Context(), tx.conn, table.Has, "FROM "+table.Name.sql()+" t WHERE true", 10); len(parts) != 3 {
 				t.Errorf("%s: got %q, %v", column, parts, err)
 			}
 			return tx.Remove(t.Context(), table, Region{{Columns: []int{0}, Operator: ">", Values: []string{"1"}}})

@@ -2,7 +2,6 @@ package lake
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,8 +17,8 @@ type Predecessor struct {
 	Columns []Heir
 	// Key lists the columns by which an old row is found in the copy. It is empty if there are none.
 	Key []int
-	// OnlyMarked says that a row which the copy lacks need not have been deleted.
-	OnlyMarked bool
+	// ByKeyAlone is set if only Archive.WriteDeleted is needed, which spares hashing the rows.
+	ByKeyAlone bool
 	// Within, unless it is empty, holds all the old rows that the copy can have.
 	Within []Region
 }
@@ -31,6 +30,8 @@ type Heir struct {
 	Value string
 	// Unsure says that the copy may have another value in a row that has not changed.
 	Unsure bool
+	// Renamed holds, by their old names, the enum labels that have new ones.
+	Renamed map[string]string
 	// Lasting says of a Converted column that only the lake has changed it, so that a row keeps its value where it can.
 	Lasting bool
 	// Of is the position of the column that a Former one stands in for, or that a Companion prints.
@@ -78,38 +79,6 @@ type Kept struct {
 	Instead bool
 	// Unused names the Former columns that no row needs. The files lack them.
 	Unused []string
-}
-
-// KeepDeleted writes the rows of a predecessor whose keys a copy lacks, marked as deleted.
-func (l *Lake) KeepDeleted(ctx context.Context, old Predecessor, copied Copied) (_ Kept, err error) {
-	t, mark := copied.Table, len(copied.Table.Columns)-1
-	rows := &numbered{lake: l}
-	defer func() { err = errors.Join(err, rows.drop(ctx)) }()
-	if err := rows.addPredecessor(ctx, old, t); err != nil {
-		return Kept{}, err
-	}
-	lacking := ""
-	if len(old.Key) > 0 {
-		lacking = "ANTI JOIN " + copied.rows(mark) + " n ON " + sameValues(old.Key, "=")
-	}
-	staying, err := rows.scratch(ctx, fmt.Sprintf("SELECT o.id FROM %s o %s WHERE %t OR o.%s IS NOT NULL", rows.all(t), lacking, !old.OnlyMarked, stagedColumn(mark)))
-	if err != nil {
-		return Kept{}, err
-	}
-	marked := selectStaged(t, func(column int) string {
-		if column == mark {
-			return "coalesce(o." + stagedColumn(mark) + ", " + copied.At.timeSQL() + ")"
-		}
-		return old.unpaired(column)
-	})
-	portions, err := rows.among(ctx, staying)
-	if err != nil {
-		return Kept{}, err
-	}
-	for i, portion := range portions {
-		portions[i] = marked + " FROM " + portion + " o"
-	}
-	return l.writeKept(ctx, copied, old, portions)
 }
 
 // sameValues compares staged columns of o and n.

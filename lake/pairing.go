@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // pairing says which of an archive's rows a copy has. Each row is in at most one pair, so equal rows are counted.
@@ -34,11 +36,16 @@ func (a *Archive) pair(ctx context.Context) (p pairing, err error) {
 	if p.changed, err = a.fresh.scratch(ctx, "FROM "+p.equal.table+" WHERE false"); err != nil {
 		return p, err
 	}
-	for pass := 1; pass <= len(a.looserPasses()) && p.equal.rows+p.changed.rows < p.copied.rows; pass++ {
+	passes := a.looserPasses()
+	for pass := 1; pass <= len(passes) && p.equal.rows+p.changed.rows < p.copied.rows; pass++ {
 		var left [2]*Staged
 		for i, side := range [][2]string{{a.present.table, "old"}, {p.copied.table, "fresh"}} {
-			left[i], err = a.fresh.scratch(ctx, fmt.Sprintf("SELECT id, h%d FROM %s ANTI JOIN (FROM %s UNION ALL FROM %s) p ON p.%s = id",
-				pass, side[0], p.equal.table, p.changed.table, side[1]))
+			query := fmt.Sprintf("SELECT id, h%d FROM %s ANTI JOIN (FROM %s UNION ALL FROM %s) p ON p.%s = id",
+				pass, side[0], p.equal.table, p.changed.table, side[1])
+			if passes[pass-1].partial {
+				query += fmt.Sprintf(" WHERE h%[1]d IN (SELECT h%[1]d FROM %[2]s GROUP BY ALL HAVING min(h0) = max(h0))", pass, side[0])
+			}
+			left[i], err = a.fresh.scratch(ctx, query)
 			if err != nil {
 				return p, err
 			}
@@ -52,12 +59,20 @@ func (a *Archive) pair(ctx context.Context) (p pairing, err error) {
 	return p, nil
 }
 
-// looserPasses lists the columns by which rows pair that are not equal, the most first.
-func (a *Archive) looserPasses() (passes [][]int) {
+// pass pairs the rows that agree in some columns.
+type pass struct {
+	columns []int
+	// partial is set if rows that differ may well agree in them. Only those pair that agree with no different row on
+	// their own side, since a wrong pair would lose a row.
+	partial bool
+}
+
+// looserPasses returns those for the rows that are not equal, the strictest first.
+func (a *Archive) looserPasses() (passes []pass) {
 	var all, sure []int
-	hasFormer := false
+	guesses := false
 	for column, heir := range a.old.Columns {
-		hasFormer = hasFormer || heir.Kind == Former || heir.Kind == Extra
+		guesses = guesses || heir.Kind == Former || heir.Kind == Extra || len(heir.Renamed) > 0
 		if heir.Kind == Same || heir.Kind == Converted {
 			all = append(all, column)
 			if !heir.Unsure {
@@ -65,23 +80,19 @@ func (a *Archive) looserPasses() (passes [][]int) {
 			}
 		}
 	}
-	if hasFormer {
-		passes = append(passes, all)
+	if guesses {
+		passes = append(passes, pass{columns: all})
 	}
-	if len(a.old.Key) > 0 {
-		passes = append(passes, a.old.Key)
-	}
-	keyIsSure := len(a.old.Key) > 0 && !slices.ContainsFunc(a.old.Key, func(column int) bool { return a.old.Columns[column].Unsure })
-	if len(sure) < len(all) && !keyIsSure {
-		passes = append(passes, sure)
+	switch {
+	case len(a.old.Key) > 0:
+		passes = append(passes, pass{columns: a.old.Key})
+	case len(sure) < len(all):
+		passes = append(passes, pass{columns: sure, partial: true})
 	}
 	return passes
 }
 
 // fingerprints is the query for the ids of a relation's rows, and for their hashes h0, h1 and so on for each pass.
-//
-// In the looser passes, an old value that its new type cannot hold counts as what a plain cast makes of it, which is
-// mostly what the source has made of it.
 func (a *Archive) fingerprints(relation string, old bool) string {
 	t := a.copied.Table
 	var whole []Column
@@ -91,17 +102,34 @@ func (a *Archive) fingerprints(relation string, old bool) string {
 		}
 	}
 	hashes := []string{"id", wideHash(whole) + " AS h0"}
-	for pass, columns := range a.looserPasses() {
-		values := make([]Column, len(columns))
-		for i, column := range columns {
+	for _, pass := range a.looserPasses() {
+		values := make([]Column, len(pass.columns))
+		for i, column := range pass.columns {
 			values[i] = Column{"o." + stagedColumn(column), t.Columns[column].Type}
-			if former := a.formerOf(column); old && former >= 0 {
-				values[i].Name = fmt.Sprintf("coalesce(%s, TRY_CAST(o.%s AS %s))", values[i].Name, stagedColumn(former), values[i].Type)
+			if old {
+				values[i].Name = a.guess(column)
+			}
+			if a.isReprinted(column) {
+				values[i].Name = fmt.Sprintf("coalesce(TRY_CAST(%[1]s AS %[2]s)::VARCHAR, %[1]s)", values[i].Name, t.Columns[a.formerOf(column)].Type)
 			}
 		}
-		hashes = append(hashes, fmt.Sprintf("%s AS h%d", wideHash(values), pass+1))
+		hashes = append(hashes, fmt.Sprintf("%s AS h%d", wideHash(values), len(hashes)-1))
 	}
 	return "SELECT " + strings.Join(hashes, ", ") + " FROM " + relation + " o"
+}
+
+// guess is what the source has most likely made of a value in the old row o: its new label, or a plain cast of one
+// that its new type cannot hold.
+func (a *Archive) guess(column int) string {
+	value := "o." + stagedColumn(column)
+	if former := a.formerOf(column); former >= 0 {
+		return fmt.Sprintf("coalesce(%s, TRY_CAST(o.%s AS %s))", value, stagedColumn(former), a.copied.Table.Columns[column].Type)
+	}
+	cases := "CASE WHEN false THEN NULL"
+	for was, is := range a.old.Columns[column].Renamed {
+		cases += fmt.Sprintf(" WHEN %s = %s THEN %s", value, duck.Literal(was), duck.Literal(is))
+	}
+	return cases + " ELSE " + value + " END"
 }
 
 // wideHash hashes expressions, which stand as the columns' names, to 128 bits. DuckDB's own 64 would collide among a
@@ -166,11 +194,16 @@ func (a *Archive) takesCopy(column int) string {
 	return fmt.Sprintf("(o.%s IS NULL AND o.%s IS NOT NULL OR %s)", stagedColumn(column), stagedColumn(former), a.reprinted(column))
 }
 
+// isReprinted reports whether the lake has made a column text, in which its own spelling may differ from the source's.
+func (a *Archive) isReprinted(column int) bool {
+	return a.copied.Table.Columns[column].Type == "VARCHAR" && a.old.Columns[column].Lasting && a.formerOf(column) >= 0
+}
+
 // reprinted is the condition that the copy has, in a column that has become text, another spelling of the old value.
 func (a *Archive) reprinted(column int) string {
-	columns, former := a.copied.Table.Columns, a.formerOf(column)
-	if columns[column].Type != "VARCHAR" || !a.old.Columns[column].Lasting {
+	if !a.isReprinted(column) {
 		return "false"
 	}
+	columns, former := a.copied.Table.Columns, a.formerOf(column)
 	return fmt.Sprintf("TRY_CAST(n.%s AS %s) = o.%s", stagedColumn(column), columns[former].Type, stagedColumn(former))
 }

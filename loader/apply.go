@@ -72,9 +72,9 @@ func arrange(ctx context.Context, tx *lake.Tx, tables []*plan.Table) error {
 	renames := map[lake.Name]string{}
 	for _, t := range tables {
 		for _, shelving := range t.Shelving {
-			if shelving.From.Vortex == nil {
-				renames[shelving.From.Name()] = shelving.To.Name.Table
-			} else if err := tx.Remake(ctx, shelving.From.Name(), true, shelving.To, nil); err != nil {
+			if !shelving.IsView {
+				renames[shelving.From] = shelving.To.Name.Table
+			} else if err := tx.Remake(ctx, shelving.From, true, shelving.To, nil); err != nil {
 				return err
 			}
 		}

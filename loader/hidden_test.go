@@ -2,6 +2,7 @@ package loader
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -162,18 +163,21 @@ func TestHidingLaterReachesEveryLakeTable(t *testing.T) {
 	t.Parallel()
 	for _, mask := range []string{"omit", "null", "hmac"} {
 		t.Run(mask, func(t *testing.T) {
+			const generated = `ALTER TABLE retired ADD loud text GENERATED ALWAYS AS (upper(ssn)) STORED;
+				ALTER TABLE paused ADD loud text GENERATED ALWAYS AS (upper(ssn)) STORED;`
 			var create string
 			for _, table := range []string{"retyped", "paused", "moved", "retired", "dropped", "unfit", "files"} {
 				create += "CREATE TABLE " + table + " (id int PRIMARY KEY, ssn text, town text); INSERT INTO " + table + " VALUES (1, 'CLASSIFIED', 'Turku'), (2, 'CLASSIFIED', 'Riga');"
 			}
-			r := newRig(t, create+"ALTER TABLE unfit ALTER ssn TYPE text[] USING '{{CLASSIFIED}}'", TableSettings{Match: []string{"*", "!files"}, SoftDelete: new(true), History: new(true)},
+			r := newRig(t, create+generated+"ALTER TABLE unfit ALTER ssn TYPE text[] USING '{{CLASSIFIED}}'",
+				TableSettings{Match: []string{"*", "!files"}, SoftDelete: new(true), History: new(true)},
 				TableSettings{Match: []string{"files"}, Format: "vortex"})
 			r.cfg.Append = []string{"files"}
 			r.cfg.Unfit = UnfitNull
 			r.sync()
 			r.cfg.TableSettings = append(r.cfg.TableSettings, TableSettings{Match: []string{"paused"}, History: new(false)})
 			r.sync(`DELETE FROM retyped WHERE id = 2; ALTER TABLE retyped ALTER ssn TYPE int USING 0; CREATE SCHEMA other; ALTER TABLE moved SET SCHEMA other;
-				DROP TABLE retired, files; ALTER TABLE dropped DROP ssn`)
+				DROP TABLE retired, files; ALTER TABLE dropped DROP ssn; ALTER TABLE paused DROP loud`)
 			r.sync("ALTER TABLE retyped RENAME ssn TO tax")
 			hide := TableSettings{Match: []string{"*"}, Masks: map[string]string{"ssn": mask, "tax": mask}}
 			if mask == "omit" {
@@ -195,4 +199,69 @@ func TestHidingLaterReachesEveryLakeTable(t *testing.T) {
 			mustVerifyEqual(t, r.cfg)
 		})
 	}
+}
+
+func TestNoWithheldTableGetsInAsAPartition(t *testing.T) {
+	r := newRig(t, makeCards+`CREATE TABLE shown (LIKE cards INCLUDING ALL) PARTITION BY LIST (year); CREATE SCHEMA private;
+		CREATE TABLE private.t (LIKE cards INCLUDING ALL); CREATE TABLE named (LIKE cards INCLUDING ALL); CREATE TABLE masked (LIKE cards INCLUDING ALL);
+		CREATE TABLE own PARTITION OF shown FOR VALUES IN (9); INSERT INTO shown VALUES (9, 9, 'fi', 'open', 'open');
+		INSERT INTO private.t VALUES (4, 4, 'CLASSIFIED'); INSERT INTO named VALUES (5, 5, 'CLASSIFIED'); INSERT INTO masked VALUES (6, 6, 'CLASSIFIED')`,
+		TableSettings{Match: []string{"shown"}, History: new(true)}, TableSettings{Match: []string{"masked"}, Omit: []string{"land"}})
+	r.cfg.Tables = []string{"!cards,!private.*,!named"}
+	r.sync()
+	r.sync("ALTER TABLE named RENAME TO renamed")
+	r.sync(`ALTER TABLE cards DETACH PARTITION old; ALTER TABLE shown ATTACH PARTITION old FOR VALUES IN (1); ALTER TABLE shown ATTACH PARTITION private.t FOR VALUES IN (4);
+		ALTER TABLE shown ATTACH PARTITION renamed FOR VALUES IN (5); ALTER TABLE shown ATTACH PARTITION masked FOR VALUES IN (6)`)
+	r.sync()
+	r.wantWarning("public.masked is skipped, because it hides what public.shown shows")
+	r.want("SELECT id, land FROM @shown__history", "9,fi")
+	r.wantNoSecret()
+	r.cfg.Tables = append(r.cfg.Tables, "+masked")
+	r.sync()
+	r.want("SELECT id FROM @shown", "6 9")
+	r.wantNoSecret()
+}
+
+func TestAPartitionThatWasMadeAloneJoinsItsTable(t *testing.T) {
+	r := newRig(t, makeCards, TableSettings{Match: []string{"cards"}, Omit: []string{"land", "number", "pin"}, History: new(true)})
+	r.sync()
+	r.sync("CREATE TABLE next (LIKE cards INCLUDING ALL); INSERT INTO next VALUES (4, 3, 'CLASSIFIED')")
+	r.wantAction("next", Skipped)
+	r.sync("ALTER TABLE cards ATTACH PARTITION next FOR VALUES IN (3)")
+	r.want("SELECT id FROM @cards", "1 2 3 4")
+	r.wantNoSecret()
+}
+
+func TestAWildcardThatIsLeftShowsNoMoreThanBefore(t *testing.T) {
+	broad := TableSettings{Match: []string{"*"}, Masks: map[string]string{"mail": "hmac", "pin": "none"}, Filter: new("id > 0")}
+	narrow := hidePeople()
+	narrow.Filter = new("id = 1")
+	r := newRig(t, makePeople+"INSERT INTO people VALUES (2, '', '', 'CLASSIFIED')", broad, narrow, TableSettings{Match: []string{"people"}, History: new(true)})
+	r.sync()
+	r.cfg.TableSettings = slices.Delete(r.cfg.TableSettings, 1, 2)
+	r.sync("CREATE SCHEMA attic; CREATE TABLE attic.people AS TABLE people")
+	r.wantWarning("attic.people is skipped")
+	r.want("FROM @people", "1,-,Turku")
+	r.wantNoSecret()
+}
+
+func TestAMirroredTableThatTakesAHiddenOnesNameMustBeSettled(t *testing.T) {
+	r := newRig(t, makePeople+"CREATE TABLE next (id int PRIMARY KEY, post text, town text)", hidePeople())
+	r.sync()
+	r.exec("INSERT INTO next SELECT id, mail, town FROM people; DROP TABLE people; ALTER TABLE next RENAME TO people")
+	wantFailure(t, r.cfg, 3, "setting_unfit", "which may be post", "unmask")
+	r.cfg.TableSettings = []TableSettings{{Match: []string{"people"}, Omit: []string{"post"}}}
+	r.sync()
+	r.want("FROM @people", "1,Turku")
+	r.wantNoSecret()
+}
+
+func TestADetachedPartitionOutlivesItsParentsChanges(t *testing.T) {
+	r := newRig(t, makeCards, TableSettings{Match: []string{"cards"}, Filter: new("land = 'fi'")})
+	r.sync()
+	r.sync("ALTER TABLE cards DETACH PARTITION old")
+	r.cfg.TableSettings = []TableSettings{{Match: []string{"tokens"}, Filter: new("country = 'fi'"), Omit: []string{"number", "pin"}}}
+	r.sync("ALTER TABLE cards RENAME TO tokens; ALTER TABLE tokens RENAME land TO country")
+	r.want("FROM @old", "1,1,fi")
+	r.forget()
 }

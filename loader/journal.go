@@ -102,7 +102,7 @@ func (j *journal) planned(p *plan.Plan, unpublished []source.Table, withheld []p
 			j.warn("%s", note)
 		}
 		j.warnExposed(t.Source, t.Exposed)
-		if t.Before != nil && t.Before.SoftDelete && !t.SoftDelete {
+		if t.Before != nil && t.Before.SoftDelete && !t.SoftDelete && len(t.Shelving) == 0 {
 			j.warn("%s loses the deleted rows that it has kept; earlier snapshots still show them", t.Source)
 		}
 		if len(t.Omitted) > 0 {

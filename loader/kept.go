@@ -18,51 +18,65 @@ func (r *round) prepareKept(ctx context.Context, tables []*plan.Table, records m
 		if t.Predecessor == nil || t.Copy == "" && countRows(p.files) == 0 {
 			continue
 		}
-		prepare := r.keepDeleted
-		if t.Reconciles() {
-			prepare = r.reconcile
-		}
-		unused, err := prepare(ctx, t, p)
+		kept, err := r.writeKept(ctx, t, p)
 		if err != nil {
 			return r.explain(t, err)
 		}
-		if len(unused) > 0 {
-			t.DropFormer(unused)
+		if misfits := r.keptMisfits(t, kept.Unused); len(misfits) > 0 {
+			r.fallBack(t, misfits)
+			return errLearnt
+		}
+		if err := r.takeKept(ctx, t, p, kept); err != nil {
+			return err
+		}
+		if len(kept.Unused) > 0 {
+			t.DropFormer(kept.Unused)
 			records[t.Source.OID].Former = t.Former
 		}
 	}
 	return nil
 }
 
-// keepDeleted returns the former columns that no row needs.
-func (r *round) keepDeleted(ctx context.Context, t *plan.Table, p *pending) (unused []string, err error) {
-	kept, err := r.lake.KeepDeleted(ctx, *t.Predecessor, r.copied(t))
-	p.deleted = kept.Files
-	return kept.Unused, err
+// keptMisfits returns the columns whose types were chosen anew from the source's rows, and are too narrow for the kept ones.
+func (r *round) keptMisfits(t *plan.Table, unused []string) (misfits []misfit) {
+	if r.cfg.Unfit != UnfitWiden {
+		return nil
+	}
+	for _, column := range t.TooNarrow(unused) {
+		wide, _ := t.Columns[column].Type.Widen()
+		misfits = append(misfits, misfit{column, "in a row that only the lake holds", wide})
+	}
+	return misfits
 }
 
-// reconcile matches the copy of a table in append mode with the rows that the lake has gathered, and puts the result in
-// the copy's place: all rows if the table is replaced, and else those that it lacks. It returns the former columns that
-// no row needs.
-func (r *round) reconcile(ctx context.Context, t *plan.Table, p *pending) (unused []string, err error) {
-	copied, whole := r.copied(t), t.Copy != ""
+// writeKept matches a table's copy with the rows that the lake holds.
+func (r *round) writeKept(ctx context.Context, t *plan.Table, p *pending) (_ lake.Kept, err error) {
+	copied := r.copied(t)
 	copied.InVortex = t.Vortex != nil
 	copied.Vortex = p.vortex
 	archive, err := r.lake.Gather(ctx, *t.Predecessor, copied)
 	if err != nil {
-		return nil, err
+		return lake.Kept{}, err
 	}
 	defer func() { err = errors.Join(err, archive.Drop(ctx)) }()
 	if err := r.catchArchiveUp(ctx, t, archive, p.merges); err != nil {
-		return nil, err
+		return lake.Kept{}, err
 	}
-	write := archive.WriteUnknown
-	if whole {
-		write = archive.WriteAll
+	switch {
+	case t.SoftDelete:
+		return archive.WriteDeleted(ctx)
+	case t.Copy == "":
+		return archive.WriteUnknown(ctx)
 	}
-	kept, err := write(ctx)
-	if err != nil {
-		return nil, err
+	return archive.WriteAll(ctx)
+}
+
+// takeKept adds kept rows to what the table has pending. In append mode they count as part of the copy, since the
+// history follows them too, and they include the changes if the table is replaced.
+func (r *round) takeKept(ctx context.Context, t *plan.Table, p *pending, kept lake.Kept) error {
+	if t.SoftDelete {
+		p.deleted = kept.Files
+		return nil
 	}
 	read := countRows(p.files)
 	if kept.Instead {
@@ -73,10 +87,10 @@ func (r *round) reconcile(ctx context.Context, t *plan.Table, p *pending) (unuse
 	}
 	p.take(output{Files: kept.Files, Vortex: kept.Vortex})
 	p.keptRows = countRows(p.files) - read
-	if whole {
-		err = p.dropMerges(ctx)
+	if t.Copy == "" {
+		return nil
 	}
-	return kept.Unused, err
+	return p.dropMerges(ctx)
 }
 
 // catchArchiveUp applies the changes since the last run, and a new filter.
@@ -89,10 +103,18 @@ func (r *round) catchArchiveUp(ctx context.Context, t *plan.Table, archive *lake
 			return err
 		}
 	}
-	if t.Filter == "" || !t.Predecessor.OnlyMarked {
+	if !t.Refiltered {
 		return nil
 	}
-	return r.removeMeeting(ctx, t, archive, "("+t.Filter+") IS NOT TRUE", nil, "its filter leaves out")
+	if !t.SoftDelete {
+		return r.removeMeeting(ctx, t, archive, "("+t.Filter+") IS NOT TRUE", nil, "its filter leaves out")
+	}
+	// A live row that the filter now leaves out has not been deleted. If the lake cannot tell those, none is taken for it.
+	leftOut := "true"
+	if _, _, readable := t.Reading(t.Filter); readable {
+		leftOut = "(" + t.Filter + ") IS NOT TRUE"
+	}
+	return r.removeMeeting(ctx, t, archive, leftOut, []lake.Region{t.Lake().Marked()}, "its filter leaves out")
 }
 
 func (r *round) truncateArchive(ctx context.Context, t *plan.Table, archive *lake.Archive, c change) error {

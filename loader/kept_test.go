@@ -124,7 +124,7 @@ func TestAWidenedAppendTableKeepsAValueThatWasUpdatedSince(t *testing.T) {
 func TestRenamedLabelsDoubleNoAppendedRow(t *testing.T) {
 	r := newArchive(t, "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE log (n int, m mood); INSERT INTO log VALUES (1, 'sad'), (2, 'sad')")
 	r.sync("DELETE FROM log WHERE n = 1; ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'; INSERT INTO log VALUES (3, 'blue')")
-	r.want("FROM @log", "1,sad 2,sad 3,blue")
+	r.want("FROM @log", "1,sad 2,blue 3,blue")
 }
 
 func TestOnlyATruncateRemovesAppendedRowsAndOnlyItsOwn(t *testing.T) {
@@ -260,4 +260,78 @@ func TestCompanionsStayLastAndKeepTheirValues(t *testing.T) {
 	r.want("SELECT id, ran__text, wait__text FROM @t", "1,1 mon,3 days 2,2 days,3 days 3,00:00:01,3 days")
 	r.want("SELECT id, ran__text FROM @t__history", "1,1 mon 2,2 days 3,00:00:01")
 	mustVerifyEqual(t, r.cfg)
+}
+
+func TestACopyPairsNoUnrelatedRows(t *testing.T) {
+	for name, c := range map[string]struct{ columns, change, want string }{
+		"a wider key":        {"n int PRIMARY KEY, k text", "INSERT INTO log VALUES (3, 'a');; ALTER TABLE log ALTER n TYPE bigint", "1,a 2,a 3,a 9,z"},
+		"a wider column":     {"n int, k text", "INSERT INTO log VALUES (3, 'a');; ALTER TABLE log ALTER n TYPE bigint;; INSERT INTO log VALUES (4, 'z');; DELETE FROM log WHERE n = 4", "1,a 2,a 3,a 4,z 9,z"},
+		"a harmless rewrite": {"n int, k text", "ALTER TABLE log ALTER n SET DEFAULT 0;; VACUUM FULL log;; INSERT INTO log VALUES (3, 'a')", "1,a 2,a 3,a 9,z"},
+		"rewritten values":   {"n int, k text", "ALTER TABLE log ALTER k TYPE text USING upper(k)", "1,a 2,a 9,Z"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newArchive(t, "CREATE TABLE log ("+c.columns+"); INSERT INTO log VALUES (1, 'a'), (2, 'a'), (9, 'z')")
+			r.sync("DELETE FROM log WHERE k = 'a';;" + c.change)
+			r.want("FROM @log", c.want)
+			r.resync()
+			r.want("FROM @log", c.want)
+		})
+	}
+}
+
+func TestAResyncLeavesAColumnAsWideAsItsKeptRowsNeed(t *testing.T) {
+	r := newArchive(t, "CREATE TABLE log (a numeric, b numeric, c numeric); INSERT INTO log VALUES (100 / 3.0, 1, 1), (1.50, 1 / 3.0, 1), (2.50, 2, 1)")
+	r.sync("DELETE FROM log WHERE a > 2.5; UPDATE log SET c = c")
+	r.resync()
+	r.wantColumns("log", "a b c a__text b__text")
+	r.want("SELECT count(*), round(sum(a), 2) FROM @log", "3,37.33")
+	r.cfg.Unfit = UnfitText
+	r.sync("TRUNCATE log; INSERT INTO log VALUES (1, 1, 1.50), (1, 1, 2.50)")
+	r.sync("INSERT INTO log VALUES (1, 1, 'NaN')")
+	r.want("SELECT c FROM @log", "1.50 2.50 NaN")
+}
+
+func TestARestoredAppendTableSparesThePartitionsThatItLacks(t *testing.T) {
+	r := newArchive(t, `CREATE TABLE log (n int, said text) PARTITION BY LIST (n); CREATE TABLE one PARTITION OF log FOR VALUES IN (1);
+		CREATE TABLE rest PARTITION OF log DEFAULT; INSERT INTO log VALUES (1, 'a'), (2, 'b')`)
+	r.exec("DROP TABLE one; ALTER TABLE log RENAME said TO told")
+	r.restore()
+	r.resync()
+	r.sync("TRUNCATE rest")
+	r.want("SELECT n FROM @log", "1")
+	r.want("FROM @log__kept", "1,a 2,b")
+}
+
+func TestDeletedRowsOutlastOtherSettingsAndKeys(t *testing.T) {
+	settings := TableSettings{Match: []string{"t"}, SoftDelete: new(true), Filter: new("id < 5")}
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, mail text); INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd'), (7, 'a')", settings)
+	r.sync()
+	r.sync("DELETE FROM t WHERE id = 1")
+	r.cfg.TableSettings[0].Filter = new("id NOT IN (1, 3)")
+	r.sync("DELETE FROM t WHERE id = 2")
+	const query = "SELECT id, _deleted_at IS NULL FROM @"
+	r.want(query+"t", "1,false 2,false 4,true 7,true")
+	r.sync("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (mail)")
+	r.want(query+"t", "1,false 2,false 4,true 7,true")
+	r.sync("UPDATE t SET id = 8 WHERE id = 7")
+	r.want(query+"t__kept WHERE id = 1", "1,false")
+
+	r.cfg.TableSettings = []TableSettings{}
+	r.sync()
+	r.want(query+"t__kept_2 WHERE id = 2", "2,false")
+	r.cfg.TableSettings = []TableSettings{softEverywhere}
+	r.sync("DELETE FROM t WHERE id = 4")
+	r.cfg.TableSettings = []TableSettings{{Match: []string{"t"}, SoftDelete: new(false)}}
+	r.sync()
+	r.wantTables("t t__kept t__kept_2")
+}
+
+func TestASwapKeepsBothHistories(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE next (id int PRIMARY KEY); INSERT INTO t VALUES (1); INSERT INTO next VALUES (2)")
+	r.cfg.History = new(true)
+	r.sync()
+	r.sync("DROP TABLE t; ALTER TABLE next RENAME TO t")
+	r.sync("INSERT INTO t VALUES (3)")
+	r.want("SELECT id FROM @t__history", "2 3")
+	r.want("SELECT id FROM @t__history__kept", "1")
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/recast"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -35,6 +36,12 @@ func (t *Table) planArchive(earlier *Record) {
 		return back
 	})
 	if earlier != t.Before {
+		for _, leaf := range earlier.Source.Leaves() {
+			same := func(now source.Relation) bool { return nameOf(now) == nameOf(leaf) && now.Bound == leaf.Bound }
+			if leaf.Parent != 0 && !slices.ContainsFunc(t.Source.Parts, same) {
+				t.Departed = append(t.Departed, Departed{Bounds: boundsOf(leaf, *earlier)})
+			}
+		}
 		t.renumberDeparted(earlier)
 		return
 	}
@@ -166,11 +173,24 @@ func (t *Table) readArchive(changes *cdc.Table) {
 	changes.Lenient = true
 	changes.History = false
 	changes.Names = nil
-	// The stream cannot be read by the present types if the rows may have had other values.
-	if slices.ContainsFunc(slices.Concat(t.Columns, t.Inputs), func(c Column) bool { return t.mayDiffer(t.Before, c.Num) }) {
-		for oid := range changes.Relations {
-			changes.Relations[oid] = nil
+	for oid, match := range changes.Relations {
+		changes.Relations[oid] = t.ofPresentTypes(match)
+	}
+}
+
+// ofPresentTypes narrows a matcher to the changes whose values have the columns' present types, which alone can be decoded.
+func (t *Table) ofPresentTypes(match cdc.Relation) cdc.Relation {
+	wire, _ := t.streamed()
+	return func(announced []cdc.Field) ([]int, bool) {
+		columns, ok := match(announced)
+		for i, column := range columns {
+			if column < 0 {
+				continue
+			}
+			a := t.Source.Attribute(columnCalled(t.Source.Relation, wire[column].Name))
+			ok = ok && announced[i].TypeOID == a.TypeOID && (announced[i].Modifier == a.Modifier || a.Type.Kind == arrowconv.Text)
 		}
+		return columns, ok
 	}
 }
 

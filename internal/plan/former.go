@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -20,6 +21,8 @@ type KeptColumn struct {
 	Of int16 `json:"of,omitempty"`
 	// Was is the name that its column had at the source when it went.
 	Was string `json:"was,omitempty"`
+	// Inputs names the columns that it was generated from then, with a line end between two.
+	Inputs string `json:"inputs,omitempty"`
 }
 
 // origin is the attnum of the column that its values are from, or 0.
@@ -82,6 +85,7 @@ func renumber(columns []KeptColumn, earlier *Record, t *Table) []KeptColumn {
 			continue
 		}
 		name := earlier.Source.Attribute(num).Name
+		inputs := earlier.Source.Names(earlier.Generated[num])
 		if earlier != t.Before {
 			num = columnCalled(t.Source.Relation, name)
 		} else if t.Source.Attribute(num).Dropped {
@@ -89,6 +93,7 @@ func renumber(columns []KeptColumn, earlier *Record, t *Table) []KeptColumn {
 		}
 		if num == 0 {
 			c.Was = name
+			c.Inputs = strings.Join(inputs, "\n")
 		}
 		if c.Num != 0 {
 			c.Num = num

@@ -3,9 +3,12 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/recast"
+	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -112,8 +115,9 @@ func (t *Table) NewOwnColumns() []Column {
 // heirsOf maps the old columns of an earlier record's lake table to the table's.
 func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
 	p := &lake.Predecessor{
-		Name: earlier.Name(), IsView: earlier.Vortex != nil, Has: lake.Table{Columns: earlier.LakeColumns()}.Has, OnlyMarked: earlier.Filter != t.Filter,
+		Name: earlier.Name(), IsView: earlier.Vortex != nil, Has: lake.Table{Columns: earlier.LakeColumns()}.Has, ByKeyAlone: t.SoftDelete,
 	}
+	t.Refiltered = t.Filter != "" && t.Filter != earlier.Filter
 	now := formsOnly(t.keptColumns())
 	for _, c := range t.Columns {
 		p.Columns = append(p.Columns, t.heir(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
@@ -121,7 +125,7 @@ func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
 	if t.Copy == "" {
 		p.Columns = append(p.Columns, make([]lake.Heir, len(t.Former))...)
 	} else {
-		p.Columns = append(p.Columns, t.addFormer(old, now)...)
+		p.Columns = append(p.Columns, t.addFormer(earlier, old, now)...)
 	}
 	if t.SoftDelete {
 		mark := lake.Heir{Kind: lake.Extra}
@@ -130,21 +134,45 @@ func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
 		}
 		p.Columns = append(p.Columns, mark)
 	}
-	key := t.Key
-	if len(key) == 0 {
-		key = t.Source.Key
-	}
-	for _, num := range key {
-		at := t.columnOf(num)
-		if at < 0 || p.Columns[at].Kind == lake.Fresh || t.Columns[at].Mask != "" && p.Columns[at].Unsure {
-			// No old row can be told from a new one by its key, so a row that the copy seems to lack may well be in it.
-			p.Key = nil
-			p.OnlyMarked = true
-			break
+	// Deleted rows are told apart by the key that they had, which a new one need not do.
+	for _, key := range [][]int16{t.earlierKey(earlier), t.rowKey()} {
+		if p.Key == nil {
+			p.Key = t.comparable(key, p.Columns)
 		}
-		p.Key = append(p.Key, at)
 	}
 	return p
+}
+
+// rowKey returns the attnums that tell the table's rows apart, in any mode.
+func (r Record) rowKey() []int16 {
+	if len(r.Key) > 0 {
+		return r.Key
+	}
+	return r.Source.Key
+}
+
+// earlierKey returns the present attnums of the key by which an earlier record has kept deleted rows, with 0 for a
+// column that is gone.
+func (t *Table) earlierKey(earlier *Record) (key []int16) {
+	if !earlier.SoftDelete {
+		return nil
+	}
+	for _, num := range earlier.rowKey() {
+		key = append(key, renumber([]KeptColumn{{Column: Column{Num: num}}}, earlier, t)[0].Num)
+	}
+	return key
+}
+
+// comparable returns the positions of a key's columns, or nil if old and new rows cannot be compared by one of them.
+func (t *Table) comparable(key []int16, heirs []lake.Heir) (columns []int) {
+	for _, num := range key {
+		at := t.columnOf(num)
+		if at < 0 || heirs[at].Kind == lake.Fresh || t.Columns[at].Mask != "" && heirs[at].Unsure {
+			return nil
+		}
+		columns = append(columns, at)
+	}
+	return columns
 }
 
 func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir {
@@ -157,12 +185,18 @@ func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir
 		if c.Companion {
 			heir.Value = "t." + duck.Ident(old[1].LakeName)
 		}
-		if c.Mask == MaskHMAC && earlier.KeyCheck != t.KeyCheck {
+		switch {
+		case c.Mask == MaskHMAC && earlier.KeyCheck != t.KeyCheck:
 			heir.Kind = lake.Fresh
+		case unsure && len(t.rowKey()) == 0:
+			heir.Kind = lake.Converted // or the next copy would no longer find the row
+		}
+		if unsure && c.Mask == "" && c.Type == (arrowconv.Type{Kind: arrowconv.Text}) && earlier == t.Before {
+			heir.Renamed = renamedLabels(earlier.Source.Attribute(c.Num).TypeFacts, t.Source.Attribute(c.Num).TypeFacts)
 		}
 		return heir
 	}
-	heir := lake.Heir{Kind: lake.Converted, Value: t.convert(old, now, c), Unsure: true}
+	heir := lake.Heir{Kind: lake.Converted, Value: t.convert(old, now, c)}
 	// A hash is not the source's if the lake's old type has lost how the value was printed.
 	misprinted := c.Mask == MaskHMAC && !recast.Faithful(old[len(old)-1].heldType())
 	switch {
@@ -171,16 +205,15 @@ func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir
 	case c.Companion:
 		heir.Kind = lake.Companion
 		heir.Of = t.columnOf(c.Num)
-	case c.Mask == MaskHMAC:
-		heir.Unsure = unsure || misprinted
 	}
-	heir.Lasting = earlier == t.Before && !unsure && !misprinted
+	heir.Unsure = unsure || misprinted
+	heir.Lasting = !heir.Unsure
 	return heir
 }
 
 // addFormer gives a table that is copied the former columns that it had, and one for each column that changes its form.
 // Those of a column that is dropped or hidden go.
-func (t *Table) addFormer(old, now []KeptColumn) (heirs []lake.Heir) {
+func (t *Table) addFormer(earlier *Record, old, now []KeptColumn) (heirs []lake.Heir) {
 	space := t.columnSpace()
 	// A former column that keeps its name must not lose it to a new one.
 	held := namespace{}
@@ -204,20 +237,30 @@ func (t *Table) addFormer(old, now []KeptColumn) (heirs []lake.Heir) {
 			c.LakeName = freeName(c.LakeName, space, held)
 		}
 		space.take(c.LakeName)
+		if heir.Kind == lake.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
+			put(&t.rechosen, c.LakeName, at)
+		}
 		t.Former = append(t.Former, c.leftBehind())
 		heirs = append(heirs, heir)
 	}
 	return heirs
 }
 
+// earlierAttribute returns what one of the table's columns was in an earlier record, which must have had it.
+func (t *Table) earlierAttribute(earlier *Record, num int16) source.Attribute {
+	if earlier != t.Before {
+		num = byName(t.Source.Relation, earlier.Source.Relation)(num)
+	}
+	return earlier.Source.Attribute(num)
+}
+
 // mayDiffer reports whether DDL may have given a column other values in rows that have not changed.
 func (t *Table) mayDiffer(earlier *Record, num int16) bool {
-	if earlier != t.Before || int(num) > len(earlier.Source.Attributes) {
-		return false
+	was, is := t.earlierAttribute(earlier, num), t.Source.Attribute(num)
+	if earlier != t.Before {
+		return was.Modifier != is.Modifier || !sameType(was, is) // no oid or trace carries over
 	}
-	was, is := earlier.Source.Attribute(num), t.Source.Attribute(num)
-	lost := slices.ContainsFunc(was.TypeFacts, func(fact string) bool { return !slices.Contains(is.TypeFacts, fact) })
-	if was.TypeOID != is.TypeOID || was.Modifier != is.Modifier && was.Type != is.Type || lost {
+	if slices.ContainsFunc(was.TypeFacts, func(fact string) bool { return !slices.Contains(is.TypeFacts, fact) }) {
 		return true
 	}
 	if t.Source.ObjectNames.Columns[num] != nil {
@@ -227,7 +270,37 @@ func (t *Table) mayDiffer(earlier *Record, num int16) bool {
 		}
 	}
 	kept, _ := compareLeaves(earlier.Source, t.Source)
-	return was.Xmin != is.Xmin && slices.ContainsFunc(kept, func(l leafPair) bool { return l.before.FileNode != l.now.FileNode })
+	rewritten := slices.ContainsFunc(kept, func(l leafPair) bool { return l.before.FileNode != l.now.FileNode })
+	return was.Xmin != is.Xmin && rewritten || was.TypeOID != is.TypeOID && (was.Type != is.Type || !is.Type.Native())
+}
+
+// renamedLabels compares two lists of an enum's facts, each of which starts with its label's oid.
+func renamedLabels(before, now []string) (renamed map[string]string) {
+	labels := map[string]string{}
+	for _, fact := range now {
+		oid, _, _ := strings.Cut(fact, ":")
+		labels[oid], _ = source.EnumLabel(fact)
+	}
+	for _, fact := range before {
+		oid, _, _ := strings.Cut(fact, ":")
+		was, _ := source.EnumLabel(fact)
+		if is, stays := labels[oid]; stays && is != was {
+			put(&renamed, was, is)
+		}
+	}
+	return renamed
+}
+
+// TooNarrow returns the columns that could be widened, and that need a former column although their type at the source
+// is what it was. unused names the former columns that no row needs.
+func (t *Table) TooNarrow(unused []string) (columns []int) {
+	for former, at := range t.rechosen {
+		_, widens := t.Columns[at].Type.Widen()
+		if widens && t.Columns[at].Type.IsDecimal() && !slices.Contains(unused, former) && !slices.Contains(columns, at) {
+			columns = append(columns, at)
+		}
+	}
+	return columns
 }
 
 // DropFormer takes out the former columns, by their lake names, that no kept row has turned out to need.

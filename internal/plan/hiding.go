@@ -15,6 +15,8 @@ type SourceName struct {
 	Table  string `json:"table"`
 }
 
+func (n SourceName) String() string { return pg.Show(n.Schema, n.Table) }
+
 func nameOf(r source.Relation) SourceName { return SourceName{r.Schema, r.Name} }
 
 // hiding is what the lake must not get of one table.
@@ -26,6 +28,8 @@ type hiding struct {
 	kin []SourceName
 	// remembered holds the attnums of the columns that no present rule hides, and 0 if none asks for the filter.
 	remembered []int16
+	// suspects holds the attnums of the columns that are mirrored in the clear, and may have taken the place of a hidden one.
+	suspects []int16
 }
 
 // covers reports whether the hiding of a table keeps out all that is kept out of another with the same columns.
@@ -52,6 +56,9 @@ func stricter(a, b string) string {
 type hider struct {
 	selector *Selector
 	records  map[uint32]Record
+	// tables holds the source's by their present names, and renamed those by the names that their records have.
+	tables  map[SourceName]source.Relation
+	renamed map[SourceName]SourceName
 	// named holds the ids of the records by their tables' names. Of two with one name it has the one that is mirrored.
 	named map[SourceName]uint32
 	// holders holds the ids of the records that have a relation as their table or as a partition. Foreign records are
@@ -60,10 +67,17 @@ type hider struct {
 	foreignHolders map[SourceName][]uint32
 }
 
-func newHider(selector *Selector, records map[uint32]Record) *hider {
+func newHider(selector *Selector, records map[uint32]Record, tables []source.Table) *hider {
 	h := &hider{
 		selector: selector, records: records, named: map[SourceName]uint32{},
 		holders: map[uint32][]uint32{}, foreignHolders: map[SourceName][]uint32{},
+		tables: map[SourceName]source.Relation{}, renamed: map[SourceName]SourceName{},
+	}
+	for _, t := range tables {
+		h.tables[nameOf(t.Relation)] = t.Relation
+		if r, known := records[t.OID]; known && nameOf(r.Source.Relation) != nameOf(t.Relation) {
+			h.renamed[nameOf(r.Source.Relation)] = nameOf(t.Relation)
+		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(records)) {
 		r := records[id]
@@ -82,36 +96,36 @@ func newHider(selector *Selector, records map[uint32]Record) *hider {
 }
 
 // of decides column by column. An entry that names the table itself has the last word, and one that matches it by a
-// wildcard cannot show what its kin hide. What the lake remembers holds until an entry for the table takes it back.
+// wildcard cannot show what its kin hide. What the lake remembers holds until an entry that is new, or that names the
+// table, says otherwise: an old one with a wildcard may only be what is left when a stricter one has gone missing.
 func (h *hider) of(t source.Table) hiding {
-	past := h.recall(t)
-	result := hiding{masks: map[int16]string{}, kin: past.kin}
 	own := ruleOn(h.selector.rules, nameOf(t.Relation), t.Relation)
+	past := h.recall(t, own)
+	result := hiding{masks: map[int16]string{}, kin: past.kin, suspects: past.suspects}
 	inherited := h.inherited(t, past.kin)
 	for i, a := range t.Attributes {
 		num := int16(i + 1)
 		said := own.columns[num]
-		mask := stricter(said.value, inherited.masks[num])
-		switch {
-		case a.Dropped:
-			continue
-		case said.exact:
-			mask = said.value
-		case mask == "" && past.masks[num] != "":
+		if !said.exact && secrecy(inherited.columns[num].value) > secrecy(said.value) {
+			said = inherited.columns[num]
+			said.exact = false
+		}
+		mask := said.value
+		if !said.exact && !said.fresh && !a.Dropped && secrecy(past.masks[num]) > secrecy(mask) {
 			mask = past.masks[num]
 			result.remembered = append(result.remembered, num)
 		}
-		if secrecy(mask) >= 0 {
+		if !a.Dropped && secrecy(mask) >= 0 {
 			result.masks[num] = mask
 		}
 	}
 	result.hideGenerated(t, own)
-	switch {
-	case own.filter.exact:
-		result.filter = own.filter.value
-	case own.filtered || inherited.filter != "":
-		result.filter = bothFilters(own.filter.value, inherited.filter)
-	case past.filter != "":
+	result.filter = own.filter.value
+	if own.filter.exact {
+		return result
+	}
+	result.filter = bothFilters(own.filter.value, inherited.filter.value)
+	if !own.filter.fresh && !inherited.filter.fresh && !strings.Contains(result.filter, past.filter) {
 		result.filter = past.filter
 		result.remembered = append(result.remembered, 0)
 	}
@@ -134,17 +148,25 @@ func (h *hiding) hideGenerated(t source.Table, own ruling) {
 }
 
 // inherited returns what the rules for a table's kin, and for the tables that a view reads, hide of it.
-func (h *hider) inherited(t source.Table, kin []SourceName) hiding {
-	result := hiding{masks: map[int16]string{}}
+func (h *hider) inherited(t source.Table, kin []SourceName) (result ruling) {
 	take := func(name SourceName) ruling {
 		theirs := ruleOn(h.selector.rules, name, t.Relation)
 		for num, said := range theirs.columns {
-			result.masks[num] = stricter(result.masks[num], said.value)
+			if secrecy(said.value) > secrecy(result.columns[num].value) {
+				put(&result.columns, num, said)
+			}
 		}
 		return theirs
 	}
 	for _, name := range kin {
-		result.filter = bothFilters(result.filter, take(name).filter.value)
+		filter := take(name).filter
+		// The two may have gone their own ways. The filter that the lake remembers then stays.
+		parsed, _ := source.ParseFilter(filter.value) // its own table is refused for that
+		if filter.value != "" && !slices.ContainsFunc(parsed.Names, func(column string) bool {
+			return columnCalled(h.tables[name], column) != 0 && columnCalled(t.Relation, column) == 0
+		}) {
+			result.filter = decision{value: bothFilters(result.filter.value, filter.value), fresh: result.filter.fresh || filter.fresh}
+		}
 	}
 	for _, base := range t.Lineage.Bases {
 		take(SourceName{base.Schema, base.Name})
@@ -162,8 +184,9 @@ func bothFilters(a, b string) string {
 	return "(" + a + ") AND (" + b + ")"
 }
 
-// recall returns what earlier runs have hidden of a table's values, under whichever table they stood then.
-func (h *hider) recall(t source.Table) hiding {
+// recall returns what earlier runs have hidden of a table's values, under whichever table they stood then. ruled is
+// what the present rules say of it.
+func (h *hider) recall(t source.Table, ruled ruling) hiding {
 	past := hiding{masks: map[int16]string{}}
 	name := nameOf(t.Relation)
 	own, known := h.records[t.OID]
@@ -176,9 +199,21 @@ func (h *hider) recall(t source.Table) hiding {
 	if hasNamesake {
 		namesake := h.records[id]
 		past.take(namesake, byName(namesake.Source.Relation, t.Relation))
+		candidates, mask := renamedColumns(namesake, t)
+		for _, num := range candidates {
+			if !known {
+				past.masks[num] = mask
+			} else if ruled.columns[num].value == "" && past.masks[num] == "" {
+				past.suspects = append(past.suspects, num) // to hide it on a guess would take it out of the table's history
+			}
+		}
 		if !known {
 			past.kin = slices.Clone(namesake.Kin)
-			past.hideRenamed(namesake, t)
+		}
+	}
+	for _, name := range past.kin {
+		if now, renamed := h.renamed[name]; renamed && !slices.Contains(past.kin, now) {
+			past.kin = append(past.kin, now)
 		}
 	}
 	// The record answers for the columns that it knows, and the rules that have gone missing for any other.
@@ -188,11 +223,11 @@ func (h *hider) recall(t source.Table) hiding {
 		if !known && hasNamesake {
 			isNew = columnCalled(h.records[id].Source.Relation, t.Attribute(num).Name) == 0
 		}
-		if isNew {
+		if isNew && ruled.columns[num].value == "" {
 			past.masks[num] = stricter(past.masks[num], said.value)
 		}
 	}
-	if !known && !hasNamesake {
+	if !known && !hasNamesake && !ruled.filtered {
 		past.filter = held.filter.value
 	}
 	h.recallKin(t, &past)
@@ -216,6 +251,9 @@ func (h *hider) recallKin(t source.Table, past *hiding) {
 			holder := h.records[id]
 			if id == t.OID || !join(nameOf(holder.Source.Relation)) {
 				continue
+			}
+			if now, renamed := h.renamed[nameOf(holder.Source.Relation)]; renamed {
+				join(now)
 			}
 			for _, name := range holder.Kin {
 				join(name)
@@ -247,10 +285,9 @@ func (h *hiding) take(r Record, renumber func(int16) int16) {
 	}
 }
 
-// hideRenamed is for a table that was made anew without a column that was hidden. Any column with a new name may be
-// that one, apart from those that rows are found by, which it was not.
-func (h *hiding) hideRenamed(old Record, t source.Table) {
-	missing := ""
+// renamedColumns is for a table that was made anew. If it lacks a column that was hidden, any with a new name may be
+// that one, apart from those that rows are found by, which it was not. It returns them, and that column's mask.
+func renamedColumns(old Record, t source.Table) (fresh []int16, missing string) {
 	wasKey := false
 	for num, mask := range old.hidden() {
 		if byName(old.Source.Relation, t.Relation)(num) == 0 {
@@ -258,7 +295,6 @@ func (h *hiding) hideRenamed(old Record, t source.Table) {
 			wasKey = wasKey || slices.Contains(old.Source.Key, num)
 		}
 	}
-	var fresh []int16
 	shared := 0
 	for i, a := range t.Attributes {
 		num := int16(i + 1)
@@ -271,11 +307,9 @@ func (h *hiding) hideRenamed(old Record, t source.Table) {
 		}
 	}
 	if missing == "" || old.Retired && shared == 0 {
-		return
+		return nil, ""
 	}
-	for _, num := range fresh {
-		h.masks[num] = missing
-	}
+	return fresh, missing
 }
 
 // byName returns the function that leads from one relation's attnums to those of another's columns of the same names.

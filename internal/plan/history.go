@@ -62,14 +62,25 @@ func (t *Table) LakeHistory() lake.History {
 func (in Input) historyNames(tables []*Table) map[lake.Name]bool {
 	names := map[lake.Name]bool{}
 	for _, t := range tables {
-		if at := t.latestHistory(); at >= 0 && in.Selector.Settings(t.Source.Schema, t.Source.Name).History {
+		if at := t.latestHistory(); at >= 0 && in.wantsHistory(t) {
 			names[folded(t.Shelves[at].Name())] = true
+		}
+		for _, shelving := range t.Shelving {
+			names[folded(shelving.From)] = true
 		}
 	}
 	for _, t := range tables {
 		names[folded(t.Name())] = false
 	}
 	return names
+}
+
+func (in Input) wantsHistory(t *Table) bool {
+	return in.Selector.Settings(t.Source.Schema, t.Source.Name).History
+}
+
+func (t *Table) historyName() lake.Name {
+	return lake.Name{Schema: t.LakeSchema, Table: t.LakeTable + "__history"}
 }
 
 // continues reports whether a column of a history follows the same form of the same source column as c.
@@ -100,14 +111,14 @@ func (in Input) planHistory(t *Table, replaced *Record, names map[lake.Name]bool
 		old = t.Shelves[at]
 		t.Shelves = slices.Delete(t.Shelves, at, at+1)
 	}
-	if !in.Selector.Settings(t.Source.Schema, t.Source.Name).History {
+	if !in.wantsHistory(t) {
 		if old.Versions {
 			t.History = &History{LakeSchema: old.LakeSchema, LakeTable: old.LakeTable, Columns: old.Columns, Paused: true}
 		}
 		return nil
 	}
-	t.History = &History{LakeSchema: t.LakeSchema, LakeTable: t.LakeTable + "__history"}
-	name := t.History.Name()
+	name := t.historyName()
+	t.History = &History{LakeSchema: name.Schema, LakeTable: name.Table}
 	_, exists := in.Catalog.Lookup(name)
 	if ours, known := names[folded(name)]; !ours && (known || exists) {
 		return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, "table_foreign",

@@ -147,6 +147,13 @@ func (ps patterns) excludes(schema, table string) (excluded, exactly bool) {
 	return excluded, exactly
 }
 
+// excludesSchema reports whether a ! has all tables of a schema.
+func (ps patterns) excludesSchema(schema string) bool {
+	return slices.ContainsFunc(ps, func(p pattern) bool {
+		return p.exclude && p.schema != nil && p.schema.MatchString(schema) && strings.TrimSpace(p.parts[1]) == "*"
+	})
+}
+
 // covers reports whether p matches another pattern's own text, as * does that of tmp_*.
 func (p pattern) covers(other pattern) bool {
 	text := func(part string) string { return strings.ReplaceAll(strings.TrimSpace(part), `"`, "") }

@@ -97,6 +97,8 @@ type Table struct {
 	HistoryStep HistoryStep
 	// Predecessor is set if rows are copied, and the lake table has some that must stay although the copy lacks them.
 	Predecessor *lake.Predecessor
+	// Refiltered is set if the predecessor may have rows that the filter now leaves out.
+	Refiltered bool
 	// Refill follows Alter.
 	Refill lake.Refill
 	// Shelving comes before Drop, and Purges after everything else.
@@ -106,6 +108,10 @@ type Table struct {
 	Exposed []string
 
 	exposure exposure
+	// rechosen leads from the lake names of former columns to the columns whose types only the lake has changed.
+	rechosen map[string]int
+	// unmarked is set if an entry has turned soft delete off.
+	unmarked bool
 	shift    uint64
 }
 
@@ -134,7 +140,7 @@ func Make(in Input) (*Plan, error) {
 	if err := in.Selector.checkRules(in.Tables, in.Records); err != nil {
 		return nil, err
 	}
-	in.hider = newHider(in.Selector, in.Records)
+	in.hider = newHider(in.Selector, in.Records, in.Tables)
 	in.splitPartials()
 	p := &Plan{}
 	gone := maps.Clone(in.Records)

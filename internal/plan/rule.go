@@ -35,6 +35,8 @@ const (
 // Settings are those of one table, apart from what is hidden, with its columns as the user names them.
 type Settings struct {
 	History, SoftDelete bool
+	// Unmarked is set if a rule has turned soft delete off, as opposed to none having a say.
+	Unmarked            bool
 	PartitionBy, SortBy []string
 	Compression         string
 	FileBytes           int64
@@ -45,6 +47,8 @@ type Settings struct {
 type rule struct {
 	Rule
 	match patterns
+	// fresh is set if what it hides or shows was not said by the last run.
+	fresh bool
 }
 
 func parseRules(given []Rule) ([]rule, error) {
@@ -80,6 +84,9 @@ func (s *Selector) Settings(schema, table string) Settings {
 		}
 		settings.History = *cmp.Or(r.History, &settings.History)
 		settings.SoftDelete = *cmp.Or(r.SoftDelete, &settings.SoftDelete)
+		if r.SoftDelete != nil {
+			settings.Unmarked = !*r.SoftDelete
+		}
 		if r.PartitionBy != nil {
 			settings.PartitionBy = r.PartitionBy
 		}

@@ -22,6 +22,8 @@ type decision struct {
 	value string
 	// exact is set if the rule that decided names the table without a wildcard.
 	exact bool
+	// fresh is set if that rule is.
+	fresh bool
 }
 
 // ruleOn applies the rules that match a name to a relation's columns. The last rule with a say decides, but only
@@ -36,14 +38,14 @@ func ruleOn(rules []rule, name SourceName, r source.Relation) ruling {
 		for _, column := range slices.Sorted(maps.Keys(rule.Masks)) {
 			num := columnNamed(r, column)
 			if mask := rule.Masks[column]; mask == maskNone || result.columns[num].value != omitted {
-				put(&result.columns, num, decision{mask, exact})
+				put(&result.columns, num, decision{mask, exact, rule.fresh})
 			}
 		}
 		for _, column := range rule.Omit {
-			put(&result.columns, columnNamed(r, column), decision{omitted, exact})
+			put(&result.columns, columnNamed(r, column), decision{omitted, exact, rule.fresh})
 		}
 		if rule.Filter != nil {
-			result.filter = decision{strings.TrimSpace(*rule.Filter), exact}
+			result.filter = decision{strings.TrimSpace(*rule.Filter), exact, rule.fresh}
 			result.filtered = true
 		}
 	}
@@ -59,12 +61,16 @@ func (r Rule) hidingPart() Rule {
 	return Rule{Match: r.Match, Omit: r.Omit, Masks: r.Masks, Filter: r.Filter}
 }
 
+// hidesAlike reports whether two rules say the same about hiding.
+func (r Rule) hidesAlike(other Rule) bool {
+	return reflect.DeepEqual(r.hidingPart(), other.hidingPart())
+}
+
 // holdRules returns what earlier runs' rules said about hiding and the present ones no longer say, the oldest first.
 func holdRules(previous Selection, present []Rule) (held []Rule) {
 	for _, r := range slices.Concat(previous.HeldRules, previous.Rules) {
-		same := func(other Rule) bool { return reflect.DeepEqual(other.hidingPart(), r.hidingPart()) }
-		if r.hides() && !slices.ContainsFunc(present, same) {
-			held = append(slices.DeleteFunc(held, same), r.hidingPart())
+		if r.hides() && !slices.ContainsFunc(present, r.hidesAlike) {
+			held = append(slices.DeleteFunc(held, r.hidesAlike), r.hidingPart())
 		}
 	}
 	return held

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
@@ -17,8 +16,8 @@ type Withheld struct {
 	Parts     []uint32 `json:"parts,omitempty"`
 	Signature string   `json:"signature"`
 	Cause     Cause    `json:"cause"`
-	// Origin names, for a message, the table from which it has its cause.
-	Origin string `json:"origin,omitempty"`
+	// Origin is the table from which it has its cause.
+	Origin SourceName `json:"origin,omitzero"`
 }
 
 // Cause says why a table is withheld. Its texts are part of the state format.
@@ -26,15 +25,14 @@ type Cause string
 
 // The causes.
 const (
-	ExcludedByName     Cause = "name"     // a pattern without a wildcard leaves it out
-	ExcludedByWildcard Cause = "wildcard" // one with a wildcard does
+	ExcludedByName     Cause = "name"     // a pattern leaves it out by its name, or with its whole schema
+	ExcludedByWildcard Cause = "wildcard" // any other pattern does
 	ExcludedEarlier    Cause = "earlier"  // a pattern of an earlier run does
 	ExcludedKin        Cause = "kin"      // it has rows of an excluded table
-	Attached           Cause = "attached" // it was excluded by name, and is now a partition
+	Attached           Cause = "attached" // it was withheld, and is now a partition
+	Stricter           Cause = "stricter" // it hides more than the table that it is now a partition of
 	LookAlike          Cause = "alike"    // it may be a copy of a table that is not mirrored in full
 )
-
-func (w Withheld) String() string { return pg.Show(w.Schema, w.Table) }
 
 // Reason explains the cause and its remedy. It is "" if the present patterns leave the table out, which needs no word.
 func (w Withheld) Reason() string {
@@ -43,11 +41,13 @@ func (w Withheld) Reason() string {
 	case ExcludedEarlier:
 		return "an earlier run has excluded it" + remedy
 	case ExcludedKin:
-		return "its rows come from " + w.Origin + ", which is left out" + remedy
+		return "its rows come from " + w.Origin.String() + ", which is left out" + remedy
 	case Attached:
-		return "it was excluded before it became a partition" + remedy
+		return "it was left out before it became a partition" + remedy
+	case Stricter:
+		return "it hides what " + w.Origin.String() + " shows, whose kept rows would lose that too" + remedy
 	case LookAlike:
-		return "it has the columns of " + w.Origin + ", which is not mirrored in full, and may be a copy; to mirror it, name it in table_settings or --tables"
+		return "it has the columns of " + w.Origin.String() + ", which is not mirrored in full, and may be a copy; to mirror it, name it in table_settings or --tables"
 	case ExcludedByName, ExcludedByWildcard:
 	}
 	return ""
@@ -86,7 +86,7 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []Withheld) {
 		for i := 0; i < len(w.Parts); i++ {
 			w.Parts = append(w.Parts, children[w.Parts[i]]...)
 		}
-		if exactly {
+		if exactly || s.Selector.tables.excludesSchema(l.Schema) {
 			w.Cause = ExcludedByName
 		}
 		excluded = append(excluded, w)
@@ -124,26 +124,26 @@ type sieve struct {
 	Screen
 	chosen   []source.Table
 	excluded []Withheld
-	// byOID holds the tables that were withheld before, also under their partitions' oids, and byName those without an oid.
+	// byOID holds the tables that were withheld before, also under their partitions' oids, and byName those that
+	// have no oid or stay withheld if they are made anew.
 	byOID  map[uint32]Withheld
 	byName map[SourceName]Withheld
-	// hider and twins are nil until a new table needs them. twins holds, by signature, the tables that are known.
+	// hider and twins are nil until they are needed. twins holds, by signature, the tables that are known.
 	hider *hider
 	twins map[string][]twin
 }
 
 // twin is a table of which a new one may be a copy.
 type twin struct {
-	name string
+	name SourceName
 	// table is nil if all its rows are left out.
 	table   *source.Table
 	retired bool
 }
 
 func (s *sieve) index(w Withheld) {
-	if w.OID == 0 {
+	if w.OID == 0 || w.Reason() != "" {
 		s.byName[w.SourceName] = w
-		return
 	}
 	s.byOID[w.OID] = w
 	for _, part := range w.Parts {
@@ -159,69 +159,78 @@ func (s *sieve) earlier(r source.Relation) (Withheld, bool) {
 	return w, found
 }
 
+func (s *sieve) hides() *hider {
+	if s.hider == nil {
+		s.hider = newHider(s.Selector, s.Records, s.chosen)
+	}
+	return s.hider
+}
+
 // causeOf returns "" for a table that may be mirrored.
-func (s *sieve) causeOf(t source.Table) (cause Cause, origin string) {
+func (s *sieve) causeOf(t source.Table) (cause Cause, origin SourceName) {
 	name := nameOf(t.Relation)
 	record, known := s.Records[t.OID]
 	if known && !record.Retired {
-		return "", ""
+		return "", origin
 	}
-	// A pattern that named the table while it was excluded by name does not take it in now.
-	excludedEarlier, byName := s.Selector.heldExcludes.excludes(t.Schema, t.Name)
-	if s.Selector.takesIn(name) && !byName {
-		return "", ""
-	}
-	if s.hider == nil {
-		s.hider = newHider(s.Selector, s.Records)
-	}
-	if id, taken := s.hider.named[name]; taken && !s.Records[id].Retired {
-		return "", "" // it replaces that table
-	}
-	if excludedEarlier {
-		return ExcludedEarlier, ""
+	if id, taken := s.hides().named[name]; taken && !s.Records[id].Retired {
+		return "", origin // it replaces that table
 	}
 	w, wasWithheld := s.earlier(t.Relation)
-	switch {
-	case !wasWithheld:
-	case w.Cause == LookAlike && s.Selector.names(name):
-		return "", ""
-	case w.Cause == LookAlike || w.Cause == ExcludedKin:
-		return w.Cause, w.Origin
-	case w.SourceName != name || w.Cause == Attached:
-		return ExcludedKin, w.String()
-	default:
-		return "", "" // the pattern that left it out has been taken back
+	if wasWithheld && w.Cause == LookAlike {
+		origin = w.Origin
+	} else {
+		cause, origin = s.exclusionOf(t)
 	}
-	if parent := s.excludedParent(t); parent != "" {
-		return ExcludedKin, parent
+	if cause == "" && !wasWithheld && !known && s.Established {
+		origin = s.original(t)
 	}
-	if known || !s.Established || s.Selector.names(name) {
-		return "", ""
+	if cause == "" && origin != (SourceName{}) && !s.Selector.namesApart(name, origin) {
+		cause = LookAlike
 	}
-	if original := s.original(t); original != "" {
-		return LookAlike, original
-	}
-	return "", ""
+	return cause, origin
 }
 
-// excludedParent names a table that t inherits from and that is left out, or returns "".
-func (s *sieve) excludedParent(t source.Table) string {
+// exclusionOf says why a table counts as excluded although no present pattern leaves it out, or returns "".
+func (s *sieve) exclusionOf(t source.Table) (cause Cause, origin SourceName) {
+	name := nameOf(t.Relation)
+	w, wasWithheld := s.earlier(t.Relation)
+	excludedEarlier, byName := s.Selector.heldExcludes.excludes(t.Schema, t.Name)
+	switch {
+	// A pattern that named the table while it was excluded by name does not take it in now.
+	case s.Selector.takesIn(name) && !byName:
+		return "", origin
+	case excludedEarlier:
+		return ExcludedEarlier, origin
+	case !wasWithheld:
+		return s.excludedParent(t)
+	case w.Cause == ExcludedKin:
+		return ExcludedKin, w.Origin
+	case w.SourceName != name && w.Cause != Stricter || w.Cause == Attached:
+		return ExcludedKin, w.SourceName
+	}
+	return "", origin // the pattern that left it out has been taken back
+}
+
+// excludedParent finds a table that t inherits from and that is left out.
+func (s *sieve) excludedParent(t source.Table) (cause Cause, origin SourceName) {
 	for _, parent := range t.Lineage.Parents {
+		name := SourceName{parent.Schema, parent.Name}
 		present, _ := s.Selector.tables.excludes(parent.Schema, parent.Name)
-		if present || s.byOID[parent.OID].Reason() != "" && !s.Selector.takesIn(SourceName{parent.Schema, parent.Name}) {
-			return pg.Show(parent.Schema, parent.Name)
+		if present || s.byOID[parent.OID].Reason() != "" && !s.Selector.takesIn(name) {
+			return ExcludedKin, name
 		}
 	}
-	return ""
+	return "", origin
 }
 
-// original names a table with the same columns that is not mirrored in full. It returns "" if there is none, or if a
+// original names a table with the same columns that is not mirrored in full. It returns the zero name if there is none, or if a
 // table with those columns shows all that t would.
-func (s *sieve) original(t source.Table) (name string) {
+func (s *sieve) original(t source.Table) (name SourceName) {
+	own := s.hides().of(t)
 	if s.twins == nil {
 		s.findTwins()
 	}
-	own := s.hider.of(t)
 	for _, other := range s.twins[t.Signature()] {
 		if other.table == nil {
 			name = cmp.Or(name, other.name)
@@ -231,7 +240,7 @@ func (s *sieve) original(t source.Table) (name string) {
 		if !own.covers(t.Relation, theirs, other.table.Relation) {
 			name = cmp.Or(name, other.name)
 		} else if !other.retired || len(theirs.masks) > 0 || theirs.filter != "" {
-			return ""
+			return SourceName{}
 		}
 	}
 	return name
@@ -241,11 +250,14 @@ func (s *sieve) original(t source.Table) (name string) {
 func (s *sieve) findTwins() {
 	s.twins = map[string][]twin{}
 	for _, w := range slices.Concat(s.excluded, s.Withheld) {
-		s.twins[w.Signature] = append(s.twins[w.Signature], twin{name: cmp.Or(w.Origin, w.String())})
+		if w.Cause == Stricter {
+			continue
+		}
+		s.twins[w.Signature] = append(s.twins[w.Signature], twin{name: cmp.Or(w.Origin, w.SourceName)})
 	}
 	add := func(t source.Table, retired bool) {
 		signature := t.Signature()
-		s.twins[signature] = append(s.twins[signature], twin{t.String(), &t, retired})
+		s.twins[signature] = append(s.twins[signature], twin{nameOf(t.Relation), &t, retired})
 	}
 	for _, t := range s.chosen {
 		record, known := s.Records[t.OID]
@@ -266,18 +278,13 @@ func (s *sieve) findTwins() {
 	}
 }
 
-// admittedParts leaves out the partitions that were excluded by name when they stood alone. A wildcard does not count:
-// it stands for tables that are loaded under a provisional name, and then attached to be mirrored.
+// admittedParts leaves out the partitions whose rows must not reach the table.
 func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld []Withheld) {
-	if len(s.Withheld) == 0 {
-		return t.Parts, nil
-	}
 	out := map[uint32]bool{}
 	for _, part := range t.Parts {
-		w, found := s.earlier(part)
-		if found && (w.OID == part.OID || w.OID == 0) && (w.Cause == ExcludedByName || w.Cause == Attached) && !s.Selector.takesIn(nameOf(part)) {
+		if cause := s.causeOfPart(t, part); cause != "" && !s.Selector.takesIn(nameOf(part)) {
 			out[part.OID] = true
-			withheld = append(withheld, Withheld{OID: part.OID, SourceName: nameOf(part), Signature: part.Signature(), Cause: Attached})
+			withheld = append(withheld, Withheld{OID: part.OID, SourceName: nameOf(part), Signature: part.Signature(), Cause: cause, Origin: nameOf(t.Relation)})
 		}
 	}
 	if len(out) == 0 {
@@ -289,6 +296,38 @@ func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld
 		}
 		return out[part.OID]
 	}), withheld
+}
+
+func (s *sieve) causeOfPart(t source.Table, part source.Relation) Cause {
+	record, known := s.Records[t.OID]
+	if _, mirrored := record.Source.Find(part.OID); mirrored && !record.Retired {
+		return ""
+	}
+	w, wasWithheld := s.earlier(part)
+	switch {
+	case !wasWithheld:
+	case w.OID == t.OID || w.SourceName == nameOf(t.Relation):
+		return "" // it comes with its table
+	case w.Cause == ExcludedByWildcard && w.SourceName == nameOf(part):
+		return "" // such a pattern stands for tables that are loaded under a provisional name, and attached to be mirrored
+	case w.Cause == LookAlike && w.Signature == t.Signature():
+		return "" // it was made to be a partition of the table that it looked like
+	case w.Cause == Stricter:
+		return Stricter
+	default:
+		return Attached
+	}
+	if !known || record.Mode != Append && !record.SoftDelete && record.History == nil {
+		return ""
+	}
+	// The partition's settings would hold for the whole table, and take values out of rows that only the lake has.
+	whole, alone := t, t
+	whole.Parts = []source.Relation{part}
+	alone.Parts = nil
+	if s.hides().of(alone).covers(t.Relation, s.hides().of(whole), t.Relation) {
+		return ""
+	}
+	return Stricter
 }
 
 // noteLookAlikes speaks up for the tables that are about to be mirrored in full for the first time, although one with

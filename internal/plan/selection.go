@@ -71,6 +71,9 @@ func NewSelector(given, previous Selection) (*Selector, error) {
 	if s.rules, err = parseRules(s.Rules); err != nil {
 		return nil, err
 	}
+	for i, r := range s.rules {
+		s.rules[i].fresh = !slices.ContainsFunc(previous.Rules, r.hidesAlike)
+	}
 	s.HeldRules = holdRules(previous, s.Rules)
 	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
 		return nil, err
@@ -116,10 +119,16 @@ func (s *Selector) takesIn(name SourceName) bool {
 	})
 }
 
-// names reports whether a rule or a list of modes has the table without a wildcard.
-func (s *Selector) names(name SourceName) bool {
-	named := func(ps patterns) bool { return ps.include(name.Schema, name.Table, true) }
-	return named(s.refresh) || named(s.append) || slices.ContainsFunc(s.rules, func(r rule) bool { return named(r.match) })
+// namesApart reports whether a + takes a table in, or a pattern of any list or rule has it without a wildcard, and does
+// not match another as well.
+func (s *Selector) namesApart(name, other SourceName) bool {
+	all := slices.Concat(s.tables, s.refresh, s.append)
+	for _, r := range s.rules {
+		all = append(all, r.match...)
+	}
+	return slices.ContainsFunc(all, func(p pattern) bool {
+		return !p.exclude && p.matches(name.Schema, name.Table) && (p.add || !p.wild && !p.matches(other.Schema, other.Table))
+	})
 }
 
 // Includes reports whether the selection names the tables that it wants, and not just those that it does not.

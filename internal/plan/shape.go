@@ -18,6 +18,8 @@ type Shape struct {
 	Unread []int16 `json:"unread,omitempty"`
 	// Unsent holds, by attnum, the masks of the hidden columns that the source does not send, for when it does.
 	Unsent map[int16]string `json:"unsent,omitempty"`
+	// Generated is the source's Lineage.Inputs, for when a generated column or its table is gone.
+	Generated map[int16][]int16 `json:"generated,omitempty"`
 	// Kin names the tables whose omits, masks and filters apply as well, because it has rows that were theirs.
 	Kin []SourceName `json:"kin,omitempty"`
 	// Filter is a condition in Postgres's SQL, and Inputs holds the columns that it reads.
@@ -60,6 +62,8 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	}
 	t.Filter = hiding.filter
 	t.Kin = hiding.kin
+	t.Generated = t.Source.Lineage.Inputs
+	t.unmarked = settings.Unmarked
 	t.exposure = exposure{in.hider, t.Source, hiding.masks}
 	t.Notes = append(t.Notes, hiding.notes(t.Source)...)
 	if t.Filter != "" {
@@ -84,7 +88,7 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 		case slices.Contains(partitionKeys(t.Source), t.Source.Attribute(num).Name):
 			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column, or name it in unmask")
 		case mask != MaskHMAC && slices.Contains(t.Key, num):
-			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "mask it with hmac, or use refresh mode for the table")
+			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
 		case mask == MaskHMAC && len(in.MaskKey) < 16:
 			return fault.New(fault.Usage, "config_invalid", "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
 				WithHint("set LAKEFERRY_MASK_KEY, or mask_key in the file, to a secret such as `openssl rand -hex 32` prints")
@@ -122,11 +126,16 @@ func (in Input) checkNotLost(t *Table, now Settings, hiding hiding) error {
 	const hint = "put the new name in table_settings; to do without the setting, remove it there"
 	was := in.Selector.Settings(b.Source.Schema, b.Source.Name)
 	ruled := ruleOn(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
-	if was.History && !now.History || was.SoftDelete && !now.SoftDelete || ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
+	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
+	if was.History && !now.History || was.SoftDelete && !now.SoftDelete || renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
 		return refuse(t.Source, "was renamed from "+b.Source.String()+", and would lose its settings", hint)
 	}
+	if len(hiding.suspects) > 0 {
+		return refuse(t.Source, "takes the name of a table with a hidden column that it lacks, and which may be "+pg.Show(t.Source.Attribute(hiding.suspects[0]).Name),
+			"name that column in an omit or a mask of the table, or in unmask")
+	}
 	for _, num := range hiding.remembered {
-		if secrecy(ruled.columns[num].value) >= 0 {
+		if secrecy(ruled.columns[num].value) >= 0 && (renamed || b.Source.Attribute(num).Name != t.Source.Attribute(num).Name) {
 			return refuse(t.Source, "would show column "+pg.Show(t.Source.Attribute(num).Name)+
 				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), hint)
 		}
@@ -218,7 +227,7 @@ func (r Record) Stored() Record {
 // checkReserved fails if a column has a name that a setting needs for one of its own.
 func (in Input) checkReserved(t *Table) error {
 	var reserved []lake.Column
-	if in.Selector.Settings(t.Source.Schema, t.Source.Name).History {
+	if in.wantsHistory(t) {
 		reserved = lake.VersionColumns()
 	}
 	if t.SoftDelete {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -32,10 +33,11 @@ func (r Record) shelves() []Shelf {
 	return append(slices.Clone(r.Shelves), Shelf{r.History.LakeSchema, r.History.LakeTable, r.History.Columns, true})
 }
 
-// Shelving gives the lake table of a record another name, instead of dropping it.
+// Shelving gives a lake table another name, instead of dropping it. A view of Vortex files becomes a table.
 type Shelving struct {
-	From Record
-	To   lake.Table
+	From   lake.Name
+	IsView bool
+	To     lake.Table
 }
 
 // Purge takes hidden columns out of a lake table that follows no source, and out of its files.
@@ -58,41 +60,55 @@ func (in Input) keepShelves(t *Table, replaced *Record) {
 			}
 			shelf.Versions = shelf.Versions && entry.Reshaped <= old.Settled() // one that somebody has altered cannot go on
 			shelf.Columns = renumber(shelf.Columns, old, t)
+			// A table that takes the name of another brings its own history, which needs that name too.
+			if old == replaced && t.Before != nil && in.wantsHistory(t) && folded(shelf.Name()) == folded(t.historyName()) {
+				shelf.LakeTable = in.setApart(t, shelf.Name(), nil).Table
+				shelf.Versions = false
+			}
 			t.Shelves = append(t.Shelves, shelf)
 		}
 	}
 }
 
-// strands reports whether an earlier record's lake table has rows that only the lake holds, that the user has not
-// given up, and that the table does not take over.
+// strands reports whether an earlier record's lake table has rows or values that only the lake holds, that the user
+// has not given up, and that the table cannot be sure to keep.
 func (t *Table) strands(old *Record) bool {
-	ownOrRestored := old == t.Before || t.Before == nil
 	switch {
-	case old == t.Before && t.Copy == "", old != t.Before && old.Retired:
+	case old.Mode != Append && !old.SoftDelete, old == t.Before && t.Copy == "", old != t.Before && old.Retired:
 		return false
-	case t.Predecessor != nil && t.Predecessor.Name == old.Name() && old.Mode != Append:
+	case old.SoftDelete && t.unmarked && (old == t.Before || t.Before == nil):
 		return false
-	case old.Mode == Append:
-		return t.Mode != Append || t.Predecessor == nil || t.Predecessor.Name != old.Name()
+	case t.Predecessor == nil || t.Predecessor.Name != old.Name() || (old.Mode == Append) != (t.Mode == Append):
+		return true
 	}
-	return old.SoftDelete && (t.SoftDelete || !ownOrRestored)
+	// A column that a restored table lacks may only have been renamed.
+	lacks := old.Foreign && slices.ContainsFunc(renumber(old.keptColumns(), old, t), func(c KeptColumn) bool { return c.origin() == 0 && c.Mask == "" })
+	// Under a looser key, a deleted row would go as soon as a live one with that key is written.
+	looser := slices.ContainsFunc(t.earlierKey(old), func(num int16) bool { return !slices.Contains(t.rowKey(), num) })
+	return lacks || looser
 }
 
 // shelve keeps an earlier record's lake table under a name of its own.
 func (in Input) shelve(t *Table, old *Record) {
-	name := lake.Name{Schema: old.LakeSchema, Table: old.LakeTable + "__kept"}
+	name := in.setApart(t, old.Name(), old.LakeColumns())
+	t.Shelves = append(t.Shelves, Shelf{LakeSchema: name.Schema, LakeTable: name.Table, Columns: renumber(append(old.keptColumns(), old.Dropped...), old, t)})
+}
+
+// setApart has a lake table renamed, so that another can take its name, and returns the new one.
+func (in Input) setApart(t *Table, from lake.Name, columns []lake.Column) lake.Name {
+	name := lake.Name{Schema: from.Schema, Table: from.Table + "__kept"}
 	for n := 2; ; n++ {
 		if _, taken := in.Catalog.Lookup(name); !taken {
 			break
 		}
-		name.Table = fmt.Sprintf("%s__kept_%d", old.LakeTable, n)
+		name.Table = fmt.Sprintf("%s__kept_%d", from.Table, n)
 	}
-	entry, _ := in.Catalog.Lookup(old.Name())
-	to := lake.Table{Name: name, Columns: old.LakeColumns(), Folder: cmp.Or(entry.Folder, in.Catalog.NewFolder(name))}
-	t.Shelving = append(t.Shelving, Shelving{*old, to})
-	t.Shelves = append(t.Shelves, Shelf{LakeSchema: name.Schema, LakeTable: name.Table, Columns: renumber(append(old.keptColumns(), old.Dropped...), old, t)})
-	t.Notes = append(t.Notes, fmt.Sprintf("%s cannot take over the rows that lake table %s has kept, so that one stays as %s; drop it if you do not need them",
-		t.Source, pg.Show(old.LakeSchema, old.LakeTable), pg.Show(name.Schema, name.Table)))
+	entry, _ := in.Catalog.Lookup(from)
+	to := lake.Table{Name: name, Columns: columns, Folder: cmp.Or(entry.Folder, in.Catalog.NewFolder(name))}
+	t.Shelving = append(t.Shelving, Shelving{From: from, IsView: entry.Folder == "", To: to})
+	t.Notes = append(t.Notes, fmt.Sprintf("%s cannot take over all that lake table %s has kept, so that one stays as %s; drop it if you do not need it",
+		t.Source, pg.Show(from.Schema, from.Table), pg.Show(name.Schema, name.Table)))
+	return name
 }
 
 // exposure tells which columns of a table's lake tables hold values that are now to be hidden.
@@ -106,15 +122,23 @@ type exposure struct {
 func (e exposure) of(c KeptColumn) string {
 	mask := e.masks[c.origin()]
 	if c.origin() == 0 {
-		// A column that is gone goes by its name: that of one which is hidden now, or one that a rule has.
-		mask = e.masks[columnCalled(e.table.Relation, c.lastName())]
-		alone := source.Relation{Attributes: []source.Attribute{{Name: c.lastName()}}}
-		for _, name := range append([]SourceName{nameOf(e.table.Relation)}, e.hider.records[e.table.OID].Kin...) {
-			mask = stricter(mask, ruleOn(e.hider.selector.rules, name, alone).columns[1].value)
+		mask = e.ofName(c.lastName())
+		for input := range strings.Lines(c.Inputs) {
+			mask = stricter(mask, e.ofName(strings.TrimSuffix(input, "\n")))
 		}
 	}
 	if c.Mask == MaskNull || secrecy(mask) <= secrecy(c.Mask) {
 		return ""
+	}
+	return mask
+}
+
+// ofName is for a column that is gone. It returns the mask of the present one with that name, or that which a rule has for it.
+func (e exposure) ofName(column string) string {
+	mask := e.masks[columnCalled(e.table.Relation, column)]
+	alone := source.Relation{Attributes: []source.Attribute{{Name: column}}}
+	for _, name := range append([]SourceName{nameOf(e.table.Relation)}, e.hider.records[e.table.OID].Kin...) {
+		mask = stricter(mask, ruleOn(e.hider.selector.rules, name, alone).columns[1].value)
 	}
 	return mask
 }
@@ -190,10 +214,11 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]Record) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(retired)) {
 		before := retired[id]
+		before.Source.Lineage.Inputs = before.Generated
 		e := exposure{in.hider, before.Source, in.hider.of(before.Source).masks}
 		if name, attached := above[id]; attached {
-			for num, mask := range in.hider.inherited(before.Source, []SourceName{name}).masks {
-				e.masks[num] = stricter(e.masks[num], mask)
+			for num, said := range in.hider.inherited(before.Source, []SourceName{name}).columns {
+				e.masks[num] = stricter(e.masks[num], said.value)
 			}
 		}
 		r := in.stillOwned(before)

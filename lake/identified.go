@@ -9,9 +9,9 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
-// numbered is rows that have the same id each time they are read. So they can be matched and chosen by their ids alone,
+// identified is rows that have the same id each time they are read. So they can be matched and chosen by their ids alone,
 // and their values, which may be wide, pass through memory only on the way to a file. It must be dropped.
-type numbered struct {
+type identified struct {
 	lake *Lake
 	// portions holds relations with the column id and then staged ones. An id starts with its portion's position. Each
 	// portion is about as large as a file should be.
@@ -24,14 +24,14 @@ type numbered struct {
 const idBits = 44
 
 // add takes the rows of a FROM clause, with an expression that tells them apart and a list of their values.
-func (n *numbered) add(id, values, from string) string {
+func (n *identified) add(id, values, from string) string {
 	portion := fmt.Sprintf("(SELECT %d + %s AS id, %s %s)", len(n.portions)<<idBits, id, strings.TrimPrefix(values, "SELECT "), from)
 	n.portions = append(n.portions, portion)
 	return portion
 }
 
 // addQuery is for rows that have nothing to tell them apart. It copies them to a scratch table.
-func (n *numbered) addQuery(ctx context.Context, query string) error {
+func (n *identified) addQuery(ctx context.Context, query string) error {
 	rows, err := n.scratch(ctx, query)
 	if err == nil {
 		n.add("rowid", "*", "FROM "+rows.table)
@@ -40,7 +40,7 @@ func (n *numbered) addQuery(ctx context.Context, query string) error {
 }
 
 // addPredecessor takes the old rows in t's columns, as of the present snapshot, since compaction gives rows other ids.
-func (n *numbered) addPredecessor(ctx context.Context, old Predecessor, t Table) error {
+func (n *identified) addPredecessor(ctx context.Context, old Predecessor, t Table) error {
 	l := n.lake
 	snapshot, err := count(ctx, l.db, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+alias+"')")
 	if err != nil {
@@ -59,7 +59,7 @@ func (n *numbered) addPredecessor(ctx context.Context, old Predecessor, t Table)
 }
 
 // addCopy takes the rows of each file as a portion.
-func (n *numbered) addCopy(ctx context.Context, copied Copied) error {
+func (n *identified) addCopy(ctx context.Context, copied Copied) error {
 	if copied.InVortex {
 		query, err := n.lake.selectVortex(ctx, copied.Table, copied.Vortex)
 		if err != nil {
@@ -76,13 +76,13 @@ func (n *numbered) addCopy(ctx context.Context, copied Copied) error {
 }
 
 // all is a relation of all rows, which have t's columns.
-func (n *numbered) all(t Table) string {
+func (n *identified) all(t Table) string {
 	none := "(SELECT 0::BIGINT AS id, * FROM (" + selectStaged(t, func(int) string { return "" }) + " WHERE false))"
 	return "(" + strings.Join(append([]string{none}, n.portions...), " UNION ALL ") + ")"
 }
 
 // among returns, for each portion that has any, the relation of its rows whose ids are in a table's column id.
-func (n *numbered) among(ctx context.Context, ids *Staged) (portions []string, err error) {
+func (n *identified) among(ctx context.Context, ids *Staged) (portions []string, err error) {
 	var at int
 	query := fmt.Sprintf("SELECT DISTINCT id >> %d FROM %s ORDER BY ALL", idBits, ids.table)
 	err = each(ctx, n.lake.db, query, []any{&at}, func() {
@@ -94,7 +94,7 @@ func (n *numbered) among(ctx context.Context, ids *Staged) (portions []string, e
 }
 
 // scratch makes a table outside the lake, which spills to disk, from a query.
-func (n *numbered) scratch(ctx context.Context, query string) (*Staged, error) {
+func (n *identified) scratch(ctx context.Context, query string) (*Staged, error) {
 	l := n.lake
 	name := duck.Ident("memory", "main", l.uniqueName("scratch"))
 	s := &Staged{lake: l, table: name, parts: []string{name}}
@@ -109,7 +109,7 @@ func (n *numbered) scratch(ctx context.Context, query string) (*Staged, error) {
 	return s, nil
 }
 
-func (n *numbered) drop(ctx context.Context) (err error) {
+func (n *identified) drop(ctx context.Context) (err error) {
 	for _, table := range n.tables {
 		err = errors.Join(err, table.Drop(ctx))
 	}
