@@ -118,6 +118,12 @@ func (c Catalog) Lookup(name Name) (Entry, bool) {
 	return entry, ok
 }
 
+// Claimed returns the table of a name, and whether it got that name no later than a snapshot. A view never counts.
+func (c Catalog) Claimed(name Name, snapshot int64) (Entry, bool) {
+	entry, _ := c.Lookup(name)
+	return entry, entry.Folder != "" && entry.Named <= snapshot
+}
+
 // HasSchema reports whether a schema has this name in any letter case.
 func (c Catalog) HasSchema(schema string) bool {
 	_, ok := c.schemas[duck.Fold(schema)]

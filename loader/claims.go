@@ -25,7 +25,7 @@ func (s *state) claims(pipeline string) lake.Claims {
 func (s *state) folders(pipeline string, catalog lake.Catalog) []string {
 	var folders []string
 	for name, snapshot := range s.claims(pipeline) {
-		if entry, _ := catalog.Lookup(name); entry.Folder != "" && entry.Named <= snapshot {
+		if entry, owned := catalog.Claimed(name, snapshot); owned {
 			folders = append(folders, entry.Folder)
 		}
 	}

@@ -163,7 +163,7 @@ func readHoldings(ctx context.Context, l *lake.Lake) (holdings, error) {
 		}
 		for _, record := range s.records {
 			for _, name := range record.Names() {
-				if entry, _ := catalog.Lookup(name); entry.Folder != "" && entry.Named <= record.Settled() {
+				if _, owned := catalog.Claimed(name, record.Settled()); owned {
 					tables[name] = true
 					record.AddLayouts(h.layouts)
 				}

@@ -8,9 +8,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
-// firstUserOID is the lowest oid that Postgres gives to a user's table.
-const firstUserOID = 16384
-
 // Estrange returns the changes to the records for a source in which their oids and attnums mean nothing, by id and
 // with nil for one that goes. Each moves to an id that no table has, so that tables and columns are matched by name.
 func Estrange(records map[uint32]Record) map[uint32]*Record {
@@ -19,9 +16,9 @@ func Estrange(records map[uint32]Record) map[uint32]*Record {
 	nextID := func() uint32 {
 		for {
 			switch {
-			case id == firstUserOID-1:
+			case id == source.FirstUserOID-1:
 				id = math.MaxUint32 // these are given out last
-			case id < firstUserOID:
+			case id < source.FirstUserOID:
 				id++
 			default:
 				id--

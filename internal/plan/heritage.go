@@ -82,7 +82,8 @@ func (t *Table) keepFormer(old []KeptColumn) {
 // keepCompanionsLast moves the companions behind the columns that are added. DuckLake can only append a column, so each
 // is made anew and takes over the values of the old one.
 func (t *Table) keepCompanionsLast() {
-	if t.Vortex != nil || len(t.NewOwnColumns()) == 0 {
+	isNew := func(c Column) bool { return !c.Companion && t.Before.columnOf(c.Num) < 0 }
+	if t.Vortex != nil || !slices.ContainsFunc(t.Columns, isNew) {
 		return
 	}
 	space := t.columnSpace()
@@ -105,11 +106,6 @@ func (t *Table) keepCompanionsLast() {
 		t.Refill.Drop = append(t.Refill.Drop, spare)
 	}
 	t.Alter.Add = append(t.Alter.Add, added...)
-}
-
-// NewOwnColumns returns the columns that the source has added to a table which is altered in place.
-func (t *Table) NewOwnColumns() []Column {
-	return slices.DeleteFunc(slices.Clone(t.Columns), func(c Column) bool { return c.Companion || t.Before.columnOf(c.Num) >= 0 })
 }
 
 // heirsOf maps the old columns of an earlier record's lake table to the table's.

@@ -145,8 +145,6 @@ func (r Record) Identifies(column int) bool {
 
 // NamingColumns returns the columns that name a row for a person: the key, or in any mode the table's primary key.
 func (r Record) NamingColumns() []int {
-	if len(r.Key) == 0 {
-		r.Key = r.Source.Key
-	}
+	r.Key = r.rowKey()
 	return slices.DeleteFunc(r.KeyColumns(), func(column int) bool { return column < 0 })
 }

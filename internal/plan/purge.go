@@ -140,8 +140,8 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]Record) {
 // stored as of a commit that alters them.
 func (in Input) stillOwned(r Record) Record {
 	owned := func(name lake.Name) bool {
-		entry, _ := in.Catalog.Lookup(name)
-		return entry.Folder != "" && entry.Named <= r.Settled()
+		_, claimed := in.Catalog.Claimed(name, r.Settled())
+		return claimed
 	}
 	r.Shelves = slices.DeleteFunc(slices.Clone(r.Shelves), func(s Shelf) bool { return !owned(s.Name()) })
 	if r.History != nil && !owned(r.History.Name()) {

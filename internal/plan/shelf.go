@@ -45,8 +45,8 @@ func (in Input) keepShelves(t *Table, replaced *Record) {
 			continue
 		}
 		for _, shelf := range old.shelves() {
-			entry, _ := in.Catalog.Lookup(shelf.Name())
-			if entry.Folder == "" || entry.Named > old.Settled() {
+			entry, owned := in.Catalog.Claimed(shelf.Name(), old.Settled())
+			if !owned {
 				continue
 			}
 			shelf.Versions = shelf.Versions && entry.Reshaped <= old.Settled() // one that somebody has altered cannot go on

@@ -77,7 +77,7 @@ func cast(value string, from, to arrowconv.Type) string {
 		value = inUTC(value)
 	case to.Kind == arrowconv.TimestampTZ:
 		value = fmt.Sprintf("(TRY_CAST(%[1]s AS TIMESTAMP)::VARCHAR || if(isfinite(TRY_CAST(%[1]s AS TIMESTAMP)), '+00', ''))", value)
-	case isFloat(from) && isDecimal(to), isDecimal(from) && isFloat(to):
+	case isFloat(from) && to.IsDecimal(), from.IsDecimal() && isFloat(to):
 		value = "(" + value + ")::VARCHAR" // DuckDB's own cast does not always find the nearest
 	}
 	return "TRY_CAST(" + value + " AS " + to.SQL() + ")"

@@ -5,7 +5,6 @@ package recast
 import (
 	"crypto/sha256"
 	"fmt"
-	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 )
@@ -30,7 +29,7 @@ func Print(value string, t arrowconv.Type) string {
 		return withEra(fmt.Sprintf("(%s::VARCHAR || if(isfinite(%s), '+00', ''))", inUTC(value), value))
 	case isFloat(t):
 		return fmt.Sprintf(`CASE WHEN isnan(%[1]s) THEN 'NaN' ELSE replace(regexp_replace(%[2]s, '\.0$', ''), 'inf', 'Infinity') END`, value, text)
-	case isDecimal(t):
+	case t.IsDecimal():
 		text = `regexp_replace(` + text + `, '^(-?)\.', '\10.')`
 		if !hasOwnScale(t) {
 			return trimmed(text)
@@ -41,7 +40,7 @@ func Print(value string, t arrowconv.Type) string {
 
 // Faithful reports whether Print gives the very text that Postgres printed for the value.
 func Faithful(t arrowconv.Type) bool {
-	return !t.Escaped && !isFloat(t) && (!isDecimal(t) || hasOwnScale(t))
+	return !t.Escaped && !isFloat(t) && (!t.IsDecimal() || hasOwnScale(t))
 }
 
 // HMAC returns what arrowconv.HMAC gives for a text. DuckDB has only the hash, so this follows RFC 2104.
@@ -76,8 +75,6 @@ func inUTC(value string) string {
 }
 
 func isFloat(t arrowconv.Type) bool { return t.SQL() == "FLOAT" || t.SQL() == "DOUBLE" }
-
-func isDecimal(t arrowconv.Type) bool { return strings.HasPrefix(t.SQL(), "DECIMAL") }
 
 // hasOwnScale reports whether the source prints every value of a DECIMAL with all of the type's decimals.
 func hasOwnScale(t arrowconv.Type) bool {

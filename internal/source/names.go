@@ -77,8 +77,8 @@ type objectCatalog struct{ table, schema, name, written string }
 
 const (
 	aclitemOID = 1033
-	// firstUserOID is the least oid of an object that initdb has not made.
-	firstUserOID = 16384
+	// FirstUserOID is the least oid of an object that initdb has not made.
+	FirstUserOID = 16384
 )
 
 var objectCatalogs = map[uint32]objectCatalog{
@@ -112,7 +112,7 @@ func (c objectCatalog) read(ctx context.Context, conn *pgx.Conn) ([]object, erro
 	rows, _ := conn.Query(ctx, fmt.Sprintf(`
 		SELECT oid, convert_to(%[3]s::text, current_setting('server_encoding')), oid < %[4]d AND %[2]s = 'pg_catalog'::regnamespace,
 			%[5]s::text::oid
-		FROM %[1]s WHERE NOT pg_is_other_temp_schema(%[2]s) ORDER BY 1`, c.table, c.schema, c.name, firstUserOID, c.written))
+		FROM %[1]s WHERE NOT pg_is_other_temp_schema(%[2]s) ORDER BY 1`, c.table, c.schema, c.name, FirstUserOID, c.written))
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[object])
 }
 
