@@ -72,7 +72,7 @@ linters:
         - pattern: ^testing\.\w+\.Skip(f|Now)?$
           msg: a test that cannot run must fail
 
-    # Imports point one way: cmd → {bench, internal/fleet} → loader → {cdc, lake, internal/source, internal/verify} → arrowconv.
+    # Imports point one way: cmd → {bench, fleet} → loader → {cdc, lake, internal/source, loader/internal/verify} → arrowconv.
     depguard:
       rules:
         cmd:
@@ -81,7 +81,7 @@ linters:
             - { pkg: github.com/lakeferry/lakeferry/cdc, desc: the command goes through loader }
             - { pkg: github.com/lakeferry/lakeferry/arrowconv, desc: the command goes through loader }
             - { pkg: github.com/lakeferry/lakeferry/internal/source, desc: the command goes through loader }
-            - { pkg: github.com/lakeferry/lakeferry/internal/verify, desc: the command goes through loader }
+            - { pkg: github.com/lakeferry/lakeferry/loader/internal/verify, desc: the command goes through loader }
             - { pkg: github.com/jackc/pgx, desc: the command holds no logic }
             - { pkg: github.com/duckdb, desc: the command holds no logic }
         libraries:
@@ -93,14 +93,14 @@ linters:
           files: ["$all", "!**/cmd/**", "!${base-path}/bench/**", "!$test"]
           deny:
             - { pkg: github.com/lakeferry/lakeferry/bench, desc: only commands use bench }
-            - { pkg: github.com/lakeferry/lakeferry/internal/pgserver, desc: the product starts no server }
+            - { pkg: github.com/lakeferry/lakeferry/internal/rig/pgserver, desc: the product starts no server }
         below-loader:
-          files: ["$all", "!**/cmd/**", "!${base-path}/bench/**", "!${base-path}/internal/fleet/**", "!$test"]
+          files: ["$all", "!**/cmd/**", "!${base-path}/bench/**", "!${base-path}/fleet/**", "!$test"]
           deny:
             - { pkg: github.com/lakeferry/lakeferry/loader, desc: "only commands, bench and fleet use loader" }
-            - { pkg: github.com/lakeferry/lakeferry/internal/fleet, desc: only commands use fleet }
+            - { pkg: github.com/lakeferry/lakeferry/fleet, desc: only commands use fleet }
         temporal:
-          files: ["$all", "!${base-path}/internal/fleet/**", "!$test"]
+          files: ["$all", "!${base-path}/fleet/**", "!$test"]
           deny:
             - { pkg: go.temporal.io, desc: only fleet knows Temporal }
         lake:
@@ -108,7 +108,7 @@ linters:
           deny:
             - { pkg: github.com/lakeferry/lakeferry/cdc, desc: lake knows no source }
             - { pkg: github.com/lakeferry/lakeferry/internal/source, desc: lake knows no source }
-            - { pkg: github.com/lakeferry/lakeferry/internal/verify, desc: lake knows no source }
+            - { pkg: github.com/lakeferry/lakeferry/loader/internal/verify, desc: lake knows no source }
             - { pkg: github.com/lakeferry/lakeferry/internal/pgoutput, desc: lake knows no source }
         source:
           files: ["${base-path}/cdc/**", "${base-path}/internal/source/**", "${base-path}/internal/pgoutput/**", "!$test"]
@@ -127,13 +127,13 @@ linters:
             - { pkg: net, desc: arrowconv does no I/O }
             - { pkg: os, desc: arrowconv does no I/O }
         test-only:
-          files: ["$all", "!$test", "!${base-path}/internal/testenv/**"]
+          files: ["$all", "!$test", "!${base-path}/internal/rig/testenv/**"]
           deny:
             - { pkg: github.com/jackc/pglogrepl, desc: "it allocates per column, and serves only as the tests' oracle" }
-            - { pkg: github.com/lakeferry/lakeferry/internal/testenv, desc: it is for tests }
-            - { pkg: github.com/lakeferry/lakeferry/internal/oracle, desc: it is for tests }
+            - { pkg: github.com/lakeferry/lakeferry/internal/rig/testenv, desc: it is for tests }
+            - { pkg: github.com/lakeferry/lakeferry/internal/rig/oracle, desc: it is for tests }
         test-servers:
-          files: ["${base-path}/internal/testenv/**", "${base-path}/internal/pgserver/**", "${base-path}/internal/extension/**"]
+          files: ["${base-path}/internal/rig/testenv/**", "${base-path}/internal/rig/pgserver/**", "${base-path}/internal/extension/**"]
           deny:
             - { pkg: github.com/duckdb, desc: linking DuckDB slows every test binary }
             - { pkg: github.com/lakeferry/lakeferry/lake, desc: linking DuckDB slows every test binary }
@@ -142,10 +142,10 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path: (^|/)cmd/|^internal/testenv/|_test\.go$
+        path: (^|/)cmd/|^internal/rig/testenv/|_test\.go$
         text: libraries never
       - linters: [depguard]
-        path: ^internal/(testenv|oracle)/
+        path: ^internal/rig/(testenv|oracle)/
         text: the product starts no server|it is for tests
       - linters: [revive]
         path: ^internal/

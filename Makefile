@@ -21,7 +21,7 @@ extensions: build
 	bin/lakeferry extensions install --from '$(EXTENSIONS_FROM)' $(MORE_EXTENSIONS)
 
 postgres:
-	@go run ./internal/cmd/findpg 2>/dev/null || { scripts/install-postgres.sh .cache/postgres && go run ./internal/cmd/findpg; }
+	@go run ./internal/rig/cmd/findpg 2>/dev/null || { scripts/install-postgres.sh .cache/postgres && go run ./internal/rig/cmd/findpg; }
 
 stores:
 	@test -x .cache/seaweedfs/bin/weed || scripts/install-conda.sh .cache/seaweedfs seaweedfs=4.18
@@ -91,10 +91,10 @@ $(GOLANGCI_LINT):
 	scripts/install-golangci-lint.sh .cache/golangci-lint-$(GOLANGCI_LINT_VERSION) $(GOLANGCI_LINT_VERSION)
 
 demo: extensions postgres
-	@go run ./internal/cmd/demo bin/lakeferry
+	@go run ./internal/rig/cmd/demo bin/lakeferry
 
 bench: extensions postgres stores temporal
-	@go run ./internal/cmd/bench bin/lakeferry $(BENCH_FLAGS)
+	@go run ./internal/rig/cmd/bench bin/lakeferry $(BENCH_FLAGS)
 
 dist: extensions
 	scripts/dist.sh

@@ -7,7 +7,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/bench/checksum"
 	"github.com/lakeferry/lakeferry/internal/bench/engine"
 	"github.com/lakeferry/lakeferry/internal/bench/scratch"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // The checksum is tested here, because each test binary that links DuckDB costs seconds.

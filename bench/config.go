@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/bench/workload"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -85,7 +85,7 @@ func (c Config) withDefaults() (Config, error) {
 }
 
 func usage(format string, args ...any) *fault.Error {
-	return fault.New(fault.Usage, "usage", format, args...)
+	return fault.New(fault.Usage, fault.BadUsage, format, args...)
 }
 
 func (c Config) workloads() ([]workload.Workload, error) {

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/bench/child"
 	"github.com/lakeferry/lakeferry/internal/bench/scratch"
 	"github.com/lakeferry/lakeferry/internal/bench/workload"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -112,7 +112,7 @@ func (t *trial) failed(command string, exit child.Exit, reported *loader.Error) 
 	if reported == nil {
 		return fmt.Errorf("%s on %s: %w", command, t.workload.Name, t.crashed(exit))
 	}
-	return fault.New(fault.Exit(exit.Code), reported.Code, "%s on %s: %s", command, t.workload.Name, reported.Message).WithHint("%s", reported.Hint)
+	return fault.New(fault.Exit(exit.Code), fault.Code(reported.Code), "%s on %s: %s", command, t.workload.Name, reported.Message).WithHint("%s", reported.Hint)
 }
 
 func (t *trial) crashed(exit child.Exit) error {

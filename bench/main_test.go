@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/pgserver"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/loader"
 )
 

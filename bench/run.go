@@ -12,10 +12,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/bench/child"
 	"github.com/lakeferry/lakeferry/internal/bench/scratch"
 	"github.com/lakeferry/lakeferry/internal/bench/shared"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/loader"
 )
@@ -45,7 +45,7 @@ func explain(ctx context.Context, err, cleanup error) *loader.Error {
 	if f.Code == "interrupted" || f.Code == "failed" {
 		f.Hint = "run the benchmark again"
 	}
-	return &loader.Error{Code: f.Code, Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
+	return &loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
 }
 
 type benchmark struct {

@@ -17,7 +17,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/bench/child"
 	"github.com/lakeferry/lakeferry/internal/bench/workload"
 	"github.com/lakeferry/lakeferry/internal/objstore"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // TestEveryBaseline runs a workload of each kind. Package workload tests the statements of the others.

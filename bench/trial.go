@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/bench/checksum"
 	"github.com/lakeferry/lakeferry/internal/bench/workload"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // trial measures one workload. Every timed run starts from the same source, slot and lake.
@@ -89,7 +89,7 @@ func (t *trial) turn(ctx context.Context, c *contender, round int) error {
 	}
 	t.Logger.Warn("a run does not count", "workload", t.workload.Name, "run", c.name, "reason", v.Error())
 	c.out = &Result{Name: c.name, Status: statusFailed, Note: v.Error()}
-	failure := fault.New(fault.Retry, "bench_failed", "%s on %s does not count: %w", c.name, t.workload.Name, v.error).
+	failure := fault.New(fault.Retry, fault.BenchFailed, "%s on %s does not count: %w", c.name, t.workload.Name, v.error).
 		WithHint("a baseline can be left out with --baselines")
 	if c.name == ours || c.mirror == t.fresh {
 		failure.Exit, failure.Code = fault.Differs, "bench_differs"

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 const (
@@ -160,13 +160,13 @@ func unusable(loc location, err error) error {
 	if _, ok := errors.AsType[*fault.Error](err); ok || errors.Is(err, context.Canceled) {
 		return err
 	}
-	failure := fault.New(fault.Act, "lake_unusable", "open the lake %q: %w", loc, err)
+	failure := fault.New(fault.Act, fault.LakeUnusable, "open the lake %q: %w", loc, err)
 	switch f := dissect(err); {
 	case f.opens("IO", "Could not set lock"), f.reason() == "database is locked":
-		failure.Exit, failure.Code = fault.Retry, "lake_locked"
+		failure.Exit, failure.Code = fault.Retry, fault.LakeLocked
 		return failure.WithHint("another process holds the catalog; run again when it has finished")
 	case f.opens("Invalid Input", "No snapshot found"):
-		failure.Exit, failure.Code = fault.Usage, "snapshot_missing"
+		failure.Exit, failure.Code = fault.Usage, fault.SnapshotMissing
 		return failure.WithHint("`lakeferry snapshots` lists those that the lake still has")
 	case otherVersion.MatchString(f.core):
 		return failure.WithHint("another DuckDB release made or migrated this catalog; use a lakeferry built for that release")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // replayFor limits how long a commit keeps losing to other writers.
@@ -62,12 +62,12 @@ func (l *Lake) replay(ctx context.Context, statements func(tx *Tx) error) (snaps
 		switch {
 		case err == nil:
 			return last.snapshot, nil
-		case hasCode(err, "memory_exhausted") && l.starve(ctx):
+		case hasCode(err, fault.MemoryExhausted) && l.starve(ctx):
 			// Each thread holds a row group several times over, so wide rows may yet fit with one.
 		case !lostRace(err):
 			return 0, err
 		case starving && time.Since(began) > replayFor:
-			return 0, fault.New(fault.Retry, "lake_locked", "other writers got in the way %d times: %w", lost+1, err).
+			return 0, fault.New(fault.Retry, fault.LakeLocked, "other writers got in the way %d times: %w", lost+1, err).
 				WithHint("keep other programs from writing to the mirrored tables, or from holding the catalog for long")
 		case time.Now().After(nextLog):
 			l.opts.log().Warn("another program is writing to the lake; trying again", "why", err.Error())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/compaction"
 )
 
@@ -58,7 +59,7 @@ func (l *Lake) Compact(ctx context.Context, opts CompactOptions) ([]Compaction, 
 			if !opts.DryRun {
 				// A table that cannot be read must not keep the others from their turn.
 				err := next.write(ctx, l, l.db)
-				if !opts.Thorough && next.table.Layout.arranges() && hasCode(err, "memory_exhausted") {
+				if !opts.Thorough && next.table.Layout.arranges() && hasCode(err, fault.MemoryExhausted) {
 					// Rows that are too wide to sort can still be merged.
 					next.table = next.table.unarranged()
 					err = next.write(ctx, l, l.db)

@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // CreateSchema makes a schema unless it exists.
@@ -120,7 +120,7 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 	for _, clause := range clauses {
 		err := exec(ctx, tx.conn, "ALTER TABLE "+name.sql()+" "+clause)
 		if sortedByColumn.MatchString(dissect(err).core) {
-			return fault.New(fault.Act, "lake_unsupported", "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
+			return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
 				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.sql())
 		}
 		if err != nil {

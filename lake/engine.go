@@ -10,9 +10,9 @@ import (
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // session is what *sql.DB and *sql.Conn have in common.
@@ -76,7 +76,7 @@ func (l *Lake) load(ctx context.Context, extensions []string) error {
 
 func loadFile(ctx context.Context, db *sql.DB, path string) error {
 	if err := exec(ctx, db, "LOAD "+duck.Literal(path)); err != nil {
-		return fault.New(fault.Act, "extension_invalid", "load extension %q: %w", path, err).
+		return fault.New(fault.Act, fault.ExtensionInvalid, "load extension %q: %w", path, err).
 			WithHint("remove the file and run `lakeferry extensions install`")
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestCheckExtensionTakesOneThatNeedsAnother(t *testing.T) {

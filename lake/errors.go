@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
@@ -45,16 +45,16 @@ func explain(err error) error {
 	switch {
 	case is(syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG), f.reason() == "database or disk is full", f.sqlState == pg.DiskFull,
 		f.opens("Out of Memory", "failed to offload data block"):
-		return fault.New(fault.Act, "disk_full", "%w", brief).
+		return fault.New(fault.Act, fault.DiskFull, "%w", brief).
 			WithHint("free space at the lake, its catalog and in the temporary folder (TMPDIR), then run again")
 	case f.reason() == "disk I/O error": // which is all that SQLite says if its shared-memory file cannot grow
-		return fault.New(fault.Act, "disk_full", "the catalog's disk is full or failing: %w", brief).
+		return fault.New(fault.Act, fault.DiskFull, "the catalog's disk is full or failing: %w", brief).
 			WithHint("free space at the lake, or check its disk, then run again")
 	case f.kind == "Out of Memory":
 		first, _, _ := strings.Cut(brief.Error(), " Possible solutions")
-		return fault.New(fault.Act, "memory_exhausted", "%s", first).WithHint("raise --memory, or lower --workers")
+		return fault.New(fault.Act, fault.MemoryExhausted, "%s", first).WithHint("raise --memory, or lower --workers")
 	case is(syscall.EACCES, syscall.EROFS), f.reason() == "attempt to write a readonly database", f.sqlState == pg.InsufficientPrivilege:
-		return fault.New(fault.Act, "lake_unwritable", "%w", brief).WithHint("give this user write access to the lake")
+		return fault.New(fault.Act, fault.LakeUnwritable, "%w", brief).WithHint("give this user write access to the lake")
 	}
 	return brief
 }
@@ -87,7 +87,7 @@ func explainCatalog(f engineFailure, brief engineError) *fault.Error {
 		return pgcatalog.Unreachable("the lake's catalog takes no writes").
 			WithHint("name the primary server, or list all servers and add target_session_attrs=read-write")
 	case noReplicaIdentity:
-		return fault.New(fault.Act, "lake_unwritable", "%s", brief).
+		return fault.New(fault.Act, fault.LakeUnwritable, "%s", brief).
 			WithHint("take the catalog's tables out of that database's publications, or give them REPLICA IDENTITY FULL")
 	}
 	switch {
@@ -141,7 +141,7 @@ func explainStore(f engineFailure) *fault.Error {
 	return objstore.Refusal(doing, status, code)
 }
 
-func hasCode(err error, code string) bool {
+func hasCode(err error, code fault.Code) bool {
 	failure, ok := errors.AsType[*fault.Error](err)
 	return ok && failure.Code == code
 }

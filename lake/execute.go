@@ -10,7 +10,7 @@ import (
 
 	bindings "github.com/duckdb/duckdb-go-bindings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // Execute runs statements in one lake transaction, with the defaults that Query has. The result is that of the last
@@ -76,10 +76,10 @@ func (tx *Tx) execute(ctx context.Context, text string) (*Rows, error) {
 		case err != nil:
 			return nil, err
 		case kind == bindings.StatementTypeTransaction:
-			return nil, fault.New(fault.Usage, "query_failed", "the statements are one transaction already").
+			return nil, fault.New(fault.Usage, fault.QueryFailed, "the statements are one transaction already").
 				WithHint("leave out BEGIN, COMMIT and ROLLBACK")
 		case checkpoint.MatchString(statement):
-			return nil, fault.New(fault.Usage, "query_failed", "CHECKPOINT would rewrite the mirrored tables with statistics that hide rows").
+			return nil, fault.New(fault.Usage, fault.QueryFailed, "CHECKPOINT would rewrite the mirrored tables with statistics that hide rows").
 				WithHint("use `lakeferry maintain`")
 		case kind == bindings.StatementTypeSelect && i == len(statements)-1:
 			return collect(ctx, conn, statement)

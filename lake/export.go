@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // Format is a file or table format.
@@ -61,7 +61,7 @@ type ExportedTable struct {
 func Export(ctx context.Context, lake Options, opts ExportOptions) (_ Exported, err error) {
 	extensions, known := map[Format][]string{Parquet: nil, Iceberg: extension.Iceberg(), Vortex: {extension.Vortex}}[opts.Format]
 	if !known {
-		return Exported{}, fault.New(fault.Usage, "usage", "%q is not a format", opts.Format).WithHint("choose parquet, iceberg or vortex")
+		return Exported{}, fault.New(fault.Usage, fault.BadUsage, "%q is not a format", opts.Format).WithHint("choose parquet, iceberg or vortex")
 	}
 	lake.ReadOnly, lake.Create, lake.Memory = true, false, cmp.Or(lake.Memory, 512<<20)
 	l, err := Open(ctx, lake)
@@ -133,7 +133,7 @@ func (e *exporter) run(ctx context.Context, names []Name, done func(ExportedTabl
 	}
 	for _, name := range names {
 		table, err := e.table(ctx, name)
-		if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == "memory_exhausted" {
+		if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == fault.MemoryExhausted {
 			failure.Hint = "raise --memory: the table's rows are wide, and for Iceberg DuckDB holds 122,880 of them per core"
 		}
 		if err != nil {

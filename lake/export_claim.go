@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // claim marks the destination if it is empty. It looks again afterwards, so that two exports cannot both go on.
@@ -63,10 +63,10 @@ func (d *destination) checkEmpty(ctx context.Context) error {
 	}
 	switch {
 	case interrupted:
-		return fault.New(fault.Usage, "destination_not_empty", "%q holds an export that is still running or was interrupted", d.root).
+		return fault.New(fault.Usage, fault.DestinationNotEmpty, "%q holds an export that is still running or was interrupted", d.root).
 			WithHint("if none is running, remove the folder and run again")
 	case found:
-		return fault.New(fault.Usage, "destination_not_empty", "%q is not empty", d.root).WithHint("name a new folder: an export replaces nothing")
+		return fault.New(fault.Usage, fault.DestinationNotEmpty, "%q is not empty", d.root).WithHint("name a new folder: an export replaces nothing")
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 )
 
@@ -32,7 +32,7 @@ type destination struct {
 }
 
 func destinationError(format string, args ...any) *fault.Error {
-	return fault.New(fault.Usage, "destination_invalid", format, args...)
+	return fault.New(fault.Usage, fault.DestinationInvalid, format, args...)
 }
 
 func (l *Lake) openDestination(ctx context.Context, given string) (*destination, error) {

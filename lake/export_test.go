@@ -12,11 +12,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/checkout"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/checkout"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // needFormats keeps a test from downloading the extensions that are installed only on request.
@@ -161,7 +161,7 @@ func TestAnExportToAStore(t *testing.T) {
 
 	for destination, code := range map[string]string{root: "destination_not_empty", strings.Replace(l.data, "s3:", "s3a:", 1) + "x": "destination_invalid"} {
 		_, err := Export(t.Context(), l.opts, ExportOptions{Destination: destination, Format: Parquet})
-		wantFault(t, err, fault.Usage, code)
+		wantFault(t, err, fault.Usage, fault.Code(code))
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	if _, err := Export(ctx, l.opts, ExportOptions{Destination: root + "cut", Format: Parquet, Done: func(ExportedTable) { cancel() }}); err == nil {

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // proxiedLake returns the options of a new lake whose catalog is behind a proxy, with its files in S3 or in a folder.

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 )
@@ -51,7 +51,7 @@ func parseLocation(lake, data string) (location, error) {
 		return loc, objstore.Check(loc.data)
 	}
 	if isAddress(data) {
-		return loc, fault.New(fault.Usage, "lake_unsupported", "the data path is not a folder or a store that lakeferry knows").
+		return loc, fault.New(fault.Usage, fault.LakeUnsupported, "the data path is not a folder or a store that lakeferry knows").
 			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://; %s", oddFolderHint)
 	}
 	loc.data, err = localPath(data)
@@ -64,7 +64,7 @@ func isURL(path string) bool { return urlScheme.MatchString(path) }
 func parseCatalog(lake string) (loc location, err error) {
 	rest, ducklake := strings.CutPrefix(lake, "ducklake:")
 	prefix, tail, _ := strings.Cut(rest, ":")
-	unsupported := func(cause string) *fault.Error { return fault.New(fault.Usage, "lake_unsupported", "%s", cause) }
+	unsupported := func(cause string) *fault.Error { return fault.New(fault.Usage, fault.LakeUnsupported, "%s", cause) }
 	switch {
 	case prefix == "sqlite" && prefix != rest:
 		return fileCatalog(sqliteCatalog, tail)
@@ -93,7 +93,7 @@ func parseCatalog(lake string) (loc location, err error) {
 }
 
 func errUnknownLake() error {
-	return fault.New(fault.Usage, "lake_unsupported", "the lake is not a folder or a catalog that lakeferry knows").
+	return fault.New(fault.Usage, fault.LakeUnsupported, "the lake is not a folder or a catalog that lakeferry knows").
 		WithHint("give a folder, postgres://host/database, sqlite:FILE or duckdb:FILE as the lake, after the source; %s", oddFolderHint)
 }
 
@@ -114,7 +114,7 @@ func folderCatalog(path string) (location, error) {
 		return location{}, err
 	}
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		return location{}, fault.New(fault.Usage, "lake_invalid", "the lake %q is a file, not a folder", path).
+		return location{}, fault.New(fault.Usage, fault.LakeInvalid, "the lake %q is a file, not a folder", path).
 			WithHint("for a catalog file write sqlite:FILE or duckdb:FILE")
 	}
 	return location{file: filepath.Join(path, "catalog.sqlite"), data: filepath.Join(path, "data") + "/"}, nil
@@ -122,19 +122,19 @@ func folderCatalog(path string) (location, error) {
 
 func localPath(path string) (string, error) {
 	if path == "" {
-		return "", fault.New(fault.Usage, "lake_invalid", "no lake was given").WithHint("name a folder, such as ./lake")
+		return "", fault.New(fault.Usage, fault.LakeInvalid, "no lake was given").WithHint("name a folder, such as ./lake")
 	}
 	path, err := expandHome(path)
 	if err != nil {
 		return "", err
 	}
 	if bounds.HasPlaceholder(path) {
-		return "", fault.New(fault.Usage, "lake_invalid", "DuckLake would take part of %q for a placeholder", path).
+		return "", fault.New(fault.Usage, fault.LakeInvalid, "DuckLake would take part of %q for a placeholder", path).
 			WithHint("choose a path without braces")
 	}
 	path, err = filepath.Abs(path)
 	if strings.Contains(path, `\`) && strings.ContainsAny(path, "*?[") {
-		return "", fault.New(fault.Usage, "lake_invalid", "DuckDB cannot read files under %q, which has a backslash and a wildcard", path).
+		return "", fault.New(fault.Usage, fault.LakeInvalid, "DuckDB cannot read files under %q, which has a backslash and a wildcard", path).
 			WithHint("choose a path without a backslash")
 	}
 	return path, err
@@ -146,7 +146,7 @@ func expandHome(path string) (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return path, fault.New(fault.Usage, "lake_invalid", "expand %q: %w", path, err).WithHint("give the full path")
+		return path, fault.New(fault.Usage, fault.LakeInvalid, "expand %q: %w", path, err).WithHint("give the full path")
 	}
 	return home + path[1:], nil
 }

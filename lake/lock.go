@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/turn"
 )
 
@@ -61,7 +62,7 @@ func (l *Lake) settle(ctx context.Context) error {
 
 // nameHolder adds to the error for a catalog file that is locked which other lakeferry is writing to it, if one is.
 func (l *Lake) nameHolder(ctx context.Context, err error) error {
-	if !hasCode(err, "lake_locked") || l.turns.Holding() {
+	if !hasCode(err, fault.LakeLocked) || l.turns.Holding() {
 		return err
 	}
 	state, _ := l.lockOf().Look(ctx) // the error stands without it

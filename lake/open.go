@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 	"github.com/lakeferry/lakeferry/internal/turn"
@@ -76,7 +76,7 @@ func newLake(opts Options) (*Lake, error) {
 		return nil, err
 	}
 	if opts.MetadataSchema != "" && loc.kind == sqliteCatalog {
-		return nil, fault.New(fault.Usage, "lake_invalid", "a SQLite catalog has no schemas").WithHint("leave --metadata-schema out")
+		return nil, fault.New(fault.Usage, fault.LakeInvalid, "a SQLite catalog has no schemas").WithHint("leave --metadata-schema out")
 	}
 	l := &Lake{
 		opts: opts, loc: loc, memory: cmp.Or(opts.Memory, 512<<20), owner: "0", partBytes: defaultPartBytes,
@@ -147,7 +147,7 @@ func (l *Lake) look(ctx context.Context) (exists bool, data string, err error) {
 }
 
 func (l *Lake) missing() error {
-	failure := fault.New(fault.Usage, "lake_missing", "%w at %q", ErrMissing, l.loc)
+	failure := fault.New(fault.Usage, fault.LakeMissing, "%w at %q", ErrMissing, l.loc)
 	if l.server != nil {
 		return failure.WithHint("check the database and --metadata-schema, or run `lakeferry sync` to make the lake")
 	}
@@ -155,7 +155,7 @@ func (l *Lake) missing() error {
 }
 
 func errNoData() error {
-	return fault.New(fault.Usage, "lake_invalid", "a new lake with a Postgres catalog needs a place for its files").
+	return fault.New(fault.Usage, fault.LakeInvalid, "a new lake with a Postgres catalog needs a place for its files").
 		WithHint("add --data with a URL such as s3://bucket/lake, or a folder that all its users can reach")
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // defaultPartBytes limits the records that wait in one local file for their upload. A view, which is copied in one
@@ -28,7 +30,7 @@ func (l *Lake) writeParts(ctx context.Context, t Table, records array.RecordRead
 
 // abandon removes the parts that were written before an error, unless that would only wait for the store again.
 func (l *Lake) abandon(parts File, cause error) {
-	if !hasCode(cause, "store_unreachable") {
+	if !hasCode(cause, fault.StoreUnreachable) {
 		l.Discard([]File{parts})
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // Probe finds what would keep a writer from opening or making the lake. It makes, changes and downloads nothing. It
@@ -76,7 +76,7 @@ func (l *Lake) missingExtensions(data string) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fault.New(fault.Act, "extension_missing", "DuckDB extensions are not installed, so a sync would have to download them: %s", strings.Join(missing, ", ")).
+	return fault.New(fault.Act, fault.ExtensionMissing, "DuckDB extensions are not installed, so a sync would have to download them: %s", strings.Join(missing, ", ")).
 		WithHint("run `lakeferry extensions install` with the same --extension-dir, if any; --from takes pypi, a folder or a mirror's URL")
 }
 
@@ -98,7 +98,7 @@ func writable(path string, folder bool) error {
 		err = syscall.Access(path, write)
 	}
 	if err != nil {
-		return fault.New(fault.Act, "lake_unwritable", "cannot write to %q: %w", path, err).WithHint("give this user write access there, or choose another place")
+		return fault.New(fault.Act, fault.LakeUnwritable, "cannot write to %q: %w", path, err).WithHint("give this user write access there, or choose another place")
 	}
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // ResultColumn describes a column of a query's result.
@@ -69,20 +69,20 @@ func queryError(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case slices.Contains(outsideKinds, f.kind):
-		return fault.New(fault.Retry, "query_failed", "%w", err).WithHint("check that the lake and the files that the query names can be reached")
+		return fault.New(fault.Retry, fault.QueryFailed, "%w", err).WithHint("check that the lake and the files that the query names can be reached")
 	case f.opens("Parser", "Expected a single SELECT"):
-		return fault.New(fault.Usage, "query_failed", "the SQL is not one SELECT").WithHint("give one SELECT, or add --write to run other statements")
+		return fault.New(fault.Usage, fault.QueryFailed, "the SQL is not one SELECT").WithHint("give one SELECT, or add --write to run other statements")
 	}
-	return fault.New(fault.Usage, "query_failed", "%w", err).WithHint("write DuckDB's SQL; `SHOW ALL TABLES` lists the tables")
+	return fault.New(fault.Usage, fault.QueryFailed, "%w", err).WithHint("write DuckDB's SQL; `SHOW ALL TABLES` lists the tables")
 }
 
 // blameUsersFile keeps a file that the user's statement names, and may not use, from being blamed on the lake.
 func (l *Lake) blameUsersFile(err error) error {
 	f := dissect(err)
-	if !hasCode(err, "lake_unwritable") || f.kind != "IO" || strings.Contains(f.core, `"`+strings.TrimSuffix(l.data, "/")) {
+	if !hasCode(err, fault.LakeUnwritable) || f.kind != "IO" || strings.Contains(f.core, `"`+strings.TrimSuffix(l.data, "/")) {
 		return err
 	}
-	return fault.New(fault.Usage, "query_failed", "%w", errors.Unwrap(err)).WithHint("check this user's rights to the file that the query names")
+	return fault.New(fault.Usage, fault.QueryFailed, "%w", errors.Unwrap(err)).WithHint("check this user's rights to the file that the query names")
 }
 
 func useLake(ctx context.Context, conn *sql.Conn) error {
@@ -113,7 +113,7 @@ func checkReadsOnly(ctx context.Context, conn *sql.Conn, query string) error {
 }
 
 func refuseWriting(what string) error {
-	return fault.New(fault.Usage, "query_failed", "%s can change the lake or write files", what).
+	return fault.New(fault.Usage, fault.QueryFailed, "%s can change the lake or write files", what).
 		WithHint("add --write to run it, or use `lakeferry maintain`")
 }
 

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 )
 
@@ -47,18 +47,18 @@ func (l *Lake) readSettings(ctx context.Context, opts Options) error {
 	case opts.ReadOnly:
 		return nil
 	case settings["encrypted"] == "true":
-		return fault.New(fault.Usage, "lake_unsupported", "the lake is encrypted, and DuckLake cannot add files to such a lake").
+		return fault.New(fault.Usage, fault.LakeUnsupported, "the lake is encrypted, and DuckLake cannot add files to such a lake").
 			WithHint("sync into a lake without encryption")
 	case cmp.Or(settings["data_inlining_row_limit"], "0") != "0":
-		return fault.New(fault.Act, "lake_unsupported", "the lake has data inlining turned on, which can lose deletes").
+		return fault.New(fault.Act, fault.LakeUnsupported, "the lake has data inlining turned on, which can lose deletes").
 			WithHint("run in DuckDB: CALL lake.set_option('data_inlining_row_limit', 0)")
 	case isURL(l.data) && objstore.Check(l.data) != nil:
 		return objstore.Check(l.data)
 	case !isURL(l.data) && !filepath.IsAbs(l.data):
-		return fault.New(fault.Usage, "lake_unsupported", "the lake's data path %q is relative, so each program looks for the files elsewhere", l.data).
+		return fault.New(fault.Usage, fault.LakeUnsupported, "the lake's data path %q is relative, so each program looks for the files elsewhere", l.data).
 			WithHint("set data_path to the full path in the catalog's table ducklake_metadata")
 	case l.loc.dataGiven && l.data != l.loc.data:
-		return fault.New(fault.Usage, "lake_invalid", "the lake keeps its files in %q, not in %q", l.data, l.loc.data).
+		return fault.New(fault.Usage, fault.LakeInvalid, "the lake keeps its files in %q, not in %q", l.data, l.loc.data).
 			WithHint("leave --data out: it applies only to a new lake")
 	}
 	return l.checkNotMoved()
@@ -93,7 +93,7 @@ func (l *Lake) checkNotInlined(table Name) error {
 	if cmp.Or(l.setting(table, "data_inlining_row_limit"), "0") == "0" {
 		return nil
 	}
-	return fault.New(fault.Act, "lake_unsupported", "lake table %q.%q has data inlining turned on, which can lose deletes", table.Schema, table.Table).
+	return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q has data inlining turned on, which can lose deletes", table.Schema, table.Table).
 		WithHint("run in DuckDB: CALL lake.set_option('data_inlining_row_limit', 0), with the schema or table_name for which it was set")
 }
 
@@ -106,6 +106,6 @@ func (l *Lake) checkNotMoved() error {
 	if named, err := os.Stat(l.data); err == nil && os.SameFile(beside, named) {
 		return nil
 	}
-	return fault.New(fault.Act, "lake_moved", "the lake was moved or copied: its catalog names files in %q", l.data).
+	return fault.New(fault.Act, fault.LakeMoved, "the lake was moved or copied: its catalog names files in %q", l.data).
 		WithHint("move it back, or set data_path to %q in the catalog's table ducklake_metadata", l.loc.data)
 }

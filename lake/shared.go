@@ -1,6 +1,6 @@
 package lake
 
-import "github.com/lakeferry/lakeferry/internal/fault"
+import "github.com/lakeferry/lakeferry/fault"
 
 // CheckShared fails unless processes on several machines could write to a lake with this Options.Location and
 // Options.Data. It touches nothing, and so cannot tell where an existing lake has its files; Options.Shared does.
@@ -20,7 +20,7 @@ func (loc location) checkShared(data string) error {
 		}
 		local = "its data is in a folder"
 	}
-	return fault.New(fault.Usage, "lake_not_shared", "workers cannot write to this lake: %s, which only one machine sees", local).
+	return fault.New(fault.Usage, fault.LakeNotShared, "workers cannot write to this lake: %s, which only one machine sees", local).
 		WithHint("use a Postgres catalog and --data with a URL such as s3://bucket/lake, or sync without --temporal")
 }
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 )
 
@@ -74,7 +74,7 @@ func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
 func (l *Lake) SnapshotAt(ctx context.Context, at time.Time) (int64, error) {
 	id, err := l.lastSnapshotBy(ctx, at)
 	if err == nil && id < 0 {
-		err = fault.New(fault.Usage, "snapshot_missing", "the lake has no snapshot as old as %s", at.Format(time.RFC3339)).
+		err = fault.New(fault.Usage, fault.SnapshotMissing, "the lake has no snapshot as old as %s", at.Format(time.RFC3339)).
 			WithHint("`lakeferry snapshots` lists those that the lake still has")
 	}
 	return id, err

@@ -12,8 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory/mallocator"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // StateSchema is the lake schema that holds lakeferry's own tables.
@@ -90,7 +90,7 @@ func (l *Lake) ReadState(ctx context.Context, pipeline string) (*State, error) {
 		return nil, fmt.Errorf("read the state of pipeline %s: %w", pipeline, err)
 	}
 	if format > stateFormat {
-		return nil, fault.New(fault.Act, "state_newer", "pipeline %s has state format %d, and this lakeferry knows up to %d", pipeline, format, stateFormat).
+		return nil, fault.New(fault.Act, fault.StateNewer, "pipeline %s has state format %d, and this lakeferry knows up to %d", pipeline, format, stateFormat).
 			WithHint("upgrade lakeferry")
 	}
 	heads := 0
@@ -98,7 +98,7 @@ func (l *Lake) ReadState(ctx context.Context, pipeline string) (*State, error) {
 		return nil, err
 	}
 	if heads != 1 {
-		return nil, fault.New(fault.Act, "state_damaged", "%s.%s has %d rows instead of one", StateSchema, s.head().Table, heads).
+		return nil, fault.New(fault.Act, fault.StateDamaged, "%s.%s has %d rows instead of one", StateSchema, s.head().Table, heads).
 			WithHint("put back its row from an earlier snapshot, or sync into a new lake")
 	}
 	var id int64
@@ -111,7 +111,7 @@ func (l *Lake) ReadState(ctx context.Context, pipeline string) (*State, error) {
 // fence makes sure that nobody else has committed for the pipeline. The first commit makes the tables instead:
 // two INSERTs into an empty table would both succeed, but two CREATEs conflict.
 func (tx *Tx) fence(ctx context.Context, s *State) error {
-	fenced := fault.New(fault.Busy, "pipeline_busy", "another run has committed to pipeline %s", s.pipeline).
+	fenced := fault.New(fault.Busy, fault.PipelineBusy, "another run has committed to pipeline %s", s.pipeline).
 		WithHint("let the other run finish; this one has changed nothing since")
 	if s.token != "" {
 		// For a plain comparison DuckLake would read the statistics of every file that the lake has had.

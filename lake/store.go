@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 )
 
@@ -25,7 +25,7 @@ func (l *Lake) openStore(ctx context.Context, data string) error {
 		return err
 	}
 	removing, err := objstore.Probe(ctx, store, data)
-	if hasCode(removing, "store_unreachable") {
+	if hasCode(removing, fault.StoreUnreachable) {
 		return removing
 	} else if removing != nil {
 		l.warn("files that the lake no longer needs will stay in the store: %v", removing)
@@ -164,7 +164,7 @@ func (l *Lake) removeFiles(ctx context.Context, paths []string) error {
 // checkInStore refuses the URL of a table or a file that somebody has put in another kind of store than the lake's.
 func (l *Lake) checkInStore(url string) error {
 	if scheme, _, _ := strings.Cut(url, "://"); l.store == nil || !strings.HasPrefix(l.data, scheme+"://") {
-		return fault.New(fault.Act, "lake_unsupported", "%q is not in the store of the lake's data path, %q", url, l.data).
+		return fault.New(fault.Act, fault.LakeUnsupported, "%q is not in the store of the lake's data path, %q", url, l.data).
 			WithHint("lakeferry works with one store per lake: move the file, or handle it with DuckDB")
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // A stock DuckDB reads a SQLite table by ranges of row ids that it has fixed in an earlier SQLite snapshot. It then

@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"time"
+
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // Tx is a lake transaction. After any of its methods fails, the only thing left to do is to return the error.
@@ -57,7 +59,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	// An interrupted COMMIT can still land, so nothing from here on is cancelled.
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
-		if hasCode(err, "store_unreachable") {
+		if hasCode(err, fault.StoreUnreachable) {
 			l.seal() // or the rollback would wait for the store once per file
 		}
 		_ = exec(ctx, tx.conn, "ROLLBACK") // the server ends what a lost connection leaves

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 func stateOf(t *testing.T, l *Lake, pipeline string) *State {
@@ -45,7 +45,7 @@ func filledTable(t *testing.T, l *Lake, state *State, name string, rows int) Tab
 	return table
 }
 
-func wantFault(t *testing.T, err error, exit fault.Exit, code string) {
+func wantFault(t *testing.T, err error, exit fault.Exit, code fault.Code) {
 	t.Helper()
 	if failure, ok := errors.AsType[*fault.Error](err); !ok || failure.Exit != exit || failure.Code != code || failure.Hint == "" {
 		t.Errorf("got %T %[1]q, want exit code %d and %s", err, exit, code)
@@ -201,7 +201,7 @@ func TestStateThatCannotBeTrustedIsRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := l.ReadState(t.Context(), pipeline)
-		wantFault(t, err, fault.Act, c.code)
+		wantFault(t, err, fault.Act, fault.Code(c.code))
 	}
 }
 

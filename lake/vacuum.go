@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // Vacuum writes a catalog file anew and empties its log, so that what was deleted from the catalog is in neither. Other
@@ -121,7 +121,7 @@ func (l *Lake) untilUnblocked(ctx context.Context, obstacle string, attempt func
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fault.New(fault.Retry, "lake_locked", "%s", obstacle).WithHint("run again when its query or transaction has ended")
+			return fault.New(fault.Retry, fault.LakeLocked, "%s", obstacle).WithHint("run again when its query or transaction has ended")
 		}
 		if first {
 			l.opts.log().Warn("waiting to clear the catalog's free pages", "why", obstacle)
@@ -151,7 +151,7 @@ func (l *Lake) rewriteDuckDB(ctx context.Context) error {
 		return unusable(l.loc, err)
 	}
 	if _, err := os.Stat(l.loc.file + ".wal"); err == nil {
-		return fault.New(fault.Retry, "lake_locked", "another process has written to the catalog meanwhile").WithHint("run again")
+		return fault.New(fault.Retry, fault.LakeLocked, "another process has written to the catalog meanwhile").WithHint("run again")
 	}
 	if err := exec(ctx, l.db, "ATTACH "+duck.Literal(draft)+" AS draft (TYPE duckdb)"); err != nil {
 		return err

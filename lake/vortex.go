@@ -12,9 +12,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/google/uuid"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 )
 
@@ -41,7 +41,7 @@ func (l *Lake) CheckVortex(t Table) error {
 		folder = l.data
 	}
 	if odd := unreadableInPath.FindString(folder); odd != "" {
-		return fault.New(fault.Usage, "format_unsupported", "DuckDB cannot read Vortex files under %q, which has %q in it", folder, odd).
+		return fault.New(fault.Usage, fault.FormatUnsupported, "DuckDB cannot read Vortex files under %q, which has %q in it", folder, odd).
 			WithHint("keep the table in Parquet, or use a data path of ASCII letters, digits and - _ . only")
 	}
 	return l.checkVortexStore()
@@ -54,11 +54,11 @@ func (l *Lake) checkVortexStore() error {
 	}
 	missing, ok := objstore.MissingVariables(l.store)
 	if !ok || !strings.HasPrefix(l.data, "s3://") {
-		return fault.New(fault.Usage, "format_unsupported", "Vortex tables need a data path that is a folder or starts with s3://").
+		return fault.New(fault.Usage, fault.FormatUnsupported, "Vortex tables need a data path that is a folder or starts with s3://").
 			WithHint("keep the table in Parquet")
 	}
 	if len(missing) > 0 {
-		return fault.New(fault.Usage, "format_unsupported", "DuckDB's Vortex reader finds the store only through environment variables").
+		return fault.New(fault.Usage, fault.FormatUnsupported, "DuckDB's Vortex reader finds the store only through environment variables").
 			WithHint("set %s", strings.Join(missing, " "))
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // BenchmarkFormats has DuckDB write the same million log rows as a Parquet table and as a Vortex table, and read both

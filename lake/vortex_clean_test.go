@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestVortexFilesStayWhileASnapshotNamesThem(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // extremes holds, for each type that a mirror can have, values that an ordinary one would not stand in for.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // vortexForm says how a type is kept in a lake's Vortex files. Both expressions have $ for their operand.
@@ -72,7 +72,7 @@ func vortexFormsOf(t Table) ([]vortexForm, error) {
 	for i, c := range t.Columns {
 		var ok bool
 		if forms[i], ok = vortexFormOf(c.Type); !ok {
-			return nil, fault.New(fault.Usage, "format_unsupported", "Vortex cannot hold column %q of %q.%q, which is %s", c.Name, t.Name.Schema, t.Name.Table, c.Type).
+			return nil, fault.New(fault.Usage, fault.FormatUnsupported, "Vortex cannot hold column %q of %q.%q, which is %s", c.Name, t.Name.Schema, t.Name.Table, c.Type).
 				WithHint("leave the column out, or keep the table in Parquet")
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/pgserver"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // newRole makes a role with a name that no other test has, which may publish in the source's database.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 )
 
 // safetyNet matches the reasons for the copies that make up for a fault. They would hide ours from the oracle.

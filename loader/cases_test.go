@@ -13,9 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // LAKEFERRY_CASE_STEP has every nth case run, and LAKEFERRY_SHARED_CASE_STEP does so on the shared lake. Both start

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // onCatalog returns a pipeline from a new database into a lake whose catalog is "sqlite", "duckdb" or "postgres", and

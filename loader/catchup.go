@@ -10,7 +10,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // catchUp reads the changes up to the finish line, makes the last commit, and only then moves the slot.

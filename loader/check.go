@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // Check finds all that would stop a Sync with this configuration, and says what that sync would do. It changes nothing

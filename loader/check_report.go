@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // CheckReport is the result of Check, in the shape that `lakeferry check --json` prints.

@@ -9,10 +9,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
 )
 
 // checkSource notes what is wrong with the server and the role, and reports whether the tables can be looked at.
@@ -66,7 +66,7 @@ func (c *checkup) checkGap(ctx context.Context) {
 }
 
 // withRemedy replaces the hint of an error with this code.
-func withRemedy(err error, code, hint string) error {
+func withRemedy(err error, code fault.Code, hint string) error {
 	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == code {
 		failure.Hint = hint
 	}
@@ -81,7 +81,7 @@ func (c *checkup) connectDirectly(ctx context.Context) error {
 		pooled, err = admin.Pooled(ctx, c.control, c.source.Connect)
 	}
 	if pooled {
-		return fault.New(fault.Usage, "source_pooler", "the source is a connection pooler, through which a session's locks and settings do not hold").
+		return fault.New(fault.Usage, fault.SourcePooler, "the source is a connection pooler, through which a session's locks and settings do not hold").
 			WithHint("connect to Postgres itself, usually on port 5432; on Supabase, use the direct connection string")
 	}
 	return err
@@ -90,7 +90,7 @@ func (c *checkup) connectDirectly(ctx context.Context) error {
 // checkReplication reports whether the role gets a replication session, and if so learns the cluster's identity.
 func (c *checkup) checkReplication(ctx context.Context) bool {
 	if senders := c.limits.Senders; senders.Free() == 0 {
-		c.scarce(ctx, fault.New(fault.Act, "source_limit", "%d of %d walsenders are in use, and a run needs one", senders.Used, senders.Max).
+		c.scarce(ctx, fault.New(fault.Act, fault.SourceLimit, "%d of %d walsenders are in use, and a run needs one", senders.Used, senders.Max).
 			WithHint("%s", c.limits.Provider.Set("max_wal_senders", strconv.Itoa(senders.Used+4), true)))
 		return false
 	}
@@ -119,17 +119,17 @@ func (c *checkup) checkRoom(ctx context.Context, own admin.Footprint) {
 		needed, purpose = 1, "a spare one during each run"
 	}
 	if slots.Free() < needed {
-		c.scarce(ctx, fault.New(fault.Act, "source_limit", "%d of %d replication slots are in use, and the pipeline needs %s", slots.Used, slots.Max, purpose).
+		c.scarce(ctx, fault.New(fault.Act, fault.SourceLimit, "%d of %d replication slots are in use, and the pipeline needs %s", slots.Used, slots.Max, purpose).
 			WithHint("drop slots that nobody reads, or %s", provider.Set("max_replication_slots", strconv.Itoa(slots.Used+4), true)))
 	}
 	// The session that asks stands in for a run's control session.
 	if all := c.limits.Connections; all.Free() < c.cfg.Workers {
-		c.scarce(ctx, fault.New(fault.Act, "source_limit", "%d of %d connections are in use, and a copy needs %d more", all.Used, all.Max, c.cfg.Workers).
+		c.scarce(ctx, fault.New(fault.Act, fault.SourceLimit, "%d of %d connections are in use, and a copy needs %d more", all.Used, all.Max, c.cfg.Workers).
 			WithHint("lower --workers, or %s", provider.Set("max_connections", strconv.Itoa(all.Max+c.cfg.Workers+10), true)))
 	}
 	if role := c.limits.RoleConnections; role.Max >= 0 && role.Free() < c.cfg.Workers {
 		name := pg.Show(c.server.Role)
-		c.scarce(ctx, fault.New(fault.Act, "source_limit", "role %s uses %d of its %d connections, and a copy needs %d more", name, role.Used, role.Max, c.cfg.Workers).
+		c.scarce(ctx, fault.New(fault.Act, fault.SourceLimit, "role %s uses %d of its %d connections, and a copy needs %d more", name, role.Used, role.Max, c.cfg.Workers).
 			WithHint("lower --workers, or run: ALTER ROLE %s CONNECTION LIMIT %d", name, role.Used+c.cfg.Workers+2))
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // commitEvery spaces out the commits of a first run, so that a thousand small tables do not make a thousand snapshots.

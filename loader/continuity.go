@@ -6,9 +6,9 @@ import (
 	"fmt"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 func (r *run) slot() cdc.Slot {
@@ -28,7 +28,7 @@ func (r *run) checkOrigin() error {
 	if r.cfg.OnLostSlot == LostSlotResync && was.Database == is.Database {
 		return nil // it was restored or upgraded, and checkSlot will find no slot
 	}
-	return fault.New(fault.Act, "source_differs", "pipeline %s mirrors database %s (oid %d) of cluster %s, and the source is %s (oid %d) of cluster %s",
+	return fault.New(fault.Act, fault.SourceDiffers, "pipeline %s mirrors database %s (oid %d) of cluster %s, and the source is %s (oid %d) of cluster %s",
 		r.cfg.Name, pg.Show(was.Database), was.DatabaseOID, was.System, pg.Show(is.Database), is.DatabaseOID, is.System).
 		WithHint("check the source; if it replaces the old one under the same name, run once with --on-lost-slot resync")
 }
@@ -55,7 +55,7 @@ func (r *run) checkContinuity(ctx context.Context, status cdc.SlotStatus) error 
 	latest := max(head.Position, head.Ahead)
 	switch {
 	case status.Shadow:
-		return fault.New(fault.Retry, "source_behind", "the source is a standby that has a copy of slot %s, but has not been promoted", name).
+		return fault.New(fault.Retry, fault.SourceBehind, "the source is a standby that has a copy of slot %s, but has not been promoted", name).
 			WithHint("connect to the primary; with several hosts in the URL, add target_session_attrs=primary")
 	case !status.Exists:
 		return r.lostSlot("slot " + name + " is missing")
@@ -79,7 +79,7 @@ func (r *run) checkContinuity(ctx context.Context, status cdc.SlotStatus) error 
 		}
 	}
 	if status.Flushed < latest && r.server.Standby {
-		return fault.New(fault.Retry, "source_behind", "the standby has replayed up to %s, and the lake is at %s", status.Flushed, latest).
+		return fault.New(fault.Retry, fault.SourceBehind, "the standby has replayed up to %s, and the lake is at %s", status.Flushed, latest).
 			WithHint("run again when the standby has caught up")
 	}
 	if status.Flushed < latest {
@@ -128,7 +128,7 @@ func (r *run) checkTimeline(ctx context.Context) error {
 // lostSlot follows the policy for a gap in the changes. A run never goes on over one.
 func (r *run) lostSlot(why string) error {
 	if r.cfg.OnLostSlot != LostSlotResync || r.resync {
-		return fault.New(fault.Act, "slot_lost", "changes since the last run are lost: %s", why).
+		return fault.New(fault.Act, fault.SlotLost, "changes since the last run are lost: %s", why).
 			WithHint("run `lakeferry resync` to copy every table again; --on-lost-slot resync does so unattended")
 	}
 	r.journal.warn("every table is copied again, because %s", why)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // errTimeUp ends a run that has used up Config.MaxDuration.
@@ -54,7 +54,7 @@ func (r *run) limit(ctx context.Context) (_ context.Context, release func()) {
 // outOfTime concludes a run that Config.MaxDuration has ended. One that got nowhere fails, as the next would do no better.
 func (r *run) outOfTime() error {
 	if r.progress == 0 {
-		return fault.New(fault.Retry, "out_of_time", "nothing could be committed within %s", r.cfg.MaxDuration).
+		return fault.New(fault.Retry, fault.OutOfTime, "nothing could be committed within %s", r.cfg.MaxDuration).
 			WithHint("run once with a longer --max-duration, or none: a source transaction cannot be split between runs, nor can a copy but the first of a table with a key")
 	}
 	if !r.caughtUp {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // Copier has other processes copy a run's ranges. The run itself plans, holds the snapshot and makes every commit.

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // DestroyConfig describes one call of Destroy.
@@ -70,7 +70,7 @@ func (d *destruction) destroy(ctx context.Context) error {
 		return err
 	}
 	if d.given.Slot != "" && d.given.DropData {
-		return fault.New(fault.Usage, "config_invalid", "--slot opens no lake, so it cannot drop data").WithHint("leave out --slot or --drop-data")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--slot opens no lake, so it cannot drop data").WithHint("leave out --slot or --drop-data")
 	}
 	if err := d.peekSource(ctx); err != nil {
 		return err
@@ -122,9 +122,9 @@ func (d *destruction) find(ctx context.Context) (admin.Footprint, error) {
 	if err == nil && d.state.head.ID == "" {
 		err = d.missingPipeline()
 	}
-	if failure, ok := errors.AsType[*fault.Error](err); ok && (failure.Code == "pipeline_missing" || errors.Is(err, lake.ErrMissing)) {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && (failure.Code == fault.PipelineMissing || errors.Is(err, lake.ErrMissing)) {
 		failure.Hint = "check LAKE and --name; if the lake is gone, `lakeferry destroy SOURCE --list` finds its slot"
-	} else if ok && failure.Code != "lake_locked" {
+	} else if ok && failure.Code != fault.LakeLocked {
 		failure.Hint += "; to free the source without the lake, see `lakeferry destroy SOURCE --list`"
 	}
 	if err != nil {

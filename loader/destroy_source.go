@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
 )
 
 // ListSlots finds the slots of all pipelines in the source's cluster, and the publications that they keep in its
@@ -57,11 +57,11 @@ func (d *destruction) destroyOrphan(ctx context.Context) error {
 	found := admin.Find(all, d.given.Slot, is.Database)
 	if found.Empty() {
 		if at := slices.IndexFunc(all, func(f admin.Footprint) bool { return f.Name == d.given.Slot }); at >= 0 {
-			return fault.New(fault.Usage, "slot_unknown", "slot %s belongs to database %s", all[at].Name, pg.Show(all[at].Database)).
+			return fault.New(fault.Usage, fault.SlotUnknown, "slot %s belongs to database %s", all[at].Name, pg.Show(all[at].Database)).
 				WithHint("name that database in SOURCE")
 		}
 		// The value is not repeated: if it was forgotten, it is SOURCE.
-		return fault.New(fault.Usage, "slot_unknown", "--slot names no slot or publication that lakeferry has made at this source").
+		return fault.New(fault.Usage, fault.SlotUnknown, "--slot names no slot or publication that lakeferry has made at this source").
 			WithHint("`lakeferry destroy SOURCE --list` shows them")
 	}
 	if err := source.Lock(ctx, d.control, advisoryKey(found.ID), found.Pipeline); err != nil {
@@ -83,9 +83,9 @@ func (d *destruction) clearSource(ctx context.Context, found admin.Footprint) er
 	if found.Slot != nil {
 		switch err := (cdc.Slot{Conn: d.control, Name: found.Name}).Drop(ctx); pg.Code(err) {
 		case pg.InUse:
-			return fault.New(fault.Busy, "pipeline_busy", "%w", err).WithHint("end the program that reads the slot, and run again")
+			return fault.New(fault.Busy, fault.PipelineBusy, "%w", err).WithHint("end the program that reads the slot, and run again")
 		case pg.InsufficientPrivilege:
-			return fault.New(fault.Act, "missing_right", "%w", err).WithHint("connect as the role that the pipeline syncs with")
+			return fault.New(fault.Act, fault.MissingRight, "%w", err).WithHint("connect as the role that the pipeline syncs with")
 		default:
 			if err != nil {
 				return err
@@ -100,7 +100,7 @@ func (d *destruction) clearSource(ctx context.Context, found admin.Footprint) er
 			d.journal.warn("the source is a standby; on the primary, run: DROP PUBLICATION %s", name)
 			continue
 		case pg.InsufficientPrivilege:
-			return fault.New(fault.Act, "missing_right", "%w", err).WithHint("connect as the role that the pipeline syncs with, which owns it")
+			return fault.New(fault.Act, fault.MissingRight, "%w", err).WithHint("connect as the role that the pipeline syncs with, which owns it")
 		default:
 			if err != nil {
 				return err

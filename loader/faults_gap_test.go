@@ -7,8 +7,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/pgserver"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func slotOf(t *testing.T, source string) string {

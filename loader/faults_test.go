@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // The tests of faults share two small tables. churnLedger changes both, in a way that shows if it is lost or doubled.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // follower merges what a walsender sends for as long as no definition changes. Everything else is left to a round.
@@ -41,7 +41,7 @@ func (r *run) follow(ctx context.Context, last *round) (err error) {
 		if ctx.Err() != nil || fault.Transient(err) {
 			return err
 		}
-		if known, ok := errors.AsType[*fault.Error](err); ok && (known.Exit == fault.Busy || known.Code == "source_synchronous") {
+		if known, ok := errors.AsType[*fault.Error](err); ok && (known.Exit == fault.Busy || known.Code == fault.SourceSynchronous) {
 			return err
 		}
 		// This also waits until the walsender has let go of the slot.
@@ -274,7 +274,7 @@ func (r *run) renewLake(ctx context.Context) error {
 	}
 	if err != nil {
 		// Only opening everything anew can cure this, which a transient error brings about.
-		return fault.New(fault.Retry, "lake_unreachable", "open the lake again: %w", err).WithHint("run again")
+		return fault.New(fault.Retry, fault.LakeUnreachable, "open the lake again: %w", err).WithHint("run again")
 	}
 	return nil
 }

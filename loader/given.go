@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // givenName names the publication that a DBA has made for the pipeline, or is "" if the pipeline has its own.
@@ -59,14 +59,14 @@ func (r *run) checkPublisher(tables []source.Table) error {
 	role, database := pg.Show(r.server.Role), pg.Show(r.server.Database)
 	switch name := r.givenName(); {
 	case name != "" && !r.given.Exists:
-		return fault.New(fault.Act, "publication_missing", "database %s has no publication %s", database, pg.Show(name)).
+		return fault.New(fault.Act, fault.PublicationMissing, "database %s has no publication %s", database, pg.Show(name)).
 			WithHint("check the name, or have the tables' owner run: %s", r.createPublicationSQL(name, tables))
 	case name != "":
 	case r.server.Standby:
-		return fault.New(fault.Act, "source_standby", "the source is a standby, where no publication can be made").
+		return fault.New(fault.Act, fault.SourceStandby, "the source is a standby, where no publication can be made").
 			WithHint("pass --publication lakeferry, after running on the primary: %s", r.createPublicationSQL("lakeferry", tables))
 	case r.newSlot() && !r.server.CanPublish:
-		return fault.New(fault.Act, "missing_right", "role %s may not create a publication in database %s", role, database).
+		return fault.New(fault.Act, fault.MissingRight, "role %s may not create a publication in database %s", role, database).
 			WithHint("run: GRANT CREATE ON DATABASE %s TO %s; or pass --publication lakeferry, after the tables' owner has run: %s",
 				database, role, r.createPublicationSQL("lakeferry", tables))
 	}
@@ -112,12 +112,12 @@ func onlyThese(relations []source.Relation) string {
 func (r *run) checkGiven(t *plan.Table) error {
 	name := pg.Show(r.givenName())
 	unfit := func(problem, remedy string, args ...any) error {
-		return fault.New(fault.Act, "publication_unfit", "publication %s %s", name, problem).
+		return fault.New(fault.Act, fault.PublicationUnfit, "publication %s %s", name, problem).
 			WithHint("use --refresh or --tables '!%s' for the table, or have the publication's owner run: ALTER PUBLICATION %s %s", t.Source, name, fmt.Sprintf(remedy, args...))
 	}
 	missing := slices.DeleteFunc(t.Source.Leaves(), func(leaf source.Relation) bool { return leaf.Published != "" })
 	if len(missing) > 0 && t.Mode == plan.Append && r.given.Updates && !plan.Streamable(t.Source, r.server.Version) {
-		return fault.New(fault.Act, "publication_unfit", "publication %s does not hold %s, whose updates would fail if it did", name, t.Source).
+		return fault.New(fault.Act, fault.PublicationUnfit, "publication %s does not hold %s, whose updates would fail if it did", name, t.Source).
 			WithHint("use --refresh for the table, or run: ALTER TABLE %s REPLICA IDENTITY FULL", missing[0])
 	}
 	if len(missing) > 0 {

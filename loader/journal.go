@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // journal gathers what a run has done, over all its rounds, for the log and the report. It is safe for concurrent use.

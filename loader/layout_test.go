@@ -3,8 +3,8 @@ package loader
 import (
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func wantInLake(t *testing.T, reader oracle.Lake, query, want string) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
@@ -23,7 +23,7 @@ func (r *run) checkLimits(tables []source.Table) error {
 		if found <= limit {
 			return nil
 		}
-		return fault.New(fault.Act, "too_many_tables", "the selection has %s %s, and a pipeline takes up to %s",
+		return fault.New(fault.Act, fault.TooManyTables, "the selection has %s %s, and a pipeline takes up to %s",
 			humanize.Comma(int64(found)), what, humanize.Comma(int64(limit))).
 			WithHint("choose fewer with --tables, and sync the others into another lake")
 	}

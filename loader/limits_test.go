@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // limitCase is a source at one of the limits that docs/reliability.md states. A sync follows each step.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m, oracle.Setup, setUpExample) }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -67,7 +67,7 @@ func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *MaintainReport) (err error) {
 	grace := *cmp.Or(cfg.Grace, new(defaultGrace))
 	if grace < 0 || cfg.Keep != nil && *cfg.Keep < 0 {
-		return fault.New(fault.Usage, "config_invalid", "--keep and --grace cannot be negative").WithHint("give a duration such as 7d")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--keep and --grace cannot be negative").WithHint("give a duration such as 7d")
 	}
 	if err := cfg.complete(); err != nil {
 		return err

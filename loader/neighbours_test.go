@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // stockWriter attaches a lake as another program would. A DuckDB catalog admits no sync until it is closed.

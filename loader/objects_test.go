@@ -3,7 +3,7 @@ package loader
 import (
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestAFollowerFollowsTheNamesOfRoles(t *testing.T) {

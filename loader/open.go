@@ -9,10 +9,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // open connects to both sides, starts the pipeline if it is new, locks it, and checks that it can go on.
@@ -33,7 +33,7 @@ func (r *run) open(ctx context.Context) error {
 		return err
 	}
 	if r.existing && r.state.head.Position == 0 {
-		return fault.New(fault.Usage, "pipeline_missing", "the lake holds no table of a pipeline named %s", r.cfg.Name).
+		return fault.New(fault.Usage, fault.PipelineMissing, "the lake holds no table of a pipeline named %s", r.cfg.Name).
 			WithHint("check --name, or run `lakeferry sync` first")
 	}
 	if err := r.connect(ctx); err != nil {

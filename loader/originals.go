@@ -7,10 +7,10 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/bounds"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/records"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // original is a value that the lake has as NULL.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // keepEvery spaces out the commits of a copy's finished ranges. One that takes less time needs no scratch table.

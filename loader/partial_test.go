@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
 )
 

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"hash/fnv"
 
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
 )
 
 // The calls that look at a pipeline or remove it use a run that is never played, and open its sides with these methods.
@@ -53,7 +53,7 @@ func peekError(ctx context.Context, err error) *Error {
 }
 
 func (r *run) missingPipeline() *fault.Error {
-	return fault.New(fault.Usage, "pipeline_missing", "the lake holds no pipeline named %s", r.cfg.Name).
+	return fault.New(fault.Usage, fault.PipelineMissing, "the lake holds no pipeline named %s", r.cfg.Name).
 		WithHint("check --name, or run `lakeferry sync` first")
 }
 
@@ -69,7 +69,7 @@ func (r *run) footprint(ctx context.Context) (admin.Footprint, error) {
 	}
 	found, was := admin.Find(all, r.slot().Name, is.Database), r.state.head.Origin
 	if found.Empty() && (was.DatabaseOID != is.DatabaseOID || is.System != "" && was.System != is.System) {
-		return found, fault.New(fault.Act, "source_differs", "pipeline %s mirrors database %s (oid %d) of cluster %s, and the source is another",
+		return found, fault.New(fault.Act, fault.SourceDiffers, "pipeline %s mirrors database %s (oid %d) of cluster %s, and the source is another",
 			r.cfg.Name, pg.Show(was.Database), was.DatabaseOID, was.System).
 			WithHint("check the source; if it replaces the old one under the same name, run `lakeferry resync`")
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 func (r *run) inspector() source.Inspector {
@@ -115,15 +115,15 @@ func (r *run) checkRights(t *plan.Table) error {
 	orLeaveOut := fmt.Sprintf("or leave the table out with --tables '!%s'", t.Source)
 	for _, leaf := range t.ToCopy() {
 		if !leaf.Rights.Read {
-			return fault.New(fault.Act, "missing_right", "role %s may not read %s", role, leaf).
+			return fault.New(fault.Act, fault.MissingRight, "role %s may not read %s", role, leaf).
 				WithHint("run: GRANT USAGE ON SCHEMA %[1]s TO %[3]s; GRANT SELECT ON %[2]s TO %[3]s; %[4]s", pg.Show(leaf.Schema), leaf, role, orLeaveOut)
 		}
 		if leaf.Unlogged && r.server.Standby {
-			return fault.New(fault.Act, "source_standby", "%s is unlogged, and so has no rows on a standby", leaf).
+			return fault.New(fault.Act, fault.SourceStandby, "%s is unlogged, and so has no rows on a standby", leaf).
 				WithHint("connect to the primary, %s", orLeaveOut)
 		}
 		if leaf.Rights.Filtered {
-			return fault.New(fault.Act, "row_security", "row-level security would hide rows of %s from role %s", leaf, role).
+			return fault.New(fault.Act, fault.RowSecurity, "row-level security would hide rows of %s from role %s", leaf, role).
 				WithHint("run: ALTER ROLE %s BYPASSRLS; %s", role, orLeaveOut)
 		}
 	}
@@ -146,7 +146,7 @@ func (r *run) checkPublished(t *plan.Table) error {
 			if leaf.Rights.OwnerIsSuperuser {
 				remedy = fmt.Sprintf("ALTER TABLE %s OWNER TO %s", leaf, role)
 			}
-			return fault.New(fault.Act, "missing_right", "role %s may not publish %s, because it does not own it", role, leaf).
+			return fault.New(fault.Act, fault.MissingRight, "role %s may not publish %s, because it does not own it", role, leaf).
 				WithHint("run: %s; or use a DBA's publication with --publication (`lakeferry sync --publication lakeferry` prints its SQL); or use --refresh or --tables '!%s' for the table", remedy, t.Source)
 		}
 	}
@@ -158,6 +158,6 @@ func (r *run) checkDDL(t *plan.Table) error {
 	if t.DDL == "" || r.cfg.OnSchemaChange != SchemaChangeStop {
 		return nil
 	}
-	return fault.New(fault.Act, "schema_changed", "the definition of %s has changed: %s", t.Source, t.DDL).
+	return fault.New(fault.Act, fault.SchemaChanged, "the definition of %s has changed: %s", t.Source, t.DDL).
 		WithHint("run once with --on-schema-change apply to carry the change into the lake")
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // syncFailing returns the report of a run that must fail with this code and exit code.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // publications returns the pipeline's two publications, with the members that these tables call for.

@@ -3,8 +3,8 @@ package loader
 import (
 	"context"
 
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // purging takes columns that are now hidden out of the lake tables of a retired table.

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // catalogHolds reports whether a catalog's files, or the rows of one in Postgres, hold a text.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 const describeT = "SELECT column_name || ':' || column_type FROM (DESCRIBE lake.public.t)"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // persist syncs, and after a failure that may pass starts over from the lake's state. What fails before the pipeline
@@ -52,7 +52,7 @@ func (r *run) persist(ctx context.Context) error {
 // and several times over. A budget that the user has given is kept to.
 func (r *run) makeRoom(err error) bool {
 	const mostDoublings = 3
-	if known, ok := errors.AsType[*fault.Error](err); !ok || known.Code != "memory_exhausted" || r.budgeted || r.doublings == mostDoublings {
+	if known, ok := errors.AsType[*fault.Error](err); !ok || known.Code != fault.MemoryExhausted || r.budgeted || r.doublings == mostDoublings {
 		return false
 	}
 	r.doublings++
@@ -64,7 +64,7 @@ func (r *run) makeRoom(err error) bool {
 // also waits for transactions and locks that are in its way. So does a copy that is waiting for its next snapshot.
 func (r *run) mayPass(err error) bool {
 	known, ok := errors.AsType[*fault.Error](err)
-	return fault.Transient(err) || ok && (r.cfg.Follow && known.Exit == fault.Retry || r.renewing && known.Code == "source_blocked")
+	return fault.Transient(err) || ok && (r.cfg.Follow && known.Exit == fault.Retry || r.renewing && known.Code == fault.SourceBlocked)
 }
 
 // observe passes on the report so far.

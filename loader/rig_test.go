@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/pgserver"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // secret is in every value that must stay out of the lake.

@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // round is one attempt to reach a finish line. What it has not committed is thrown away when it ends.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pattern"
 )
 
 const minMemory = 256 << 20
@@ -36,7 +36,7 @@ func (c *Config) complete() error {
 	c.rangeBytes = cmp.Or(c.rangeBytes, c.defaultRangeBytes())
 
 	invalid := func(flag, value, hint string) error {
-		return fault.New(fault.Usage, "config_invalid", "%s cannot be %q", flag, value).WithHint("%s", hint)
+		return fault.New(fault.Usage, fault.ConfigInvalid, "%s cannot be %q", flag, value).WithHint("%s", hint)
 	}
 	switch {
 	case !pipelineName.MatchString(c.Name):
@@ -60,17 +60,17 @@ func (c *Config) complete() error {
 	case c.MaxDuration < 0:
 		return invalid("--max-duration", c.MaxDuration.String(), "use a duration such as 10m")
 	case c.MaxRate < 0 || c.MaxRate > 0 && c.MaxRate < 1<<10:
-		return fault.New(fault.Usage, "config_invalid", "--max-rate cannot be %d bytes per second", c.MaxRate).WithHint("give a size with its unit, such as 20MB")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--max-rate cannot be %d bytes per second", c.MaxRate).WithHint("give a size with its unit, such as 20MB")
 	case len(c.Publication) > 63 || strings.ContainsRune(c.Publication, 0):
-		return fault.New(fault.Usage, "config_invalid", "--publication is no Postgres name").WithHint("give the name that pg_publication shows")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--publication is no Postgres name").WithHint("give the name that pg_publication shows")
 	case c.Workers < 1 || c.Workers > 256:
-		return fault.New(fault.Usage, "config_invalid", "--workers cannot be %d", c.Workers).WithHint("use 1 to 256")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--workers cannot be %d", c.Workers).WithHint("use 1 to 256")
 	case c.Memory < minMemory:
-		return fault.New(fault.Usage, "config_invalid", "--memory cannot be %d bytes", c.Memory).WithHint("give at least 256MiB")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--memory cannot be %d bytes", c.Memory).WithHint("give at least 256MiB")
 	}
 	for _, list := range []*[]string{&c.Tables, &c.Refresh, &c.Append, &c.TargetSchemas} {
 		var err error
-		if *list, err = plan.SplitPatterns(*list); err != nil {
+		if *list, err = pattern.Split(*list); err != nil {
 			return err
 		}
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // TableSettings shapes the lake tables of the source tables that it matches. A field that is nil or empty has no say.
@@ -60,7 +60,7 @@ func (r *run) checkFilter(ctx context.Context, t *plan.Table) error {
 	}
 	judge, problem, err := source.NewJudge(ctx, r.control, t.Source.Relation, t.Filter, inputs)
 	if problem != "" {
-		return fault.New(fault.Act, "setting_unfit", "%s has a filter that %s", t.Source, problem).
+		return fault.New(fault.Act, fault.SettingUnfit, "%s has a filter that %s", t.Source, problem).
 			WithHint("write one condition over the table's own columns, without its name; give the schema of any function or type outside pg_catalog")
 	}
 	r.judges[t.Source.OID] = judge

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
@@ -43,7 +43,7 @@ func (r *round) export(ctx context.Context) (cdc.Snapshot, error) {
 	defer cancel()
 	snapshot, err := slot.Create(wait, r.exporter)
 	if err != nil && wait.Err() != nil && ctx.Err() == nil {
-		return snapshot, fault.New(fault.Retry, "source_blocked", "create slot %s: the primary has not logged its running transactions, or one of them is still open", slot.Name).
+		return snapshot, fault.New(fault.Retry, fault.SourceBlocked, "create slot %s: the primary has not logged its running transactions, or one of them is still open", slot.Name).
 			WithHint("run again, and meanwhile on the primary: SELECT pg_log_standby_snapshot()")
 	}
 	return snapshot, err

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/pgserver"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func startPair(t *testing.T) (primary, standby *pgserver.Server) {

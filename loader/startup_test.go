@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // dropSettings makes the server ignore our start-up parameters, as it would behind a proxy that does not pass them on.

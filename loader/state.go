@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // state is the pipeline's state as of its last commit, with what the next commit is to store whatever else it does.
@@ -69,7 +69,7 @@ func (s *state) read(ctx context.Context, l *lake.Lake, pipeline string) error {
 		read.records[uint32(id)] = record
 	}
 	if err != nil {
-		return fault.New(fault.Act, "state_damaged", "read the state of pipeline %s: %w", pipeline, err).
+		return fault.New(fault.Act, fault.StateDamaged, "read the state of pipeline %s: %w", pipeline, err).
 			WithHint("put back the rows of schema %s from an earlier snapshot, or sync into a new lake", lake.StateSchema)
 	}
 	*s = read

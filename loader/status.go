@@ -11,10 +11,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/admin"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
 )
 
 // StatusConfig describes one call of Status.
@@ -52,7 +52,7 @@ func (s *status) gather(ctx context.Context) error {
 		return err
 	}
 	if s.maxLag < 0 {
-		return fault.New(fault.Usage, "config_invalid", "--max-lag cannot be %s", s.maxLag).WithHint("use a duration such as 30m")
+		return fault.New(fault.Usage, fault.ConfigInvalid, "--max-lag cannot be %s", s.maxLag).WithHint("use a duration such as 30m")
 	}
 	// The lock is looked at also if the lake cannot be opened, since its holder may be the reason.
 	err := s.peekLake(ctx)
@@ -225,7 +225,7 @@ func (s *status) judgeSlot(seen sighting) error {
 		s.journal.warn("slot %s %s", seen.Name, why)
 		return nil
 	}
-	return fault.New(fault.Act, "slot_lost", "changes since the last run are lost: slot %s %s", seen.Name, why).
+	return fault.New(fault.Act, fault.SlotLost, "changes since the last run are lost: slot %s %s", seen.Name, why).
 		WithHint("run `lakeferry resync` to copy every table again")
 }
 
@@ -238,20 +238,20 @@ func (s *status) judgeLag() error {
 		hint = "a run is at work: see its log"
 	}
 	if f.LagSeconds == nil {
-		return fault.New(fault.Retry, "lag_exceeded", "pipeline %s has not caught up with the source yet", f.Name).WithHint("%s", hint)
+		return fault.New(fault.Retry, fault.LagExceeded, "pipeline %s has not caught up with the source yet", f.Name).WithHint("%s", hint)
 	}
 	if lag := time.Duration(*f.LagSeconds * float64(time.Second)); lag > s.maxLag {
-		return fault.New(fault.Retry, "lag_exceeded", "the lake is %s behind the source, more than %s", lag.Round(time.Millisecond), s.maxLag).WithHint("%s", hint)
+		return fault.New(fault.Retry, fault.LagExceeded, "the lake is %s behind the source, more than %s", lag.Round(time.Millisecond), s.maxLag).WithHint("%s", hint)
 	}
 	const remedy = "see the last run's log or `lakeferry check` for the remedy; the next sync then copies the table"
 	for _, t := range f.Tables {
 		if t.Behind != "" && t.Behind != unfinishedCopy { // that shows in the lag
-			return fault.New(fault.Act, "table_behind", "%s is not up to date: %s", pg.Show(t.SourceSchema, t.SourceTable), t.Behind).
+			return fault.New(fault.Act, fault.TableBehind, "%s is not up to date: %s", pg.Show(t.SourceSchema, t.SourceTable), t.Behind).
 				WithHint(remedy)
 		}
 	}
 	if f.LastRun != nil && f.LastRun.ErrorCode == "tables_set_aside" && !f.Running {
-		return fault.New(fault.Act, "table_behind", "the last run has set aside a table that is not in the lake yet").WithHint(remedy)
+		return fault.New(fault.Act, fault.TableBehind, "the last run has set aside a table that is not in the lake yet").WithHint(remedy)
 	}
 	return nil
 }

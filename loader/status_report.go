@@ -3,8 +3,8 @@ package loader
 import (
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/admin"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/admin"
 )
 
 // StatusReport is the result of Status, in the shape that `lakeferry status --json` prints.

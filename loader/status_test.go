@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestStatusOfAnIdleFollower(t *testing.T) {

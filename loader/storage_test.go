@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/pgserver"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 const (

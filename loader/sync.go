@@ -16,10 +16,10 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // Sync brings the lake up to the source's present position. The error, if any, is an *Error, and the report then says
@@ -174,7 +174,7 @@ func (r *run) reach(ctx context.Context) (*round, error) {
 		case !errors.Is(err, source.ErrChanged):
 			return nil, err
 		case races == maxRaces:
-			return nil, fault.New(fault.Retry, "source_changing", "DDL kept getting in the way: %w", err).
+			return nil, fault.New(fault.Retry, fault.SourceChanging, "DDL kept getting in the way: %w", err).
 				WithHint("run again when the schema is at rest, or leave the table out with --tables")
 		default:
 			races++

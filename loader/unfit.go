@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // misfit is a column that needs another type.
@@ -112,7 +112,7 @@ func (h *unfitHandler) stop(unfit *arrowconv.UnfitError, key string) error {
 		quoted := strconv.Quote(fmt.Sprintf("%.200s", key))
 		row = "the row " + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 	}
-	err := fault.New(fault.Act, "value_unfit", "column %s of %s has a value that does not fit %s (%s), in %s",
+	err := fault.New(fault.Act, fault.ValueUnfit, "column %s of %s has a value that does not fit %s (%s), in %s",
 		pg.Show(t.SourceName(unfit.Column)), t.Source, t.Columns[unfit.Column].Type.SQL(), unfit.Reason, row)
 	if t.Identifies(unfit.Column) {
 		return err.WithHint("run with --unfit text to store the column as text; rows are found by it, so it cannot be NULL")

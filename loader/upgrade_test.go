@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/checkout"
+	"github.com/lakeferry/lakeferry/internal/rig/checkout"
 )
 
 // syncAsReleased has the command of an earlier release sync with a file. `make setup` builds it.

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/internal/verify"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/verify"
 )
 
 // VerifyConfig describes one call of Verify.
@@ -50,11 +51,11 @@ type verification struct {
 
 // prepare checks the patterns before anything is changed.
 func (v *verification) prepare(ctx context.Context) error {
-	patterns, err := plan.SplitPatterns(v.given.Only)
+	patterns, err := pattern.Split(v.given.Only)
 	if err != nil {
 		return err
 	}
-	if v.includes, err = plan.Matcher(patterns); err != nil {
+	if v.includes, err = pattern.Matcher(patterns); err != nil {
 		return err
 	}
 	if err := v.checkPatterns(ctx, patterns); err != nil {
@@ -84,12 +85,12 @@ func (v *verification) checkPatterns(ctx context.Context, patterns []string) err
 		}
 	}
 	for _, set := range append(sets, patterns) {
-		matches, err := plan.Matcher(set)
+		matches, err := pattern.Matcher(set)
 		if err != nil {
 			return err
 		}
 		if !slices.ContainsFunc(tables, func(t source.Table) bool { return matches(t.Schema, t.Name) }) {
-			return fault.New(fault.Usage, "pattern_unmatched", "--tables %q matches no mirrored table", strings.Join(set, ",")).
+			return fault.New(fault.Usage, fault.PatternUnmatched, "--tables %q matches no mirrored table", strings.Join(set, ",")).
 				WithHint("check the spelling; name a partitioned table and not its partitions, and add a table to the mirror with `lakeferry sync --tables`")
 		}
 	}

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/plan"
-	"github.com/lakeferry/lakeferry/internal/verify"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/verify"
 )
 
 // VerifyReport is the result of Verify, in the shape that `lakeferry verify --json` prints. A failed call has one too.
@@ -108,12 +108,12 @@ func (v *verification) conclude() error {
 	}
 	switch {
 	case v.given.Repair:
-		return fault.New(fault.Differs, "differs", "the lake still differs from the source after a new copy, in %s", names).
+		return fault.New(fault.Differs, fault.LakeDiffers, "the lake still differs from the source after a new copy, in %s", names).
 			WithHint("unless somebody is writing to the lake, or a view's rows change by themselves, this is a fault in lakeferry: please report it")
 	case !slices.ContainsFunc(differing, func(t TableVerdict) bool { return !t.Repaired }):
-		return fault.New(fault.Differs, "differs", "the lake differed from the source in %s", names).
+		return fault.New(fault.Differs, fault.LakeDiffers, "the lake differed from the source in %s", names).
 			WithHint("catching up has copied that again; find out who else writes to the lake")
 	}
-	return fault.New(fault.Differs, "differs", "the lake differs from the source in %s", names).
+	return fault.New(fault.Differs, fault.LakeDiffers, "the lake differs from the source in %s", names).
 		WithHint("run with --repair to copy the tables that differ again")
 }

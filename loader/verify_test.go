@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/oracle"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // spoilLake runs statements in the lake's schema public, as another writer would.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/plan"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // checkVortex fails if a table cannot be kept in Vortex files in this lake.

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // Worker copies ranges for the runs of one pipeline that have a Copier. It writes files, and never commits.
@@ -64,7 +64,7 @@ func (w *Worker) Copy(ctx context.Context, job []byte, progress func(bytes, rows
 }
 
 func mismatch(format string, args ...any) error {
-	return fault.New(fault.Usage, "worker_mismatch", format, args...).WithHint("give all workers the release and the configuration that the run has")
+	return fault.New(fault.Usage, fault.WorkerMismatch, format, args...).WithHint("give all workers the release and the configuration that the run has")
 }
 
 func (w *Worker) copy(ctx context.Context, encoded []byte, progress func(bytes, rows int64)) (_ []byte, err error) {
@@ -138,7 +138,7 @@ func (w *Worker) write(ctx context.Context, j job, to *lake.Lake, progress func(
 	if _, declined := errors.AsType[declinedError](err); err == nil || declined || fault.Transient(err) {
 		return out, err
 	}
-	if code := fault.Classify(ctx, err).Code; !slices.Contains(workersOwn, code) {
+	if code := string(fault.Classify(ctx, err).Code); !slices.Contains(workersOwn, code) {
 		return out, declinedError(code)
 	}
 	return out, err

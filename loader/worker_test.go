@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 type copierFunc func(ctx context.Context, job []byte, progress func(bytes, rows int64)) ([]byte, error)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakeferry/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
 // everyPipeline holds the commands that work on all pipelines of a file unless --name picks one.

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/metrics"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/metrics"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -92,7 +92,7 @@ func asFailure(ctx context.Context, err error) *loader.Error {
 		return failure
 	}
 	f := fault.Classify(ctx, err)
-	return &loader.Error{Code: f.Code, Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
+	return &loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
 }
 
 // fail reports err and returns its exit code.

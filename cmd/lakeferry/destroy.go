@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -131,7 +131,7 @@ func describeRemoval(report loader.DestroyReport, remove, drop, keep string) str
 
 func confirmDestroy(ctx context.Context, c *console, intent loader.DestroyReport) error {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return fault.New(fault.Usage, "not_confirmed", "destroy asks before it removes anything, and there is no terminal to ask on").
+		return fault.New(fault.Usage, fault.NotConfirmed, "destroy asks before it removes anything, and there is no terminal to ask on").
 			WithHint("add --yes")
 	}
 	fmt.Fprint(c.stderr, describeRemoval(intent, "will remove", "will DROP", "will keep"), "Syncing again would copy every table. Go on? [y/N] ")
@@ -149,5 +149,5 @@ func confirmDestroy(ctx context.Context, c *console, intent loader.DestroyReport
 			return nil
 		}
 	}
-	return fault.New(fault.Usage, "not_confirmed", "nothing was removed").WithHint("answer y, or add --yes")
+	return fault.New(fault.Usage, fault.NotConfirmed, "nothing was removed").WithHint("answer y, or add --yes")
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
-	"github.com/lakeferry/lakeferry/internal/plan"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -60,7 +60,7 @@ func (e *exportCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return usageError(cmd, "export needs LAKE and DESTINATION").WithHint("run `lakeferry export ./lake ./out`")
 	}
 	e.options.Location, e.options.ReadOnly, e.export.Destination = args[0], true, args[1]
-	if e.tables, err = plan.SplitPatterns(e.tables); err != nil {
+	if e.tables, err = pattern.Split(e.tables); err != nil {
 		return err
 	}
 	if e.at != "" {
@@ -105,12 +105,12 @@ func (e *exportCommand) write(ctx context.Context) error {
 // choose refuses a pattern that takes nothing in, so that a slip does not leave a table out unnoticed.
 func (e *exportCommand) choose(names []lake.Name) ([]lake.Name, error) {
 	matching := func(patterns ...string) []lake.Name {
-		matches, _ := plan.Matcher(patterns) // SplitPatterns has checked them
+		matches, _ := pattern.Matcher(patterns) // SplitPatterns has checked them
 		return slices.DeleteFunc(slices.Clone(names), func(name lake.Name) bool { return !matches(name.Schema, name.Table) })
 	}
 	for _, pattern := range e.tables {
 		if !strings.HasPrefix(pattern, "!") && len(matching(strings.TrimPrefix(pattern, "+"))) == 0 {
-			return nil, fault.New(fault.Usage, "pattern_unmatched", "--tables %q matches no table", pattern).
+			return nil, fault.New(fault.Usage, fault.PatternUnmatched, "--tables %q matches no table", pattern).
 				WithHint("use the names that the lake had at that snapshot; `lakeferry query LAKE 'SHOW ALL TABLES'` lists them")
 		}
 	}

@@ -10,9 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/plan"
-	"github.com/lakeferry/lakeferry/loader"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/internal/pattern"
 )
 
 type runFunc = func(*cobra.Command, []string) error
@@ -122,11 +121,7 @@ func (c *console) configure(cmd *cobra.Command, args []string, p *config.Pipelin
 	if !describes || !slices.Contains(planCommands, cmd.Name()) {
 		return args, nil
 	}
-	shapes, err := p.Shapes()
-	c.shapes = make([]loader.TableSettings, len(shapes))
-	for i, shape := range shapes {
-		c.shapes[i] = loader.TableSettings(shape)
-	}
+	c.shapes, err = p.Shapes()
 	return args, err
 }
 
@@ -146,7 +141,7 @@ func keepExcludes(cmd *cobra.Command, p *config.Pipeline) error {
 		listed = append(listed, value.Text)
 	}
 	list := flag.Value.(pflag.SliceValue)
-	patterns, err := plan.Narrow(listed, list.GetSlice())
+	patterns, err := pattern.Narrow(listed, list.GetSlice())
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/lakeferry/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
 // errBadValue never reaches users: valueError words the message from the flag's type.

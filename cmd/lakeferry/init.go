@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -145,10 +145,10 @@ func (i *initCommand) write(text string) error {
 
 func (i *initCommand) writeError(err error) error {
 	if errors.Is(err, fs.ErrExist) {
-		return fault.New(fault.Usage, "usage", "%s exists already", i.output).WithHint("add --force to replace it, or name another file with --output")
+		return fault.New(fault.Usage, fault.BadUsage, "%s exists already", i.output).WithHint("add --force to replace it, or name another file with --output")
 	}
 	// The path is left out: if the flag's value was forgotten, it is SOURCE.
-	return fault.New(fault.Usage, "usage", "cannot write the file: %w", errors.Unwrap(err)).WithHint("give --output a file in a folder that exists")
+	return fault.New(fault.Usage, fault.BadUsage, "cannot write the file: %w", errors.Unwrap(err)).WithHint("give --output a file in a folder that exists")
 }
 
 // conclude says what is left to do.

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lakeferry/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
 func TestAKeyHasOneKindInAllCommands(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/loader"
 )
 

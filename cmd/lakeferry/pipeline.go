@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -96,7 +96,7 @@ func startProfile(path string) (stop func() error, err error) {
 	file, err := os.Create(path)
 	if err != nil {
 		// The path is left out: if the flag's value was forgotten, it is SOURCE.
-		return nil, fault.New(fault.Usage, "usage", "cannot write the CPU profile: %w", errors.Unwrap(err)).
+		return nil, fault.New(fault.Usage, fault.BadUsage, "cannot write the CPU profile: %w", errors.Unwrap(err)).
 			WithHint("give --cpuprofile a file in a folder that exists")
 	}
 	if err := pprof.StartCPUProfile(file); err != nil {

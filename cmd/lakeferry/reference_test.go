@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/metrics"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/metrics"
 )
 
 var update = flag.Bool("update", false, "write the generated files in docs")

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
@@ -26,7 +26,7 @@ func writeObject(ctx context.Context, w *bufio.Writer, rows *lake.Rows) error {
 	fmt.Fprintf(w, `{"columns":%s,"rows":`, jsonText(rows.Columns()))
 	if err := writeOpenArray(w, rows); err != nil {
 		f := fault.Classify(ctx, err)
-		fmt.Fprintf(w, "\n],\"status\":\"failed\",\"error\":%s}\n", jsonText(loader.Error{Code: f.Code, Message: f.Message, Hint: f.Hint}))
+		fmt.Fprintf(w, "\n],\"status\":\"failed\",\"error\":%s}\n", jsonText(loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint}))
 		return err
 	}
 	_, err := w.WriteString("\n],\"status\":\"ok\"}\n")

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 

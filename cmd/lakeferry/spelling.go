@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lakeferry/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
 // respelled is a flag that takes more spellings than pflag's own type does.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/fleet"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/fleet"
 )
 
 // showsFleet reports whether a command line is a status that has a Temporal server, and names no single pipeline.

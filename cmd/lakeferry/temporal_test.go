@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // guardTemporal puts a front before the development server, which has no TLS of its own, that wants a client

@@ -8,15 +8,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lakeferry/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // plainWord matches the only kind of argument that a usage error repeats. Any other may hold a password.
 var plainWord = regexp.MustCompile(`^[a-z][a-z_-]{0,29}$|^s3[a-z_-]{0,20}[_-][a-z]+$`)
 
 func usageError(cmd *cobra.Command, format string, args ...any) *fault.Error {
-	return fault.New(fault.Usage, "usage", format, args...).WithHint("see `%s --help`", cmd.CommandPath())
+	return fault.New(fault.Usage, fault.BadUsage, format, args...).WithHint("see `%s --help`", cmd.CommandPath())
 }
 
 // commandError runs when a group is given none of its commands.

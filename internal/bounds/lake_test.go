@@ -11,7 +11,7 @@ import (
 	_ "github.com/duckdb/duckdb-go/v2"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // smallGroup is the size of the row groups in the tests' files: the least that DuckDB writes.

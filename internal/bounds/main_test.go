@@ -3,7 +3,7 @@ package bounds
 import (
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m, closeIdle) }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestHasPlaceholderAgreesWithDuckLake(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // edges are the texts of awkward values, by type.

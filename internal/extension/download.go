@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 var errNotFound = errors.New("the server answered 404 Not Found")
@@ -63,7 +63,7 @@ func parseURL(setting, text string) (*url.URL, error) {
 	// An @ after the host means that a bare / ? or # cut the credentials short, and part of them passes for the host.
 	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") ||
 		(address.User == nil && strings.Contains(text, "@")) {
-		return nil, fault.New(fault.Usage, "usage", "%s is not a valid http or https URL", setting).
+		return nil, fault.New(fault.Usage, fault.BadUsage, "%s is not a valid http or https URL", setting).
 			WithHint("write it as https://USER:PASSWORD@HOST/PATH, with special characters percent-encoded")
 	}
 	return address, nil

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // Find returns the absolute path of an extension's file. It looks in dir (which may be empty), in the folder
@@ -26,7 +26,7 @@ func Find(ctx context.Context, name, dir string) (string, error) {
 		if name == Azure {
 			flags += " --azure"
 		}
-		return "", fault.New(fault.Act, "extension_missing", "DuckDB extension %s is not installed: %w", name, err).
+		return "", fault.New(fault.Act, fault.ExtensionMissing, "DuckDB extension %s is not installed: %w", name, err).
 			WithHint("run `lakeferry extensions install %s` with the same --extension-dir, if any; --from also takes a folder or a mirror's URL", flags)
 	}
 	return files[0].Path, nil

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // maxFileBytes is several times the largest extension. It keeps a broken mirror from filling the disk.
@@ -67,13 +67,13 @@ func Install(ctx context.Context, options Options) ([]File, error) {
 	}
 	for _, name := range names {
 		if !slices.Contains(slices.Concat(Names(), Iceberg(), []string{Azure, Vortex}), name) {
-			return nil, fault.New(fault.Usage, "usage", "lakeferry uses no extension %q", name).
+			return nil, fault.New(fault.Usage, fault.BadUsage, "lakeferry uses no extension %q", name).
 				WithHint("choose from %s", strings.Join(Names(), ", "))
 		}
 	}
 	dir := cmp.Or(options.Dir, DuckDBDir())
 	if dir == "" {
-		return nil, fault.New(fault.Usage, "usage", "there is no home folder to keep extensions in").
+		return nil, fault.New(fault.Usage, fault.BadUsage, "there is no home folder to keep extensions in").
 			WithHint("name a folder with --extension-dir")
 	}
 	dir, err := filepath.Abs(dir)
@@ -109,7 +109,7 @@ func installOne(ctx context.Context, from origin, name, path string, options Opt
 	defer os.RemoveAll(scratch)
 	draft := filepath.Join(scratch, fileName(name))
 	if err := fetch(ctx, from, name, draft); err != nil {
-		return File{}, fault.New(fault.Retry, "extension_download", "cannot get %s from %s: %w", name, from, err).
+		return File{}, fault.New(fault.Retry, fault.ExtensionDownload, "cannot get %s from %s: %w", name, from, err).
 			WithHint("try again, or choose another source with --from: pypi, a folder, or a mirror's URL")
 	}
 	sum, err := hashFile(draft)
@@ -117,7 +117,7 @@ func installOne(ctx context.Context, from origin, name, path string, options Opt
 		return File{}, err
 	}
 	if pin != "" && sum != pin && options.From != "" {
-		return File{}, fault.New(fault.Act, "extension_checksum", "%s from %s has SHA-256 %s, not the pinned %s", name, from, sum, pin).
+		return File{}, fault.New(fault.Act, fault.ExtensionChecksum, "%s from %s has SHA-256 %s, not the pinned %s", name, from, sum, pin).
 			WithHint("it is damaged or another build than the one for DuckDB %s on %s: choose another source with --from", DuckDBVersion, Platform())
 	}
 	if err := options.check(ctx, draft); err != nil {
@@ -148,7 +148,7 @@ func makeScratch(parent string) (string, error) {
 }
 
 func unwritable(err error) error {
-	return fault.New(fault.Act, "extension_dir", "cannot write to the extension folder: %w", err).
+	return fault.New(fault.Act, fault.ExtensionDir, "cannot write to the extension folder: %w", err).
 		WithHint("name a folder that you may write to with --extension-dir")
 }
 

@@ -17,7 +17,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 const genuine = "the pinned build"
@@ -101,7 +101,7 @@ func wantOnly(t *testing.T, dir, content string) {
 	}
 }
 
-func wantFault(t *testing.T, err error, exit fault.Exit, code string) *fault.Error {
+func wantFault(t *testing.T, err error, exit fault.Exit, code fault.Code) *fault.Error {
 	t.Helper()
 	f, ok := errors.AsType[*fault.Error](err)
 	if !ok || f.Exit != exit || f.Code != code || f.Hint == "" {

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // duckDBRepository is a variable so that tests can point it at loopback.
@@ -38,7 +38,7 @@ func parseOrigin(from string) (origin, error) {
 	}
 	// The value is not repeated: it may be a URL with a password and a mistyped scheme.
 	if info, err := os.Stat(from); err != nil || !info.IsDir() {
-		return nil, fault.New(fault.Usage, "usage", "--from names no folder, and is neither a URL nor pypi").
+		return nil, fault.New(fault.Usage, fault.BadUsage, "--from names no folder, and is neither a URL nor pypi").
 			WithHint("give a folder that holds %s, an http or https URL, or the word pypi", Path("", "ducklake"))
 	}
 	return folder(from), nil

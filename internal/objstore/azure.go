@@ -14,8 +14,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 type azureStore struct {
@@ -47,7 +47,7 @@ func openAzure(options Options) (Store, error) {
 		ClientOptions: policy.ClientOptions{Transport: &http.Client{Transport: s.transport}, Retry: retry},
 	})
 	if err != nil {
-		return nil, fault.New(fault.Act, "store_auth", "found no usable credentials for Azure Blob Storage").
+		return nil, fault.New(fault.Act, fault.StoreAuth, "found no usable credentials for Azure Blob Storage").
 			WithHint("set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ACCOUNT and AZURE_STORAGE_KEY")
 	}
 	return s, nil
@@ -110,7 +110,7 @@ func azureError(ctx context.Context, doing string, err error) error {
 		return unanswered(doing, err)
 	}
 	failure := Refusal(doing, response.StatusCode, response.ErrorCode)
-	if failure.Exit != fault.Retry && failure.Code != "disk_full" {
+	if failure.Exit != fault.Retry && failure.Code != fault.DiskFull {
 		failure.Hint = "check that the container exists, and that the AZURE_STORAGE_* credentials may list, read, write and delete in it"
 	}
 	return failure

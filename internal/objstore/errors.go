@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // Unreachable is the error for a failure of a store that may pass.
 func Unreachable(format string, args ...any) *fault.Error {
-	return fault.New(fault.Retry, "store_unreachable", format, args...).
+	return fault.New(fault.Retry, fault.StoreUnreachable, format, args...).
 		WithHint("check that the store is running and can be reached (--s3-endpoint), then run again; a slow one needs a longer --stall-timeout")
 }
 
@@ -27,21 +27,21 @@ func Refusal(doing string, status int, code string) *fault.Error {
 	const format = "%s: the store answered %d (%s)"
 	switch {
 	case status == http.StatusInsufficientStorage, strings.Contains(code, "Quota"), strings.Contains(code, "StorageFull"):
-		return fault.New(fault.Act, "disk_full", format, doing, status, answer).WithHint("free space in the store or raise its quota, then run again")
+		return fault.New(fault.Act, fault.DiskFull, format, doing, status, answer).WithHint("free space in the store or raise its quota, then run again")
 	// Opening the lake again finds fresh credentials.
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout,
 		slices.Contains([]string{"ExpiredToken", "TokenRefreshRequired", "RequestTimeout", "IncompleteBody", "BadDigest"}, code):
 		return Unreachable(format, doing, status, answer)
 	case code == "NoSuchBucket", code == "ContainerNotFound", code == "InvalidBucketName":
-		return fault.New(fault.Usage, "store_missing", format, doing, status, answer).
+		return fault.New(fault.Usage, fault.StoreMissing, format, doing, status, answer).
 			WithHint("make the bucket, or check its name and --s3-endpoint")
 	case code == "RequestTimeTooSkewed":
-		return fault.New(fault.Act, "store_auth", format, doing, status, answer).WithHint("set this machine's clock")
+		return fault.New(fault.Act, fault.StoreAuth, format, doing, status, answer).WithHint("set this machine's clock")
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fault.New(fault.Act, "store_auth", format, doing, status, answer).
+		return fault.New(fault.Act, fault.StoreAuth, format, doing, status, answer).
 			WithHint("check the credentials and --s3-endpoint; they need the rights to list, read, write and delete in the data path")
 	}
-	return fault.New(fault.Act, "store_refused", format, doing, status, answer).
+	return fault.New(fault.Act, fault.StoreRefused, format, doing, status, answer).
 		WithHint("check the data path, --s3-endpoint, --s3-region, --s3-url-style and --s3-ssl")
 }
 
@@ -51,12 +51,12 @@ func unanswered(doing string, err error) error {
 		err = request.Err
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fault.New(fault.Act, "store_auth", "%s: %w", doing, err).
+		return fault.New(fault.Act, fault.StoreAuth, "%s: %w", doing, err).
 			WithHint("check --s3-endpoint, or name the store's certificate authority in AWS_CA_BUNDLE")
 	}
 	switch {
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return fault.New(fault.Usage, "store_refused", "%s: the store does not speak HTTPS", doing).
+		return fault.New(fault.Usage, fault.StoreRefused, "%s: the store does not speak HTTPS", doing).
 			WithHint("start --s3-endpoint with http://, or pass --s3-ssl=false")
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return Unreachable("%s: the store does not answer", doing)

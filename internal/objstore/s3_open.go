@@ -19,8 +19,8 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // renewAhead is how long before their end credentials are replaced. A running statement keeps the old ones.
@@ -31,7 +31,7 @@ func openS3(ctx context.Context, folder string, options Options) (Store, error) 
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(options.Stall).WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })),
 		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewAhead }))
 	if err != nil {
-		return nil, fault.New(fault.Usage, "store_auth", "read the AWS configuration: %w", err).
+		return nil, fault.New(fault.Usage, fault.StoreAuth, "read the AWS configuration: %w", err).
 			WithHint("check AWS_PROFILE, the other AWS_* variables and ~/.aws/config")
 	}
 	s := &s3Store{credentials: explained{cfg.Credentials}, partBytes: 32 << 20, transport: &http.Transport{Proxy: http.ProxyFromEnvironment}}
@@ -116,12 +116,12 @@ func (e explained) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	switch {
 	case strings.Contains(cause, "no EC2 IMDS role found"): // the last link of the chain
-		return credentials, fault.New(fault.Act, "store_auth", "%w", errNoCredentials).
+		return credentials, fault.New(fault.Act, fault.StoreAuth, "%w", errNoCredentials).
 			WithHint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (for gs:// to an HMAC key), or AWS_PROFILE, or give this machine a role")
 	case network, os.IsTimeout(err), errors.Is(err, context.DeadlineExceeded), answered && response.HTTPStatusCode() >= 500:
 		return credentials, Unreachable("get credentials for the store: %s", cause)
 	}
-	return credentials, fault.New(fault.Act, "store_auth", "get credentials for the store: %s", cause).
+	return credentials, fault.New(fault.Act, fault.StoreAuth, "get credentials for the store: %s", cause).
 		WithHint("check the AWS profile or role; for SSO, run `aws sso login`")
 }
 

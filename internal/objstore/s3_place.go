@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/fault"
 )
 
 // place says where the requests for a bucket go.
@@ -33,11 +33,11 @@ func newPlace(folder string, options Options, configuredEndpoint, configuredRegi
 		}
 		u, err := url.Parse(endpoint)
 		if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || !slices.Contains([]string{"", "http", "https"}, u.Scheme) {
-			return p, fault.New(fault.Usage, "usage", "the S3 endpoint is not a host or the URL of one").
+			return p, fault.New(fault.Usage, fault.BadUsage, "the S3 endpoint is not a host or the URL of one").
 				WithHint("write it as host:port or https://host:port, without a login")
 		}
 		if u.Scheme == "https" && options.NoSSL {
-			return p, fault.New(fault.Usage, "usage", "the S3 endpoint starts with https://, and --s3-ssl is false").WithHint("leave one of them out")
+			return p, fault.New(fault.Usage, fault.BadUsage, "the S3 endpoint starts with https://, and --s3-ssl is false").WithHint("leave one of them out")
 		}
 		p.endpoint, p.ssl = u.Host+strings.TrimRight(u.Path, "/"), p.ssl && u.Scheme != "http"
 	}
@@ -48,7 +48,7 @@ func newPlace(folder string, options Options, configuredEndpoint, configuredRegi
 	case "path", "vhost":
 		p.pathStyle = options.URLStyle == "path"
 	default:
-		return p, fault.New(fault.Usage, "usage", "%q is not an S3 URL style", options.URLStyle).WithHint("choose path or vhost")
+		return p, fault.New(fault.Usage, fault.BadUsage, "%q is not an S3 URL style", options.URLStyle).WithHint("choose path or vhost")
 	}
 	return p, nil
 }

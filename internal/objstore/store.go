@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // Options says how to reach a store. All but Stall concern only s3:// and gs://.
@@ -79,11 +79,11 @@ func Check(url string) error {
 	_, bucket, key := split(url)
 	switch {
 	case Extension(url) == "":
-		return fault.New(fault.Usage, "lake_unsupported", "the data path is in a store that lakeferry cannot write to").
+		return fault.New(fault.Usage, fault.LakeUnsupported, "the data path is in a store that lakeferry cannot write to").
 			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://")
 	case bucket == "" || strings.ContainsAny(bucket, "@: ") || strings.ContainsAny(bucket+key, `?*[{}\`) ||
 		slices.ContainsFunc([]string{"//", "/./", "/../"}, func(odd string) bool { return strings.Contains("/"+key, odd) }):
-		return fault.New(fault.Usage, "lake_invalid", "the data path is not a bucket and a plain folder in it").
+		return fault.New(fault.Usage, fault.LakeInvalid, "the data path is not a bucket and a plain folder in it").
 			WithHint(`write it as s3://bucket/folder, without a login, parameters, dots for folders or any of * [ { } \`)
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // The SQLSTATEs that lakeferry tells apart.
@@ -52,7 +52,7 @@ var ErrSilent = errors.New("the server has stopped answering")
 
 // Lost returns the error for a session that has ended, or is of no more use, for a reason that may pass.
 func Lost(err error, doing string) error {
-	return fault.New(fault.Retry, "source_lost", "%s: %w", doing, err).
+	return fault.New(fault.Retry, fault.SourceLost, "%s: %w", doing, err).
 		WithHint("run again when Postgres is reachable: the run goes on from its last commit")
 }
 
@@ -78,21 +78,21 @@ func Explain(err error, doing string) error {
 	}
 	switch Code(err) {
 	case InsufficientPrivilege:
-		return fault.New(fault.Act, "missing_right", "%s: %w", doing, err).
+		return fault.New(fault.Act, fault.MissingRight, "%s: %w", doing, err).
 			WithHint("grant the right to the role that lakeferry connects as, or leave the table out with --tables")
 	case LimitExceeded:
-		return fault.New(fault.Act, "source_limit", "%s: %w", doing, err).
+		return fault.New(fault.Act, fault.SourceLimit, "%s: %w", doing, err).
 			WithHint("drop replication slots that are not used, or raise the limit (max_replication_slots, temp_file_limit); a run needs one spare slot")
 	case OutOfMemory:
-		return fault.New(fault.Act, "source_limit", "%s: %w", doing, err).
+		return fault.New(fault.Act, fault.SourceLimit, "%s: %w", doing, err).
 			WithHint("if shared memory ran out, raise max_locks_per_transaction or end the sessions that hold many locks; otherwise free memory at the source")
 	case TooLarge:
-		return fault.New(fault.Act, "row_too_large", "%s: Postgres cannot send a row of more than 1 GB: %w", doing, err).
+		return fault.New(fault.Act, fault.RowTooLarge, "%s: Postgres cannot send a row of more than 1 GB: %w", doing, err).
 			WithHint("make the row smaller, or leave the table out with --tables")
 	case DiskFull:
-		return fault.New(fault.Act, "source_disk_full", "%s: %w", doing, err).WithHint("free disk space at the source")
+		return fault.New(fault.Act, fault.SourceDiskFull, "%s: %w", doing, err).WithHint("free disk space at the source")
 	case InvalidBytes, Untranslatable:
-		return fault.New(fault.Act, "name_not_text", "%s: %w", doing, err).
+		return fault.New(fault.Act, fault.NameNotText, "%s: %w", doing, err).
 			WithHint("rename the schema, table or column whose name has no UTF-8 form")
 	}
 	return fmt.Errorf("%s: %w", doing, err)
@@ -112,7 +112,7 @@ func Blocked(ctx context.Context, conn *pgx.Conn, err error, doing, condition st
 	if len(sessions) == 0 {
 		sessions = []string{"a transaction that has ended since, or a prepared one (see pg_prepared_xacts)"}
 	}
-	return fault.New(fault.Retry, "source_blocked", "%s: timed out waiting for %s", doing, strings.Join(sessions, ", ")).
+	return fault.New(fault.Retry, fault.SourceBlocked, "%s: timed out waiting for %s", doing, strings.Join(sessions, ", ")).
 		WithHint("run again when that transaction has ended, or raise --lock-timeout")
 }
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 func TestAnAddressLosesNothingButItsSecrets(t *testing.T) {

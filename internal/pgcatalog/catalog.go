@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -136,7 +136,7 @@ func (c *Catalog) CreateDatabase(ctx context.Context) error {
 		return nil
 	}
 	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Exit != fault.Retry {
-		return fault.New(fault.Act, "lake_unwritable", "the catalog's database is missing, and cannot be made: %w", err).
+		return fault.New(fault.Act, fault.LakeUnwritable, "the catalog's database is missing, and cannot be made: %w", err).
 			WithHint("check its name, or have an administrator run: CREATE DATABASE %s OWNER %s",
 				pg.Show(c.address.config.Database), pg.Show(c.address.config.User))
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -66,7 +66,7 @@ func hangUp(conn *pgconn.PgConn) {
 
 // Unreachable is the error for a failure of a catalog that may pass.
 func Unreachable(format string, args ...any) *fault.Error {
-	return fault.New(fault.Retry, "lake_unreachable", format, args...).
+	return fault.New(fault.Retry, fault.LakeUnreachable, format, args...).
 		WithHint("check that the catalog's server is running and can be reached, then run again; a slow one needs a longer --stall-timeout")
 }
 
@@ -82,26 +82,26 @@ func (c *Catalog) explain(ctx context.Context, err error) error {
 		lines := strings.Split(err.Error(), "\n")
 		cause := strings.TrimSpace(lines[len(lines)-1])
 		if strings.Contains(cause, "x509:") || strings.Contains(cause, "server refused TLS") {
-			return fault.New(fault.Act, "lake_auth", "cannot trust the lake's catalog at %s: %s", c.address, cause).
+			return fault.New(fault.Act, fault.LakeAuth, "cannot trust the lake's catalog at %s: %s", c.address, cause).
 				WithHint("check the host name, sslmode and sslrootcert")
 		}
 		return Unreachable("cannot reach the lake's catalog at %s: %s", c.address, cause)
 	}
-	failure := func(exit fault.Exit, code string) *fault.Error {
+	failure := func(exit fault.Exit, code fault.Code) *fault.Error {
 		refusal := fault.New(exit, code, "the lake's catalog at %s says: %s", c.address, server.Message)
 		refusal.Cause = server
 		return refusal
 	}
 	switch code := server.Code; {
 	case strings.HasPrefix(code, "28"):
-		return failure(fault.Act, "lake_auth").
+		return failure(fault.Act, fault.LakeAuth).
 			WithHint("check the user and the password, in the URL, PGPASSWORD or ~/.pgpass, and that pg_hba.conf admits this host")
 	case code == pg.InsufficientPrivilege:
-		return failure(fault.Act, "lake_unwritable").WithHint("grant the right to role %s", pg.Show(c.address.config.User))
+		return failure(fault.Act, fault.LakeUnwritable).WithHint("grant the right to role %s", pg.Show(c.address.config.User))
 	case code == pg.DiskFull:
-		return failure(fault.Act, "disk_full").WithHint("free disk space at the catalog's server")
+		return failure(fault.Act, fault.DiskFull).WithHint("free disk space at the catalog's server")
 	case slices.Contains([]string{noDatabase, pg.UndefinedObject, "22023", "42601"}, code):
-		return failure(fault.Usage, "lake_invalid").WithHint("check the database and the parameters in the lake's URL")
+		return failure(fault.Usage, fault.LakeInvalid).WithHint("check the database and the parameters in the lake's URL")
 	}
-	return failure(fault.Retry, "lake_unreachable").WithHint("run again when the server accepts connections")
+	return failure(fault.Retry, fault.LakeUnreachable).WithHint("run again when the server accepts connections")
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // settings holds libpq's connection parameters by keyword.
@@ -24,7 +24,7 @@ var (
 
 // invalid repeats nothing of the string, which may hold a password.
 func invalid(cause string) error {
-	return fault.New(fault.Usage, "lake_invalid", "the lake's Postgres catalog is wrong: %s", cause).
+	return fault.New(fault.Usage, fault.LakeInvalid, "the lake's Postgres catalog is wrong: %s", cause).
 		WithHint("write it as postgres://user:password@host:5432/database, and percent-encode @ : / ? # %% in the password")
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -12,7 +12,7 @@ import (
 func (c *Catalog) CheckRights(ctx context.Context) error {
 	database, role, schema := pg.Show(c.address.config.Database), pg.Show(c.address.config.User), pg.Show(c.schema)
 	refusal := func(what, remedy string, args ...any) error {
-		return fault.New(fault.Act, "lake_unwritable", "role %s may not %s", role, what).WithHint(remedy, args...)
+		return fault.New(fault.Act, fault.LakeUnwritable, "role %s may not %s", role, what).WithHint(remedy, args...)
 	}
 	rows, err := c.query(ctx, fmt.Sprintf(`
 		SELECT CASE

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lakeferry/lakeferry/internal/testenv"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestTheUserTimeoutIsInMilliseconds(t *testing.T) {

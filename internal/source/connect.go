@@ -21,7 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/time/rate"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -114,7 +114,7 @@ func invalidURL(err error) error {
 			}
 		}
 	}
-	return fault.New(fault.Usage, "source_invalid", "the source is wrong: %s", cause).
+	return fault.New(fault.Usage, fault.SourceInvalid, "the source is wrong: %s", cause).
 		WithHint("write it as postgres://user:password@host:5432/database, and percent-encode @ : / ? # %% in the password")
 }
 
@@ -221,28 +221,28 @@ func (s *Source) refused(err error) error {
 	where := s.config.Host + ":" + strconv.Itoa(int(s.config.Port))
 	if !answered {
 		lines := strings.Split(err.Error(), "\n")
-		return fault.New(fault.Retry, "source_unreachable", "cannot reach Postgres at %s: %s", where, strings.TrimSpace(lines[len(lines)-1])).
+		return fault.New(fault.Retry, fault.SourceUnreachable, "cannot reach Postgres at %s: %s", where, strings.TrimSpace(lines[len(lines)-1])).
 			WithHint("check the host, port and sslmode, and that the server is running")
 	}
-	failure := func(exit fault.Exit, code string) *fault.Error {
+	failure := func(exit fault.Exit, code fault.Code) *fault.Error {
 		return fault.New(exit, code, "Postgres at %s refused the connection: %s", where, server.Message)
 	}
 	switch {
 	case server.Code == "28P01":
-		return failure(fault.Act, "source_auth").WithHint("check the user and the password, in the URL, PGPASSWORD or ~/.pgpass")
+		return failure(fault.Act, fault.SourceAuth).WithHint("check the user and the password, in the URL, PGPASSWORD or ~/.pgpass")
 	case server.Code == "28000":
-		return failure(fault.Act, "source_auth").WithHint("check the user, and that pg_hba.conf admits it from this host")
+		return failure(fault.Act, fault.SourceAuth).WithHint("check the user, and that pg_hba.conf admits it from this host")
 	case server.Code == "3D000":
-		return failure(fault.Usage, "source_invalid").WithHint("check the database name at the end of the URL")
+		return failure(fault.Usage, fault.SourceInvalid).WithHint("check the database name at the end of the URL")
 	case server.Code == pg.InsufficientPrivilege && strings.Contains(server.Message, "database"):
-		return failure(fault.Act, "missing_right").WithHint("run: GRANT CONNECT ON DATABASE %s TO %s", pg.Show(s.config.Database), pg.Show(s.config.User))
+		return failure(fault.Act, fault.MissingRight).WithHint("run: GRANT CONNECT ON DATABASE %s TO %s", pg.Show(s.config.Database), pg.Show(s.config.User))
 	case server.Code == pg.InsufficientPrivilege:
-		return failure(fault.Act, "missing_right").
+		return failure(fault.Act, fault.MissingRight).
 			WithHint("run: ALTER ROLE %[1]s REPLICATION (on RDS: GRANT rds_replication TO %[1]s)", pg.Show(s.config.User))
 	case server.Code == pg.TooManyConnections:
-		return failure(fault.Retry, "source_busy").WithHint("lower --workers, or raise max_connections or max_wal_senders")
+		return failure(fault.Retry, fault.SourceBusy).WithHint("lower --workers, or raise max_connections or max_wal_senders")
 	case server.Code == pg.UndefinedObject, server.Code == "08P01", server.Code == "22023":
-		return failure(fault.Usage, "source_invalid").WithHint("check the URL's parameters, and connect to Postgres itself, not to a pooler")
+		return failure(fault.Usage, fault.SourceInvalid).WithHint("check the URL's parameters, and connect to Postgres itself, not to a pooler")
 	}
-	return failure(fault.Retry, "source_unreachable").WithHint("run again when the server accepts connections")
+	return failure(fault.Retry, fault.SourceUnreachable).WithHint("run again when the server accepts connections")
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -38,12 +38,12 @@ func Describe(ctx context.Context, conn *pgx.Conn) (Server, error) {
 	case err != nil:
 		return s, pg.Explain(err, "read the server's settings")
 	case s.Version < 14:
-		return s, fault.New(fault.Act, "source_too_old", "the source runs Postgres %d", s.Version).WithHint("upgrade it to 14 or later")
+		return s, fault.New(fault.Act, fault.SourceTooOld, "the source runs Postgres %d", s.Version).WithHint("upgrade it to 14 or later")
 	case s.Standby && s.Version < 16:
-		return s, fault.New(fault.Act, "source_standby", "the source is a standby, from which Postgres %d cannot send changes", s.Version).
+		return s, fault.New(fault.Act, fault.SourceStandby, "the source is a standby, from which Postgres %d cannot send changes", s.Version).
 			WithHint("connect to the primary, or upgrade to 16 or later")
 	case walLevel != "logical":
-		return s, fault.New(fault.Act, "wal_level", "the source has wal_level = %s, and changes can be read only with logical", walLevel).
+		return s, fault.New(fault.Act, fault.WALLevel, "the source has wal_level = %s, and changes can be read only with logical", walLevel).
 			WithHint("run ALTER SYSTEM SET wal_level = logical and restart Postgres (on RDS, set rds.logical_replication = 1)")
 	}
 	return s, nil
@@ -70,7 +70,7 @@ func Lock(ctx context.Context, conn *pgx.Conn, key int64, pipeline string) error
 	if err != nil {
 		return pg.Explain(err, "lock the pipeline")
 	}
-	return fault.New(fault.Busy, "pipeline_busy", "another run holds pipeline %s (Postgres pid %d)", pipeline, pid).
+	return fault.New(fault.Busy, fault.PipelineBusy, "another run holds pipeline %s (Postgres pid %d)", pipeline, pid).
 		WithHint("wait for it to finish")
 }
 
@@ -101,6 +101,6 @@ func CheckAsynchronous(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil || !taken {
 		return pg.Explain(err, "read the server's settings")
 	}
-	return fault.New(fault.Act, "source_synchronous", "synchronous_standby_names matches lakeferry, so that commits would wait for --follow").
+	return fault.New(fault.Act, fault.SourceSynchronous, "synchronous_standby_names matches lakeferry, so that commits would wait for --follow").
 		WithHint("list the standbys by name in synchronous_standby_names, or sync without --follow")
 }

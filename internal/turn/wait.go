@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 const (
@@ -79,7 +79,7 @@ func (t *Taker) watch(ctx context.Context) error {
 }
 
 func (t *Taker) stalled(holder Party, waitingSince time.Time) error {
-	return fault.New(fault.Retry, "lake_locked", "%s has held the lake's lock since %s, and has shown no progress for %s",
+	return fault.New(fault.Retry, fault.LakeLocked, "%s has held the lake's lock since %s, and has shown no progress for %s",
 		holder, holder.since(waitingSince), Patience(t.stall)).
 		WithHint("%s, then run again; a longer --stall-timeout waits longer", holder.Remedy())
 }

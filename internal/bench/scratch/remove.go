@@ -11,7 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
@@ -25,7 +25,7 @@ func (s *Space) Remove(ctx context.Context) error {
 	}
 	if err := s.remove(ctx); err != nil {
 		// The cause is not wrapped: its own remedy would take the place of this one.
-		return fault.New(fault.Act, "bench_leftovers", "the benchmark could not clean up: %v", err).
+		return fault.New(fault.Act, fault.BenchLeftovers, "the benchmark could not clean up: %v", err).
 			WithHint("drop the replication slots, publications and the database or schema whose names start with %s", s.Name)
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/fault"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
@@ -123,7 +123,7 @@ func (s *Space) Clear(ctx context.Context) error {
 	}
 	_, err := s.Conn.Exec(ctx, "CREATE SCHEMA "+pg.Ident(s.Name))
 	if pg.Code(err) == pg.InsufficientPrivilege {
-		return fault.New(fault.Act, "missing_right", "the role may create neither a database nor a schema: %w", err).
+		return fault.New(fault.Act, fault.MissingRight, "the role may create neither a database nor a schema: %w", err).
 			WithHint("run: ALTER ROLE %s CREATEDB", pg.Show(s.Conn.Config().User))
 	}
 	return pg.Explain(err, "create a scratch schema")

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/bench/engine"
 	"github.com/lakeferry/lakeferry/internal/bench/scratch"
-	"github.com/lakeferry/lakeferry/internal/fault"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -25,12 +25,12 @@ type Lake struct {
 func Open(ctx context.Context, catalog, bucket, name string, options objstore.Options) (*Lake, error) {
 	data := strings.TrimRight(bucket, "/") + "/" + name + "/"
 	if objstore.Check(data) != nil {
-		return nil, fault.New(fault.Usage, "usage", "--bucket is not the URL of a store").WithHint("write it as s3://bucket/folder")
+		return nil, fault.New(fault.Usage, fault.BadUsage, "--bucket is not the URL of a store").WithHint("write it as s3://bucket/folder")
 	}
 	conn, err := scratch.Connect(ctx, catalog)
 	if err != nil {
 		cause := fault.Classify(ctx, err)
-		return nil, fault.New(cause.Exit, "lake_unusable", "--catalog cannot be used: %s", cause.Message).
+		return nil, fault.New(cause.Exit, fault.LakeUnusable, "--catalog cannot be used: %s", cause.Message).
 			WithHint("give the URL of a Postgres database that exists, in which the role may create a schema")
 	}
 	source.Close(ctx, conn.PgConn())
@@ -89,7 +89,7 @@ func (l *Lake) Remove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 	defer cancel()
 	if err := l.Clear(ctx); err != nil {
-		return fault.New(fault.Act, "bench_leftovers", "the benchmark could not clean up: %v", err).
+		return fault.New(fault.Act, fault.BenchLeftovers, "the benchmark could not clean up: %v", err).
 			WithHint("drop schema %s of the catalog, and remove %s", l.place.Schema, l.place.Data)
 	}
 	return nil

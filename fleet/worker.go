@@ -1,0 +1,200 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/loader"
+)
+
+// Pipeline is what a worker knows of one.
+type Pipeline struct {
+	Sync     loader.Config
+	Maintain loader.MaintainConfig
+}
+
+// Slots limits what one worker does at once. The defaults are one range per CPU, and two syncs or maintenance runs.
+type Slots struct{ Copies, Runs int }
+
+const (
+	heartbeatEvery = time.Second
+	// stopFor is how long a worker that is to stop waits for its activities, which end at their last commit.
+	stopFor = 25 * time.Second
+)
+
+// host runs the activities of one worker process.
+type host struct {
+	*Client
+	name      string
+	pipelines map[string]Pipeline
+	copiers   map[string]*loader.Worker
+}
+
+// Work serves the queue until ctx ends. What it is doing then goes to other workers.
+func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) error {
+	if slots.Copies < 0 || slots.Runs < 0 {
+		return invalid("--copy-slots and --run-slots cannot be negative").WithHint("leave them out for their defaults")
+	}
+	machine, _ := os.Hostname() // it only labels the worker
+	h := &host{Client: c, name: fmt.Sprintf("%d@%s", os.Getpid(), machine), pipelines: map[string]Pipeline{}, copiers: map[string]*loader.Worker{}}
+	for _, p := range pipelines {
+		name := cmp.Or(p.Sync.Name, "default")
+		copier, err := loader.NewWorker(p.Sync)
+		if err != nil {
+			return Blame(name, err)
+		}
+		defer copier.Close()
+		h.pipelines[name], h.copiers[name] = p, copier
+	}
+	fatal := make(chan error, 2)
+	options := worker.Options{
+		Identity: h.name, WorkerStopTimeout: stopFor, MaxHeartbeatThrottleInterval: heartbeatEvery,
+		MaxConcurrentActivityExecutionSize: cmp.Or(slots.Runs, 2), OnFatalError: func(err error) { fatal <- err },
+		// The worker that has started a workflow is not the one with the most room for its activity.
+		DisableEagerActivities: true,
+	}
+	runs := worker.New(c.temporal, c.queue, options)
+	options.MaxConcurrentActivityExecutionSize, options.DisableWorkflowWorker = cmp.Or(slots.Copies, runtime.GOMAXPROCS(0)), true
+	copies := worker.New(c.temporal, copyQueue(c.queue), options)
+	for _, name := range []string{copyName, syncName, maintainName} {
+		runs.RegisterWorkflowWithOptions(perform, workflow.RegisterOptions{Name: name})
+	}
+	runs.RegisterActivityWithOptions(h.sync, activity.RegisterOptions{Name: syncName})
+	runs.RegisterActivityWithOptions(h.maintain, activity.RegisterOptions{Name: maintainName})
+	copies.RegisterActivityWithOptions(h.copy, activity.RegisterOptions{Name: copyName})
+
+	defer func() {
+		var stopping sync.WaitGroup
+		stopping.Go(runs.Stop)
+		stopping.Go(copies.Stop)
+		stopping.Wait()
+	}()
+	if err := errors.Join(runs.Start(), copies.Start()); err != nil {
+		return c.explain(err)
+	}
+	c.log.Info("working", "worker", h.name, "queue", c.queue, "pipelines", len(pipelines))
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-fatal:
+		return c.explain(err)
+	}
+}
+
+// Blame names the pipeline that an error is about.
+func Blame(pipeline string, err error) error {
+	if failure, ok := errors.AsType[*loader.Error](err); ok {
+		failure.Message = "pipeline " + pipeline + ": " + failure.Message
+		return failure
+	}
+	return fmt.Errorf("pipeline %s: %w", pipeline, err)
+}
+
+// attend runs body while it tells Temporal that the activity is alive. body's context ends when Temporal has given the
+// activity up, or when the worker is to stop.
+func (h *host) attend(ctx context.Context, r request, every time.Duration, heartbeat func() progress, body func(context.Context) error) error {
+	if _, known := h.pipelines[r.Pipeline]; !known {
+		return &loader.Error{
+			Code: "worker_mismatch", ExitCode: int(fault.Usage), Message: "the worker knows no pipeline " + r.Pipeline,
+			Hint: "start all workers of the queue again with the present configuration",
+		}
+	}
+	work, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	defer beating.Wait()
+	defer cancel()
+	beating.Go(func() {
+		defer cancel()
+		for tick := time.Tick(every); ; {
+			select {
+			case <-tick:
+				activity.RecordHeartbeat(ctx, heartbeat())
+			case <-activity.GetWorkerStopChannel(ctx):
+				return
+			case <-work.Done():
+				return
+			}
+		}
+	})
+	return body(work)
+}
+
+// failed logs an activity's error, and describes it for the history.
+func (h *host) failed(ctx context.Context, r request, err error) outcome {
+	failure, ok := errors.AsType[*loader.Error](err)
+	if !ok {
+		f := fault.Classify(ctx, err)
+		failure = &loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
+	}
+	h.log.Error(failure.Message, "pipeline", r.Pipeline, "activity", activity.GetInfo(ctx).ActivityType.Name, "code", failure.Code, "hint", failure.Hint)
+	o := outcome{Code: failure.Code, Exit: failure.ExitCode, Message: failure.Message, Hint: failure.Hint, Worker: "worker " + h.name}
+	if o.Exit == int(fault.Interrupted) {
+		o.Code, o.Exit, o.Message, o.Hint = "worker_lost", int(fault.Retry), "it was stopped", "keep a worker running"
+	}
+	return o
+}
+
+func (h *host) copy(ctx context.Context, r request) (done outcome, err error) {
+	var bytes, rows atomic.Int64
+	heartbeat := func() progress { return progress{bytes.Load(), rows.Load()} }
+	err = h.attend(ctx, r, heartbeatEvery/2, heartbeat, func(ctx context.Context) (err error) {
+		h.log.Info("copying a range", "pipeline", r.Pipeline, "attempt", activity.GetInfo(ctx).Attempt)
+		done.Result, err = h.copiers[r.Pipeline].Copy(ctx, r.Job, func(b, n int64) {
+			bytes.Store(b)
+			rows.Store(n)
+		})
+		return err
+	})
+	if err != nil {
+		return outcome{}, h.failed(ctx, r, err).asError(false)
+	}
+	return done, nil
+}
+
+// run carries out a scheduled activity. It has retried by itself, and its schedule will, so a failure is final unless
+// it is this worker's own.
+func (h *host) run(ctx context.Context, r request, body func(context.Context, Pipeline) error) error {
+	err := h.attend(ctx, r, r.Silence/4, func() progress { return progress{} }, func(ctx context.Context) error { return body(ctx, h.pipelines[r.Pipeline]) })
+	if err == nil {
+		return nil
+	}
+	o := h.failed(ctx, r, err)
+	o.Message = ""
+	return o.asError(o.Code != "worker_lost" && o.Code != "worker_mismatch")
+}
+
+func (h *host) sync(ctx context.Context, r request) (done outcome, err error) {
+	err = h.run(ctx, r, func(ctx context.Context, p Pipeline) error {
+		cfg := p.Sync
+		cfg.Follow, cfg.Logger, cfg.Copier = false, h.log.With("pipeline", r.Pipeline), h.Copier(cfg)
+		report, err := loader.Sync(ctx, cfg)
+		if done.AsOf = report.AsOf; err == nil {
+			cfg.Logger.Info("synced", "position", report.LSN, "seconds", report.Seconds)
+		}
+		return err
+	})
+	return done, err
+}
+
+func (h *host) maintain(ctx context.Context, r request) (outcome, error) {
+	return outcome{}, h.run(ctx, r, func(ctx context.Context, p Pipeline) error {
+		p.Maintain.Logger = h.log.With("pipeline", r.Pipeline)
+		report, err := loader.Maintain(ctx, p.Maintain)
+		if err == nil {
+			p.Maintain.Logger.Info("maintained", "tables", len(report.Tables), "seconds", report.Seconds)
+		}
+		return err
+	})
+}

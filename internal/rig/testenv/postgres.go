@@ -1,0 +1,54 @@
+package testenv
+
+import (
+	"context"
+	"maps"
+	"sync"
+
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
+)
+
+var shared struct {
+	once   sync.Once
+	server *pgserver.Server
+	err    error
+}
+
+// Postgres returns the server that the tests of one binary share. They must not restart or reconfigure it.
+func Postgres(t T) *pgserver.Server {
+	t.Helper()
+	shared.once.Do(func() { shared.server, shared.err = start(pgserver.Options{}) })
+	if shared.err != nil {
+		t.Fatalf("start Postgres: %v", shared.err)
+	}
+	return shared.server
+}
+
+// StartPostgres starts a server for one test, with fsync off unless the options say otherwise.
+func StartPostgres(t T, options pgserver.Options) *pgserver.Server {
+	t.Helper()
+	server, err := start(options)
+	if err != nil {
+		t.Fatalf("start Postgres: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := server.Stop(); err != nil {
+			t.Errorf("stop Postgres: %v", err)
+		}
+	})
+	return server
+}
+
+func start(options pgserver.Options) (*pgserver.Server, error) {
+	settings := map[string]string{"fsync": "off"}
+	maps.Copy(settings, options.Settings)
+	options.Settings = settings
+	return pgserver.Start(context.Background(), options)
+}
+
+func stopShared() error {
+	if shared.server == nil {
+		return nil
+	}
+	return shared.server.Stop()
+}

@@ -1,0 +1,227 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/recast"
+)
+
+// Departed is a partition that has left a table in Append mode, whose lake table keeps its rows. No TRUNCATE of another
+// partition may remove them. It is part of the state format.
+type Departed struct {
+	OID uint32 `json:"oid,omitempty"`
+	// Bounds is empty if the lake cannot tell the rows by them.
+	Bounds []Bound `json:"bounds,omitempty"`
+}
+
+// Bound is a lake.Limit on columns of the partition key, which are named as at the source.
+type Bound struct {
+	Nums     []int16  `json:"nums"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values,omitempty"`
+	Null     bool     `json:"null,omitempty"`
+}
+
+// planArchive notes the partitions that a table in Append mode has lost, instead of removing their rows.
+func (t *Table) planArchive(earlier *Record) {
+	if t.Mode != Append || earlier == nil || earlier.Mode != Append {
+		return
+	}
+	t.Departed = slices.DeleteFunc(slices.Clone(earlier.Departed), func(d Departed) bool {
+		_, back := t.Source.Find(d.OID)
+		return back
+	})
+	if earlier != t.Before {
+		for _, leaf := range earlier.Source.Leaves() {
+			same := func(now source.Relation) bool { return nameOf(now) == nameOf(leaf) && now.Bound == leaf.Bound }
+			if leaf.Parent != 0 && !slices.ContainsFunc(t.Source.Parts, same) {
+				t.Departed = append(t.Departed, Departed{Bounds: boundsOf(leaf, *earlier)})
+			}
+		}
+		t.renumberDeparted(earlier)
+		return
+	}
+	for _, leaf := range t.goneLeaves() {
+		t.Departed = append(t.Departed, Departed{OID: leaf.OID, Bounds: boundsOf(leaf, *earlier)})
+	}
+}
+
+func (t *Table) renumberDeparted(earlier *Record) {
+	for i, d := range t.Departed {
+		t.Departed[i] = Departed{}
+		for _, bound := range d.Bounds {
+			bound.Nums = slices.Clone(bound.Nums)
+			for j, num := range bound.Nums {
+				bound.Nums[j] = byName(earlier.Source.Relation, t.Source.Relation)(num)
+			}
+			t.Departed[i].Bounds = append(t.Departed[i].Bounds, bound)
+		}
+	}
+}
+
+func (t *Table) goneLeaves() []source.Relation {
+	return slices.DeleteFunc(t.Before.Source.Leaves(), func(leaf source.Relation) bool {
+		_, stays := t.Source.Find(leaf.OID)
+		return stays
+	})
+}
+
+// boundsOf returns nil if those of some level cannot be told in the lake.
+func boundsOf(leaf source.Relation, r Record) (bounds []Bound) {
+	for level := leaf; level.OID != r.Source.OID; {
+		parent, _ := r.Source.Find(level.Parent)
+		limits, ok := boundLimits(level.Bound, parent, r, r)
+		if !ok {
+			return nil
+		}
+		for _, limit := range limits {
+			bound := Bound{Operator: limit.Operator, Values: limit.Values, Null: limit.Null}
+			for _, column := range limit.Columns {
+				bound.Nums = append(bound.Nums, r.Columns[column].Num)
+			}
+			bounds = append(bounds, bound)
+		}
+		level = parent
+	}
+	return bounds
+}
+
+// region returns false if the lake cannot tell the rows within some bounds.
+func (t *Table) region(bounds []Bound) (region lake.Region, known bool) {
+	for _, bound := range bounds {
+		limit := lake.Limit{Operator: bound.Operator, Values: bound.Values, Null: bound.Null}
+		for _, num := range bound.Nums {
+			limit.Columns = append(limit.Columns, t.columnOf(num))
+		}
+		if slices.Contains(limit.Columns, -1) {
+			return nil, false
+		}
+		region = append(region, limit)
+	}
+	return region, len(region) > 0
+}
+
+// DepartedRegions describes the rows of the partitions that are gone. It returns false if some are left out.
+func (t *Table) DepartedRegions() (regions []lake.Region, complete bool) {
+	for _, d := range t.Departed {
+		if region, known := t.region(d.Bounds); known {
+			regions = append(regions, region)
+		}
+	}
+	return regions, len(regions) == len(t.Departed)
+}
+
+// newRegions describes the rows of the new partitions, or returns nil if it cannot for all.
+func (t *Table) newRegions() (regions []lake.Region) {
+	for _, leaf := range t.NewLeaves {
+		region, known := t.region(boundsOf(leaf, t.Record))
+		if !known {
+			return nil
+		}
+		regions = append(regions, region)
+	}
+	return regions
+}
+
+// Truncation reads a TRUNCATE that names some relations of a table in Append mode. It is of the whole table, or else of
+// the leaves returned. The log names only leaves, so where one TRUNCATE of a partition would look the same, it counts as that.
+func (t *Table) Truncation(named []uint32) (whole bool, leaves []source.Relation) {
+	if t.Source.Kind != source.Partitioned {
+		return true, nil
+	}
+	branches := map[uint32]bool{}
+	whole = true
+	for _, leaf := range t.Before.Source.Leaves() {
+		_, stays := t.Source.Find(leaf.OID)
+		if !slices.Contains(named, leaf.OID) {
+			whole = whole && !stays
+			continue
+		}
+		if now, _ := t.Source.Find(leaf.OID); stays {
+			leaves = append(leaves, now)
+		}
+		for leaf.Parent != t.Source.OID {
+			leaf, _ = t.Before.Source.Find(leaf.Parent)
+		}
+		branches[leaf.OID] = true
+	}
+	return whole && (len(branches) > 1 || len(t.Departed) == 0), leaves
+}
+
+// readArchive widens the changes of a table in Append mode to the partitions that have gone or come back since the last
+// run. A table that is copied reads them too, for the rows that have come and gone, and for any TRUNCATE.
+func (t *Table) readArchive(changes *cdc.Table) {
+	changes.Outlives = len(t.Departed) > 0
+	for _, leaf := range t.Before.Source.Leaves() {
+		if changes.Relations[leaf.OID] != nil {
+			continue
+		}
+		now, stays := t.Source.Find(leaf.OID)
+		if !stays {
+			now = leaf
+		}
+		changes.Relations[leaf.OID] = leafPair{leaf, now}.matcher(*t.Before, t.Record)
+		changes.Outlives = true
+	}
+	if t.Copy == "" {
+		return
+	}
+	changes.Lenient = true
+	changes.History = false
+	changes.Names = nil
+	for oid, match := range changes.Relations {
+		changes.Relations[oid] = t.ofPresentTypes(match)
+	}
+}
+
+// ofPresentTypes narrows a matcher to the changes whose values have the columns' present types, which alone can be decoded.
+func (t *Table) ofPresentTypes(match cdc.Relation) cdc.Relation {
+	wire, _ := t.streamed()
+	return func(announced []cdc.Field) ([]int, bool) {
+		columns, ok := match(announced)
+		for i, column := range columns {
+			if column < 0 {
+				continue
+			}
+			a := t.Source.Attribute(columnCalled(t.Source.Relation, wire[column].Name))
+			ok = ok && announced[i].TypeOID == a.TypeOID && (announced[i].Modifier == a.Modifier || a.Type.Kind == arrowconv.Text)
+		}
+		return columns, ok
+	}
+}
+
+// Reconciles reports whether the table's copy is matched with the rows that its lake table has gathered in Append mode.
+func (t *Table) Reconciles() bool { return t.Mode == Append && t.Predecessor != nil }
+
+// Reading returns the columns that a condition in Postgres's SQL may read, as positions in Columns and as attnums. It
+// returns false if the lake does not have one of them in the clear.
+func (t *Table) Reading(condition string) (columns []int, nums []int16, ok bool) {
+	parsed, _ := source.ParseFilter(condition) // Postgres refuses the condition if a name is missed
+	for i, a := range t.Source.Attributes {
+		num := int16(i + 1)
+		if a.Dropped || !slices.Contains(parsed.Names, a.Name) {
+			continue
+		}
+		if t.columnOf(num) < 0 || t.hiding(num) != "" {
+			return nil, nil, false
+		}
+		// A companion comes last, and has the whole value.
+		for at, c := range slices.Backward(t.Columns) {
+			if c.Num == num {
+				columns = append(columns, at)
+				break
+			}
+		}
+		nums = append(nums, num)
+	}
+	return columns, nums, true
+}
+
+// Print returns the expression for a column's value as Postgres prints it.
+func (t *Table) Print(column int, value string) string {
+	return recast.Print(value, t.Columns[column].heldType())
+}

@@ -1,0 +1,305 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/recast"
+)
+
+// planHeritage says what becomes of the rows that only the table's lake table holds: its deleted ones under SoftDelete,
+// or in Append mode any. It gives the table a former column wherever a new type may not hold their values.
+func (in Input) planHeritage(t *Table, replaced *Record) {
+	earlier := cmp.Or(t.Before, replaced)
+	if earlier == nil {
+		return
+	}
+	old := renumber(earlier.keptColumns(), earlier, t)
+	archives := t.Mode == Append && earlier.Mode == Append
+	switch {
+	case t.Copy == "":
+		t.noteDropped(old)
+		t.keepFormer(old)
+		t.keepCompanionsLast()
+		if archives && len(t.NewLeaves) > 0 {
+			t.Predecessor = t.heirsOf(earlier, formsOnly(old))
+			t.Predecessor.Within = t.newRegions()
+		}
+	case (archives || t.SoftDelete) && in.intact(*earlier):
+		t.Predecessor = t.heirsOf(earlier, old)
+	}
+}
+
+func formsOnly(columns []KeptColumn) []KeptColumn {
+	return slices.DeleteFunc(slices.Clone(columns), func(c KeptColumn) bool { return c.Num == 0 })
+}
+
+func (t *Table) columnSpace() namespace {
+	space := namespace{}
+	for _, c := range t.LakeColumns() {
+		space.take(c.Name)
+	}
+	return space
+}
+
+// noteDropped has the files of a table that is altered in place written anew if a column that they still have is hidden.
+func (t *Table) noteDropped(old []KeptColumn) {
+	t.Dropped = slices.Clone(t.Before.Dropped)
+	for _, c := range old {
+		if c.origin() == 0 && t.Vortex == nil && !slices.Contains(t.Dropped, c) {
+			t.Dropped = append(t.Dropped, c)
+		}
+	}
+	if t.exposure.ofAny(t.Dropped) {
+		t.Refill.Always = true
+		t.Dropped = nil
+	}
+}
+
+// keepFormer is for a table that is altered in place. A former column goes with its own, and gives way to a new one.
+func (t *Table) keepFormer(old []KeptColumn) {
+	space := t.columnSpace()
+	for _, c := range old[len(t.Before.Columns):] {
+		if c.Of == 0 {
+			t.Alter.Drop = append(t.Alter.Drop, c.LakeName)
+			continue
+		}
+		name := freeName(c.LakeName, space)
+		if name != c.LakeName {
+			put(&t.Alter.Rename, c.LakeName, name)
+		}
+		c.LakeName = name
+		space.take(name)
+		t.Former = append(t.Former, c)
+	}
+}
+
+// keepCompanionsLast moves the companions behind the columns that are added. DuckLake can only append a column, so each
+// is made anew and takes over the values of the old one.
+func (t *Table) keepCompanionsLast() {
+	isNew := func(c Column) bool { return !c.Companion && t.Before.columnOf(c.Num) < 0 }
+	if t.Vortex != nil || !slices.ContainsFunc(t.Columns, isNew) {
+		return
+	}
+	space := t.columnSpace()
+	added := t.Alter.Add
+	t.Alter.Add = nil
+	for _, c := range t.Columns {
+		at := slices.IndexFunc(t.Before.Columns, func(old Column) bool { return old.Companion && old.Num == c.Num })
+		if !c.Companion || at < 0 {
+			if i := slices.IndexFunc(added, func(a lake.NewColumn) bool { return a.Name == c.LakeName }); i >= 0 {
+				t.Alter.Add = append(t.Alter.Add, added[i])
+				added = slices.Delete(added, i, i+1)
+			}
+			continue
+		}
+		spare := freeName(c.LakeName, space)
+		space.take(spare)
+		put(&t.Alter.Rename, t.Before.Columns[at].LakeName, spare)
+		t.Alter.Add = append(t.Alter.Add, lake.NewColumn{Column: c.lake()})
+		put(&t.Refill.Values, c.LakeName, "t."+duck.Ident(spare))
+		t.Refill.Drop = append(t.Refill.Drop, spare)
+	}
+	t.Alter.Add = append(t.Alter.Add, added...)
+}
+
+// heirsOf maps the old columns of an earlier record's lake table to the table's.
+func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
+	p := &lake.Predecessor{
+		Name: earlier.Name(), IsView: earlier.Vortex != nil, Has: lake.Table{Columns: earlier.LakeColumns()}.Has, ByKeyAlone: t.SoftDelete,
+	}
+	t.Refiltered = t.Filter != "" && t.Filter != earlier.Filter
+	now := formsOnly(t.keptColumns())
+	for _, c := range t.Columns {
+		p.Columns = append(p.Columns, t.heir(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
+	}
+	if t.Copy == "" {
+		p.Columns = append(p.Columns, make([]lake.Heir, len(t.Former))...)
+	} else {
+		p.Columns = append(p.Columns, t.addFormer(earlier, old, now)...)
+	}
+	if t.SoftDelete {
+		mark := lake.Heir{Kind: lake.Extra}
+		if earlier.SoftDelete {
+			mark.Value = "t." + lake.DeletedAt
+		}
+		p.Columns = append(p.Columns, mark)
+	}
+	// Deleted rows are told apart by the key that they had, which a new one need not do.
+	for _, key := range [][]int16{t.earlierKey(earlier), t.rowKey()} {
+		if p.Key == nil {
+			p.Key = t.comparable(key, p.Columns)
+		}
+	}
+	return p
+}
+
+// rowKey returns the attnums that tell the table's rows apart, in any mode.
+func (r Record) rowKey() []int16 {
+	if len(r.Key) > 0 {
+		return r.Key
+	}
+	return r.Source.Key
+}
+
+// earlierKey returns the present attnums of the key by which an earlier record has kept deleted rows, with 0 for a
+// column that is gone.
+func (t *Table) earlierKey(earlier *Record) (key []int16) {
+	if !earlier.SoftDelete {
+		return nil
+	}
+	for _, num := range earlier.rowKey() {
+		key = append(key, renumber([]KeptColumn{{Column: Column{Num: num}}}, earlier, t)[0].Num)
+	}
+	return key
+}
+
+// comparable returns the positions of a key's columns, or nil if old and new rows cannot be compared by one of them.
+func (t *Table) comparable(key []int16, heirs []lake.Heir) (columns []int) {
+	for _, num := range key {
+		at := t.columnOf(num)
+		if at < 0 || heirs[at].Kind == lake.Fresh || t.Columns[at].Mask != "" && heirs[at].Unsure {
+			return nil
+		}
+		columns = append(columns, at)
+	}
+	return columns
+}
+
+func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir {
+	if len(old) == 0 || c.Mask == MaskNull || old[0].Mask == MaskNull {
+		return lake.Heir{Kind: lake.Fresh}
+	}
+	unsure := t.mayDiffer(earlier, c.Num)
+	if unchanged(old, now) {
+		heir := lake.Heir{Kind: lake.Same, Value: "t." + duck.Ident(old[0].LakeName), Unsure: unsure}
+		if c.Companion {
+			heir.Value = "t." + duck.Ident(old[1].LakeName)
+		}
+		switch {
+		case c.Mask == MaskHMAC && earlier.KeyCheck != t.KeyCheck:
+			heir.Kind = lake.Fresh
+		case unsure && len(t.rowKey()) == 0:
+			heir.Kind = lake.Converted // or the next copy would no longer find the row
+		}
+		if unsure && c.Mask == "" && c.Type == (arrowconv.Type{Kind: arrowconv.Text}) && earlier == t.Before {
+			heir.Renamed = renamedLabels(earlier.Source.Attribute(c.Num).TypeFacts, t.Source.Attribute(c.Num).TypeFacts)
+		}
+		return heir
+	}
+	heir := lake.Heir{Kind: lake.Converted, Value: t.convert(old, now, c)}
+	// A hash is not the source's if the lake's old type has lost how the value was printed.
+	misprinted := c.Mask == MaskHMAC && !recast.Faithful(old[len(old)-1].heldType())
+	switch {
+	case heir.Value == "":
+		heir.Kind = lake.Fresh
+	case c.Companion:
+		heir.Kind = lake.Companion
+		heir.Of = t.columnOf(c.Num)
+	}
+	heir.Unsure = unsure || misprinted
+	heir.Lasting = !heir.Unsure
+	return heir
+}
+
+// addFormer gives a table that is copied the former columns that it had, and one for each column that changes its form.
+// Those of a column that is dropped or hidden go.
+func (t *Table) addFormer(earlier *Record, old, now []KeptColumn) (heirs []lake.Heir) {
+	space := t.columnSpace()
+	// A former column that keeps its name must not lose it to a new one.
+	held := namespace{}
+	for _, c := range old {
+		held.take(c.LakeName)
+	}
+	for _, c := range old {
+		at := t.columnOf(c.origin())
+		if at < 0 || c.Mask == MaskNull || t.exposure.of(c) != "" {
+			continue
+		}
+		heir := lake.Heir{Kind: lake.Extra, Value: "t." + duck.Ident(c.LakeName)}
+		if c.Num != 0 {
+			if unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
+				continue
+			}
+			heir.Kind = lake.Former
+			heir.Of = at
+		}
+		if c.Num != 0 || space[duck.Fold(c.LakeName)] {
+			c.LakeName = freeName(c.LakeName, space, held)
+		}
+		space.take(c.LakeName)
+		if heir.Kind == lake.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
+			put(&t.rechosen, c.LakeName, at)
+		}
+		t.Former = append(t.Former, c.leftBehind())
+		heirs = append(heirs, heir)
+	}
+	return heirs
+}
+
+// earlierAttribute returns what one of the table's columns was in an earlier record, which must have had it.
+func (t *Table) earlierAttribute(earlier *Record, num int16) source.Attribute {
+	if earlier != t.Before {
+		num = byName(t.Source.Relation, earlier.Source.Relation)(num)
+	}
+	return earlier.Source.Attribute(num)
+}
+
+// mayDiffer reports whether DDL may have given a column other values in rows that have not changed.
+func (t *Table) mayDiffer(earlier *Record, num int16) bool {
+	was, is := t.earlierAttribute(earlier, num), t.Source.Attribute(num)
+	if earlier != t.Before {
+		return was.Modifier != is.Modifier || !sameType(was, is) // no oid or trace carries over
+	}
+	if slices.ContainsFunc(was.TypeFacts, func(fact string) bool { return !slices.Contains(is.TypeFacts, fact) }) {
+		return true
+	}
+	if t.Source.ObjectNames.Columns[num] != nil {
+		changed, known := t.Source.ObjectNames.Changed(earlier.Source.ObjectNames, num)
+		if !known || len(changed) > 0 {
+			return true
+		}
+	}
+	kept, _ := compareLeaves(earlier.Source, t.Source)
+	rewritten := slices.ContainsFunc(kept, func(l leafPair) bool { return l.before.FileNode != l.now.FileNode })
+	return was.Xmin != is.Xmin && rewritten || was.TypeOID != is.TypeOID && (was.Type != is.Type || !is.Type.Native())
+}
+
+// renamedLabels compares two lists of an enum's facts, each of which starts with its label's oid.
+func renamedLabels(before, now []string) (renamed map[string]string) {
+	labels := map[string]string{}
+	for _, fact := range now {
+		oid, _, _ := strings.Cut(fact, ":")
+		labels[oid], _ = source.EnumLabel(fact)
+	}
+	for _, fact := range before {
+		oid, _, _ := strings.Cut(fact, ":")
+		was, _ := source.EnumLabel(fact)
+		if is, stays := labels[oid]; stays && is != was {
+			put(&renamed, was, is)
+		}
+	}
+	return renamed
+}
+
+// TooNarrow returns the columns that could be widened, and that need a former column although their type at the source
+// is what it was. unused names the former columns that no row needs.
+func (t *Table) TooNarrow(unused []string) (columns []int) {
+	for former, at := range t.rechosen {
+		_, widens := t.Columns[at].Type.Widen()
+		if widens && t.Columns[at].Type.IsDecimal() && !slices.Contains(unused, former) && !slices.Contains(columns, at) {
+			columns = append(columns, at)
+		}
+	}
+	return columns
+}
+
+// DropFormer takes out the former columns, by their lake names, that no kept row has turned out to need.
+func (t *Table) DropFormer(unused []string) {
+	t.Former = slices.DeleteFunc(slices.Clone(t.Former), func(c KeptColumn) bool { return slices.Contains(unused, c.LakeName) })
+}

@@ -1,0 +1,290 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// Input is all that a plan depends on.
+type Input struct {
+	Tables   []source.Table
+	Version  int
+	Selector *Selector
+	Text     arrowconv.Options
+
+	Schemas map[string]string
+	Records map[uint32]Record
+	Catalog lake.Catalog
+
+	// Stale holds, by oid, the reasons for copies that the fingerprints alone would not call for.
+	Stale map[uint32]string
+	// Fallbacks holds the types for columns that have turned out not to fit their own.
+	Fallbacks map[ColumnID]arrowconv.Type
+	// Anew holds the tables whose columns get their types as if they were new, because a resync copies them.
+	Anew map[uint32]bool
+	// Aside holds, by oid, the error codes of the tables to leave as they are.
+	Aside map[uint32]string
+	// Rested spares the tables in refresh mode their copy, unless their definition has changed.
+	Rested bool
+	// Shift is the head's.
+	Shift uint64
+	// MaskKey is the secret for HMAC masks.
+	MaskKey string
+
+	partials map[uint32]Record
+	hider    *hider
+}
+
+// ColumnID identifies a source column.
+type ColumnID struct {
+	Table uint32
+	Num   int16
+}
+
+// Plan is what a run does.
+type Plan struct {
+	// Tables holds the tables that are mirrored, and Skipped the selected ones that cannot be.
+	Tables  []*Table
+	Skipped []source.Table
+	// Aside holds the tables that are set aside. Those that are new have no lake name, and no record to store.
+	Aside []Record
+	// Retiring holds the tables that were mirrored until now, and stay in the lake as they are.
+	Retiring []Record
+	// Replaced holds the tables that are gone, and whose lake names others take.
+	Replaced []Record
+	// Purging holds the retired and retiring tables of which columns are hidden.
+	Purging []Purging
+	// Abandoned holds the partial copies to drop before anything else is committed.
+	Abandoned []Abandoned
+	Schemas   map[string]string
+}
+
+// Table is the plan for one table. Its Record is the state that it has afterwards.
+type Table struct {
+	Record
+	Step
+	// Before is nil for a table that is new to the pipeline.
+	Before  *Record
+	Omitted []string
+	Warning string
+	// Notes holds further warnings.
+	Notes []string
+
+	// Drop holds the lake tables that go first. Then the table is made if Create is set, or renamed if From differs
+	// from its name.
+	Drop, DropViews []lake.Name
+	Create          bool
+	From            lake.Name
+	// Folder is empty if the table is to be made in a schema that does not exist yet.
+	Folder string
+	// Independent is set for a new table whose lake name no other has, so that it can be committed by itself.
+	Independent bool
+	// Begun is the record of the scratch table that holds what is copied so far, if there is one.
+	Begun *Record
+
+	// NewComments holds those to set, as lake.Tx.Comment takes them.
+	NewComments map[string]string
+
+	HistoryStep HistoryStep
+	// Predecessor is set if rows are copied, and the lake table has some that must stay although the copy lacks them.
+	Predecessor *lake.Predecessor
+	// Refiltered is set if the predecessor may have rows that the filter now leaves out.
+	Refiltered bool
+	// Refill follows Alter.
+	Refill lake.Refill
+	// Shelving comes before Drop, and Purges after everything else.
+	Shelving []Shelving
+	Purges   []Purge
+	// Exposed names the columns whose values the lake has had, and is no longer to have.
+	Exposed []string
+
+	exposure exposure
+	// rechosen leads from the lake names of former columns to the columns whose types only the lake has changed.
+	rechosen map[string]int
+	// unmarked is set if an entry has turned soft delete off.
+	unmarked bool
+	shift    uint64
+}
+
+// Lake describes the lake table as it is afterwards.
+func (t *Table) Lake() lake.Table {
+	return lake.Table{Name: t.Name(), Columns: t.LakeColumns(), Folder: t.Folder, Layout: t.LakeLayout()}
+}
+
+// ToCopy returns the relations whose rows must be read.
+func (t *Table) ToCopy() []source.Relation {
+	if t.Copy != "" {
+		return t.Source.Leaves()
+	}
+	return t.NewLeaves
+}
+
+// Reshaped reports whether the lake table is made, renamed or altered.
+func (t *Table) Reshaped() bool {
+	return t.Create || t.From != t.Name() || t.InPlace() || t.Refill.Always || len(t.Shelving)+len(t.Purges) > 0 ||
+		t.KeepsHistory() && t.HistoryStep.changes(t.History.Name())
+}
+
+// Make plans a run. It fails if that would overwrite a lake table that the pipeline does not own, with a
+// *source.TableError.
+func Make(in Input) (*Plan, error) {
+	if err := in.Selector.checkRules(in.Tables, in.Records); err != nil {
+		return nil, err
+	}
+	in.hider = newHider(in.Selector, in.Records, in.Tables)
+	in.splitPartials()
+	p := &Plan{}
+	gone := maps.Clone(in.Records)
+	for _, table := range in.Tables {
+		treatment := Treat(table, in.Selector, in.Version)
+		if treatment.Mode == None {
+			p.Skipped = append(p.Skipped, table)
+			continue
+		}
+		if code := in.Aside[table.OID]; code != "" {
+			p.Aside = append(p.Aside, in.behind(table, code))
+		} else {
+			t, err := in.newTable(table, treatment)
+			if err != nil {
+				return nil, err
+			}
+			p.Tables = append(p.Tables, t)
+		}
+		delete(gone, table.OID)
+	}
+	var goneInOrder []Record
+	for _, oid := range slices.Sorted(maps.Keys(gone)) {
+		goneInOrder = append(goneInOrder, gone[oid])
+	}
+	p.Schemas = nameSchemas(in.Schemas, p.Tables, in.Selector)
+	nameTables(p.Tables, goneInOrder, p.Schemas)
+
+	owners := make(map[lake.Name]Record, len(in.Records))
+	for _, r := range in.Records {
+		owners[folded(r.Name())] = r
+	}
+	replacing := map[*Table]*Record{}
+	for _, t := range p.Tables {
+		owner, claimed := owners[folded(t.Name())]
+		if _, exists := in.Catalog.Lookup(t.Name()); exists && (!claimed || !owner.Owns(in.Catalog)) {
+			return nil, &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
+				"the lake has a table %s that this pipeline did not make", pg.Show(t.LakeSchema, t.LakeTable)).
+				WithHint("drop or rename it in the lake, choose another schema with --target-schema, or leave %s out with --tables", t.Source)}
+		}
+		if claimed && in.Aside[owner.Source.OID] != "" {
+			return nil, &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
+				"the lake name of %s still belongs to a table that is set aside", t.Source).WithHint("cure that table's problem")}
+		}
+		var replaced *Record
+		if _, isGone := gone[owner.Source.OID]; claimed && isGone {
+			replaced, p.Replaced = &owner, append(p.Replaced, owner)
+			delete(gone, owner.Source.OID)
+		}
+		t.Independent = t.Before == nil && !claimed
+		replacing[t] = replaced
+		in.keepShelves(t, replaced)
+	}
+	names := in.historyNames(p.Tables)
+	for _, t := range p.Tables {
+		if err := in.planTable(t, replacing[t], names); err != nil {
+			return nil, err
+		}
+	}
+	in.purgeRetired(p, gone)
+	noteLookAlikes(p.Tables)
+	for _, r := range goneInOrder {
+		if _, stays := gone[r.Source.OID]; stays && !r.Retired {
+			p.Retiring = append(p.Retiring, r)
+		}
+	}
+	in.resume(p)
+	return p, nil
+}
+
+// planTable plans the way from what the lake has to a table's record. replaced, which may be nil, is the record of a
+// table that is gone and whose lake name it takes.
+func (in Input) planTable(t *Table, replaced *Record, historyNames map[lake.Name]bool) error {
+	t.Step = in.step(t, replaced)
+	t.planArchive(cmp.Or(t.Before, replaced))
+	t.findExposed(replaced)
+	in.planHeritage(t, replaced)
+	if err := in.planHistory(t, replaced, historyNames); err != nil {
+		return err
+	}
+	in.place(t, replaced)
+	t.Purges = in.purgeShelves(&t.Record, t.exposure)
+	t.placePurges()
+	return cmp.Or(in.checkUnpartitioned(t), in.planComments(t, replaced))
+}
+
+// behind returns the record of a table that is set aside.
+func (in Input) behind(table source.Table, code string) Record {
+	record, known := in.Records[table.OID]
+	if !known {
+		return Record{Source: table}
+	}
+	record = record.Amended()
+	record.Behind = code
+	return record
+}
+
+func folded(name lake.Name) lake.Name {
+	return lake.Name{Schema: duck.Fold(name.Schema), Table: duck.Fold(name.Table)}
+}
+
+func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error) {
+	t := &Table{
+		Record:  Record{Source: table, Mode: treatment.Mode, Key: treatment.Key},
+		Omitted: treatment.Omitted, Warning: treatment.Warning, shift: in.Shift,
+	}
+	if before, ok := in.Records[table.OID]; ok {
+		t.Before, t.CopiedAt = &before, before.CopiedAt
+	} else if begun, ok := in.partials[table.OID]; ok {
+		// Its columns keep the types, names and masks that they have in the scratch table.
+		t.Before = &begun
+		defer func() { t.Before = nil }()
+	}
+	if err := in.shape(t, treatment.Mirrored); err != nil {
+		return nil, err
+	}
+	nameColumns(t.Record, t.Before)
+	return t, in.checkReserved(t)
+}
+
+// Changes says how to read the table's changes, or returns false if this run has no use for them.
+func (t *Table) Changes() (cdc.Table, bool) {
+	if t.Begun != nil {
+		return t.touches(), true
+	}
+	archives := t.Reconciles() && t.Before != nil && !t.Before.Retired
+	if t.Copy != "" && !archives || !t.Streamed() {
+		return cdc.Table{}, false
+	}
+	columns, places := t.streamed()
+	changes := cdc.Table{
+		Hidden: len(columns) - len(t.LakeColumns()), Former: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
+		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == Append,
+		Shift: t.shift, From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Relation{},
+	}
+	changes.Names = t.nameChecks(places)
+	for _, c := range t.Inputs {
+		changes.Inputs = append(changes.Inputs, places[t.Source.Attribute(c.Num).Name])
+	}
+	kept, _ := compareLeaves(t.Before.Source, t.Source)
+	for _, leaf := range kept {
+		changes.Relations[leaf.now.OID] = leaf.matcher(*t.Before, t.Record)
+	}
+	if t.Mode == Append {
+		t.readArchive(&changes)
+	}
+	return changes, true
+}

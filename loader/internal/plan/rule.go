@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pattern"
+	"github.com/lakeferry/lakeferry/internal/source"
+)
+
+// Rule gives settings to the tables that it matches. A field that is nil or empty has no say. It is part of the state format.
+type Rule struct {
+	Match       []string          `json:"match"`
+	History     *bool             `json:"history,omitempty"`
+	SoftDelete  *bool             `json:"soft_delete,omitempty"`
+	Omit        []string          `json:"omit,omitempty"`
+	Masks       map[string]string `json:"masks,omitempty"`
+	Filter      *string           `json:"filter,omitempty"`
+	PartitionBy []string          `json:"partition_by,omitzero"`
+	SortBy      []string          `json:"sort_by,omitzero"`
+	Compression string            `json:"compression,omitempty"`
+	FileBytes   int64             `json:"file_bytes,omitempty"`
+	Format      string            `json:"format,omitempty"`
+}
+
+// The masks. Their texts are part of the state format.
+const (
+	MaskNull = "null"
+	MaskHMAC = "hmac"
+	maskNone = "none"
+)
+
+// Settings are those of one table, apart from what is hidden, with its columns as the user names them.
+type Settings struct {
+	History, SoftDelete bool
+	// Unmarked is set if a rule has turned soft delete off, as opposed to none having a say.
+	Unmarked            bool
+	PartitionBy, SortBy []string
+	Compression         string
+	FileBytes           int64
+	Format              string
+}
+
+// rule is a Rule with its patterns parsed.
+type rule struct {
+	Rule
+	match pattern.List
+	// fresh is set if what it hides or shows was not said by the last run.
+	fresh bool
+}
+
+func parseRules(given []Rule) ([]rule, error) {
+	rules := make([]rule, len(given))
+	for i, r := range given {
+		texts, err := pattern.Split(r.Match)
+		if err != nil {
+			return nil, err
+		}
+		if len(texts) == 0 {
+			return nil, fault.New(fault.Usage, fault.ConfigInvalid, "a table setting has no pattern").WithHint("give it a match, such as public.orders")
+		}
+		for column, mask := range r.Masks {
+			if mask != MaskNull && mask != MaskHMAC && mask != maskNone {
+				return nil, fault.New(fault.Usage, fault.ConfigInvalid, "the mask of column %q cannot be %q", column, mask).WithHint("use hmac, null or none")
+			}
+		}
+		if err := checkFiles(r); err != nil {
+			return nil, err
+		}
+		rules[i].Rule = r
+		rules[i].match, _ = pattern.Parse(texts) // pattern.Split has
+	}
+	return rules, nil
+}
+
+// Settings returns those of a table. The last rule with a say decides.
+func (s *Selector) Settings(schema, table string) Settings {
+	settings := Settings{History: s.History != nil && *s.History}
+	for _, r := range s.rules {
+		if !r.match.Include(schema, table, false) {
+			continue
+		}
+		settings.History = *cmp.Or(r.History, &settings.History)
+		settings.SoftDelete = *cmp.Or(r.SoftDelete, &settings.SoftDelete)
+		if r.SoftDelete != nil {
+			settings.Unmarked = !*r.SoftDelete
+		}
+		if r.PartitionBy != nil {
+			settings.PartitionBy = r.PartitionBy
+		}
+		if r.SortBy != nil {
+			settings.SortBy = r.SortBy
+		}
+		settings.Compression = cmp.Or(r.Compression, settings.Compression)
+		settings.FileBytes = cmp.Or(r.FileBytes, settings.FileBytes)
+		settings.Format = cmp.Or(r.Format, settings.Format)
+	}
+	return settings
+}
+
+// checkRules takes a new rule that matches no table, or hides a column that none of its tables has, for a typing
+// mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
+// Tables and columns that only the lake still has count too.
+func (s *Selector) checkRules(tables []source.Table, records map[uint32]Record) error {
+	var relations []source.Relation
+	for _, r := range s.rules {
+		if slices.ContainsFunc(s.previous.Rules, func(old Rule) bool { return reflect.DeepEqual(old, r.Rule) }) {
+			continue
+		}
+		if relations == nil {
+			relations = nameable(tables, records)
+		}
+		matched := slices.DeleteFunc(slices.Clone(relations), func(t source.Relation) bool { return !r.match.Include(t.Schema, t.Name, false) })
+		if len(matched) == 0 {
+			return fault.New(fault.Usage, fault.PatternUnmatched, "the table setting for %q matches no mirrored table", r.Match).
+				WithHint("check the spelling; name a partitioned table and not its partitions")
+		}
+		for _, column := range slices.Concat(r.Omit, slices.Sorted(maps.Keys(r.Masks))) {
+			if !slices.ContainsFunc(matched, func(t source.Relation) bool { return columnNamed(t, column) != 0 }) {
+				return fault.New(fault.Usage, fault.ColumnUnmatched, "no table that matches %q has a column %q to omit or mask", r.Match, column).
+					WithHint("check the spelling")
+			}
+		}
+	}
+	return nil
+}
+
+// nameable returns the tables that a rule may speak of, with the columns that it may name.
+func nameable(tables []source.Table, records map[uint32]Record) []source.Relation {
+	var relations []source.Relation
+	gone := maps.Clone(records)
+	for _, t := range tables {
+		relations = append(relations, records[t.OID].withKeptColumns(t.Relation))
+		delete(gone, t.OID)
+	}
+	for _, r := range gone {
+		relations = append(relations, r.withKeptColumns(r.Source.Relation))
+	}
+	return relations
+}

@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pattern"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
+)
+
+// Selection holds the patterns that say which tables are mirrored, and which in a mode of the user's choice.
+type Selection struct {
+	Tables  []string `json:"tables,omitempty"`
+	Refresh []string `json:"refresh,omitempty"`
+	Append  []string `json:"append,omitempty"`
+	// Targets maps source schemas to lake schemas.
+	Targets []string `json:"targets,omitempty"`
+	// History is the setting of the tables for which Rules has none.
+	History *bool  `json:"history,omitempty"`
+	Rules   []Rule `json:"rules,omitempty"`
+	// HeldRules and HeldExcludes hold what earlier runs have hidden or excluded, and later ones have not taken back but
+	// only left unsaid.
+	HeldRules    []Rule   `json:"held_rules,omitempty"`
+	HeldExcludes []string `json:"held_excludes,omitempty"`
+}
+
+// Selector applies a selection.
+type Selector struct {
+	Selection
+	previous                 Selection
+	tables, refresh, append  pattern.List
+	targets, previousTargets targets
+	rules, heldRules         []rule
+	heldExcludes             pattern.List
+	// nameable holds the tables that a pattern may name even if they are partitions.
+	nameable map[SourceName]bool
+}
+
+// NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
+func NewSelector(given, previous Selection) (*Selector, error) {
+	s := &Selector{previous: previous}
+	for _, list := range []struct {
+		given, previous []string
+		texts           *[]string
+		parsed          *pattern.List
+	}{
+		{given.Tables, previous.Tables, &s.Tables, &s.tables},
+		{given.Refresh, previous.Refresh, &s.Refresh, &s.refresh},
+		{given.Append, previous.Append, &s.Append, &s.append},
+	} {
+		if *list.texts = list.given; list.given == nil {
+			*list.texts = list.previous
+		}
+		var err error
+		if *list.parsed, err = pattern.Parse(*list.texts); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.holdPatterns(); err != nil {
+		return nil, err
+	}
+	if s.Targets = given.Targets; given.Targets == nil {
+		s.Targets = previous.Targets
+	}
+	if s.History, s.Rules = cmp.Or(given.History, previous.History), given.Rules; given.Rules == nil {
+		s.Rules = previous.Rules
+	}
+	var err error
+	if s.rules, err = parseRules(s.Rules); err != nil {
+		return nil, err
+	}
+	for i, r := range s.rules {
+		s.rules[i].fresh = !slices.ContainsFunc(previous.Rules, r.hidesAlike)
+	}
+	s.HeldRules = holdRules(previous, s.Rules)
+	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
+		return nil, err
+	}
+	if s.previousTargets, err = parseTargets(previous.Targets); err != nil {
+		return nil, err
+	}
+	s.targets, err = parseTargets(s.Targets)
+	return s, err
+}
+
+// holdPatterns keeps a new list of tables from widening the selection by what it leaves unsaid. One that only excludes
+// narrows the previous list, and an earlier exclusion holds until a new pattern takes its tables in.
+func (s *Selector) holdPatterns() error {
+	previous, err := pattern.Parse(slices.Concat(s.previous.HeldExcludes, s.previous.Tables))
+	if err != nil {
+		return err
+	}
+	if len(s.tables) > 0 && !slices.ContainsFunc(s.tables, func(p pattern.Pattern) bool { return !p.Exclude }) {
+		choosing := slices.DeleteFunc(slices.Clone(previous), func(p pattern.Pattern) bool { return !p.Chooses() })
+		s.tables = append(choosing, s.tables...)
+		s.Tables = nil
+		for _, p := range s.tables {
+			s.Tables = append(s.Tables, p.Text)
+		}
+	}
+	for _, old := range previous {
+		takenBack := slices.ContainsFunc(s.tables, func(p pattern.Pattern) bool {
+			return !p.Exclude && !slices.Contains(s.previous.Tables, p.Text) && p.Covers(old)
+		})
+		if old.Exclude && !takenBack && !slices.Contains(s.Tables, old.Text) && !slices.Contains(s.HeldExcludes, old.Text) {
+			s.HeldExcludes = append(s.HeldExcludes, old.Text)
+			s.heldExcludes = append(s.heldExcludes, old)
+		}
+	}
+	return nil
+}
+
+// takesIn reports whether the list of tables asks for this very table: by its name, or with a +.
+func (s *Selector) takesIn(name SourceName) bool {
+	return slices.ContainsFunc(s.tables, func(p pattern.Pattern) bool {
+		return !p.Exclude && (p.Add || !p.Wild) && p.Matches(name.Schema, name.Table)
+	})
+}
+
+// namesApart reports whether a + takes a table in, or a pattern of any list or rule has it without a wildcard, and does
+// not match another as well.
+func (s *Selector) namesApart(name, other SourceName) bool {
+	all := slices.Concat(s.tables, s.refresh, s.append)
+	for _, r := range s.rules {
+		all = append(all, r.match...)
+	}
+	return slices.ContainsFunc(all, func(p pattern.Pattern) bool {
+		return !p.Exclude && p.Matches(name.Schema, name.Table) && (p.Add || !p.Wild && !p.Matches(other.Schema, other.Table))
+	})
+}
+
+// Includes reports whether the selection names the tables that it wants, and not just those that it does not.
+func (s *Selector) Includes() bool {
+	return slices.ContainsFunc(s.tables, func(p pattern.Pattern) bool { return !p.Exclude })
+}
+
+// Choose picks the selected tables. Views, foreign tables and the work tables of pg_repack count only if a pattern names
+// them without a wildcard.
+//
+// A pattern that matches nothing is taken for a typing mistake, unless the pipeline had it before: then its table was
+// dropped, and that must not stop a scheduled job.
+func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
+	chosen := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool {
+		return l.Parent != 0 || !s.tables.Include(l.Schema, l.Name, onRequest(l.Kind) || l.Scratch)
+	})
+	roots := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return l.Parent != 0 && !s.nameable[SourceName{l.Schema, l.Name}] })
+	for _, list := range []struct {
+		flag       string
+		patterns   pattern.List
+		previous   []string
+		candidates []source.Listed
+	}{
+		{"--tables", s.tables, s.previous.Tables, roots},
+		{"--refresh", s.refresh, s.previous.Refresh, chosen},
+		{"--append", s.append, s.previous.Append, chosen},
+	} {
+		for _, p := range list.patterns {
+			matched := slices.ContainsFunc(list.candidates, func(l source.Listed) bool {
+				return p.Matches(l.Schema, l.Name) && (!p.Wild || !onRequest(l.Kind))
+			})
+			if !p.Exclude && !matched && !slices.Contains(list.previous, p.Text) {
+				return nil, unmatched(list.flag, p, listed)
+			}
+		}
+	}
+	return chosen, s.targets.check(s.previousTargets, listed)
+}
+
+func onRequest(kind source.Kind) bool { return kind != source.Plain && kind != source.Partitioned }
+
+func unmatched(flag string, p pattern.Pattern, listed []source.Listed) error {
+	err := fault.New(fault.Usage, fault.PatternUnmatched, "%s %q matches no table", flag, p.Text)
+	anyCase := regexp.MustCompile("(?i)" + p.Table.String())
+	for _, l := range listed {
+		name := pg.Show(l.Schema, l.Name)
+		switch {
+		case p.Matches(l.Schema, l.Name) && l.Parent != 0:
+			return err.WithHint("%s is a partition: name the partitioned table, which is mirrored as a whole", name)
+		case p.Matches(l.Schema, l.Name):
+			return err.WithHint("to mirror %s, name it in --tables", name)
+		case !p.Wild && anyCase.MatchString(l.Name):
+			return err.WithHint("did you mean %s?", name)
+		}
+	}
+	return err.WithHint("check the spelling and the database; patterns look like public.orders or 'public.*'")
+}
+
+// requested returns the mode that the user has asked for, or "".
+func (s *Selector) requested(t source.Table) Mode {
+	switch {
+	case len(s.refresh) > 0 && s.refresh.Include(t.Schema, t.Name, false):
+		return Refresh
+	case len(s.append) > 0 && s.append.Include(t.Schema, t.Name, false):
+		return Append
+	}
+	return ""
+}

@@ -1,0 +1,245 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// Shape is how a lake table departs from a plain mirror, apart from its columns' masks. It is part of the state format.
+type Shape struct {
+	// Unread holds the attnums of the columns that the source sends and the user has left out.
+	Unread []int16 `json:"unread,omitempty"`
+	// Unsent holds, by attnum, the masks of the hidden columns that the source does not send, for when it does.
+	Unsent map[int16]string `json:"unsent,omitempty"`
+	// Generated is the source's Lineage.Inputs, for when a generated column or its table is gone.
+	Generated map[int16][]int16 `json:"generated,omitempty"`
+	// Kin names the tables whose omits, masks and filters apply as well, because it has rows that were theirs.
+	Kin []SourceName `json:"kin,omitempty"`
+	// Filter is a condition in Postgres's SQL, and Inputs holds the columns that it reads.
+	Filter string   `json:"filter,omitempty"`
+	Inputs []Column `json:"inputs,omitempty"`
+	// SoftDelete gives the lake table one more column, lake.DeletedAt.
+	SoftDelete bool `json:"soft_delete,omitempty"`
+	// KeyCheck tells the key of the table's HMAC masks from others, without giving it away.
+	KeyCheck string `json:"key_check,omitempty"`
+	Layout   Layout `json:"layout,omitzero"`
+}
+
+// columnNamed returns the attnum of the column that a user means by a name, or 0. As in SQL, a name in double quotes is
+// taken as it is. Any other is first taken as typed, and then in lower case.
+func columnNamed(r source.Relation, name string) int16 {
+	spellings := []string{strings.TrimSpace(name), duck.Fold(strings.TrimSpace(name))}
+	if len(name) > 2 && name[0] == '"' && name[len(name)-1] == '"' {
+		spellings = []string{unquote(name), name}
+	}
+	return cmp.Or(columnCalled(r, spellings[0]), columnCalled(r, spellings[1]))
+}
+
+// columnCalled returns the attnum of the column with exactly this name, or 0.
+func columnCalled(r source.Relation, name string) int16 {
+	return int16(1 + slices.IndexFunc(r.Attributes, func(a source.Attribute) bool { return !a.Dropped && a.Name == name }))
+}
+
+const omitted = "omit"
+
+func refuse(t source.Table, problem, hint string) error {
+	return &source.TableError{OID: t.OID, Err: fault.New(fault.Act, fault.SettingUnfit, "%s %s", t, problem).WithHint("%s", hint)}
+}
+
+// shape gives a table its columns, from the attnums of those that the source sends, and applies the user's settings.
+func (in Input) shape(t *Table, mirrored []int16) error {
+	settings := in.Selector.Settings(t.Source.Schema, t.Source.Name)
+	hiding := in.hider.of(t.Source)
+	if err := in.checkNotLost(t, settings, hiding); err != nil {
+		return err
+	}
+	t.Filter = hiding.filter
+	t.Kin = hiding.kin
+	t.Generated = t.Source.Lineage.Inputs
+	t.unmarked = settings.Unmarked
+	t.exposure = exposure{in.hider, t.Source, hiding.masks}
+	t.Notes = append(t.Notes, hiding.notes(t.Source)...)
+	if t.Filter != "" {
+		if err := t.findInputs(mirrored); err != nil {
+			return err
+		}
+	}
+	if err := t.chooseFormat(settings); err != nil {
+		return err
+	}
+	hidden := hiding.masks
+	for num, mask := range hidden {
+		if !slices.Contains(mirrored, num) {
+			put(&t.Unsent, num, mask)
+		}
+	}
+	for _, num := range mirrored {
+		mask, name := hidden[num], "column "+pg.Show(t.Source.Attribute(num).Name)
+		switch {
+		case mask == "":
+			continue
+		case slices.Contains(partitionKeys(t.Source), t.Source.Attribute(num).Name):
+			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column, or name it in unmask")
+		case mask != MaskHMAC && slices.Contains(t.Key, num):
+			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
+		case mask == MaskHMAC && len(in.MaskKey) < 16:
+			return fault.New(fault.Usage, fault.ConfigInvalid, "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
+				WithHint("set LAKEFERRY_MASK_KEY, or mask_key in the file, to a secret such as `openssl rand -hex 32` prints")
+		case mask == MaskHMAC:
+			t.KeyCheck = keyCheck(in.MaskKey)
+		case mask == omitted:
+			t.Unread = append(t.Unread, num)
+		}
+	}
+	in.chooseColumns(t, mirrored, hidden)
+	t.SoftDelete, t.maskKey = settings.SoftDelete, in.MaskKey
+	switch {
+	case len(t.Columns) == 0:
+		return refuse(t.Source, "has no column that is not omitted", "exclude the table instead")
+	case t.SoftDelete && !t.hasKey():
+		return refuse(t.Source, "has no key by which to tell its deleted rows", "turn soft_delete off for it, and use history instead")
+	}
+	return t.layOut(settings)
+}
+
+// hasKey reports whether the lake table has columns that are unique, and follows deletes by them.
+func (t *Table) hasKey() bool {
+	if t.Mode != Refresh {
+		return len(t.Key) > 0
+	}
+	return len(t.Source.Key) > 0 && !slices.ContainsFunc(t.Source.Key, func(num int16) bool { return t.hiding(num) == omitted || t.hiding(num) == MaskNull })
+}
+
+// checkNotLost fails if a rename has taken a table or a column out from under a setting that still stands.
+func (in Input) checkNotLost(t *Table, now Settings, hiding hiding) error {
+	b := t.Before
+	if b == nil || b.Retired {
+		return nil
+	}
+	const hint = "put the new name in table_settings; to do without the setting, remove it there"
+	was := in.Selector.Settings(b.Source.Schema, b.Source.Name)
+	ruled := ruleOn(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
+	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
+	if was.History && !now.History || was.SoftDelete && !now.SoftDelete || renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
+		return refuse(t.Source, "was renamed from "+b.Source.String()+", and would lose its settings", hint)
+	}
+	if len(hiding.suspects) > 0 {
+		return refuse(t.Source, "takes the name of a table with a hidden column that it lacks, and which may be "+pg.Show(t.Source.Attribute(hiding.suspects[0]).Name),
+			"name that column in an omit or a mask of the table, or in unmask")
+	}
+	for _, num := range hiding.remembered {
+		if secrecy(ruled.columns[num].value) >= 0 && (renamed || b.Source.Attribute(num).Name != t.Source.Attribute(num).Name) {
+			return refuse(t.Source, "would show column "+pg.Show(t.Source.Attribute(num).Name)+
+				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), hint)
+		}
+	}
+	return nil
+}
+
+// findInputs finds the columns that the filter may read.
+func (t *Table) findInputs(mirrored []int16) error {
+	filter, err := source.ParseFilter(t.Filter)
+	if err != nil {
+		return refuse(t.Source, "has a filter that "+err.Error(), "write one condition over the table's own columns, such as region = 'eu'")
+	}
+	for i, a := range t.Source.Attributes {
+		if a.Dropped || !slices.Contains(filter.Names, a.Name) {
+			continue
+		}
+		if !slices.Contains(mirrored, int16(i+1)) {
+			return refuse(t.Source, "has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed", "write out the column's expression in the filter")
+		}
+		t.Inputs = append(t.Inputs, Column{Num: int16(i + 1), Type: a.Type})
+	}
+	return nil
+}
+
+// reshapes says why the rows that the lake has are not those that the new settings call for, or returns "".
+func reshapes(before, now Record) string {
+	for i, a := range now.Source.Attributes[:min(len(before.Source.Attributes), len(now.Source.Attributes))] {
+		num := int16(i + 1)
+		if !a.Dropped && before.hiding(num) != now.hiding(num) {
+			return "the mask of column " + pg.Show(a.Name) + " changed"
+		}
+	}
+	switch {
+	case before.KeyCheck != now.KeyCheck && before.KeyCheck != "" && now.KeyCheck != "":
+		return "the key of its masks changed"
+	case (before.Vortex == nil) != (now.Vortex == nil):
+		return "its format changed"
+	case before.Filter != now.Filter:
+		return "its filter changed"
+	case !slices.EqualFunc(before.Inputs, now.Inputs, func(a, b Column) bool {
+		// A column that is mirrored is looked after as such.
+		was, is := before.Source.Attribute(a.Num), now.Source.Attribute(b.Num)
+		return a.Num == b.Num && (now.columnOf(b.Num) >= 0 || was.Xmin == is.Xmin && slices.Equal(was.TypeFacts, is.TypeFacts))
+	}):
+		return "a column that its filter reads was altered"
+	case before.SoftDelete && !now.SoftDelete:
+		return "it no longer keeps deleted rows"
+	}
+	return ""
+}
+
+// hiding returns the column's mask, omitted, or "".
+func (r Record) hiding(num int16) string {
+	if at := r.columnOf(num); at >= 0 {
+		return r.Columns[at].Mask
+	}
+	if slices.Contains(r.Unread, num) {
+		return omitted
+	}
+	return ""
+}
+
+// Hides reports whether the values of some column are kept out of the lake.
+func (r Record) Hides() bool {
+	return len(r.Unread) > 0 || slices.ContainsFunc(r.Columns, func(c Column) bool { return c.Mask != "" })
+}
+
+// Stored returns the record as it goes into the state. A column's value in the rows that are older than the column
+// serves only the run that finds it added, and may be one that the lake is not to hold.
+func (r Record) Stored() Record {
+	if !r.Hides() && len(r.Unsent) == 0 {
+		return r
+	}
+	scrub := func(relation source.Relation) source.Relation {
+		relation.Attributes = slices.Clone(relation.Attributes)
+		for i := range relation.Attributes {
+			relation.Attributes[i].Missing = nil
+		}
+		return relation
+	}
+	r.Source.Relation, r.Source.Parts = scrub(r.Source.Relation), slices.Clone(r.Source.Parts)
+	for i, part := range r.Source.Parts {
+		r.Source.Parts[i] = scrub(part)
+	}
+	return r
+}
+
+// checkReserved fails if a column has a name that a setting needs for one of its own.
+func (in Input) checkReserved(t *Table) error {
+	var reserved []lake.Column
+	if in.wantsHistory(t) {
+		reserved = lake.VersionColumns()
+	}
+	if t.SoftDelete {
+		reserved = append(reserved, deletedAt)
+	}
+	for _, c := range t.Columns {
+		if slices.ContainsFunc(reserved, func(own lake.Column) bool { return own.Name == duck.Fold(c.LakeName) }) {
+			return refuse(t.Source, "has a column "+pg.Show(c.LakeName)+", whose name history or soft_delete needs", "omit the column, or turn the setting off for this table")
+		}
+	}
+	return nil
+}
+
+// deletedAt is the column that SoftDelete adds.
+var deletedAt = lake.Column{Name: lake.DeletedAt, Type: "TIMESTAMPTZ"}
