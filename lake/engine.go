@@ -23,9 +23,9 @@ type session interface {
 }
 
 // startEngine starts an in-memory DuckDB that loads no extension by itself.
-func startEngine(extensionDir string) (*sql.DB, error) {
-	connector, err := duckdb.NewConnector(fmt.Sprintf("?autoinstall_known_extensions=false&autoload_known_extensions=false&allow_unsigned_extensions=%t&threads=%d",
-		extension.Vouched(extensionDir), runtime.GOMAXPROCS(0)), nil)
+func startEngine() (*sql.DB, error) {
+	settings := fmt.Sprintf("?autoinstall_known_extensions=false&autoload_known_extensions=false&threads=%d", runtime.GOMAXPROCS(0))
+	connector, err := duckdb.NewConnector(settings, nil)
 	if err != nil {
 		return nil, fmt.Errorf("start DuckDB: %w", err)
 	}
@@ -33,7 +33,7 @@ func startEngine(extensionDir string) (*sql.DB, error) {
 }
 
 func (l *Lake) start(ctx context.Context, extensions []string) (err error) {
-	if l.db, err = startEngine(l.opts.ExtensionDir); err != nil {
+	if l.db, err = startEngine(); err != nil {
 		return err
 	}
 	// DuckDB makes the folder when it first spills. Its default is the working directory.
@@ -84,7 +84,7 @@ func loadFile(ctx context.Context, db *sql.DB, path string) error {
 
 // CheckExtension loads an extension file into a DuckDB of its own, which checks its version and signature.
 func CheckExtension(ctx context.Context, path string) error {
-	db, err := startEngine("")
+	db, err := startEngine()
 	if err != nil {
 		return err
 	}

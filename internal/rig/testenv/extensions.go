@@ -9,8 +9,7 @@ import (
 )
 
 // ExtensionDir returns a folder that holds every extension, so that no test downloads one: LAKEFERRY_EXTENSION_DIR,
-// else the one that `make` fills, else DuckDB's own. Their signatures were checked when they were installed, and
-// are checked again only by the commands that a test starts.
+// else the one that `make` fills, else DuckDB's own.
 func ExtensionDir(t T) string {
 	t.Helper()
 	candidates := []string{checkout.Path(".cache", "extensions"), extension.DuckDBDir()}
@@ -19,7 +18,6 @@ func ExtensionDir(t T) string {
 	}
 	for _, dir := range candidates {
 		if absolute, err := filepath.Abs(dir); err == nil && dir != "" && complete(dir) {
-			extension.Vouch(absolute)
 			return absolute
 		}
 	}
