@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/bench/checksum"
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/checksum"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -69,19 +70,23 @@ func (c Config) withDefaults() (Config, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	switch {
 	case !(c.Scale > 0 && c.Scale <= maxScale):
-		return c, usage("--scale must be above 0 and at most %d", maxScale).WithHint("try --scale 0.1 for a short run")
+		return c, usage("%s must be above 0 and at most %d", term.Scale, maxScale).WithHint("try %s for a short run", term.Scale.Is("0.1"))
 	case c.Repeat < 1:
-		return c, usage("--repeat must be at least 1").WithHint("leave it out for 3")
+		return c, usage("%s must be at least 1", term.Repeat).WithHint("leave it out for 3")
 	case c.Soak < time.Second:
-		return c, usage("--soak must be at least 1s").WithHint("leave it out for one minute")
+		return c, usage("%s must be at least 1s", term.Soak).WithHint("leave it out for one minute")
 	case (c.Catalog == "") != (c.Bucket == ""):
-		return c, usage("--catalog and --bucket go together").WithHint("give both, as in --catalog postgres://host/catalog --bucket s3://bucket/folder")
+		return c, usage("%s and %s go together", term.Catalog, term.Bucket).WithHint("give both, as in %s", sharedExample())
 	case c.Workers < 1:
-		return c, usage("--workers must be at least 1").WithHint("leave it out for one per CPU")
+		return c, usage("%s must be at least 1", term.Workers).WithHint("leave it out for one per CPU")
 	case c.Memory < leastMemory:
-		return c, usage("--memory must be at least 256MiB").WithHint("leave it out for 1GiB")
+		return c, usage("%s must be at least 256MiB", term.Memory).WithHint("leave it out for 1GiB")
 	}
 	return c, nil
+}
+
+func sharedExample() string {
+	return term.Catalog.Is("postgres://host/catalog") + " " + term.Bucket.Is("s3://bucket/folder")
 }
 
 func usage(format string, args ...any) *fault.Error {
@@ -101,11 +106,11 @@ func (c Config) workloads() ([]workload.Workload, error) {
 		}
 	}
 	menu.add("default", "lineitem", "scattered")
-	chosen, err := menu.choose("--workloads", c.Workloads)
+	chosen, err := menu.choose(term.Workloads, c.Workloads)
 	all = slices.DeleteFunc(all, func(w workload.Workload) bool { return !slices.Contains(chosen, w.Name) })
 	if slices.ContainsFunc(all, isShared) && c.Bucket == "" {
-		return nil, usage("the workloads object-store and fleet need --catalog and --bucket").
-			WithHint("add them, as in --catalog postgres://host/catalog --bucket s3://bucket/folder")
+		return nil, usage("the workloads object-store and fleet need %s and %s", term.Catalog, term.Bucket).
+			WithHint("add them, as in %s", sharedExample())
 	}
 	return all, err
 }
@@ -122,7 +127,7 @@ func (c Config) baselines() ([]rival, error) {
 	}
 	menu.add("default", "floor", "walsender", "duckdb", freshName, temporalName)
 	menu.add("none")
-	chosen, err := menu.choose("--baselines", c.Baselines)
+	chosen, err := menu.choose(term.Baselines, c.Baselines)
 	return slices.DeleteFunc(slices.Clone(rivals), func(r rival) bool { return !slices.Contains(chosen, r.name) }), err
 }
 
@@ -142,7 +147,7 @@ func (m *menu) add(word string, names ...string) {
 	m.names[word] = append(m.names[word], names...)
 }
 
-func (m *menu) choose(flag string, entries []string) (names []string, err error) {
+func (m *menu) choose(setting term.Setting, entries []string) (names []string, err error) {
 	words := strings.Fields(strings.ReplaceAll(strings.Join(entries, ","), ",", " "))
 	if len(words) == 0 {
 		return m.names["default"], nil
@@ -150,7 +155,7 @@ func (m *menu) choose(flag string, entries []string) (names []string, err error)
 	for _, word := range words {
 		if !slices.Contains(m.words, word) {
 			// The word is not repeated: if the flag's value was forgotten, it is the source.
-			return nil, usage("%s holds an unknown name", flag).WithHint("choose from %s", strings.Join(m.words, ", "))
+			return nil, usage("%s holds an unknown name", setting).WithHint("choose from %s", strings.Join(m.words, ", "))
 		}
 		names = append(names, m.names[word]...)
 	}

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
-	"github.com/lakeferry/lakeferry/internal/bench/load"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/load"
 	"github.com/lakeferry/lakeferry/loader"
 )
 

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/bench/child"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -63,10 +63,10 @@ func (t *trial) verify(ctx context.Context, m *mirror) (seconds float64, err err
 	if err != nil {
 		return 0, err
 	}
-	return exit.Seconds, t.judge(exit)
+	return exit.Seconds, t.checkVerified(exit)
 }
 
-func (t *trial) judge(exit child.Exit) error {
+func (t *trial) checkVerified(exit child.Exit) error {
 	var report loader.VerifyReport
 	if err := json.Unmarshal(exit.Stdout, &report); err != nil || exit.Code != 0 {
 		if err = t.failed("verify", exit, report.Error); exit.Code == int(fault.Differs) {

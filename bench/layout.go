@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/lakeferry/lakeferry/internal/bench/child"
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
 )
 
 // mirror is a pipeline and its lake.

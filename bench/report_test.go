@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/bench/child"
+	"github.com/lakeferry/lakeferry/bench/internal/child"
 )
 
 func timed(rows int64, seconds ...float64) (samples []sample) {

@@ -6,9 +6,9 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/bench/baseline"
-	"github.com/lakeferry/lakeferry/internal/bench/child"
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
+	"github.com/lakeferry/lakeferry/bench/internal/baseline"
+	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 )
 
 // rival is a baseline for one group of workloads.

@@ -12,11 +12,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/shared"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/bench/child"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
-	"github.com/lakeferry/lakeferry/internal/bench/shared"
 	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -42,7 +43,7 @@ func explain(ctx context.Context, err, cleanup error) *loader.Error {
 		ctx, err = context.WithoutCancel(ctx), errors.Join(cleanup, err)
 	}
 	f := fault.Classify(ctx, err)
-	if f.Code == "interrupted" || f.Code == "failed" {
+	if f.Code == fault.Cancelled || f.Code == fault.Failed {
 		f.Hint = "run the benchmark again"
 	}
 	return &loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
@@ -105,11 +106,12 @@ func (b *benchmark) setUpFolders() (err error) {
 	}
 	if b.ProfileDir != "" {
 		if err := os.Mkdir(b.ProfileDir, 0o777); err != nil && !isFolder(b.ProfileDir) {
-			return usage("cannot make the folder for profiles: %w", errors.Unwrap(err)).WithHint("give --cpuprofile a folder whose parent exists")
+			return usage("cannot make the folder for profiles: %w", errors.Unwrap(err)).
+				WithHint("give %s a folder whose parent exists", term.ProfileDir)
 		}
 	}
 	if b.dir, err = os.MkdirTemp(b.Dir, "lakeferry-bench-"); err != nil {
-		return usage("cannot make a folder for the lakes: %w", errors.Unwrap(err)).WithHint("give --dir a folder that exists")
+		return usage("cannot make a folder for the lakes: %w", errors.Unwrap(err)).WithHint("give %s a folder that exists", term.Dir)
 	}
 	for _, path := range []*string{&b.Program, &b.ProfileDir, &b.ExtensionDir, &b.dir} {
 		if *path != "" {

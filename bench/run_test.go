@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/bench/child"
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
+	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
@@ -196,7 +196,7 @@ func TestVerifyMustFindAllEqualAndNothingToDo(t *testing.T) {
 		`{"tables": [{"deleted": 1}], "verified": [{"result": "equal"}]}`: "0 rows to copy and 1 changes to merge",
 		`{"verified": [{"result": "not_compared"}]}`:                      "0 of 1 tables equal",
 	} {
-		err := trial.judge(child.Exit{Stdout: []byte(output)})
+		err := trial.checkVerified(child.Exit{Stdout: []byte(output)})
 		if _, ok := errors.AsType[void](err); !ok || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a run that does not count because of %q", err, want)
 		}
@@ -237,19 +237,19 @@ func TestRefusals(t *testing.T) {
 	base := tiny(t, "narrow", "none")
 	const secret = "postgres://u:hunter2@h/d"
 	for want, change := range map[string]func(*Config){
-		"--scale":                func(c *Config) { c.Scale = -1 },
-		"--repeat":               func(c *Config) { c.Repeat = -1 },
-		"--soak":                 func(c *Config) { c.Soak = -1 },
-		"--catalog and --bucket": func(c *Config) { c.Catalog = secret },
-		"object-store":           func(c *Config) { c.Workloads = []string{"object-store"} },
-		"--bucket is":            func(c *Config) { c.Workloads, c.Catalog, c.Bucket = []string{"object-store"}, c.Source, secret },
-		"--workers":              func(c *Config) { c.Workers = -1 },
-		"--memory":               func(c *Config) { c.Memory = 1 << 20 },
-		"--workloads":            func(c *Config) { c.Workloads = []string{"narrow," + secret} },
-		"--baselines":            func(c *Config) { c.Baselines = []string{secret} },
-		"--dir":                  func(c *Config) { c.Dir = secret },
-		"--cpuprofile":           func(c *Config) { c.ProfileDir = secret },
-		"Program":                func(c *Config) { c.Program = filepath.Join(c.Dir, "missing") },
+		"Scale":              func(c *Config) { c.Scale = -1 },
+		"Repeat":             func(c *Config) { c.Repeat = -1 },
+		"Soak":               func(c *Config) { c.Soak = -1 },
+		"Catalog and Bucket": func(c *Config) { c.Catalog = secret },
+		"object-store":       func(c *Config) { c.Workloads = []string{"object-store"} },
+		"Bucket is":          func(c *Config) { c.Workloads, c.Catalog, c.Bucket = []string{"object-store"}, c.Source, secret },
+		"Workers":            func(c *Config) { c.Workers = -1 },
+		"Memory":             func(c *Config) { c.Memory = 1 << 20 },
+		"Workloads":          func(c *Config) { c.Workloads = []string{"narrow," + secret} },
+		"Baselines":          func(c *Config) { c.Baselines = []string{secret} },
+		"Dir":                func(c *Config) { c.Dir = secret },
+		"ProfileDir":         func(c *Config) { c.ProfileDir = secret },
+		"Program":            func(c *Config) { c.Program = filepath.Join(c.Dir, "missing") },
 	} {
 		config := base
 		change(&config)

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/bench/child"
+	"github.com/lakeferry/lakeferry/bench/internal/child"
 )
 
 // sample is one run that counts.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/bench/child"
+	"github.com/lakeferry/lakeferry/bench/internal/child"
 )
 
 // runThroughTemporal times lakeferry with one worker, which is running and idle when the clock starts. The worker's CPU

@@ -5,9 +5,10 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lakeferry/lakeferry/bench/internal/checksum"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/bench/checksum"
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // trial measures one workload. Every timed run starts from the same source, slot and lake.
@@ -90,10 +91,10 @@ func (t *trial) turn(ctx context.Context, c *contender, round int) error {
 	t.Logger.Warn("a run does not count", "workload", t.workload.Name, "run", c.name, "reason", v.Error())
 	c.out = &Result{Name: c.name, Status: statusFailed, Note: v.Error()}
 	failure := fault.New(fault.Retry, fault.BenchFailed, "%s on %s does not count: %w", c.name, t.workload.Name, v.error).
-		WithHint("a baseline can be left out with --baselines")
+		WithHint("a baseline can be left out with %s", term.Baselines)
 	if c.name == ours || c.mirror == t.fresh {
-		failure.Exit, failure.Code = fault.Differs, "bench_differs"
-		failure.Hint = "check the disk under --dir, and that nothing else writes to the scratch tables; else report a bug"
+		failure = fault.New(fault.Differs, fault.BenchDiffers, "%w", failure).
+			WithHint("check the disk under %s, and that nothing else writes to the scratch tables; else report a bug", term.Dir)
 	}
 	t.failure = cmp.Or(t.failure, error(failure))
 	return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 )
 
 // figure prints three significant digits, and all digits before the point. It leaves 0, which is no figure, blank.

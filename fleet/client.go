@@ -1,7 +1,3 @@
-// Package fleet spreads pipelines over worker processes with Temporal, which does all scheduling, queueing and retrying.
-//
-// Each workflow runs one activity and ends, so no history grows. Histories name pipelines, whose secrets every worker
-// reads from its own configuration.
 package fleet
 
 import (
@@ -23,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Options says how to reach Temporal.
@@ -62,14 +59,15 @@ func Dial(ctx context.Context, o Options) (*Client, error) {
 		address: strings.TrimSuffix(strings.TrimSpace(o.Address), "/"), namespace: cmp.Or(o.Namespace, "default"),
 		queue: cmp.Or(o.Queue, "lakeferry"), log: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 	}
-	// No value is repeated: if a flag's own was forgotten, it is SOURCE.
+	// No value is repeated: if it was forgotten on a command line, the source's URL has taken its place.
 	switch {
 	case !hostAndPort.MatchString(c.address):
-		return nil, invalid("--temporal is no address").WithHint("give a host and a port, such as localhost:7233, and --temporal-tls for TLS")
+		return nil, invalid("%s is no address", term.Temporal).
+			WithHint("give a host and a port, such as localhost:7233, and %s for TLS", term.TemporalTLS)
 	case !plainName.MatchString(c.namespace):
-		return nil, invalid("--temporal-namespace is no plain name").WithHint("use letters, digits, dots, hyphens and underscores")
+		return nil, invalid("%s is no plain name", term.TemporalNamespace).WithHint("use letters, digits, dots, hyphens and underscores")
 	case !plainName.MatchString(c.queue):
-		return nil, invalid("--temporal-queue is no plain name").WithHint("use letters, digits, dots, hyphens and underscores")
+		return nil, invalid("%s is no plain name", term.TemporalQueue).WithHint("use letters, digits, dots, hyphens and underscores")
 	}
 	if _, _, err := net.SplitHostPort(c.address); err != nil {
 		c.address += ":7233"
@@ -106,13 +104,15 @@ func (o Options) tlsConfig() (*tls.Config, error) {
 	if o.CA != "" {
 		pem, err := os.ReadFile(o.CA)
 		if config.RootCAs = x509.NewCertPool(); err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, invalid("--temporal-ca names no readable file of certificates").WithHint("give the PEM file of the authority that signed the server's certificate")
+			return nil, invalid("%s names no readable file of certificates", term.TemporalCA).
+				WithHint("give the PEM file of the authority that signed the server's certificate")
 		}
 	}
 	if o.Cert+o.Key != "" {
 		pair, err := tls.LoadX509KeyPair(o.Cert, o.Key)
 		if err != nil {
-			return nil, invalid("--temporal-cert and --temporal-key name no readable certificate with its key").WithHint("give both, as PEM files")
+			return nil, invalid("%s and %s name no readable certificate with its key", term.TemporalCert, term.TemporalKey).
+				WithHint("give both, as PEM files")
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
@@ -129,13 +129,13 @@ func (c *Client) explain(err error) error {
 	case err == nil:
 		return nil
 	case missing:
-		return invalid("Temporal at %s has no namespace %s", c.address, c.namespace).WithHint("check --temporal-namespace")
+		return invalid("Temporal at %s has no namespace %s", c.address, c.namespace).WithHint("check %s", term.TemporalNamespace)
 	case code == codes.Unauthenticated || code == codes.PermissionDenied:
 		return fault.New(fault.Act, fault.TemporalAuth, "Temporal at %s does not admit this client to namespace %s", c.address, c.namespace).
-			WithHint("check --temporal-namespace, and the API key or the client's certificate")
+			WithHint("check %s, and the API key or the client's certificate", term.TemporalNamespace)
 	}
 	return fault.New(fault.Retry, fault.TemporalUnreachable, "Temporal at %s: %w", c.address, err).
-		WithHint("check that the server is running at that address, and --temporal-tls, --temporal-ca and --temporal-cert")
+		WithHint("check that the server is running at that address, and %s, %s and %s", term.TemporalTLS, term.TemporalCA, term.TemporalCert)
 }
 
 // sdkLog passes on the SDK's warnings. Its errors are those of activities, which have been logged already.

@@ -11,6 +11,7 @@ import (
 	"go.temporal.io/sdk/converter"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -51,7 +52,8 @@ func (c copier) Copy(ctx context.Context, job []byte, report func(bytes, rows in
 	stop(nil)
 	<-watched
 	if failed, ok := outcomeOf(err); ok {
-		return nil, fault.New(fault.Exit(failed.Exit), fault.Code(failed.Code), "%s: %s", cmp.Or(failed.Worker, "the copy failed"), failed.Message).WithHint("%s", failed.Hint)
+		return nil, fault.New(failed.Exit, failed.Code, "%s: %s", cmp.Or(failed.Worker, "the copy failed"), failed.Message).
+			WithHint("%s", failed.Hint)
 	}
 	if err != nil {
 		// Its activity ends at the next heartbeat. If this fails too, it ends with the snapshot.
@@ -99,7 +101,7 @@ func (c copier) watch(ctx context.Context, run client.WorkflowRun, report func(b
 
 func (c *Client) noWorker() error {
 	return fault.New(fault.Retry, fault.WorkerMissing, "no worker serves queue %s of namespace %s", c.queue, c.namespace).
-		WithHint("start `lakeferry worker --temporal %s` with the same configuration", c.address)
+		WithHint("start %s with the same configuration", term.Worker.With(term.Temporal.Is(c.address)))
 }
 
 func (c copier) look(ctx context.Context, run client.WorkflowRun) (started bool, at progress, err error) {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,10 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-// Report describes a fleet, in the shape that `lakeferry status --temporal ADDR --json` prints.
+// Report describes a fleet. Its JSON is what the lakeferry command prints.
 type Report struct {
 	Status    string           `json:"status"`
 	Queue     string           `json:"queue"`
@@ -35,7 +37,7 @@ type ScheduleStatus struct {
 	// LastStatus is "ok", "failed" or, before the first run has ended, empty.
 	LastStatus string        `json:"last_status,omitempty"`
 	LastError  *loader.Error `json:"last_error,omitempty"`
-	// LagSeconds is the time since the finish line of the last sync that succeeded. It is nil if none has.
+	// LagSeconds is the age of what the lake shows, by the last sync that succeeded. It is nil if none has.
 	LagSeconds *float64 `json:"lag_seconds"`
 }
 
@@ -141,8 +143,9 @@ func (c *Client) conclude(ctx context.Context, s *ScheduleStatus, run client.Sch
 		if o, ended = outcomeOf(err); !ended {
 			return false, err
 		}
-		if s.LastStatus, s.LastError = "failed", o.failure(); o.Message == "" {
-			s.LastError.Message = "the log of " + o.Worker + " has the cause"
+		s.LastStatus = "failed"
+		s.LastError = &loader.Error{
+			Code: string(o.Code), ExitCode: int(o.Exit), Message: cmp.Or(o.Message, "the log of "+o.Worker+" has the cause"), Hint: o.Hint,
 		}
 	}
 	if !o.AsOf.IsZero() {
@@ -151,15 +154,14 @@ func (c *Client) conclude(ctx context.Context, s *ScheduleStatus, run client.Sch
 	return true, nil
 }
 
-// Judge returns an error if a person must act on a pipeline, or if maxLag is not 0 and one is further behind.
-func (r Report) Judge(maxLag time.Duration) error {
+// Problem returns an error if a person must act on a pipeline, or if maxLag is not 0 and one is further behind.
+func (r Report) Problem(maxLag time.Duration) error {
 	var stuck, late []string
 	var first *loader.Error
 	for _, s := range r.Schedules {
 		if e := s.LastError; e != nil && (e.ExitCode == int(fault.Act) || e.ExitCode == int(fault.Usage)) {
-			if stuck = append(stuck, s.Pipeline); first == nil {
-				first = e
-			}
+			stuck = append(stuck, s.Pipeline)
+			first = cmp.Or(first, e)
 		}
 		if maxLag > 0 && s.Kind == KindSync && (s.LagSeconds == nil || *s.LagSeconds > maxLag.Seconds()) {
 			late = append(late, s.Pipeline)
@@ -170,7 +172,7 @@ func (r Report) Judge(maxLag time.Duration) error {
 		return &loader.Error{Code: first.Code, ExitCode: int(fault.Act), Message: "the last run has failed for " + some(stuck), Hint: first.Hint}
 	case len(late) > 0:
 		return fault.New(fault.Retry, fault.LagExceeded, "the lake is more than %s behind for %s", maxLag, some(late)).
-			WithHint("see the workers' logs, and `lakeferry status --name %s`; if runs wait for a slot, add workers", late[0])
+			WithHint("see the workers' logs, and %s; if runs wait for a slot, add workers", term.Status.With(term.Name.Is(late[0])))
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -45,7 +46,7 @@ type host struct {
 // Work serves the queue until ctx ends. What it is doing then goes to other workers.
 func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) error {
 	if slots.Copies < 0 || slots.Runs < 0 {
-		return invalid("--copy-slots and --run-slots cannot be negative").WithHint("leave them out for their defaults")
+		return invalid("%s and %s cannot be negative", term.CopySlots, term.RunSlots).WithHint("leave them out for their defaults")
 	}
 	machine, _ := os.Hostname() // it only labels the worker
 	h := &host{Client: c, name: fmt.Sprintf("%d@%s", os.Getpid(), machine), pipelines: map[string]Pipeline{}, copiers: map[string]*loader.Worker{}}
@@ -53,7 +54,7 @@ func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) er
 		name := cmp.Or(p.Sync.Name, "default")
 		copier, err := loader.NewWorker(p.Sync)
 		if err != nil {
-			return Blame(name, err)
+			return inPipeline(name, err)
 		}
 		defer copier.Close()
 		h.pipelines[name], h.copiers[name] = p, copier
@@ -93,8 +94,8 @@ func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) er
 	}
 }
 
-// Blame names the pipeline that an error is about.
-func Blame(pipeline string, err error) error {
+// inPipeline names the pipeline that an error is about.
+func inPipeline(pipeline string, err error) error {
 	if failure, ok := errors.AsType[*loader.Error](err); ok {
 		failure.Message = "pipeline " + pipeline + ": " + failure.Message
 		return failure
@@ -106,10 +107,8 @@ func Blame(pipeline string, err error) error {
 // activity up, or when the worker is to stop.
 func (h *host) attend(ctx context.Context, r request, every time.Duration, heartbeat func() progress, body func(context.Context) error) error {
 	if _, known := h.pipelines[r.Pipeline]; !known {
-		return &loader.Error{
-			Code: "worker_mismatch", ExitCode: int(fault.Usage), Message: "the worker knows no pipeline " + r.Pipeline,
-			Hint: "start all workers of the queue again with the present configuration",
-		}
+		return fault.New(fault.Usage, fault.WorkerMismatch, "the worker knows no pipeline %s", r.Pipeline).
+			WithHint("start all workers of the queue again with the present configuration")
 	}
 	work, cancel := context.WithCancel(ctx)
 	var beating sync.WaitGroup
@@ -133,16 +132,16 @@ func (h *host) attend(ctx context.Context, r request, every time.Duration, heart
 
 // failed logs an activity's error, and describes it for the history.
 func (h *host) failed(ctx context.Context, r request, err error) outcome {
-	failure, ok := errors.AsType[*loader.Error](err)
-	if !ok {
-		f := fault.Classify(ctx, err)
-		failure = &loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
+	f := fault.Classify(ctx, err)
+	o := outcome{Code: f.Code, Exit: f.Exit, Message: f.Message, Hint: f.Hint}
+	if failure, ok := errors.AsType[*loader.Error](err); ok {
+		o = outcome{Code: fault.Code(failure.Code), Exit: fault.Exit(failure.ExitCode), Message: failure.Message, Hint: failure.Hint}
 	}
-	h.log.Error(failure.Message, "pipeline", r.Pipeline, "activity", activity.GetInfo(ctx).ActivityType.Name, "code", failure.Code, "hint", failure.Hint)
-	o := outcome{Code: failure.Code, Exit: failure.ExitCode, Message: failure.Message, Hint: failure.Hint, Worker: "worker " + h.name}
-	if o.Exit == int(fault.Interrupted) {
-		o.Code, o.Exit, o.Message, o.Hint = "worker_lost", int(fault.Retry), "it was stopped", "keep a worker running"
+	h.log.Error(o.Message, "pipeline", r.Pipeline, "activity", activity.GetInfo(ctx).ActivityType.Name, "code", o.Code, "hint", o.Hint)
+	if o.Exit == fault.Interrupted {
+		o = outcome{Code: fault.WorkerLost, Exit: fault.Retry, Message: "it was stopped", Hint: "keep a worker running"}
 	}
+	o.Worker = "worker " + h.name
 	return o
 }
 
@@ -172,7 +171,7 @@ func (h *host) run(ctx context.Context, r request, body func(context.Context, Pi
 	}
 	o := h.failed(ctx, r, err)
 	o.Message = ""
-	return o.asError(o.Code != "worker_lost" && o.Code != "worker_mismatch")
+	return o.asError(o.Code != fault.WorkerLost && o.Code != fault.WorkerMismatch)
 }
 
 func (h *host) sync(ctx context.Context, r request) (done outcome, err error) {

@@ -9,7 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/loader"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Each of these names a workflow and its activity. They and the payloads below are shared between releases.
@@ -44,8 +44,8 @@ type outcome struct {
 	// AsOf is that of the latest sync that has succeeded.
 	AsOf time.Time `json:"as_of,omitzero"`
 
-	Code string `json:"code,omitempty"`
-	Exit int    `json:"exit,omitempty"`
+	Code fault.Code `json:"code,omitempty"`
+	Exit fault.Exit `json:"exit,omitempty"`
 	// Message is set only for a copy. That of a sync can name a row's key, so it stays in the worker's log.
 	Message string `json:"message,omitempty"`
 	Hint    string `json:"hint,omitempty"`
@@ -53,7 +53,8 @@ type outcome struct {
 }
 
 func (o outcome) asError(final bool) error {
-	return temporal.NewApplicationErrorWithOptions(o.Code, o.Code, temporal.ApplicationErrorOptions{NonRetryable: final, Details: []any{o}})
+	return temporal.NewApplicationErrorWithOptions(string(o.Code), string(o.Code),
+		temporal.ApplicationErrorOptions{NonRetryable: final, Details: []any{o}})
 }
 
 // outcomeOf describes the failure of a workflow or an activity, and returns false for an error in asking about it.
@@ -62,17 +63,14 @@ func outcomeOf(err error) (o outcome, ok bool) {
 	if _, ofWorkflow := errors.AsType[*temporal.WorkflowExecutionError](err); !ofActivity && !ofWorkflow {
 		return o, false
 	}
-	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && !temporal.IsTimeoutError(err) && failure.Details(&o) == nil && o.Code != "" {
+	failure, ok := errors.AsType[*temporal.ApplicationError](err)
+	if ok && !temporal.IsTimeoutError(err) && failure.Details(&o) == nil && o.Code != "" {
 		return o, true
 	}
 	return outcome{
-		Code: "worker_lost", Exit: int(fault.Retry), Message: "its workers stopped answering, or its workflow was ended",
-		Hint: "see the workers' logs, and whether they ran out of memory; a slow one needs a longer --stall-timeout",
+		Code: fault.WorkerLost, Exit: fault.Retry, Message: "its workers stopped answering, or its workflow was ended",
+		Hint: "see the workers' logs, and whether they ran out of memory; a slow one needs a longer " + term.StallTimeout.String(),
 	}, true
-}
-
-func (o outcome) failure() *loader.Error {
-	return &loader.Error{Code: o.Code, Message: o.Message, Hint: o.Hint, ExitCode: o.Exit}
 }
 
 // perform is every workflow. Its activity is repeated, on any worker, if one fails or falls silent.

@@ -14,14 +14,12 @@ import (
 
 	"github.com/lakeferry/lakeferry/bench"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/bench/baseline"
-	"github.com/lakeferry/lakeferry/internal/bench/child"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
 func newBenchCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   child.Command + " SOURCE",
+		Use:   "bench SOURCE",
 		Short: "Measure lakeferry against what Postgres can send, and against other loaders",
 		Long: `Generates tables and changes in a scratch database on SOURCE's server, times
 lakeferry and the baselines on them, checks every lake, and removes it all.
@@ -64,7 +62,12 @@ Baselines
 	flags.StringVar(&config.ProfileDir, "cpuprofile", "", "write a CPU profile of each timed run of lakeferry into this `folder`")
 	flags.StringVar(&svg, "svg", "", "write a chart to this `file`")
 	c.addJSONFlag(cmd)
-	cmd.AddCommand(benchChildren(c)...)
+	for name, work := range bench.Subcommands() {
+		cmd.AddCommand(&cobra.Command{
+			Use: name, Hidden: true, DisableFlagParsing: true,
+			RunE: func(cmd *cobra.Command, args []string) error { return work(cmd.Context(), args, c.stdout) },
+		})
+	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if config.Source = variable("source"); len(args) > 0 {
@@ -121,20 +124,7 @@ func writeChart(path string, report bench.Report) *loader.Error {
 // chartError leaves the path out: if the flag's value was forgotten, it is SOURCE.
 func chartError(err error) *loader.Error {
 	return &loader.Error{
-		Code: "usage", ExitCode: int(fault.Usage),
+		Code: string(fault.BadUsage), ExitCode: int(fault.Usage),
 		Message: fmt.Sprint("cannot write the chart: ", errors.Unwrap(err)), Hint: "give --svg a file in a folder that exists",
 	}
-}
-
-// benchChildren returns the commands through which a benchmark starts its processes. They are not for users.
-func benchChildren(c *console) []*cobra.Command {
-	return []*cobra.Command{{
-		Use: child.MeasureWord, Hidden: true, DisableFlagParsing: true,
-		RunE: func(cmd *cobra.Command, args []string) error { return child.Measure(cmd.Context(), args, c.stdout) },
-	}, {
-		Use: child.BaselineWord, Hidden: true, Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return baseline.Run(cmd.Context(), args[0], variable("source"), c.stdout)
-		},
-	}}
 }

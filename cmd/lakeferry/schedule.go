@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -99,7 +100,7 @@ func wantedSchedules(cmd *cobra.Command, pipelines []*config.Pipeline, only stri
 			continue
 		}
 		if err := checkSchedulable(own, name, *t); err != nil {
-			return nil, nil, fleet.Blame(name, err)
+			return nil, nil, fmt.Errorf("pipeline %s: %w", name, err)
 		}
 		entries = append(entries, fleet.Entry{Name: sync, Every: t.every, StallTimeout: t.stallTimeout})
 		if t.maintainEvery > 0 && firstOfLake(pipelines, i) {

@@ -38,7 +38,7 @@ func (c *console) showFleet(cmd *cobra.Command, options fleet.Options, file *con
 	if err != nil {
 		return err
 	}
-	if err = report.Judge(*maxLag); err != nil {
+	if err = report.Problem(*maxLag); err != nil {
 		report.Status, report.Error = "failed", asFailure(cmd.Context(), err)
 	}
 	if c.json {

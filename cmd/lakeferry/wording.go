@@ -33,6 +33,7 @@ var (
 		term.TargetSchemas: "target-schema",
 		term.S3URLStyle:    "s3-url-style",
 		term.S3NoSSL:       "s3-ssl",
+		term.ProfileDir:    "cpuprofile",
 	}
 	wordEnd = regexp.MustCompile(`([a-z0-9])\.?([A-Z])`)
 )

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -72,7 +73,7 @@ func workerPipeline(ctx context.Context, p *config.Pipeline) (found fleet.Pipeli
 		return found, err
 	}
 	if err := lake.CheckShared(found.Sync.Lake, found.Sync.Data); err != nil {
-		return found, fleet.Blame(pipelineName(cmd), err)
+		return found, fmt.Errorf("pipeline %s: %w", pipelineName(cmd), err)
 	}
 	own = &console{}
 	cmd, maintenance := maintainFlags(own)

@@ -61,6 +61,19 @@ const (
 	RunSlots          Setting = "RunSlots"
 )
 
+// These are the settings of a benchmark.
+const (
+	Workloads  Setting = "Workloads"
+	Baselines  Setting = "Baselines"
+	Scale      Setting = "Scale"
+	Repeat     Setting = "Repeat"
+	Soak       Setting = "Soak"
+	Catalog    Setting = "Catalog"
+	Bucket     Setting = "Bucket"
+	Dir        Setting = "Dir"
+	ProfileDir Setting = "ProfileDir"
+)
+
 // These are the calls that messages advise.
 const (
 	Sync              Call = "Sync"

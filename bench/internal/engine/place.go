@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/objstore"

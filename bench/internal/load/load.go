@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
-	"github.com/lakeferry/lakeferry/internal/bench/workload"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 )

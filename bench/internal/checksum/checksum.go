@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 

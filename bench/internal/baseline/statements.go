@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )

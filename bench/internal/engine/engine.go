@@ -10,7 +10,7 @@ import (
 
 	"github.com/duckdb/duckdb-go/v2"
 
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
 )

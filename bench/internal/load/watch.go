@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 

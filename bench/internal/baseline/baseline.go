@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
@@ -58,10 +58,10 @@ type Outcome struct {
 	Note    string  `json:"note"`
 }
 
-// Run carries out a job that is given as JSON, and writes its Outcome as JSON.
-func Run(ctx context.Context, jobJSON, sourceURL string, out io.Writer) error {
-	job := Job{source: sourceURL}
-	if err := json.Unmarshal([]byte(jobJSON), &job); err != nil {
+// Run carries out the job that its one argument holds as JSON, and writes the Outcome as JSON.
+func Run(ctx context.Context, args []string, out io.Writer) error {
+	job := Job{source: os.Getenv("LAKEFERRY_SOURCE")}
+	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &job) != nil {
 		return errors.New("the job is not JSON")
 	}
 	work, known := map[Kind]func(context.Context, Job) (Outcome, error){

@@ -7,12 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
 	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Lake is a schema of the catalog's database and a folder of the bucket. Nothing outside those is ever removed.
@@ -25,12 +26,12 @@ type Lake struct {
 func Open(ctx context.Context, catalog, bucket, name string, options objstore.Options) (*Lake, error) {
 	data := strings.TrimRight(bucket, "/") + "/" + name + "/"
 	if objstore.Check(data) != nil {
-		return nil, fault.New(fault.Usage, fault.BadUsage, "--bucket is not the URL of a store").WithHint("write it as s3://bucket/folder")
+		return nil, fault.New(fault.Usage, fault.BadUsage, "%s is not the URL of a store", term.Bucket).WithHint("write it as s3://bucket/folder")
 	}
 	conn, err := scratch.Connect(ctx, catalog)
 	if err != nil {
 		cause := fault.Classify(ctx, err)
-		return nil, fault.New(cause.Exit, fault.LakeUnusable, "--catalog cannot be used: %s", cause.Message).
+		return nil, fault.New(cause.Exit, fault.LakeUnusable, "%s cannot be used: %s", term.Catalog, cause.Message).
 			WithHint("give the URL of a Postgres database that exists, in which the role may create a schema")
 	}
 	source.Close(ctx, conn.PgConn())

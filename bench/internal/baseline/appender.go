@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/lakeferry/lakeferry/internal/bench/engine"
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )

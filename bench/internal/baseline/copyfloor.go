@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/bench/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
