@@ -54,7 +54,7 @@ func (a *Archive) gather(ctx context.Context) error {
 func (a *Archive) inAny(regions []Region) (string, error) {
 	terms := []string{"false"}
 	for _, region := range regions {
-		inside, err := region.sql(a.copied.Table.staged().Columns)
+		inside, err := region.SQL(a.copied.Table.staged().Columns)
 		if err != nil {
 			return "", err
 		}
@@ -70,12 +70,12 @@ func (a *Archive) Drop(ctx context.Context) error {
 
 // Add appends whole rows, which must stay staged for as long as the archive is used.
 func (a *Archive) Add(ctx context.Context, rows *Staged) error {
-	if rows.empty() {
+	if rows.Rows() == 0 {
 		return nil
 	}
 	for _, part := range rows.parts {
-		portion := a.gathered.add("s.rowid", selectStaged(a.copied.Table, func(column int) string { return "s." + stagedColumn(column) }), "FROM "+part+" s")
-		if err := exec(ctx, a.lake.db, "INSERT INTO "+a.present.table+" "+a.fingerprints(portion, true)); err != nil {
+		portion := a.gathered.add("s.rowid", selectStaged(a.copied.Table, func(column int) string { return "s." + StagedColumn(column) }), "FROM "+part+" s")
+		if err := a.lake.Exec(ctx, "INSERT INTO "+a.present.SQL()+" "+a.fingerprints(portion, true)); err != nil {
 			return err
 		}
 	}
@@ -84,7 +84,7 @@ func (a *Archive) Add(ctx context.Context, rows *Staged) error {
 
 // Clear removes all rows.
 func (a *Archive) Clear(ctx context.Context) error {
-	return exec(ctx, a.lake.db, "DELETE FROM "+a.present.table)
+	return a.lake.Exec(ctx, "DELETE FROM "+a.present.SQL())
 }
 
 // Criterion is a condition on rows that somebody else evaluates.
@@ -103,7 +103,7 @@ const judgedAtOnce = 50_000
 func (a *Archive) Remove(ctx context.Context, criterion Criterion, spare []Region) error {
 	values, texts, same := []string{"true AS judged"}, []string{"rowid"}, []string{"true"}
 	for _, column := range criterion.Columns {
-		name := stagedColumn(column)
+		name := StagedColumn(column)
 		values = append(values, name)
 		texts = append(texts, "encode("+criterion.Print(column, name)+")")
 		same = append(same, "t."+name+" IS NOT DISTINCT FROM n."+name)
@@ -113,14 +113,14 @@ func (a *Archive) Remove(ctx context.Context, criterion Criterion, spare []Regio
 	if err != nil {
 		return err
 	}
-	for first := int64(0); first < distinct.rows; first += judgedAtOnce {
+	for first := int64(0); first < distinct.Rows(); first += judgedAtOnce {
 		page := fmt.Sprintf("rowid >= %d AND rowid < %d", first, first+judgedAtOnce)
-		meeting, err := a.judge(ctx, criterion, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(texts, ", "), distinct.table, page))
+		meeting, err := a.judge(ctx, criterion, fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(texts, ", "), distinct.SQL(), page))
 		if err != nil {
 			return err
 		}
-		err = exec(ctx, a.lake.db, fmt.Sprintf("DELETE FROM %s WHERE %s AND rowid NOT IN (SELECT unnest(string_split('-1%s', ','))::BIGINT)",
-			distinct.table, page, meeting))
+		err = a.lake.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s AND rowid NOT IN (SELECT unnest(string_split('-1%s', ','))::BIGINT)",
+			distinct.SQL(), page, meeting))
 		if err != nil {
 			return err
 		}
@@ -129,11 +129,11 @@ func (a *Archive) Remove(ctx context.Context, criterion Criterion, spare []Regio
 	if err != nil {
 		return err
 	}
-	going, err := a.gathered.scratch(ctx, fmt.Sprintf("SELECT t.id FROM %s t SEMI JOIN %s n ON %s WHERE %s IS NOT TRUE", rows, distinct.table, strings.Join(same, " AND "), spared))
+	going, err := a.gathered.scratch(ctx, fmt.Sprintf("SELECT t.id FROM %s t SEMI JOIN %s n ON %s WHERE %s IS NOT TRUE", rows, distinct.SQL(), strings.Join(same, " AND "), spared))
 	if err != nil {
 		return err
 	}
-	a.present, err = a.gathered.scratch(ctx, fmt.Sprintf("FROM %s ANTI JOIN %s USING (id)", a.present.table, going.table))
+	a.present, err = a.gathered.scratch(ctx, fmt.Sprintf("FROM %s ANTI JOIN %s USING (id)", a.present.SQL(), going.SQL()))
 	return err
 }
 
@@ -146,7 +146,7 @@ func (a *Archive) judge(ctx context.Context, criterion Criterion, query string) 
 	for i := range row {
 		dest = append(dest, &row[i])
 	}
-	err = each(ctx, a.lake.db, query, dest, func() {
+	err = a.lake.Each(ctx, query, dest, func() {
 		ids = append(ids, id)
 		for i, text := range row {
 			columns[i] = append(columns[i], text)
@@ -166,11 +166,11 @@ func (a *Archive) judge(ctx context.Context, criterion Criterion, query string) 
 // are marked already.
 func (a *Archive) WriteDeleted(ctx context.Context) (Kept, error) {
 	t, mark := a.copied.Table, len(a.copied.Table.Columns)-1
-	lacking := "WHERE o." + stagedColumn(mark) + " IS NOT NULL"
+	lacking := "WHERE o." + StagedColumn(mark) + " IS NOT NULL"
 	if len(a.old.Key) > 0 {
 		lacking = "ANTI JOIN " + a.copied.rows(mark) + " n ON " + sameValues(a.old.Key, "=")
 	}
-	ids, err := a.gathered.scratch(ctx, fmt.Sprintf("FROM (SELECT o.id FROM %s o %s) SEMI JOIN %s USING (id)", a.gathered.all(t), lacking, a.present.table))
+	ids, err := a.gathered.scratch(ctx, fmt.Sprintf("FROM (SELECT o.id FROM %s o %s) SEMI JOIN %s USING (id)", a.gathered.all(t), lacking, a.present.SQL()))
 	if err != nil {
 		return Kept{}, err
 	}
@@ -180,7 +180,7 @@ func (a *Archive) WriteDeleted(ctx context.Context) (Kept, error) {
 	}
 	marked := selectStaged(t, func(column int) string {
 		if column == mark {
-			return "coalesce(o." + stagedColumn(mark) + ", " + a.copied.At.timeSQL() + ")"
+			return "coalesce(o." + StagedColumn(mark) + ", " + a.copied.At.timeSQL() + ")"
 		}
 		return a.old.unpaired(column)
 	})
@@ -198,10 +198,10 @@ func (t Table) Marked() Region {
 // WriteUnknown writes the copied rows that the archive lacks, unless that is all of them.
 func (a *Archive) WriteUnknown(ctx context.Context) (Kept, error) {
 	p, err := a.pair(ctx)
-	if err != nil || p.equal.empty() && p.changed.empty() {
+	if err != nil || p.equal.Rows() == 0 && p.changed.Rows() == 0 {
 		return Kept{}, err
 	}
-	unknown, err := a.copiedBut(ctx, p, fmt.Sprintf("(FROM %s UNION ALL FROM %s)", p.equal.table, p.changed.table))
+	unknown, err := a.copiedBut(ctx, p, fmt.Sprintf("(FROM %s UNION ALL FROM %s)", p.equal.SQL(), p.changed.SQL()))
 	if err != nil {
 		return Kept{}, err
 	}
@@ -212,7 +212,7 @@ func (a *Archive) WriteUnknown(ctx context.Context) (Kept, error) {
 
 // copiedBut returns the queries for the copied rows that are in none of some pairs.
 func (a *Archive) copiedBut(ctx context.Context, p pairing, pairs string) ([]string, error) {
-	ids, err := a.fresh.scratch(ctx, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.fresh = id", p.copied.table, pairs))
+	ids, err := a.fresh.scratch(ctx, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.fresh = id", p.copied.SQL(), pairs))
 	if err != nil {
 		return nil, err
 	}
@@ -229,7 +229,7 @@ func (a *Archive) WriteAll(ctx context.Context) (Kept, error) {
 	if err != nil {
 		return Kept{}, err
 	}
-	ids, err := a.gathered.scratch(ctx, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.old = id", a.present.table, p.equal.table))
+	ids, err := a.gathered.scratch(ctx, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.old = id", a.present.SQL(), p.equal.SQL()))
 	if err != nil {
 		return Kept{}, err
 	}
@@ -245,9 +245,9 @@ func (a *Archive) WriteAll(ctx context.Context) (Kept, error) {
 		queries[i] = values + " FROM " + portion + " o " + partners
 	}
 	// A Vortex file has its columns by position, and so cannot keep one that turns out to be unused.
-	instead := !p.changed.empty() || a.copied.InVortex
+	instead := p.changed.Rows() > 0 || a.copied.InVortex
 	if instead {
-		rest, err := a.copiedBut(ctx, p, p.changed.table)
+		rest, err := a.copiedBut(ctx, p, p.changed.SQL())
 		if err != nil {
 			return Kept{}, err
 		}
@@ -263,18 +263,18 @@ func (a *Archive) completion(ctx context.Context, p pairing) (values, partners s
 	var taken []string
 	for column, heir := range a.old.Columns {
 		if heir.Kind == Converted || heir.Kind == Fresh || heir.Kind == Companion {
-			taken = append(taken, stagedColumn(column))
+			taken = append(taken, StagedColumn(column))
 		}
 	}
-	if len(taken) == 0 || p.changed.empty() {
+	if len(taken) == 0 || p.changed.Rows() == 0 {
 		return selectStaged(a.copied.Table, a.old.unpaired), "", nil
 	}
-	rows, err := a.fresh.scratch(ctx, fmt.Sprintf("SELECT p.old, %s FROM %s n JOIN %s p ON p.fresh = n.id", strings.Join(taken, ", "), a.fresh.all(a.copied.Table), p.changed.table))
+	rows, err := a.fresh.scratch(ctx, fmt.Sprintf("SELECT p.old, %s FROM %s n JOIN %s p ON p.fresh = n.id", strings.Join(taken, ", "), a.fresh.all(a.copied.Table), p.changed.SQL()))
 	if err != nil {
 		return "", "", err
 	}
 	values = selectStaged(a.copied.Table, func(column int) string {
 		return fmt.Sprintf("CASE WHEN n.old IS NULL THEN %s ELSE %s END", a.old.unpaired(column), a.paired(column))
 	})
-	return values, "LEFT JOIN " + rows.table + " n ON n.old = o.id", nil
+	return values, "LEFT JOIN " + rows.SQL() + " n ON n.old = o.id", nil
 }

@@ -24,11 +24,11 @@ type piece struct {
 }
 
 // writeRows writes what a query yields, under the table's column names, as the table's layout calls for.
-func (l *Lake) writeRows(ctx context.Context, s session, t Table, query string) (File, error) {
+func (l *Lake) writeRows(ctx context.Context, s session, t Table, query string) ([]File, error) {
 	if t.Layout.arranges() {
 		wide, err := l.tooWideToSort(ctx, s, t, query)
 		if err != nil {
-			return File{}, err
+			return nil, err
 		}
 		if !wide {
 			return l.arrange(ctx, s, t, query)
@@ -39,22 +39,22 @@ func (l *Lake) writeRows(ctx context.Context, s session, t Table, query string) 
 }
 
 // arrangeRecords stops early if the rows are wide, so that they are sorted a few at a time.
-func (l *Lake) arrangeRecords(ctx context.Context, t Table, records array.RecordReader) (File, error) {
+func (l *Lake) arrangeRecords(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
 	staged, err := l.Stage(ctx, &narrowPart{RecordReader: records, limit: l.sortableBytes()})
 	if err != nil {
-		return File{}, err
+		return nil, err
 	}
-	file, err := l.arrange(ctx, l.db, t, selectAs(t, func(column int) string { return "s." + stagedColumn(column) })+" FROM "+staged.table+" s")
+	file, err := l.arrange(ctx, l.db, t, SelectAs(t, func(column int) string { return "s." + StagedColumn(column) })+" FROM "+staged.SQL()+" s")
 	return file, errors.Join(err, staged.Drop(ctx))
 }
 
 // arrange sorts rows into a scratch table, which spills to disk, and then writes one file at a time. So the memory that
 // it needs does not grow with the number of partitions.
-func (l *Lake) arrange(ctx context.Context, s session, t Table, query string) (whole File, err error) {
+func (l *Lake) arrange(ctx context.Context, s session, t Table, query string) (whole []File, err error) {
 	if s == session(l.db) {
 		conn, err := l.db.Conn(ctx) // a temporary table belongs to one connection
 		if err != nil {
-			return File{}, err
+			return nil, err
 		}
 		defer discardConn(conn)
 		s = conn
@@ -62,11 +62,11 @@ func (l *Lake) arrange(ctx context.Context, s session, t Table, query string) (w
 	// A sort takes what memory there is, and the workers of a copy would starve each other.
 	l.arranging.Lock()
 	defer l.arranging.Unlock()
-	sorted := duck.Ident("temp", "main", l.uniqueName("sorted"))
+	sorted := duck.Ident("temp", "main", l.UniqueName("sorted"))
 	rows, err := count(ctx, s, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
 		sorted, ordinal, query, t.Layout.orderBy()))
 	if err != nil {
-		return File{}, err
+		return nil, err
 	}
 	pieces, err := divide(ctx, s, t.Layout, sorted, rows)
 	if err == nil {
@@ -77,7 +77,7 @@ func (l *Lake) arrange(ctx context.Context, s session, t Table, query string) (w
 	}
 	if err != nil {
 		l.abandon(whole, err)
-		return File{}, err
+		return nil, err
 	}
 	return whole, nil
 }
@@ -113,14 +113,14 @@ func divide(ctx context.Context, s session, y Layout, sorted string, rows int64)
 	if len(y.Partition) > 0 {
 		keys, hashes := make([]string, len(y.Partition)), make([]string, len(y.Partition))
 		for i, t := range y.Partition {
-			keys[i], hashes[i] = t.sql()+" AS "+stagedColumn(i), "hash("+stagedColumn(i)+")"
+			keys[i], hashes[i] = t.sql()+" AS "+StagedColumn(i), "hash("+StagedColumn(i)+")"
 		}
 		var p piece
 		err := each(ctx, s, fmt.Sprintf(`
 			WITH partitions AS (SELECT %s, min(n) AS low, max(n) + 1 AS high FROM (SELECT %s, %s AS n FROM %s) GROUP BY ALL)
 			SELECT low, high, left(md5([%s]::VARCHAR), 12) FROM partitions
 			WHERE high - low >= %d OR (SELECT count(*) FROM partitions) <= %d ORDER BY low`,
-			stagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, strings.Join(hashes, ", "),
+			StagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, strings.Join(hashes, ", "),
 			max(compaction.TinyRows, rows/compaction.FewPartitions), compaction.FewPartitions),
 			[]any{&p.first, &p.end, &p.partition}, func() {
 				upTo(p.first, "")
@@ -136,12 +136,12 @@ func divide(ctx context.Context, s session, y Layout, sorted string, rows int64)
 
 // writePieces returns the files that it has written, also with an error. A file's size is known only once it is
 // written, so one that turns out too large is written again in shorter pieces.
-func (l *Lake) writePieces(ctx context.Context, s session, t Table, sorted string, pieces []piece) (whole File, err error) {
+func (l *Lake) writePieces(ctx context.Context, s session, t Table, sorted string, pieces []piece) (whole []File, err error) {
 	for _, p := range pieces {
 		t.partition = p.partition
 		for files := int64(1); p.first < p.end; {
 			rows := (p.end - p.first + files - 1) / files
-			file, err := l.makeFile(ctx, s, t, func(path string) (int64, error) {
+			file, err := l.makeParquet(ctx, s, t, func(path string) (int64, error) {
 				// The window keeps the scan on one thread, and so the rows in order.
 				written, err := l.copyCompactly(ctx, s, t, fmt.Sprintf(
 					"SELECT * EXCLUDE (%[1]s) FROM %[2]s WHERE %[1]s >= %[3]d AND %[1]s < %[4]d QUALIFY row_number() OVER () > 0",
@@ -162,8 +162,8 @@ func (l *Lake) writePieces(ctx context.Context, s session, t Table, sorted strin
 			if err != nil {
 				return whole, err
 			}
-			if file.Rows > 0 {
-				whole, p.first, files = whole.and(file), p.first+rows, files-1
+			if len(file) > 0 {
+				whole, p.first, files = append(whole, file...), p.first+rows, files-1
 			}
 		}
 	}

@@ -40,7 +40,7 @@ func (l *Lake) scanOnce(ctx context.Context, records array.RecordReader, stateme
 	cdata.ExportRecordReader(records, stream)
 	defer cdata.ReleaseCArrowArrayStream(stream)
 
-	name := l.uniqueName("arrow")
+	name := l.UniqueName("arrow")
 	if err := register(conn, name, stream); err != nil {
 		return 0, err
 	}

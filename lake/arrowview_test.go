@@ -60,7 +60,7 @@ func numberedTable(t *testing.T, l *Lake, name string) Table {
 
 func wantCount(t *testing.T, l *Lake, query string, want int64) {
 	t.Helper()
-	if got, err := count(t.Context(), l.db, query); err != nil || got != want {
+	if got, err := l.Count(t.Context(), query); err != nil || got != want {
 		t.Errorf("got %d (%v), want %d from: %s", got, err, want, query)
 	}
 }
@@ -106,7 +106,7 @@ func TestRecordsThatEndEarlyLeaveNothing(t *testing.T) {
 	table, broken := numberedTable(t, l, "t"), errors.New("the source broke")
 	for name, write := range map[string]func(context.Context, array.RecordReader) error{
 		"file": func(ctx context.Context, rows array.RecordReader) error {
-			_, err := l.WriteFile(ctx, table, rows)
+			_, err := l.WriteFiles(ctx, table, rows)
 			return err
 		},
 		"stage": func(ctx context.Context, rows array.RecordReader) error {
@@ -141,7 +141,7 @@ func TestRecordsThatEndEarlyLeaveNothing(t *testing.T) {
 // A view cannot be made or dropped on a connection that is in a lake transaction, and two scans must not share one.
 func TestViewsWorkDuringACommitAndSideBySide(t *testing.T) {
 	l := freshLake(t)
-	table, files := numberedTable(t, l, "t"), make([]File, 4)
+	table, files := numberedTable(t, l, "t"), make([][]File, 4)
 	err := l.Commit(t.Context(), stateOf(t, l, "p"), Update{Head: []byte("1")}, func(tx *Tx) error {
 		if err := tx.Create(t.Context(), table); err != nil {
 			return err
@@ -149,15 +149,15 @@ func TestViewsWorkDuringACommitAndSideBySide(t *testing.T) {
 		errs := make([]error, len(files))
 		var writers sync.WaitGroup
 		for i := range files {
-			writers.Go(func() { files[i], errs[i] = l.WriteFile(t.Context(), table, firstRows(t, 10_000*i)) })
+			writers.Go(func() { files[i], errs[i] = l.WriteFiles(t.Context(), table, firstRows(t, 10_000*i)) })
 		}
 		writers.Wait()
-		return errors.Join(errors.Join(errs...), tx.AddFiles(t.Context(), table, files))
+		return errors.Join(errors.Join(errs...), tx.AddFiles(t.Context(), table, slices.Concat(files...)))
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rows := []int64{files[0].Rows, files[1].Rows, files[2].Rows, files[3].Rows}; !slices.Equal(rows, []int64{0, 10_000, 20_000, 30_000}) {
+	if rows := []int64{CountRows(files[0]), CountRows(files[1]), CountRows(files[2]), CountRows(files[3])}; !slices.Equal(rows, []int64{0, 10_000, 20_000, 30_000}) {
 		t.Errorf("the files have %v rows", rows)
 	}
 	wantCount(t, l, "SELECT count(*) FROM lake.main.t WHERE note = 'row ' || id", 60_000)

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// alias is the name under which the lake is attached.
-	alias = "lake"
+	// Alias is the name under which the lake is attached.
+	Alias = "lake"
 	// metadata, followed by a dot and a name, is one of the catalog's own tables.
-	metadata = "__ducklake_metadata_" + alias
+	metadata = "__ducklake_metadata_" + Alias
 	// metadataFile is the name of a DuckDB catalog whose tables are not in its default schema. See showMetadata.
 	metadataFile = metadata + "_file"
 )
@@ -97,7 +97,7 @@ func (l *Lake) attachWith(ctx context.Context, option string) error {
 	if l.opts.ReadOnly && l.opts.Snapshot != nil {
 		options = append(options, fmt.Sprintf("SNAPSHOT_VERSION %d", *l.opts.Snapshot))
 	}
-	err := exec(ctx, l.db, attachStatement(target, options))
+	err := l.Exec(ctx, attachStatement(target, options))
 	if err == nil {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (l *Lake) attachWith(ctx context.Context, option string) error {
 	if err := l.load(ctx, match[1:]); err != nil {
 		return err
 	}
-	return exec(ctx, l.db, attachStatement(target, options))
+	return l.Exec(ctx, attachStatement(target, options))
 }
 
 // attachOptions returns the options that every DuckDB needs for this lake.
@@ -128,7 +128,7 @@ func (l *Lake) attachOptions(readOnly bool) []string {
 }
 
 func attachStatement(target string, options []string) string {
-	return fmt.Sprintf("ATTACH %s AS %s (%s)", duck.Literal(target), alias, strings.Join(options, ", "))
+	return fmt.Sprintf("ATTACH %s AS %s (%s)", duck.Literal(target), Alias, strings.Join(options, ", "))
 }
 
 // showMetadata makes metadata a schema of views for a DuckDB file, whose default schema cannot be chosen.
@@ -142,7 +142,7 @@ func (l *Lake) showMetadata(ctx context.Context) error {
 		partition_column file_partition_value column_mapping name_mapping tag column_tag schema_versions sort_info`) {
 		statements = append(statements, fmt.Sprintf("CREATE VIEW memory.%s.ducklake_%s AS FROM %s", metadata, table, l.metadataTable("ducklake_"+table)))
 	}
-	return exec(ctx, l.db, statements...)
+	return l.Exec(ctx, statements...)
 }
 
 // metadataTable names one of the catalog's own tables for a statement that writes to it.

@@ -12,7 +12,8 @@ import (
 // Name names a lake table.
 type Name struct{ Schema, Table string }
 
-func (n Name) sql() string { return duck.Ident(alias, n.Schema, n.Table) }
+// SQL returns the quoted name by which a Session knows the table.
+func (n Name) SQL() string { return duck.Ident(Alias, n.Schema, n.Table) }
 
 // folded is the form in which DuckDB compares names.
 func (n Name) folded() Name { return Name{duck.Fold(n.Schema), duck.Fold(n.Table)} }
@@ -73,7 +74,7 @@ func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
 	large := map[string]bool{}
 	// Every version of a column has a row. Two events of a column in one snapshot that leave its name and type as they
 	// were are a change of default or nullability, which does not count.
-	err := each(ctx, l.db, fmt.Sprintf(`
+	err := l.Each(ctx, fmt.Sprintf(`
 		WITH schemas AS (
 			SELECT schema_id, schema_name, CASE WHEN path_is_relative::BOOLEAN THEN %[2]s ELSE '' END || coalesce(path, '') AS folder
 			FROM %[1]s.ducklake_schema WHERE end_snapshot IS NULL

@@ -95,7 +95,7 @@ func (l *Lake) remove(ctx context.Context, opts CleanOptions, ours map[string]bo
 	known := map[string]bool{}
 	if opts.Orphans != nil {
 		var name string
-		err := each(ctx, l.db, fmt.Sprintf(`SELECT parse_filename(path) FROM (SELECT path FROM %[1]s.ducklake_data_file
+		err := l.Each(ctx, fmt.Sprintf(`SELECT parse_filename(path) FROM (SELECT path FROM %[1]s.ducklake_data_file
 			UNION ALL SELECT path FROM %[1]s.ducklake_delete_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion
 			UNION ALL SELECT path FROM (%[2]s)) WHERE path IS NOT NULL`, metadata, namedVortexFiles),
 			[]any{&name}, func() { known[name] = true })

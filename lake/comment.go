@@ -12,14 +12,14 @@ import (
 // Comment sets comments by column name, and the table's own under "". An empty text removes one.
 func (tx *Tx) Comment(ctx context.Context, table Name, comments map[string]string) error {
 	for _, column := range slices.Sorted(maps.Keys(comments)) {
-		object, text := "TABLE "+table.sql(), "NULL"
+		object, text := "TABLE "+table.SQL(), "NULL"
 		if column != "" {
-			object = "COLUMN " + table.sql() + "." + duck.Ident(column)
+			object = "COLUMN " + table.SQL() + "." + duck.Ident(column)
 		}
 		if comments[column] != "" {
 			text = duck.Literal(bounds.BreakPlaceholders(comments[column]))
 		}
-		if err := exec(ctx, tx.conn, "COMMENT ON "+object+" IS "+text); err != nil {
+		if err := tx.Exec(ctx, "COMMENT ON "+object+" IS "+text); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // inLake runs statements that name lake tables.
 func inLake(t *testing.T, l *Lake, statements ...string) {
 	t.Helper()
-	if err := exec(t.Context(), l.db, statements...); err != nil {
+	if err := l.Exec(t.Context(), statements...); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -92,7 +92,7 @@ func TestCompactKeepsStatisticsSound(t *testing.T) {
 	table := Table{Name: Name{"main", "t"}, Folder: l.data + "main/t/"}
 	for _, row := range []string{`0.99, '\xff\x00', '{DATA_PATH}'`, `1.5, '\xff\x00', repeat('語', 90)`} {
 		err := l.transact(t.Context(), func(tx *Tx) error {
-			file, err := tx.writeQuery(t.Context(), table, "SELECT f::DOUBLE f, b::BLOB b, s FROM (VALUES ("+row+")) v(f, b, s), range(100)")
+			file, err := tx.WriteQuery(t.Context(), table, "SELECT f::DOUBLE f, b::BLOB b, s FROM (VALUES ("+row+")) v(f, b, s), range(100)")
 			if err != nil {
 				return err
 			}
@@ -196,10 +196,10 @@ func TestRemoveGoesFileByFile(t *testing.T) {
 		insert := "INSERT INTO lake." + column + " FROM range(8)"
 		inLake(t, l, "CREATE TABLE lake."+column+" ("+column+" BIGINT)", insert, insert)
 		err := l.transact(t.Context(), func(tx *Tx) error {
-			if err := exec(t.Context(), tx.conn, insert); err != nil {
+			if err := tx.Exec(t.Context(), insert); err != nil {
 				return err
 			}
-			if parts, err := splitByFile(t.Context(), tx.conn, table.Has, "FROM "+table.Name.sql()+" t WHERE true", 10); len(parts) != 3 {
+			if parts, err := splitByFile(t.Context(), tx.conn, table.Has, "FROM "+table.Name.SQL()+" t WHERE true", 10); len(parts) != 3 {
 				t.Errorf("%s: got %q, %v", column, parts, err)
 			}
 			return tx.Remove(t.Context(), table, Region{{Columns: []int{0}, Operator: ">", Values: []string{"1"}}})
@@ -217,11 +217,11 @@ func TestCompactKeepsEveryValue(t *testing.T) {
 	table := Table{Name: Name{"main", "t"}, Folder: l.data + "main/t/"}
 	var files []File
 	for _, rows := range []int{4000, 1, 2500} {
-		file, err := l.WriteFile(t.Context(), table, readerOf(t, randomRecords(t, random, everyArrowType(), rows, false)))
+		file, err := l.WriteFiles(t.Context(), table, readerOf(t, randomRecords(t, random, everyArrowType(), rows, false)))
 		if err != nil {
 			t.Fatal(err)
 		}
-		files = append(files, file)
+		files = append(files, file...)
 	}
 	inLake(t, l, "CREATE TABLE lake.t AS FROM '"+files[0].Path+"' LIMIT 0")
 	if err := l.transact(t.Context(), func(tx *Tx) error { return tx.AddFiles(t.Context(), table, files) }); err != nil {

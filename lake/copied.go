@@ -33,7 +33,7 @@ type Copied struct {
 
 // rows is a relation with the table's first n columns, named as staged ones are.
 func (c Copied) rows(n int) string {
-	paths := pathsOf(c.Files)
+	paths := Paths(c.Files)
 	for i, path := range paths {
 		paths[i] = duck.Glob(path)
 	}
@@ -41,9 +41,9 @@ func (c Copied) rows(n int) string {
 	column := func(name string) string { return "t." + duck.Ident(name) }
 	switch {
 	case c.Mirrored && slices.ContainsFunc(c.Table.Columns[n:], func(c Column) bool { return c.Name == DeletedAt }):
-		from = "FROM " + c.Table.Name.sql() + " t WHERE t." + DeletedAt + " IS NULL"
+		from = "FROM " + c.Table.Name.SQL() + " t WHERE t." + DeletedAt + " IS NULL"
 	case c.Mirrored:
-		from = "FROM " + c.Table.Name.sql() + " t"
+		from = "FROM " + c.Table.Name.SQL() + " t"
 	case len(paths) > 0:
 		from = "FROM read_parquet([" + strings.Join(paths, ", ") + "], hive_partitioning = false) t"
 	default:
@@ -51,26 +51,10 @@ func (c Copied) rows(n int) string {
 	}
 	values := make([]string, n)
 	for i, own := range c.Table.Columns[:n] {
-		values[i] = fmt.Sprintf("%s::%s AS %s", column(own.Name), own.Type, stagedColumn(i))
+		values[i] = fmt.Sprintf("%s::%s AS %s", column(own.Name), own.Type, StagedColumn(i))
 	}
 	return "(SELECT " + strings.Join(values, ", ") + " " + from + ")"
 }
-
-// selectAs is a select list for all of a table's columns. value returns "" for NULL.
-func selectAs(t Table, value func(column int) string) string {
-	values := make([]string, len(t.Columns))
-	for i, c := range t.Columns {
-		v := value(i)
-		if v == "" {
-			v = "NULL"
-		}
-		values[i] = fmt.Sprintf("(%s)::%s AS %s", v, c.Type, duck.Ident(c.Name))
-	}
-	return "SELECT " + strings.Join(values, ", ")
-}
-
-// own is the value that a column has in the lake table t.
-func (t Table) own(column int) string { return "t." + duck.Ident(t.Columns[column].Name) }
 
 // isNull is the limit that a column is NULL.
 func isNull(column int) Limit { return Limit{Columns: []int{column}, Operator: "IN", Null: true} }

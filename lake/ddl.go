@@ -2,6 +2,7 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -13,22 +14,23 @@ import (
 
 // CreateSchema makes a schema unless it exists.
 func (tx *Tx) CreateSchema(ctx context.Context, schema string) error {
-	return exec(ctx, tx.conn, "CREATE SCHEMA IF NOT EXISTS "+duck.Ident(alias, schema))
+	return tx.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+duck.Ident(Alias, schema))
 }
 
-// Create makes an empty table, and fails if the name is taken. t.Folder must come from Catalog.NewFolder.
+// Create makes an empty table, whose Folder is empty or comes from Catalog.NewFolder. The error wraps ErrExists if the
+// name is taken.
 //
 // Files are written before their table exists, and the catalog keeps a relative path only for those in the table's
 // own folder. DuckLake names that folder after the table, or at random if the name is not plain. So a table with such a
 // name is made under the name of its folder, and then renamed.
 func (tx *Tx) Create(ctx context.Context, t Table) error {
 	plain := Name{t.Name.Schema, path.Base(t.Folder)}
-	if plain == t.Name {
+	if t.Folder == "" || plain == t.Name {
 		return tx.create(ctx, t.Name, t.Columns)
 	}
-	taken, err := count(ctx, tx.conn, fmt.Sprintf(
+	taken, err := tx.Count(ctx, fmt.Sprintf(
 		"SELECT count(*) FROM information_schema.tables WHERE table_catalog = '%s' AND lower(table_schema) = lower(%s) AND lower(table_name) = lower(%s)",
-		alias, duck.Literal(plain.Schema), duck.Literal(plain.Table)))
+		Alias, duck.Literal(plain.Schema), duck.Literal(plain.Table)))
 	if err != nil {
 		return err
 	}
@@ -47,19 +49,31 @@ func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 		definitions[i] = duck.Ident(c.Name) + " " + c.Type
 	}
 	tx.filled[name] = true
-	return exec(ctx, tx.conn, fmt.Sprintf("CREATE TABLE %s (%s)", name.sql(), strings.Join(definitions, ", ")))
+	err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", ")))
+	if err != nil && strings.Contains(err.Error(), "already exists") {
+		return existsError{err}
+	}
+	return err
 }
+
+// ErrExists means that a table cannot be made because its name is taken.
+var ErrExists = errors.New("the table exists")
+
+// existsError is an ErrExists in DuckDB's own words.
+type existsError struct{ error }
+
+func (e existsError) Unwrap() []error { return []error{e.error, ErrExists} }
 
 // Drop removes a table. Earlier snapshots still show it.
 func (tx *Tx) Drop(ctx context.Context, name Name) error {
-	return exec(ctx, tx.conn, "DROP TABLE "+name.sql())
+	return tx.Exec(ctx, "DROP TABLE "+name.SQL())
 }
 
 // Rename gives tables new names within their schemas, all at once, so that two may trade names.
 func (tx *Tx) Rename(ctx context.Context, names map[Name]string) error {
 	parked := map[Name]string{}
 	for from, to := range names {
-		spare := Name{from.Schema, tx.lake.uniqueName("_lakeferry_renaming")}
+		spare := Name{from.Schema, tx.lake.UniqueName("_lakeferry_renaming")}
 		if err := tx.rename(ctx, from, spare.Table); err != nil {
 			return err
 		}
@@ -78,7 +92,7 @@ func (tx *Tx) rename(ctx context.Context, from Name, to string) error {
 		delete(tx.filled, from)
 		tx.filled[Name{from.Schema, to}] = true
 	}
-	return exec(ctx, tx.conn, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.sql(), duck.Ident(to)))
+	return tx.Exec(ctx, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.SQL(), duck.Ident(to)))
 }
 
 // Alteration changes a table's columns without touching its files.
@@ -105,7 +119,7 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 		clauses = append(clauses, "DROP COLUMN "+duck.Ident(column))
 	}
 	for from, to := range a.Rename {
-		spare := tx.lake.uniqueName("_lakeferry_renaming")
+		spare := tx.lake.UniqueName("_lakeferry_renaming")
 		clauses = append(clauses, fmt.Sprintf("RENAME COLUMN %s TO %s", duck.Ident(from), spare))
 		unpark = append(unpark, fmt.Sprintf("RENAME COLUMN %s TO %s", spare, duck.Ident(to)))
 	}
@@ -118,10 +132,10 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 		clauses = append(clauses, clause)
 	}
 	for _, clause := range clauses {
-		err := exec(ctx, tx.conn, "ALTER TABLE "+name.sql()+" "+clause)
+		err := tx.Exec(ctx, "ALTER TABLE "+name.SQL()+" "+clause)
 		if sortedByColumn.MatchString(dissect(err).core) {
 			return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
-				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.sql())
+				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.SQL())
 		}
 		if err != nil {
 			return err

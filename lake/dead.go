@@ -54,7 +54,7 @@ func (l *Lake) deadFiles(ctx context.Context, wanted func(deadFile) bool) (map[s
 	var f deadFile
 	var micros int64
 	scheduled := metadata + ".ducklake_files_scheduled_for_deletion"
-	err := each(ctx, l.db, fmt.Sprintf("SELECT if(path_is_relative::BOOLEAN, %s, '') || path, path, epoch_us(schedule_start::TIMESTAMPTZ) FROM %s",
+	err := l.Each(ctx, fmt.Sprintf("SELECT if(path_is_relative::BOOLEAN, %s, '') || path, path, epoch_us(schedule_start::TIMESTAMPTZ) FROM %s",
 		duck.Literal(l.data), scheduled), []any{&f.path, &f.listed, &micros}, func() {
 		f.since = time.UnixMicro(micros)
 		if wanted(f) {
@@ -65,7 +65,7 @@ func (l *Lake) deadFiles(ctx context.Context, wanted func(deadFile) bool) (map[s
 		return dead, err
 	}
 	var name string
-	err = each(ctx, l.db, fmt.Sprintf(`SELECT parse_filename(f.path) FROM %s.ducklake_data_file f
+	err = l.Each(ctx, fmt.Sprintf(`SELECT parse_filename(f.path) FROM %s.ducklake_data_file f
 		SEMI JOIN %s s ON parse_filename(f.path) = parse_filename(s.path)`, metadata, scheduled), []any{&name}, func() { delete(dead, name) })
 	return dead, err
 }

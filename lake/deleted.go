@@ -12,23 +12,23 @@ const DeletedAt = "_deleted_at"
 
 // MarkDeleted marks the rows of a region that are not marked yet.
 func (tx *Tx) MarkDeleted(ctx context.Context, t Table, region Region, at Stamp) error {
-	tx.widen()
+	tx.UseAllThreads()
 	mark := len(t.Columns) - 1
 	return tx.replaceRegion(ctx, t, append(slices.Clone(region), isNull(mark)), "true", func(column int) string {
 		if column == mark {
 			return at.timeSQL()
 		}
-		return t.own(column)
+		return t.Ref(column)
 	})
 }
 
 // replaceRegion gives a region's rows other values, and removes those that do not meet the condition stay.
 func (tx *Tx) replaceRegion(ctx context.Context, t Table, region Region, stay string, value func(column int) string) error {
-	condition, err := region.sql(t.Columns)
+	condition, err := region.SQL(t.Columns)
 	if err != nil {
 		return err
 	}
-	file, err := tx.writeQuery(ctx, t, fmt.Sprintf("%s FROM %s t WHERE %s AND %s", selectAs(t, value), t.Name.sql(), condition, stay))
+	file, err := tx.WriteQuery(ctx, t, fmt.Sprintf("%s FROM %s t WHERE %s AND %s", SelectAs(t, value), t.Name.SQL(), condition, stay))
 	if err != nil {
 		return err
 	}
@@ -40,17 +40,17 @@ func (tx *Tx) replaceRegion(ctx context.Context, t Table, region Region, stay st
 
 // Revive removes the deleted rows whose keys are among some that are about to be added.
 func (tx *Tx) Revive(ctx context.Context, key []int, copied Copied) error {
-	tx.widen()
+	tx.UseAllThreads()
 	t := copied.Table
-	tx.touch(t.Folder)
-	return exec(ctx, tx.conn, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.sql(), copied.rows(len(t.Columns)-1), sameKey(t, key)))
+	tx.Touch(t.Folder)
+	return tx.Exec(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.SQL(), copied.rows(len(t.Columns)-1), sameKey(t, key)))
 }
 
 // sameKey compares the key of the lake table t with that of s, which has all its columns under staged names.
 func sameKey(t Table, key []int) string {
 	condition := "true"
 	for _, column := range key {
-		condition += " AND " + t.own(column) + " = s." + stagedColumn(column)
+		condition += " AND " + t.Ref(column) + " = s." + StagedColumn(column)
 	}
 	return condition
 }

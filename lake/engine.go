@@ -37,7 +37,7 @@ func (l *Lake) start(ctx context.Context, extensions []string) (err error) {
 		return err
 	}
 	// DuckDB makes the folder when it first spills. Its default is the working directory.
-	if err := exec(ctx, l.db, "SET temp_directory = "+duck.Literal(l.spill)); err != nil {
+	if err := l.Exec(ctx, "SET temp_directory = "+duck.Literal(l.spill)); err != nil {
 		return err
 	}
 	if err := l.load(ctx, extensions); err != nil {
@@ -46,10 +46,10 @@ func (l *Lake) start(ctx context.Context, extensions []string) (err error) {
 	if l.opts.ReadOnly && l.opts.Memory == 0 {
 		return nil
 	}
-	if err := exec(ctx, l.db, fmt.Sprintf("SET memory_limit = '%dB'", l.memory)); err != nil || l.opts.ReadOnly {
+	if err := l.Exec(ctx, fmt.Sprintf("SET memory_limit = '%dB'", l.memory)); err != nil || l.opts.ReadOnly {
 		return err
 	}
-	return exec(ctx, l.db,
+	return l.Exec(ctx,
 		// Row groups can be limited by bytes only if order need not be kept.
 		"SET GLOBAL preserve_insertion_order = false",
 		// Filters derived from a join are checked against file statistics, which lose some floats and texts.

@@ -41,7 +41,7 @@ func TestUsersTextDecidesNoVerdict(t *testing.T) {
 			_, err := printed(l.Execute(t.Context(), statement))
 			return err
 		},
-		"own": func(statement string) error { return exec(t.Context(), l.db, statement) },
+		"own": func(statement string) error { return l.Exec(t.Context(), statement) },
 	}
 	statements := func(text string) []string {
 		return []string{
@@ -72,7 +72,7 @@ func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
 			CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE SQLSTATE '%s' USING MESSAGE = %s; END $$;
 			CREATE OR REPLACE TRIGGER refuse BEFORE INSERT ON ducklake_snapshot EXECUTE FUNCTION refuse()`, code, duck.Literal(text)))
 		return l.transact(t.Context(), func(tx *Tx) error {
-			return exec(t.Context(), tx.conn, "INSERT INTO lake.t VALUES ("+duck.Literal(text)+")")
+			return tx.Exec(t.Context(), "INSERT INTO lake.t VALUES ("+duck.Literal(text)+")")
 		})
 	}
 	want := verdict(commit("P0001", "words"))
@@ -92,7 +92,7 @@ func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
 func TestTheSystemsFailuresAreKnownByTheirReason(t *testing.T) {
 	t.Parallel()
 	l := freshLake(t)
-	wantFault(t, exec(t.Context(), l.db, "COPY (FROM range(99999)) TO '/dev/full' (FORMAT csv, USE_TMP_FILE false)"), fault.Act, "disk_full")
+	wantFault(t, l.Exec(t.Context(), "COPY (FROM range(99999)) TO '/dev/full' (FORMAT csv, USE_TMP_FILE false)"), fault.Act, "disk_full")
 	wantFault(t, explain(&fs.PathError{Op: "write", Path: "f", Err: syscall.EDQUOT}), fault.Act, "disk_full")
 	wantFault(t, explain(&fs.PathError{Op: "open", Path: "disk is full", Err: syscall.EROFS}), fault.Act, "lake_unwritable")
 	if err := explain(&fs.PathError{Op: "open", Path: "permission denied", Err: syscall.ENOENT}); verdict(err) != verdict(fs.ErrNotExist) {
@@ -103,7 +103,7 @@ func TestTheSystemsFailuresAreKnownByTheirReason(t *testing.T) {
 	}
 	wantFault(t, refused(l.data+"main/t/f.parquet"), fault.Act, "lake_unwritable")
 	wantFault(t, refused("/srv/theirs.csv"), fault.Usage, "query_failed")
-	err := exec(t.Context(), l.db, "SET memory_limit = '20MB'", "SET max_temp_directory_size = '1MB'",
+	err := l.Exec(t.Context(), "SET memory_limit = '20MB'", "SET max_temp_directory_size = '1MB'",
 		"CREATE TABLE memory.big AS SELECT md5(range::TEXT) FROM range(3000000)")
 	wantFault(t, err, fault.Act, "disk_full")
 }

@@ -26,9 +26,9 @@ func (l *Lake) Execute(ctx context.Context, statements string) (rows *Rows, err 
 func (l *Lake) executeOnce(ctx context.Context, statements string) (*Rows, error) {
 	var rows *Rows
 	var failed error
-	_, err := l.replay(ctx, func(tx *Tx) error {
-		tx.touch(l.data)
-		tx.widen()
+	_, err := l.Transact(ctx, "", func(tx *Tx) error {
+		tx.Touch(l.data)
+		tx.UseAllThreads()
 		if rows, failed = tx.execute(ctx, statements); failed != nil {
 			return errors.New("a statement failed") // its own text is the user's, and may look like a lost race
 		}
@@ -59,13 +59,13 @@ func (tx *Tx) execute(ctx context.Context, text string) (*Rows, error) {
 		return nil, err
 	}
 	// A SET that fails would end the transaction, so the schema is looked for first.
-	path := alias + ".main"
+	path := Alias + ".main"
 	if catalog, err := tx.lake.Catalog(ctx); err != nil {
 		return nil, err
 	} else if catalog.HasSchema("public") {
-		path = alias + ".public," + path
+		path = Alias + ".public," + path
 	}
-	err = exec(ctx, tx.conn, "SET search_path = '"+path+"'", "CALL ducklake_set_commit_message('"+alias+"', 'lakeferry', 'query')")
+	err = tx.Exec(ctx, "SET search_path = '"+path+"'", "CALL ducklake_set_commit_message('"+Alias+"', 'lakeferry', 'query')")
 	if err != nil {
 		return nil, err
 	}

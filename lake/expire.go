@@ -27,12 +27,12 @@ func (l *Lake) expire(ctx context.Context, at time.Time, dryRun bool) (expired i
 	var ids []string
 	var id string
 	query := fmt.Sprintf("SELECT snapshot_id FROM %s.ducklake_snapshot WHERE snapshot_id < %d ORDER BY 1", metadata, kept)
-	if err := each(ctx, l.db, query, []any{&id}, func() { ids = append(ids, id) }); err != nil {
+	if err := l.Each(ctx, query, []any{&id}, func() { ids = append(ids, id) }); err != nil {
 		return 0, err
 	}
 	for batch := range slices.Chunk(ids, catalogBatch) {
 		if !dryRun {
-			err = l.changeCatalog(ctx, "CALL ducklake_expire_snapshots('"+alias+"', versions => ["+strings.Join(batch, ", ")+"])")
+			err = l.changeCatalog(ctx, "CALL ducklake_expire_snapshots('"+Alias+"', versions => ["+strings.Join(batch, ", ")+"])")
 		}
 		if err != nil {
 			break
@@ -63,7 +63,7 @@ func (l *Lake) releasedFiles(ctx context.Context, expiry, left time.Time) (map[s
 	}
 	var name string
 	var ended int64
-	err = each(ctx, l.db, fmt.Sprintf(`
+	err = l.Each(ctx, fmt.Sprintf(`
 		SELECT parse_filename(path), ended FROM (
 			SELECT path, end_snapshot AS ended FROM %[1]s.ducklake_data_file
 			UNION ALL
@@ -74,7 +74,7 @@ func (l *Lake) releasedFiles(ctx context.Context, expiry, left time.Time) (map[s
 
 // changeCatalog runs statements that make no snapshot.
 func (l *Lake) changeCatalog(ctx context.Context, statements ...string) error {
-	_, err := l.replay(ctx, func(tx *Tx) error { return exec(ctx, tx.conn, statements...) })
+	_, err := l.Transact(ctx, "", func(tx *Tx) error { return tx.Exec(ctx, statements...) })
 	return err
 }
 

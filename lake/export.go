@@ -106,7 +106,7 @@ type exporter struct {
 func (e *exporter) pin(ctx context.Context) ([]Name, error) {
 	var micros int64
 	err := each(ctx, e.lake.db, fmt.Sprintf(`SELECT snapshot_id, epoch_us(snapshot_time::TIMESTAMPTZ)
-		FROM %s.ducklake_snapshot WHERE snapshot_id = (FROM ducklake_current_snapshot('%s'))`, metadata, alias),
+		FROM %s.ducklake_snapshot WHERE snapshot_id = (FROM ducklake_current_snapshot('%s'))`, metadata, Alias),
 		[]any{&e.result.Snapshot, &micros}, func() { e.result.SnapshotTime = time.UnixMicro(micros).UTC() })
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ const exportFileBytes = 512 << 20
 
 func (e *exporter) table(ctx context.Context, name Name) (ExportedTable, error) {
 	table := ExportedTable{Schema: name.Schema, Table: name.Table, Path: folderName(name.Schema) + "/" + folderName(name.Table) + "/", TextColumns: []string{}}
-	query, err := e.selection(ctx, &table, fmt.Sprintf("%s t AT (VERSION => %d)", name.sql(), e.result.Snapshot))
+	query, err := e.selection(ctx, &table, fmt.Sprintf("%s t AT (VERSION => %d)", name.SQL(), e.result.Snapshot))
 	if err != nil {
 		return table, err
 	}

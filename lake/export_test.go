@@ -77,7 +77,7 @@ func TestAnExportKeepsEveryValue(t *testing.T) {
 			if format == Vortex {
 				got = "read_vortex('" + result.Destination + table.Path + "*')"
 			}
-			want := Name{table.Schema, table.Table}.sql()
+			want := Name{table.Schema, table.Table}.SQL()
 			names := `SELECT list(replace(column_name, '\', '')) FROM (DESCRIBE FROM %s)` // read_vortex escapes quotes
 			wantAnswer(t, l, fmt.Sprintf(names, got), answer(t, l, fmt.Sprintf(names, want)))
 			// The insert casts back to the lake's types.

@@ -19,13 +19,31 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
-// File is a Parquet file in a table's folder that no snapshot names until Tx.AddFiles does.
+// File is a file in a table's folder. No snapshot names it until Tx.AddFiles does.
 type File struct {
 	// Path is empty if there were no rows, and so no file.
-	Path string
-	Rows int64
-	// rest holds the other parts of a file that was cut up. Rows counts theirs too.
-	rest *File
+	Path  string
+	Rows  int64
+	Bytes int64
+}
+
+// Paths returns the paths of those files that have one.
+func Paths(files []File) []string {
+	var paths []string
+	for _, file := range files {
+		if file.Path != "" {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
+}
+
+// CountRows returns the number of rows in the files.
+func CountRows(files []File) (rows int64) {
+	for _, file := range files {
+		rows += file.Rows
+	}
+	return rows
 }
 
 // Claim makes this process the only writer for owner, a word of letters and digits. The caller must hold a lock that
@@ -37,37 +55,7 @@ func (l *Lake) Claim(ctx context.Context, owner string) error {
 		return fmt.Errorf("prepare a temporary folder: %w", explain(err))
 	}
 	l.spill = spill
-	return exec(ctx, l.db, "SET temp_directory = "+duck.Literal(spill))
-}
-
-// makeFile has write make a Parquet file at a local path, mends it, and makes it durable in the table's folder. A file
-// for a store stays in the spill folder only until it is uploaded.
-func (l *Lake) makeFile(ctx context.Context, s session, t Table, write func(local string) (rows int64, err error)) (File, error) {
-	name := l.filePrefix() + uuid.Must(uuid.NewV7()).String() + t.fileSuffix()
-	file, local, mode := File{Path: t.Folder + name}, t.Folder+name, fs.FileMode(0o777)
-	if isURL(t.Folder) {
-		local, mode = filepath.Join(l.spill, name), 0o700
-	}
-	err := os.MkdirAll(filepath.Dir(local), mode)
-	if err != nil {
-		return File{}, explain(err)
-	}
-	if file.Rows, err = write(local); err == nil && file.Rows > 0 {
-		if err = bounds.Mend(ctx, s, local); err != nil {
-			err = explain(err)
-		} else if local == file.Path {
-			err = syncFile(local)
-		} else {
-			err = l.upload(ctx, local, file.Path)
-		}
-	}
-	if err != nil || file.Rows == 0 {
-		file = File{}
-	}
-	if local != file.Path {
-		_ = os.Remove(local) // Sweep or Close will try again
-	}
-	return file, err
+	return l.Exec(ctx, "SET temp_directory = "+duck.Literal(spill))
 }
 
 func (l *Lake) filePrefix() string { return "lakeferry-" + l.owner + "-" }
@@ -75,7 +63,7 @@ func (l *Lake) filePrefix() string { return "lakeferry-" + l.owner + "-" }
 // Discard removes files that no commit was asked to add. What it cannot remove is left for Sweep.
 func (l *Lake) Discard(files []File) {
 	if !l.guard.sealed.Load() {
-		_ = l.removeFiles(context.Background(), pathsOf(files))
+		_ = l.removeFiles(context.Background(), Paths(files))
 	}
 }
 
@@ -110,7 +98,7 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 	var path string
 	query := fmt.Sprintf("SELECT path FROM %[1]s.ducklake_data_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion", metadata) +
 		" UNION ALL SELECT path FROM (" + namedVortexFiles + ")"
-	if err := each(ctx, l.db, query, []any{&path}, func() { delete(unknown, filepath.Base(path)) }); err != nil {
+	if err := l.Each(ctx, query, []any{&path}, func() { delete(unknown, filepath.Base(path)) }); err != nil {
 		return err
 	}
 	_ = l.removeFiles(ctx, slices.Collect(maps.Values(unknown))) // what stays does no harm
@@ -122,17 +110,68 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	if err := tx.lake.checkNotInlined(t.Name); err != nil {
 		return err
 	}
-	paths := pathsOf(files)
+	paths := Paths(files)
 	for i, path := range paths {
 		paths[i] = duck.Glob(path)
 	}
 	if len(paths) == 0 {
 		return nil
 	}
-	tx.touch(t.Folder)
+	tx.Touch(t.Folder)
 	tx.filled[t.Name] = true
 	// With hive partitioning, a folder named id=7 would overwrite column id. A copy is written before it is known which
 	// columns of earlier types its table needs.
-	return exec(ctx, tx.conn, fmt.Sprintf("CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false, ignore_extra_columns => true)",
-		alias, duck.Literal(t.Name.Table), strings.Join(paths, ", "), duck.Literal(t.Name.Schema)))
+	return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false, ignore_extra_columns => true)",
+		Alias, duck.Literal(t.Name.Table), strings.Join(paths, ", "), duck.Literal(t.Name.Schema)))
+}
+
+// MakeFile makes one durable file of any format in a table's folder, under a new name that ends in suffix. The function
+// write must create the file at the local path that it is given. If it reports no rows, there is no file.
+func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(local string) (rows int64, err error)) (File, error) {
+	name := l.filePrefix() + uuid.Must(uuid.NewV7()).String() + suffix
+	file, local, mode := File{Path: folder + name}, folder+name, fs.FileMode(0o777)
+	if isURL(folder) {
+		local, mode = filepath.Join(l.spill, name), 0o700
+	}
+	err := os.MkdirAll(filepath.Dir(local), mode)
+	if err != nil {
+		return File{}, explain(err)
+	}
+	if file.Rows, err = write(local); err == nil && file.Rows > 0 {
+		file.Bytes, err = l.keep(ctx, local, file.Path)
+	}
+	if err != nil || file.Rows == 0 {
+		file = File{}
+	}
+	if local != file.Path {
+		_ = os.Remove(local) // Sweep or Close will try again
+	}
+	return file, err
+}
+
+// makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
+func (l *Lake) makeParquet(ctx context.Context, s session, t Table, write func(local string) (rows int64, err error)) ([]File, error) {
+	file, err := l.MakeFile(ctx, t.Folder, t.fileSuffix(), func(local string) (int64, error) {
+		rows, err := write(local)
+		if err != nil || rows == 0 {
+			return 0, err
+		}
+		return rows, explain(bounds.Mend(ctx, s, local))
+	})
+	if file.Path == "" {
+		return nil, err
+	}
+	return []File{file}, nil
+}
+
+// keep makes a local file durable at path, which is either its own or a URL, and returns its size.
+func (l *Lake) keep(ctx context.Context, local, path string) (int64, error) {
+	info, err := os.Stat(local)
+	if err != nil {
+		return 0, explain(err)
+	}
+	if local == path {
+		return info.Size(), syncFile(local)
+	}
+	return info.Size(), l.upload(ctx, local, path)
 }

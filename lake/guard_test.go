@@ -82,7 +82,7 @@ func (g *ledger) reopen(options Options) {
 
 func (g *ledger) batch(last func()) error {
 	ctx := g.t.Context()
-	file, err := g.WriteFile(ctx, g.table, firstRows(g.t, 7))
+	file, err := g.WriteFiles(ctx, g.table, firstRows(g.t, 7))
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (g *ledger) batch(last func()) error {
 			return err
 		}
 		defer last()
-		return tx.AddFiles(ctx, g.table, []File{file})
+		return tx.AddFiles(ctx, g.table, file)
 	})
 	if err == nil {
 		g.batches++

@@ -54,7 +54,7 @@ type Versions struct {
 
 // Drop frees the staged rows.
 func (v Versions) Drop(ctx context.Context) error {
-	return errors.Join(v.Closings.Drop(ctx), v.Inserts.Drop(ctx), v.Patches.Drop(ctx), v.Written.drop(ctx))
+	return errors.Join(v.Closings.Drop(ctx), v.Inserts.Drop(ctx), v.Patches.Drop(ctx), v.Written.Drop(ctx))
 }
 
 // AsStaged returns the table with its columns in the order of a new version's, for Lake.Write. It returns false if the
@@ -81,55 +81,55 @@ func (h History) positions(columns []int) []int {
 // staged is the value of a column in a new version s.
 func (h History) staged(column int) string {
 	if column < 2*stampWidth {
-		return "s." + stagedColumn(len(h.Live)+column)
+		return "s." + StagedColumn(len(h.Live)+column)
 	}
 	if live := slices.Index(h.Live, column); live >= 0 {
-		return "s." + stagedColumn(live)
+		return "s." + StagedColumn(live)
 	}
 	return ""
 }
 
 // AddVersions ends and adds versions. The error wraps ErrDiverged if the open ones are not those that the changes name.
 func (tx *Tx) AddVersions(ctx context.Context, h History, v Versions) error {
-	tx.widen()
+	tx.UseAllThreads()
 	patched, err := tx.patchVersions(ctx, h, v)
 	if err != nil {
 		return err
 	}
 	var added, closings string
-	if !v.Inserts.empty() {
-		added = selectAs(h.Table, h.staged) + " FROM " + v.Inserts.table + " s"
+	if v.Inserts.Rows() > 0 {
+		added = SelectAs(h.Table, h.staged) + " FROM " + v.Inserts.SQL() + " s"
 	}
-	if !v.Closings.empty() {
-		closings = v.Closings.table
+	if v.Closings.Rows() > 0 {
+		closings = v.Closings.SQL()
 	}
 	closed, err := tx.turnOver(ctx, h, h.Key, closings, added)
 	if err == nil && closings != "" && len(h.Key) > 0 && !v.Lenient {
-		err = expect(closed, v.Closings.rows)
+		err = ExpectRows(closed, v.Closings.Rows())
 	}
 	if err != nil {
 		return err
 	}
-	return tx.AddFiles(ctx, h.Table, append(patched, v.Written.offer(tx)))
+	return tx.AddFiles(ctx, h.Table, append(patched, v.Written.Files(tx)...))
 }
 
 func (tx *Tx) patchVersions(ctx context.Context, h History, v Versions) ([]File, error) {
-	if v.Patches.empty() {
+	if v.Patches.Rows() == 0 {
 		return nil, nil
 	}
 	origin := len(h.Live) + 2*stampWidth
-	values := selectAs(h.Table, func(column int) string {
+	values := SelectAs(h.Table, func(column int) string {
 		if k := slices.Index(h.positions(v.Kept), column); k >= 0 {
-			return fmt.Sprintf("CASE WHEN s.%s THEN %s ELSE %s END", stagedColumn(origin+len(h.Key)+k), h.own(column), h.staged(column))
+			return fmt.Sprintf("CASE WHEN s.%s THEN %s ELSE %s END", StagedColumn(origin+len(h.Key)+k), h.Ref(column), h.staged(column))
 		}
 		return h.staged(column)
 	})
-	files, err := tx.writeQuery(ctx, h.Table, fmt.Sprintf("%s FROM %s t JOIN %s s ON %s WHERE t.%s",
-		values, h.Name.sql(), v.Patches.table, matching(h.Table, h.positions(h.Key), origin, "="), OpenVersions))
+	files, err := tx.WriteQuery(ctx, h.Table, fmt.Sprintf("%s FROM %s t JOIN %s s ON %s WHERE t.%s",
+		values, h.Name.SQL(), v.Patches.SQL(), MatchStaged(h.Table, h.positions(h.Key), origin, "="), OpenVersions))
 	if err != nil {
 		return nil, err
 	}
-	return files, expect(rowsIn(files), v.Patches.rows)
+	return files, ExpectRows(CountRows(files), v.Patches.Rows())
 }
 
 // turnOver ends the open versions that the relation closings names, and adds those that the query added yields. Either
@@ -147,36 +147,36 @@ func (tx *Tx) turnOver(ctx context.Context, h History, key []int, closings, adde
 		if len(key) == 0 {
 			columns, operator = h.Live, "IS NOT DISTINCT FROM"
 		}
-		match, names := matching(h.Table, columns, 0, operator), stagedColumns(len(columns))
-		open := fmt.Sprintf("(FROM %s WHERE %s) t", h.Name.sql(), OpenVersions)
+		match, names := MatchStaged(h.Table, columns, 0, operator), StagedColumns(len(columns))
+		open := fmt.Sprintf("(FROM %s WHERE %s) t", h.Name.SQL(), OpenVersions)
 		pairs, named := fmt.Sprintf("%s JOIN %s s ON %s", open, closings, match), closings
 		if len(key) == 0 {
 			// All equal versions are taken out, and as many as there are closings come back ended.
 			owns := make([]string, len(columns))
 			for i, column := range columns {
-				owns[i] = h.own(column)
+				owns[i] = h.Ref(column)
 			}
 			pairs = fmt.Sprintf(`(SELECT t.*, row_number() OVER (PARTITION BY %s ORDER BY %s DESC) AS "lakeferry rank" FROM %s SEMI JOIN %s s ON %s) t
 				LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY %s ORDER BY %s) AS rank FROM %[4]s) s ON %[5]s AND s.rank = t."lakeferry rank"`,
-				strings.Join(owns, ", "), h.own(fromLSN), open, closings, match, names, stagedColumn(len(columns)+fromLSN))
+				strings.Join(owns, ", "), h.Ref(fromLSN), open, closings, match, names, StagedColumn(len(columns)+fromLSN))
 			named = "(SELECT DISTINCT " + names + " FROM " + closings + ")"
 		}
 		ended := func(column int) string {
 			if column >= endOp && column <= toLSN {
-				return "s." + stagedColumn(len(columns)+column-endOp)
+				return "s." + StagedColumn(len(columns)+column-endOp)
 			}
-			return h.own(column)
+			return h.Ref(column)
 		}
-		queries = append(queries, fmt.Sprintf("%s FROM %s WHERE %s IS DISTINCT FROM %s", selectAs(h.Table, ended), pairs, ended(toLSN), h.own(fromLSN)))
-		remove = fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND t.%s", h.Name.sql(), named, match, OpenVersions)
+		queries = append(queries, fmt.Sprintf("%s FROM %s WHERE %s IS DISTINCT FROM %s", SelectAs(h.Table, ended), pairs, ended(toLSN), h.Ref(fromLSN)))
+		remove = fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND t.%s", h.Name.SQL(), named, match, OpenVersions)
 	}
 	if len(queries) == 0 {
 		return 0, nil
 	}
-	tx.touch(h.Folder)
-	files, err := tx.writeQuery(ctx, h.Table, strings.Join(queries, " UNION ALL "))
+	tx.Touch(h.Folder)
+	files, err := tx.WriteQuery(ctx, h.Table, strings.Join(queries, " UNION ALL "))
 	if err == nil && remove != "" {
-		taken, err = count(ctx, tx.conn, remove)
+		taken, err = tx.Count(ctx, remove)
 	}
 	if err != nil {
 		return 0, err
@@ -190,18 +190,18 @@ func (s Stamp) values(operation string) []string {
 
 // EndVersions ends all open versions in a region of the mirror.
 func (tx *Tx) EndVersions(ctx context.Context, h History, region Region, operation string, at Stamp) error {
-	tx.widen()
+	tx.UseAllThreads()
 	own := Region{isNull(toLSN)}
 	for _, limit := range region {
 		limit.Columns = h.positions(limit.Columns)
 		own = append(own, limit)
 	}
 	end := at.values(operation)
-	return tx.replaceRegion(ctx, h.Table, own, h.own(fromLSN)+" <> "+end[fromLSN], func(column int) string {
+	return tx.replaceRegion(ctx, h.Table, own, h.Ref(fromLSN)+" <> "+end[fromLSN], func(column int) string {
 		if column >= endOp && column <= toLSN {
 			return end[column-endOp]
 		}
-		return h.own(column)
+		return h.Ref(column)
 	})
 }
 
@@ -210,7 +210,7 @@ const copyOperation = "copy"
 
 // beginning is the query for the versions that the rows of a relation begin.
 func (h History) beginning(relation string, at Stamp) string {
-	return selectAs(h.Table, func(column int) string {
+	return SelectAs(h.Table, func(column int) string {
 		switch {
 		case column < endOp:
 			return at.values(copyOperation)[column]
@@ -223,23 +223,23 @@ func (h History) beginning(relation string, at Stamp) string {
 
 // BeginVersions adds an open version for each copied row.
 func (tx *Tx) BeginVersions(ctx context.Context, h History, copied Copied) error {
-	tx.widen()
+	tx.UseAllThreads()
 	_, err := tx.turnOver(ctx, h, nil, "", h.beginning(copied.rows(len(h.Live)), copied.At))
 	return err
 }
 
 // MatchVersions makes the open versions equal to the copied rows, and touches only those that differ.
 func (tx *Tx) MatchVersions(ctx context.Context, h History, copied Copied) error {
-	tx.widen()
+	tx.UseAllThreads()
 	owns := make([]string, len(h.Live))
 	for i, column := range h.Live {
-		owns[i] = h.own(column)
+		owns[i] = h.Ref(column)
 	}
-	surplus, names := duck.Ident("temp", "main", tx.lake.uniqueName("surplus")), stagedColumns(len(h.Live))
-	err := exec(ctx, tx.conn, fmt.Sprintf(`
+	surplus, names := duck.Ident("temp", "main", tx.lake.UniqueName("surplus")), StagedColumns(len(h.Live))
+	err := tx.Exec(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT %s, sum(n)::BIGINT AS n
 		FROM (SELECT *, 1 AS n FROM %s UNION ALL SELECT %s, -1 FROM %s t WHERE t.%s) GROUP BY %[2]s HAVING sum(n) <> 0`,
-		surplus, names, copied.rows(len(h.Live)), strings.Join(owns, ", "), h.Name.sql(), OpenVersions))
+		surplus, names, copied.rows(len(h.Live)), strings.Join(owns, ", "), h.Name.SQL(), OpenVersions))
 	if err != nil {
 		return err
 	}
@@ -248,17 +248,17 @@ func (tx *Tx) MatchVersions(ctx context.Context, h History, copied Copied) error
 	}
 	end := copied.At.values(copyOperation)
 	for i := range end {
-		end[i] += " AS " + stagedColumn(len(h.Live)+i)
+		end[i] += " AS " + StagedColumn(len(h.Live)+i)
 	}
 	closings := fmt.Sprintf("(SELECT %s, %s FROM %s)", names, strings.Join(end, ", "), times("-n"))
 	if _, err := tx.turnOver(ctx, h, nil, closings, h.beginning(times("n"), copied.At)); err != nil {
 		return err
 	}
-	return exec(ctx, tx.conn, "DROP TABLE "+surplus)
+	return tx.Exec(ctx, "DROP TABLE "+surplus)
 }
 
 // LastPosition returns the highest position in a table of versions, or 0.
 func (l *Lake) LastPosition(ctx context.Context, history Name) (uint64, error) {
-	last, err := count(ctx, l.db, "SELECT coalesce(max(greatest(_valid_from_lsn, _valid_to_lsn)), 0) FROM "+history.sql())
+	last, err := l.Count(ctx, "SELECT coalesce(max(greatest(_valid_from_lsn, _valid_to_lsn)), 0) FROM "+history.SQL())
 	return uint64(last), err
 }

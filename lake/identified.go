@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // identified is rows that have the same id each time they are read. So they can be matched and chosen by their ids alone,
@@ -34,7 +32,7 @@ func (n *identified) add(id, values, from string) string {
 func (n *identified) addQuery(ctx context.Context, query string) error {
 	rows, err := n.scratch(ctx, query)
 	if err == nil {
-		n.add("rowid", "*", "FROM "+rows.table)
+		n.add("rowid", "*", "FROM "+rows.SQL())
 	}
 	return err
 }
@@ -42,16 +40,16 @@ func (n *identified) addQuery(ctx context.Context, query string) error {
 // addPredecessor takes the old rows in t's columns, as of the present snapshot, since compaction gives rows other ids.
 func (n *identified) addPredecessor(ctx context.Context, old Predecessor, t Table) error {
 	l := n.lake
-	snapshot, err := count(ctx, l.db, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+alias+"')")
+	snapshot, err := l.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+Alias+"')")
 	if err != nil {
 		return err
 	}
 	values := selectStaged(t, func(column int) string { return old.Columns[column].Value })
-	from := fmt.Sprintf("FROM %s t AT (VERSION => %d) WHERE true", old.Name.sql(), snapshot)
+	from := fmt.Sprintf("FROM %s t AT (VERSION => %d) WHERE true", old.Name.SQL(), snapshot)
 	if old.IsView || old.Has("rowid") {
 		return n.addQuery(ctx, values+" "+from)
 	}
-	parts, err := splitByFile(ctx, l.db, old.Has, from, l.deletableRows())
+	parts, err := l.SplitByFile(ctx, old.Has, from)
 	for _, part := range parts {
 		n.add("t.rowid", values, from+" AND ("+part+")")
 	}
@@ -67,7 +65,7 @@ func (n *identified) addCopy(ctx context.Context, copied Copied) error {
 		}
 		return n.addQuery(ctx, query)
 	}
-	for _, path := range pathsOf(copied.Files) {
+	for _, path := range Paths(copied.Files) {
 		copied.Files = []File{{Path: path}}
 		// The window keeps the scan on one thread, and so the rows in order.
 		n.add("row_number() OVER ()", "*", "FROM "+copied.rows(len(copied.Table.Columns)))
@@ -84,24 +82,18 @@ func (n *identified) all(t Table) string {
 // among returns, for each portion that has any, the relation of its rows whose ids are in a table's column id.
 func (n *identified) among(ctx context.Context, ids *Staged) (portions []string, err error) {
 	var at int
-	query := fmt.Sprintf("SELECT DISTINCT id >> %d FROM %s ORDER BY ALL", idBits, ids.table)
-	err = each(ctx, n.lake.db, query, []any{&at}, func() {
+	query := fmt.Sprintf("SELECT DISTINCT id >> %d FROM %s ORDER BY ALL", idBits, ids.SQL())
+	err = n.lake.Each(ctx, query, []any{&at}, func() {
 		// IS TRUE keeps DuckDB from turning the join around, and building its hash table from the rows.
 		portions = append(portions, fmt.Sprintf("(FROM %s WHERE (id IN (SELECT id FROM %s WHERE id BETWEEN %d AND %d)) IS TRUE)",
-			n.portions[at], ids.table, at<<idBits, (at+1)<<idBits-1))
+			n.portions[at], ids.SQL(), at<<idBits, (at+1)<<idBits-1))
 	})
 	return portions, err
 }
 
 // scratch makes a table outside the lake, which spills to disk, from a query.
 func (n *identified) scratch(ctx context.Context, query string) (*Staged, error) {
-	l := n.lake
-	name := duck.Ident("memory", "main", l.uniqueName("scratch"))
-	s := &Staged{lake: l, table: name, parts: []string{name}}
-	err := l.withViews(ctx, func() (err error) {
-		s.rows, err = count(ctx, l.db, "CREATE TABLE "+name+" AS "+query)
-		return err
-	})
+	s, err := n.lake.StageQuery(ctx, query)
 	if err != nil {
 		return nil, err
 	}

@@ -7,20 +7,21 @@ import (
 	"github.com/lakeferry/lakeferry/internal/bounds"
 )
 
-// insert appends a relation with staged column names: by INSERT where that is safe, else as a file.
-func (tx *Tx) insert(ctx context.Context, t Table, relation string, rows, rowBytes int64) error {
+// InsertFrom appends a relation that has the table's columns under staged names: by INSERT where that is safe, else as a
+// file. rowBytes is the mean size of its rows, or 0.
+func (tx *Tx) InsertFrom(ctx context.Context, t Table, relation string, rows, rowBytes int64) error {
 	if rows >= largeMergeRows {
-		tx.widen()
+		tx.UseAllThreads()
 	}
 	safe, err := tx.insertIsSafe(ctx, t, relation, rows, rowBytes)
 	if err != nil {
 		return err
 	}
-	query := selectAs(t, func(column int) string { return "s." + stagedColumn(column) }) + " FROM " + relation + " s"
+	query := SelectAs(t, func(column int) string { return "s." + StagedColumn(column) }) + " FROM " + relation + " s"
 	if safe {
-		return exec(ctx, tx.conn, "INSERT INTO "+t.Name.sql()+" BY NAME "+query)
+		return tx.Exec(ctx, "INSERT INTO "+t.Name.SQL()+" BY NAME "+query)
 	}
-	files, err := tx.writeQuery(ctx, t, query)
+	files, err := tx.WriteQuery(ctx, t, query)
 	if err != nil {
 		return err
 	}
@@ -37,25 +38,12 @@ func (tx *Tx) insertIsSafe(ctx context.Context, t Table, relation string, rows, 
 	}
 	staged := make([]bounds.Column, len(t.Columns))
 	for i, c := range t.Columns {
-		staged[i] = bounds.Column{Name: stagedColumn(i), Type: c.Type}
+		staged[i] = bounds.Column{Name: StagedColumn(i), Type: c.Type}
 	}
-	safe := "EXISTS (FROM " + t.Name.sql() + " LIMIT 1)"
+	safe := "EXISTS (FROM " + t.Name.SQL() + " LIMIT 1)"
 	if risky := bounds.Risky(staged); risky != "" {
 		safe += fmt.Sprintf(" AND NOT EXISTS (FROM %s WHERE %s)", relation, risky)
 	}
-	n, err := count(ctx, tx.conn, "SELECT count(*) WHERE "+safe)
+	n, err := tx.Count(ctx, "SELECT count(*) WHERE "+safe)
 	return n > 0, err
-}
-
-func (tx *Tx) writeQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	file, err := tx.lake.writeRows(ctx, tx.conn, t, query)
-	tx.written = append(tx.written, file)
-	return []File{file}, err
-}
-
-func rowsIn(files []File) (rows int64) {
-	for _, file := range files {
-		rows += file.Rows
-	}
-	return rows
 }

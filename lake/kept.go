@@ -55,20 +55,20 @@ const (
 func (t Table) staged() Table {
 	t.Columns = slices.Clone(t.Columns)
 	for i := range t.Columns {
-		t.Columns[i].Name = stagedColumn(i)
+		t.Columns[i].Name = StagedColumn(i)
 	}
 	return t
 }
 
-// selectStaged is selectAs with staged names.
-func selectStaged(t Table, value func(column int) string) string { return selectAs(t.staged(), value) }
+// selectStaged is SelectAs with staged names.
+func selectStaged(t Table, value func(column int) string) string { return SelectAs(t.staged(), value) }
 
 // unpaired is the value of a column for an old row o that the copy lacks.
 func (p Predecessor) unpaired(column int) string {
 	if heir := p.Columns[column]; heir.Kind == Former {
-		return fmt.Sprintf("CASE WHEN o.%s IS NULL THEN o.%s END", stagedColumn(heir.Of), stagedColumn(column))
+		return fmt.Sprintf("CASE WHEN o.%s IS NULL THEN o.%s END", StagedColumn(heir.Of), StagedColumn(column))
 	}
-	return "o." + stagedColumn(column)
+	return "o." + StagedColumn(column)
 }
 
 // Kept is rows that have been written for a table, to outlast a copy.
@@ -85,7 +85,7 @@ type Kept struct {
 func sameValues(columns []int, operator string) string {
 	terms := []string{"true"}
 	for _, column := range columns {
-		terms = append(terms, fmt.Sprintf("o.%[1]s %[2]s n.%[1]s", stagedColumn(column), operator))
+		terms = append(terms, fmt.Sprintf("o.%[1]s %[2]s n.%[1]s", StagedColumn(column), operator))
 	}
 	return strings.Join(terms, " AND ")
 }
@@ -101,7 +101,7 @@ func (l *Lake) writeKept(ctx context.Context, copied Copied, old Predecessor, qu
 			if used {
 				break
 			}
-			values, err := count(ctx, l.db, "SELECT count("+stagedColumn(i)+") FROM ("+query+")")
+			values, err := l.Count(ctx, "SELECT count("+StagedColumn(i)+") FROM ("+query+")")
 			if err != nil {
 				return kept, err
 			}
@@ -109,26 +109,26 @@ func (l *Lake) writeKept(ctx context.Context, copied Copied, old Predecessor, qu
 		}
 		if used {
 			t.Columns = append(t.Columns, c)
-			staged = append(staged, "s."+stagedColumn(i))
+			staged = append(staged, "s."+StagedColumn(i))
 		} else {
 			kept.Unused = append(kept.Unused, c.Name)
 		}
 	}
 	for _, query := range queries {
-		query = selectAs(t, func(column int) string { return staged[column] }) + " FROM (" + query + ") s"
-		var file File
+		query = SelectAs(t, func(column int) string { return staged[column] }) + " FROM (" + query + ") s"
+		var files []File
 		if copied.InVortex {
 			var vortex VortexFile
 			vortex, err = l.writeVortexFrom(ctx, t, "("+query+")")
 			kept.Vortex = append(kept.Vortex, vortex)
-			file.Rows = vortex.Rows
+			files = []File{{Rows: vortex.Rows}}
 		} else {
-			file, err = l.writeRows(ctx, l.db, t, query)
+			files, err = l.WriteQuery(ctx, t, query)
 		}
 		if err != nil {
 			return kept, err
 		}
-		kept.Files = append(kept.Files, file)
+		kept.Files = append(kept.Files, files...)
 	}
 	return kept, nil
 }

@@ -13,7 +13,7 @@ func laidOut(t *testing.T, l *Lake, table Table, query string) {
 	inLake(t, l, "CREATE OR REPLACE TABLE memory."+name+" AS "+query, "CREATE TABLE IF NOT EXISTS lake."+name+" AS FROM memory."+name+" LIMIT 0")
 	table.Folder = l.data + "main/" + name + "/"
 	err := l.transact(t.Context(), func(tx *Tx) error {
-		files, err := tx.writeQuery(t.Context(), table, "FROM memory."+name)
+		files, err := tx.WriteQuery(t.Context(), table, "FROM memory."+name)
 		if err != nil {
 			return err
 		}

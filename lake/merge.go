@@ -38,15 +38,15 @@ type Merge struct {
 
 // Drop frees the staged rows, and removes the written ones unless they were committed.
 func (m Merge) Drop(ctx context.Context) error {
-	return errors.Join(m.Deletes.Drop(ctx), m.Inserts.Drop(ctx), m.Patches.Drop(ctx), m.Written.drop(ctx))
+	return errors.Join(m.Deletes.Drop(ctx), m.Inserts.Drop(ctx), m.Patches.Drop(ctx), m.Written.Drop(ctx))
 }
 
 // Merge applies changes with one DELETE and one INSERT, or one new file. The error wraps ErrDiverged if the DELETE does not find
 // exactly the rows that it should.
 func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
-	tx.touch(t.Folder)
-	if !m.Deletes.empty() {
-		tx.mayScan(t, m.Deletes.rows)
+	tx.Touch(t.Folder)
+	if m.Deletes.Rows() > 0 {
+		tx.mayScan(t, m.Deletes.Rows())
 	}
 	if m.Truncate {
 		if err := tx.Remove(ctx, t, nil); err != nil {
@@ -58,7 +58,7 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 		return err
 	}
 	switch {
-	case m.Deletes.empty():
+	case m.Deletes.Rows() == 0:
 	case len(m.Key) > 0:
 		err = tx.deleteKeys(ctx, t, m)
 	default:
@@ -67,12 +67,12 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 	if err != nil {
 		return err
 	}
-	if !m.Inserts.empty() {
-		if err := tx.insert(ctx, t, m.Inserts.table, m.Inserts.rows, m.RowBytes); err != nil {
+	if m.Inserts.Rows() > 0 {
+		if err := tx.InsertFrom(ctx, t, m.Inserts.SQL(), m.Inserts.Rows(), m.RowBytes); err != nil {
 			return err
 		}
 	}
-	return tx.AddFiles(ctx, t, append(patched, m.Written.offer(tx)))
+	return tx.AddFiles(ctx, t, append(patched, m.Written.Files(tx)...))
 }
 
 func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
@@ -81,16 +81,16 @@ func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 	hidden := tx.lake.loc.kind == sqliteCatalog && !isURL(t.Folder) && !tx.lake.isLarge(t)
 	terms := make([]string, len(m.Key))
 	for i, column := range m.Key {
-		if terms[i] = t.own(column); hidden {
+		if terms[i] = t.Ref(column); hidden {
 			terms[i] = fmt.Sprintf("least(%[1]s, %[1]s)", terms[i])
 		}
-		terms[i] += " = s." + stagedColumn(i)
+		terms[i] += " = s." + StagedColumn(i)
 	}
-	deleted, err := count(ctx, tx.conn, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.sql(), m.Deletes.table, strings.Join(terms, " AND ")))
+	deleted, err := tx.Count(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.SQL(), m.Deletes.SQL(), strings.Join(terms, " AND ")))
 	if err != nil || m.Lenient {
 		return err
 	}
-	return expect(deleted, m.Deletes.rows)
+	return ExpectRows(deleted, m.Deletes.Rows())
 }
 
 // deleteOneEach deletes all rows that equal a deleted one, and puts back those that are too many. That needs no row
@@ -100,76 +100,77 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, m Merge) error {
 	for i := range all {
 		all[i] = i
 	}
-	columns, equal := stagedColumns(len(all)), matching(t, all, 0, "IS NOT DISTINCT FROM")
-	found := duck.Ident("temp", "main", tx.lake.uniqueName("found"))
-	err := exec(ctx, tx.conn, fmt.Sprintf(`
+	columns, equal := StagedColumns(len(all)), MatchStaged(t, all, 0, "IS NOT DISTINCT FROM")
+	found := duck.Ident("temp", "main", tx.lake.UniqueName("found"))
+	err := tx.Exec(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT s.*, count(*) AS held
 		FROM %s t JOIN (SELECT %s, count(*) AS going FROM %s GROUP BY ALL) s ON %s GROUP BY ALL`,
-		found, t.Name.sql(), columns, m.Deletes.table, equal))
+		found, t.Name.SQL(), columns, m.Deletes.SQL(), equal))
 	if err != nil {
 		return err
 	}
-	going, err := count(ctx, tx.conn, "SELECT coalesce(sum(least(going, held)), 0)::BIGINT FROM "+found)
+	going, err := tx.Count(ctx, "SELECT coalesce(sum(least(going, held)), 0)::BIGINT FROM "+found)
 	if err != nil {
 		return err
 	}
-	if err := expect(going, m.Deletes.rows); err != nil {
+	if err := ExpectRows(going, m.Deletes.Rows()); err != nil {
 		return err
 	}
-	deleted, err := count(ctx, tx.conn, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.sql(), found, equal))
+	deleted, err := tx.Count(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.SQL(), found, equal))
 	if err != nil {
 		return err
 	}
 	if deleted > going {
 		staying := fmt.Sprintf("(SELECT %s FROM (SELECT *, unnest(range(held - going)) FROM %s))", columns, found)
-		if err := tx.insert(ctx, t, staying, deleted-going, m.RowBytes); err != nil {
+		if err := tx.InsertFrom(ctx, t, staying, deleted-going, m.RowBytes); err != nil {
 			return err
 		}
 	}
-	return exec(ctx, tx.conn, "DROP TABLE "+found)
+	return tx.Exec(ctx, "DROP TABLE "+found)
 }
 
 // patch completes the rows that keep values of the lake's, before the DELETE removes those. The values are large, so
 // they stream straight into a file.
 func (tx *Tx) patch(ctx context.Context, t Table, m Merge) ([]File, error) {
-	if m.Patches.empty() {
+	if m.Patches.Rows() == 0 {
 		return nil, nil
 	}
 	values := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		values[i] = "s." + stagedColumn(i)
+		values[i] = "s." + StagedColumn(i)
 		if k := slices.Index(m.Kept, i); k >= 0 {
-			flag := stagedColumn(len(t.Columns) + len(m.Key) + k)
+			flag := StagedColumn(len(t.Columns) + len(m.Key) + k)
 			values[i] = fmt.Sprintf("CASE WHEN s.%s THEN t.%s ELSE %s END", flag, duck.Ident(c.Name), values[i])
 		}
 		values[i] += " AS " + duck.Ident(c.Name)
 	}
-	origin, mark := matching(t, m.Key, len(t.Columns), "="), len(t.Columns)-1
+	origin, mark := MatchStaged(t, m.Key, len(t.Columns), "="), len(t.Columns)-1
 	if m.Marked {
-		origin += " AND " + t.own(mark) + " IS NULL"
+		origin += " AND " + t.Ref(mark) + " IS NULL"
 	}
-	files, err := tx.writeQuery(ctx, t, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s", strings.Join(values, ", "), t.Name.sql(), m.Patches.table, origin))
+	files, err := tx.WriteQuery(ctx, t, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s", strings.Join(values, ", "), t.Name.SQL(), m.Patches.SQL(), origin))
 	var spared int64
-	if err == nil && m.Marked && m.Filtered && rowsIn(files) < m.Patches.rows {
-		spared, err = count(ctx, tx.conn, fmt.Sprintf("SELECT count(*) FROM %s s ANTI JOIN %s t ON %s WHERE s.%s IS NOT NULL",
-			m.Patches.table, t.Name.sql(), origin, stagedColumn(mark)))
+	if err == nil && m.Marked && m.Filtered && CountRows(files) < m.Patches.Rows() {
+		spared, err = tx.Count(ctx, fmt.Sprintf("SELECT count(*) FROM %s s ANTI JOIN %s t ON %s WHERE s.%s IS NOT NULL",
+			m.Patches.SQL(), t.Name.SQL(), origin, StagedColumn(mark)))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return files, expect(rowsIn(files)+spared, m.Patches.rows)
+	return files, ExpectRows(CountRows(files)+spared, m.Patches.Rows())
 }
 
-// matching compares columns of the lake table t with the staged columns of s from first on.
-func matching(t Table, columns []int, first int, operator string) string {
+// MatchStaged compares columns of the lake table t with the staged columns of s from first on.
+func MatchStaged(t Table, columns []int, first int, operator string) string {
 	terms := make([]string, len(columns))
 	for i, c := range columns {
-		terms[i] = fmt.Sprintf("t.%s %s s.%s", duck.Ident(t.Columns[c].Name), operator, stagedColumn(first+i))
+		terms[i] = fmt.Sprintf("t.%s %s s.%s", duck.Ident(t.Columns[c].Name), operator, StagedColumn(first+i))
 	}
 	return strings.Join(terms, " AND ")
 }
 
-func expect(found, wanted int64) error {
+// ExpectRows returns an error that wraps ErrDiverged unless a statement has found as many rows as the changes name.
+func ExpectRows(found, wanted int64) error {
 	if found != wanted {
 		return fmt.Errorf("%w: found %d where the changes name %d", ErrDiverged, found, wanted)
 	}

@@ -193,6 +193,10 @@ func (l *Lake) Close() (err error) {
 	return errors.Join(err, os.RemoveAll(l.spill))
 }
 
-func (l *Lake) uniqueName(prefix string) string {
+// DataPath returns the folder or URL under which the lake has its files, with a trailing slash.
+func (l *Lake) DataPath() string { return l.data }
+
+// UniqueName returns a name for a scratch table that this Lake has not returned before.
+func (l *Lake) UniqueName(prefix string) string {
 	return fmt.Sprintf("%s_%d", prefix, l.serial.Add(1))
 }

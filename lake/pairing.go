@@ -30,18 +30,18 @@ func (a *Archive) pair(ctx context.Context) (p pairing, err error) {
 		ranked := fmt.Sprintf("SELECT id, h%[1]d AS alike, row_number() OVER (PARTITION BY h%[1]d ORDER BY id DESC) AS rank FROM ", pass)
 		return fmt.Sprintf("SELECT o.id AS old, n.id AS fresh FROM (%[1]s%[2]s) o JOIN (%[1]s%[3]s) n USING (alike, rank)", ranked, old, fresh)
 	}
-	if p.equal, err = a.fresh.scratch(ctx, pairs(0, a.present.table, p.copied.table)); err != nil {
+	if p.equal, err = a.fresh.scratch(ctx, pairs(0, a.present.SQL(), p.copied.SQL())); err != nil {
 		return p, err
 	}
-	if p.changed, err = a.fresh.scratch(ctx, "FROM "+p.equal.table+" WHERE false"); err != nil {
+	if p.changed, err = a.fresh.scratch(ctx, "FROM "+p.equal.SQL()+" WHERE false"); err != nil {
 		return p, err
 	}
 	passes := a.looserPasses()
-	for pass := 1; pass <= len(passes) && p.equal.rows+p.changed.rows < p.copied.rows; pass++ {
+	for pass := 1; pass <= len(passes) && p.equal.Rows()+p.changed.Rows() < p.copied.Rows(); pass++ {
 		var left [2]*Staged
-		for i, side := range [][2]string{{a.present.table, "old"}, {p.copied.table, "fresh"}} {
+		for i, side := range [][2]string{{a.present.SQL(), "old"}, {p.copied.SQL(), "fresh"}} {
 			query := fmt.Sprintf("SELECT id, h%d FROM %s ANTI JOIN (FROM %s UNION ALL FROM %s) p ON p.%s = id",
-				pass, side[0], p.equal.table, p.changed.table, side[1])
+				pass, side[0], p.equal.SQL(), p.changed.SQL(), side[1])
 			if passes[pass-1].partial {
 				query += fmt.Sprintf(" WHERE h%[1]d IN (SELECT h%[1]d FROM %[2]s GROUP BY ALL HAVING min(h0) = max(h0))", pass, side[0])
 			}
@@ -50,11 +50,10 @@ func (a *Archive) pair(ctx context.Context) (p pairing, err error) {
 				return p, err
 			}
 		}
-		found, err := count(ctx, a.lake.db, "INSERT INTO "+p.changed.table+" "+pairs(pass, left[0].table, left[1].table))
+		err := p.changed.Append(ctx, pairs(pass, left[0].SQL(), left[1].SQL()))
 		if err != nil {
 			return p, err
 		}
-		p.changed.rows += found
 	}
 	return p, nil
 }
@@ -105,7 +104,7 @@ func (a *Archive) fingerprints(relation string, old bool) string {
 	for _, pass := range a.looserPasses() {
 		values := make([]Column, len(pass.columns))
 		for i, column := range pass.columns {
-			values[i] = Column{"o." + stagedColumn(column), t.Columns[column].Type}
+			values[i] = Column{"o." + StagedColumn(column), t.Columns[column].Type}
 			if old {
 				values[i].Name = a.guess(column)
 			}
@@ -121,9 +120,9 @@ func (a *Archive) fingerprints(relation string, old bool) string {
 // guess is what the source has most likely made of a value in the old row o: its new label, or a plain cast of one
 // that its new type cannot hold.
 func (a *Archive) guess(column int) string {
-	value := "o." + stagedColumn(column)
+	value := "o." + StagedColumn(column)
 	if former := a.formerOf(column); former >= 0 {
-		return fmt.Sprintf("coalesce(%s, TRY_CAST(o.%s AS %s))", value, stagedColumn(former), a.copied.Table.Columns[column].Type)
+		return fmt.Sprintf("coalesce(%s, TRY_CAST(o.%s AS %s))", value, StagedColumn(former), a.copied.Table.Columns[column].Type)
 	}
 	cases := "CASE WHEN false THEN NULL"
 	for was, is := range a.old.Columns[column].Renamed {
@@ -158,7 +157,7 @@ func (a *Archive) formerOf(column int) int {
 
 // paired is the value of a column for an old row o that has paired with the copied row n.
 func (a *Archive) paired(column int) string {
-	heir, name := a.old.Columns[column], stagedColumn(column)
+	heir, name := a.old.Columns[column], StagedColumn(column)
 	own, copied := "o."+name, "n."+name
 	either := func(takesCopy string) string {
 		return "CASE WHEN " + takesCopy + " THEN " + copied + " ELSE " + own + " END"
@@ -191,7 +190,7 @@ func (a *Archive) takesCopy(column int) string {
 	case former < 0:
 		return "false"
 	}
-	return fmt.Sprintf("(o.%s IS NULL AND o.%s IS NOT NULL OR %s)", stagedColumn(column), stagedColumn(former), a.reprinted(column))
+	return fmt.Sprintf("(o.%s IS NULL AND o.%s IS NOT NULL OR %s)", StagedColumn(column), StagedColumn(former), a.reprinted(column))
 }
 
 // isReprinted reports whether the lake has made a column text, in which its own spelling may differ from the source's.
@@ -205,5 +204,5 @@ func (a *Archive) reprinted(column int) string {
 		return "false"
 	}
 	columns, former := a.copied.Table.Columns, a.formerOf(column)
-	return fmt.Sprintf("TRY_CAST(n.%s AS %s) = o.%s", stagedColumn(column), columns[former].Type, stagedColumn(former))
+	return fmt.Sprintf("TRY_CAST(n.%s AS %s) = o.%s", StagedColumn(column), columns[former].Type, StagedColumn(former))
 }

@@ -16,17 +16,17 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pqfile"
 )
 
-// WriteFile writes records, whose fields are named like the table's columns, to a new file in the table's folder, or
+// WriteFiles writes records, whose fields are named like the table's columns, to a new file in the table's folder, or
 // to as many as its layout calls for.
 // The file is durable on return. The records' buffers must not be Go memory.
-func (l *Lake) WriteFile(ctx context.Context, t Table, records array.RecordReader) (File, error) {
+func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
 	if isURL(t.Folder) || t.Layout.arranges() {
 		return l.writeParts(ctx, t, records)
 	}
 	return l.writeRecords(ctx, t, records)
 }
 
-func (l *Lake) writeRecords(ctx context.Context, t Table, records array.RecordReader) (File, error) {
+func (l *Lake) writeRecords(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
 	if t.Layout.arranges() {
 		return l.arrangeRecords(ctx, t, records)
 	}
@@ -35,7 +35,7 @@ func (l *Lake) writeRecords(ctx context.Context, t Table, records array.RecordRe
 			return l.scanOnce(ctx, records, func(view string) string { return "COPY (FROM " + view + ") TO " + target })
 		})
 	}
-	return l.makeFile(ctx, l.db, t, func(path string) (int64, error) {
+	return l.makeParquet(ctx, l.db, t, func(path string) (int64, error) {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
 			return 0, explain(err)
@@ -51,8 +51,8 @@ func (l *Lake) ownWriter(t Table, schema *arrow.Schema) bool {
 }
 
 // writeFile makes a file with copyTo, which gets the part of a COPY statement that follows TO.
-func (l *Lake) writeFile(ctx context.Context, s session, t Table, copyTo func(target string) (int64, error)) (File, error) {
-	return l.makeFile(ctx, s, t, func(path string) (int64, error) {
+func (l *Lake) writeFile(ctx context.Context, s session, t Table, copyTo func(target string) (int64, error)) ([]File, error) {
+	return l.makeParquet(ctx, s, t, func(path string) (int64, error) {
 		return copyTo(duck.Literal(path) + " (" + l.parquetOptions(t) + ")")
 	})
 }

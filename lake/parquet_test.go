@@ -22,7 +22,7 @@ func TestOwnWriterAgreesWithDuckDB(t *testing.T) {
 	t.Parallel()
 	l := freshLake(t)
 	// DuckDB's writer keeps the order of rows only on one thread.
-	if err := exec(t.Context(), l.db, "SET threads = 1"); err != nil {
+	if err := l.Exec(t.Context(), "SET threads = 1"); err != nil {
 		t.Fatal(err)
 	}
 	sizes := []int{1, 9, 130, 1025, 2049, 6000}
@@ -49,7 +49,7 @@ func TestOwnWriterAgreesWithDuckDB(t *testing.T) {
 func TestOwnWriterCutsRowGroups(t *testing.T) {
 	t.Parallel()
 	l := freshLake(t)
-	if err := exec(t.Context(), l.db, "SET threads = 1"); err != nil {
+	if err := l.Exec(t.Context(), "SET threads = 1"); err != nil {
 		t.Fatal(err)
 	}
 	all := everyArrowType().Fields()
@@ -58,7 +58,7 @@ func TestOwnWriterCutsRowGroups(t *testing.T) {
 	for groupBytes, want := range map[int64]int64{1: int64(len(records)), 1 << 40: 1} {
 		ours, theirs := writeBothWays(t, l, records, groupBytes)
 		sameRows(t, l, ours, theirs)
-		if groups, err := count(t.Context(), l.db, "SELECT num_row_groups FROM parquet_file_metadata("+ours+")"); groups != want {
+		if groups, err := l.Count(t.Context(), "SELECT num_row_groups FROM parquet_file_metadata("+ours+")"); groups != want {
 			t.Errorf("a limit of %d bytes gave %d row groups, want %d: %v", groupBytes, groups, want, err)
 		}
 	}
@@ -73,12 +73,12 @@ func TestWriteFileLeavesNothingAfterAnError(t *testing.T) {
 		records[0].Retain()
 		_ = yield(records[0], nil) && yield(nil, broken)
 	})
-	if _, err := l.WriteFile(t.Context(), table, reader); !errors.Is(err, broken) {
+	if _, err := l.WriteFiles(t.Context(), table, reader); !errors.Is(err, broken) {
 		t.Errorf("got %v, want the reader's error", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := l.WriteFile(ctx, table, readerOf(t, records)); !errors.Is(err, context.Canceled) {
+	if _, err := l.WriteFiles(ctx, table, readerOf(t, records)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the context's error", err)
 	}
 	if left, err := os.ReadDir(table.Folder); err != nil || len(left) > 0 {
@@ -131,7 +131,7 @@ func writeBothWays(t *testing.T, l *Lake, records []arrow.RecordBatch, groupByte
 
 func sameRows(t *testing.T, l *Lake, ours, theirs string) {
 	t.Helper()
-	differing, err := count(t.Context(), l.db, fmt.Sprintf("SELECT count(*) FILTER (a IS DISTINCT FROM b) FROM %s a POSITIONAL JOIN %s b", ours, theirs))
+	differing, err := l.Count(t.Context(), fmt.Sprintf("SELECT count(*) FILTER (a IS DISTINCT FROM b) FROM %s a POSITIONAL JOIN %s b", ours, theirs))
 	if err != nil || differing > 0 {
 		t.Fatalf("%d rows differ: %v", differing, err)
 	}
@@ -141,7 +141,7 @@ func sameAnswer(t *testing.T, l *Lake, ours, theirs, query string) {
 	t.Helper()
 	answer := func(file string) (lines []string) {
 		var line string
-		if err := each(t.Context(), l.db, "SELECT r::VARCHAR FROM ("+fmt.Sprintf(query, file)+") r", []any{&line}, func() { lines = append(lines, line) }); err != nil {
+		if err := l.Each(t.Context(), "SELECT r::VARCHAR FROM ("+fmt.Sprintf(query, file)+") r", []any{&line}, func() { lines = append(lines, line) }); err != nil {
 			t.Fatal(err)
 		}
 		return lines
@@ -167,7 +167,7 @@ func findsValues(t *testing.T, l *Lake, file string, schema *arrow.Schema) {
 		query := strings.NewReplacer("$c", duck.Ident(field.Name), "$file", file).Replace(`
 			SET VARIABLE wanted = (SELECT last($c) FILTER ($c IS NOT NULL) FROM $file);
 			SELECT count(*) + (getvariable('wanted') IS NULL)::INT FROM $file WHERE $c = getvariable('wanted')`)
-		if found, err := count(t.Context(), l.db, query); err != nil || found == 0 {
+		if found, err := l.Count(t.Context(), query); err != nil || found == 0 {
 			t.Errorf("a value of %s was not found: %v", field, err)
 		}
 	}

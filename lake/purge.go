@@ -45,7 +45,7 @@ func (l *Lake) claimedIDs(ctx context.Context, claims Claims) ([]string, error) 
 	var name Name
 	var id string
 	var named int64
-	err := each(ctx, l.db, fmt.Sprintf(`
+	err := l.Each(ctx, fmt.Sprintf(`
 		SELECT schema_name, table_name, table_id, t.begin_snapshot FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id)
 		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL`, metadata), []any{&name.Schema, &name.Table, &id, &named}, func() {
 		if named <= claims[name.folded()] {

@@ -86,10 +86,10 @@ func (l *Lake) blameUsersFile(err error) error {
 }
 
 func useLake(ctx context.Context, conn *sql.Conn) error {
-	if exec(ctx, conn, "SET search_path = '"+alias+".public,"+alias+".main'") == nil {
+	if exec(ctx, conn, "SET search_path = '"+Alias+".public,"+Alias+".main'") == nil {
 		return nil
 	}
-	return exec(ctx, conn, "USE "+alias)
+	return exec(ctx, conn, "USE "+Alias)
 }
 
 // writingFunction finds, in a plan, the table functions that have effects or that run SQL which the plan does not show.

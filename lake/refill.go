@@ -23,22 +23,22 @@ func (tx *Tx) Refill(ctx context.Context, t Table, r Refill) error {
 	if len(r.Values)+len(r.Drop) == 0 && !r.Always {
 		return nil
 	}
-	tx.widen()
-	values := selectAs(t, func(column int) string { return cmp.Or(r.Values[t.Columns[column].Name], t.own(column)) })
+	tx.UseAllThreads()
+	values := SelectAs(t, func(column int) string { return cmp.Or(r.Values[t.Columns[column].Name], t.Ref(column)) })
 	before := t
 	before.Columns = slices.Clone(t.Columns)
 	for _, name := range r.Drop {
 		before.Columns = append(before.Columns, Column{Name: name})
 	}
 	// The rows go a few files at a time, so that no new file is too large for one DELETE to retire.
-	rows := "FROM " + t.Name.sql() + " t WHERE true"
-	parts, err := splitByFile(ctx, tx.conn, before.Has, rows, tx.lake.deletableRows())
+	rows := "FROM " + t.Name.SQL() + " t WHERE true"
+	parts, err := tx.SplitByFile(ctx, before.Has, rows)
 	if err != nil {
 		return err
 	}
 	var files []File
 	for _, part := range parts {
-		written, err := tx.writeQuery(ctx, t, values+" "+rows+" AND ("+part+")")
+		written, err := tx.WriteQuery(ctx, t, values+" "+rows+" AND ("+part+")")
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func (tx *Tx) Purge(ctx context.Context, t Table, columns []string) error {
 	var c Column
 	var drop []string
 	t.Columns = nil
-	err := each(ctx, tx.conn, "SELECT column_name, column_type FROM (DESCRIBE "+t.Name.sql()+")", []any{&c.Name, &c.Type}, func() {
+	err := tx.Each(ctx, "SELECT column_name, column_type FROM (DESCRIBE "+t.Name.SQL()+")", []any{&c.Name, &c.Type}, func() {
 		if slices.ContainsFunc(columns, func(name string) bool { return duck.Fold(name) == duck.Fold(c.Name) }) {
 			drop = append(drop, c.Name)
 		} else {
@@ -78,10 +78,10 @@ func (tx *Tx) Purge(ctx context.Context, t Table, columns []string) error {
 // Remake drops a table or a view, and makes t from those of its rows that lie in none of the regions. Unlike a DELETE,
 // that leaves no trace of the others in the table's statistics.
 func (tx *Tx) Remake(ctx context.Context, from Name, isView bool, t Table, without []Region) error {
-	tx.widen()
-	query := selectAs(t, t.own) + " FROM " + from.sql() + " t WHERE true"
+	tx.UseAllThreads()
+	query := SelectAs(t, t.Ref) + " FROM " + from.SQL() + " t WHERE true"
 	for _, region := range without {
-		inside, err := region.sql(t.Columns)
+		inside, err := region.SQL(t.Columns)
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (tx *Tx) Remake(ctx context.Context, from Name, isView bool, t Table, witho
 			return err
 		}
 	}
-	files, err := tx.writeQuery(ctx, t, query)
+	files, err := tx.WriteQuery(ctx, t, query)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,8 @@ type Limit struct {
 	Null bool
 }
 
-func (r Region) sql(columns []Column) (string, error) {
+// SQL returns the condition that the rows meet, in a table with these columns that has the alias t.
+func (r Region) SQL(columns []Column) (string, error) {
 	terms := []string{"true"}
 	for _, limit := range r {
 		operand := func(i, value int) (name, constant string) {
@@ -66,27 +67,27 @@ func (l *Lake) deletableRows() int64 { return l.memory / 2 / bytesPerDeletedRow 
 // Remove deletes a region's rows. The table keeps its comments, options and change feed.
 // A large region goes a few files at a time, which bounds the memory that DuckLake needs.
 func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
-	condition, err := region.sql(t.Columns)
+	condition, err := region.SQL(t.Columns)
 	if err != nil {
 		return err
 	}
-	tx.touch(t.Folder)
+	tx.Touch(t.Folder)
 	tx.mayScan(t, 0)
-	rows := "FROM " + t.Name.sql() + " t WHERE " + condition
+	rows := "FROM " + t.Name.SQL() + " t WHERE " + condition
 	limit := tx.lake.deletableRows()
-	total, err := count(ctx, tx.conn, "SELECT count(*) "+rows)
+	total, err := tx.Count(ctx, "SELECT count(*) "+rows)
 	if err != nil || total == 0 {
 		return err
 	}
 	if total <= limit {
-		return exec(ctx, tx.conn, "DELETE "+rows)
+		return tx.Exec(ctx, "DELETE "+rows)
 	}
 	parts, err := splitByFile(ctx, tx.conn, t.Has, rows, limit)
 	if err != nil {
 		return err
 	}
 	for _, part := range parts {
-		if err := exec(ctx, tx.conn, "DELETE "+rows+" AND ("+part+")"); err != nil {
+		if err := tx.Exec(ctx, "DELETE "+rows+" AND ("+part+")"); err != nil {
 			return err
 		}
 	}

@@ -17,18 +17,18 @@ type rewrite struct {
 	shape shape
 	// files is nil once the rewrite is given up.
 	files   compaction.Group
-	written File
+	written []File
 	outcome *Compaction
 }
 
 // write copies the rows that the files have left.
 func (r *rewrite) write(ctx context.Context, l *Lake, s session) (err error) {
 	// The window keeps the scan on one thread. Rows then stay in order, and so row groups keep their narrow bounds.
-	query := fmt.Sprintf("FROM %s WHERE %s QUALIFY row_number() OVER () > 0", r.table.Name.sql(), r.shape.rowsOf(r.files))
+	query := fmt.Sprintf("FROM %s WHERE %s QUALIFY row_number() OVER () > 0", r.table.Name.SQL(), r.shape.rowsOf(r.files))
 	if r.table.Layout.arranges() {
 		r.written, err = l.arrange(ctx, s, r.table, query)
 	} else {
-		r.written, err = l.makeFile(ctx, s, r.table, func(path string) (int64, error) { return l.copyCompactly(ctx, s, r.table, query, path) })
+		r.written, err = l.makeParquet(ctx, s, r.table, func(path string) (int64, error) { return l.copyCompactly(ctx, s, r.table, query, path) })
 	}
 	if err != nil {
 		return fmt.Errorf("compact %s.%s: %w", r.table.Name.Schema, r.table.Name.Table, err)
@@ -48,7 +48,7 @@ func (l *Lake) unlessGone(ctx context.Context, r *rewrite, failure error) error 
 
 func (r *rewrite) count() {
 	if len(r.files) > 0 {
-		r.outcome.FilesAfter -= len(r.files) - max(1, len(pathsOf([]File{r.written})))
+		r.outcome.FilesAfter -= len(r.files) - max(1, len(r.written))
 		r.outcome.Rewritten += r.files.Rows() - r.files.Deleted()
 		r.outcome.Purged += r.files.Deleted()
 	}
@@ -56,8 +56,8 @@ func (r *rewrite) count() {
 
 func (l *Lake) discardRewrites(batch []*rewrite) {
 	for _, r := range batch {
-		l.Discard([]File{r.written})
-		r.written = File{}
+		l.Discard(r.written)
+		r.written = nil
 	}
 }
 
@@ -67,7 +67,7 @@ const compactionMessage = "compaction"
 func (l *Lake) commitRewrites(ctx context.Context, batch []*rewrite, opts CompactOptions) error {
 	// After a failed COMMIT, the files that it was to add may be part of the lake, and must be kept.
 	var inDoubt bool
-	_, err := l.replay(ctx, func(tx *Tx) error {
+	_, err := l.Transact(ctx, "", func(tx *Tx) error {
 		err := tx.applyRewrites(ctx, batch, opts, inDoubt)
 		inDoubt = inDoubt || err == nil
 		return err
@@ -81,7 +81,7 @@ func (l *Lake) commitRewrites(ctx context.Context, batch []*rewrite, opts Compac
 func (tx *Tx) applyRewrites(ctx context.Context, batch []*rewrite, opts CompactOptions, inDoubt bool) error {
 	l := tx.lake
 	// This fixes the transaction's snapshot. What is read next is no older, and if it is newer, the commit loses a race.
-	if _, err := count(ctx, tx.conn, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+alias+"')"); err != nil {
+	if _, err := tx.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+Alias+"')"); err != nil {
 		return err
 	}
 	names := make([]Name, len(batch))
@@ -106,9 +106,9 @@ func (tx *Tx) applyRewrites(ctx context.Context, batch []*rewrite, opts CompactO
 		}
 		if len(files) == 0 || !slices.Equal(files, r.files) {
 			if !inDoubt {
-				l.Discard([]File{r.written})
+				l.Discard(r.written)
 			}
-			if r.files, r.written = files, (File{}); len(files) == 0 {
+			if r.files, r.written = files, nil; len(files) == 0 {
 				continue
 			}
 			// Rows were deleted meanwhile. Beside a busy pipeline they always will be, so this time it has to wait.
@@ -120,7 +120,7 @@ func (tx *Tx) applyRewrites(ctx context.Context, batch []*rewrite, opts CompactO
 			return err
 		}
 	}
-	return exec(ctx, tx.conn, fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', '%s')", alias, compactionMessage))
+	return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', '%s')", Alias, compactionMessage))
 }
 
 // remaining returns the rewrite's files as they are now, or none if that leaves nothing to gain.
@@ -146,13 +146,13 @@ func (r *rewrite) remaining(now []compaction.File) compaction.Group {
 
 // replace swaps the rows. Rows only ever leave a file, so if as many go as were copied, they are the same ones.
 func (tx *Tx) replace(ctx context.Context, r *rewrite) error {
-	tx.touch(r.table.Folder)
-	deleted, err := count(ctx, tx.conn, "DELETE FROM "+r.table.Name.sql()+" WHERE "+r.shape.rowsOf(r.files))
+	tx.Touch(r.table.Folder)
+	deleted, err := tx.Count(ctx, "DELETE FROM "+r.table.Name.SQL()+" WHERE "+r.shape.rowsOf(r.files))
 	if err != nil {
 		return err
 	}
-	if deleted != r.written.Rows {
+	if deleted != CountRows(r.written) {
 		return fmt.Errorf("compact %s.%s: another writer has changed its rows meanwhile", r.table.Name.Schema, r.table.Name.Table)
 	}
-	return tx.AddFiles(ctx, r.table, []File{r.written})
+	return tx.AddFiles(ctx, r.table, r.written)
 }

@@ -19,7 +19,7 @@ func (l *Lake) readSettings(ctx context.Context, opts Options) error {
 	var key, value string
 	l.settings = map[Name]map[string]string{}
 	collect := func(query string) error {
-		return each(ctx, l.db, fmt.Sprintf(query, metadata), []any{&scope.Schema, &scope.Table, &key, &value}, func() {
+		return l.Each(ctx, fmt.Sprintf(query, metadata), []any{&scope.Schema, &scope.Table, &key, &value}, func() {
 			if scope = scope.folded(); l.settings[scope] == nil {
 				l.settings[scope] = map[string]string{}
 			}

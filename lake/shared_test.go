@@ -72,11 +72,11 @@ func TestTheOptionsOfAnExistingLakeHold(t *testing.T) {
 		state := stateOf(t, l, "p")
 		ours := filledTable(t, l, state, "ours", 10)
 		wantCount(t, l, "SELECT count(*) FROM parquet_metadata('"+data+"main/ours/*') WHERE compression = 'ZSTD'", 2)
-		file, err := l.WriteFile(t.Context(), numberedTable(t, l, "gzipped"), firstRows(t, 10))
+		file, err := l.WriteFiles(t.Context(), numberedTable(t, l, "gzipped"), firstRows(t, 10))
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantCount(t, l, "SELECT count(*) FROM parquet_metadata('"+file.Path+"') WHERE compression = 'GZIP'", 2)
+		wantCount(t, l, "SELECT count(*) FROM parquet_metadata('"+file[0].Path+"') WHERE compression = 'GZIP'", 2)
 		ours.Name.Table = "inlined"
 		merge := Merge{Inserts: stageRows(t, l, 1)}
 		err = l.Commit(t.Context(), state, Update{Head: []byte{1}}, func(tx *Tx) error { return tx.Merge(t.Context(), ours, merge) })
@@ -124,12 +124,12 @@ func TestFilesReachAStoreInPartsAndAreSwept(t *testing.T) {
 	if local, _ := os.ReadDir(l.spill); parts < 2 || len(local) > 0 {
 		t.Errorf("the store has %d parts, and the spill folder %v", parts, local)
 	}
-	for name, remove := range map[string]func(File) error{
-		"Discard": func(file File) error { l.Discard([]File{file}); return nil },
-		"Sweep":   func(File) error { return l.Sweep(t.Context(), []Table{table}) },
+	for name, remove := range map[string]func([]File) error{
+		"Discard": func(file []File) error { l.Discard(file); return nil },
+		"Sweep":   func([]File) error { return l.Sweep(t.Context(), []Table{table}) },
 	} {
-		file, err := l.WriteFile(t.Context(), table, firstRows(t, rows))
-		if err != nil || file.Rows != rows || stored() != 2*parts {
+		file, err := l.WriteFiles(t.Context(), table, firstRows(t, rows))
+		if err != nil || CountRows(file) != rows || stored() != 2*parts {
 			t.Fatalf("wrote %+v: %v", file, err)
 		}
 		if err := remove(file); err != nil || stored() != parts {
@@ -157,7 +157,7 @@ func TestCredentialsAreRenewed(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 	handOut(testenv.S3KeyID, testenv.S3Secret)
 	l := openLake(t, options)
-	write := func() error { return exec(t.Context(), l.db, "COPY (SELECT 1) TO '"+options.Data+"one.parquet'") }
+	write := func() error { return l.Exec(t.Context(), "COPY (SELECT 1) TO '"+options.Data+"one.parquet'") }
 	if err := write(); err != nil {
 		t.Fatal(err)
 	}
@@ -178,10 +178,10 @@ func TestDuckDBsFailuresAtAStoreAreToldApart(t *testing.T) {
 	options := Options{Location: filepath.Join(t.TempDir(), "lake"), Data: store.Folder(), Create: true, S3: S3{Endpoint: endpoint}, StallTimeout: 6 * time.Second}
 	l := openLake(t, options)
 	read, write := "FROM '"+options.Data+"one.parquet'", "COPY (SELECT 1) TO '"+options.Data+"one.parquet'"
-	if err := exec(t.Context(), l.db, read); err == nil || fault.Transient(err) {
+	if err := l.Exec(t.Context(), read); err == nil || fault.Transient(err) {
 		t.Errorf("a missing file gives %v", err)
 	}
-	if err := exec(t.Context(), l.db, write); err != nil {
+	if err := l.Exec(t.Context(), write); err != nil {
 		t.Fatal(err)
 	}
 	var spoil atomic.Bool
@@ -195,7 +195,7 @@ func TestDuckDBsFailuresAtAStoreAreToldApart(t *testing.T) {
 		fail()
 		for _, statement := range []string{read, write} {
 			began := time.Now()
-			err := exec(t.Context(), l.db, statement)
+			err := l.Exec(t.Context(), statement)
 			t.Logf("%s, after %s: %v", name, time.Since(began), err)
 			wantFault(t, err, fault.Retry, "store_unreachable")
 		}

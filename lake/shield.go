@@ -41,7 +41,7 @@ func (l *Lake) Shield(ctx context.Context, claims Claims) error {
 	if err != nil || len(statements) == 0 {
 		return err
 	}
-	_, err = l.replay(ctx, func(tx *Tx) error { return l.shield(ctx, tx.conn, claims) })
+	_, err = l.Transact(ctx, "", func(tx *Tx) error { return l.shield(ctx, tx.conn, claims) })
 	return err
 }
 

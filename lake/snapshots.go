@@ -50,7 +50,7 @@ func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
 	var s Snapshot
 	var micros int64
 	var entry string
-	err := each(ctx, l.db, fmt.Sprintf(`
+	err := l.Each(ctx, fmt.Sprintf(`
 		FROM (
 			SELECT snapshot_id, epoch_us(snapshot_time::TIMESTAMPTZ), coalesce(author, ''), coalesce(commit_message, ''), coalesce(changes_made, '')
 			FROM %[1]s.ducklake_snapshot LEFT JOIN %[1]s.ducklake_snapshot_changes USING (snapshot_id)
@@ -82,7 +82,7 @@ func (l *Lake) SnapshotAt(ctx context.Context, at time.Time) (int64, error) {
 
 // lastSnapshotBy is -1 if there is none.
 func (l *Lake) lastSnapshotBy(ctx context.Context, at time.Time) (int64, error) {
-	return count(ctx, l.db, fmt.Sprintf(
+	return l.Count(ctx, fmt.Sprintf(
 		"SELECT coalesce(max(snapshot_id), -1) FROM %s.ducklake_snapshot WHERE epoch_us(snapshot_time::TIMESTAMPTZ) <= %d", metadata, at.UnixMicro()))
 }
 
@@ -103,7 +103,7 @@ func (l *Lake) nameHistory(ctx context.Context) (nameHistory, error) {
 	h := nameHistory{map[int64][]namedSince{}, map[int64][]int64{}}
 	var id int64
 	var n namedSince
-	err := each(ctx, l.db, fmt.Sprintf(`
+	err := l.Each(ctx, fmt.Sprintf(`
 		SELECT table_id, schema_name, table_name, t.begin_snapshot
 		FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema USING (schema_id)
 		WHERE schema_name <> '%[2]s' ORDER BY t.begin_snapshot`, metadata, StateSchema),

@@ -15,7 +15,7 @@ func (l *Lake) keepReadsWhole(ctx context.Context) error {
 	if l.loc.kind != sqliteCatalog {
 		return nil
 	}
-	if err := exec(ctx, l.db, "SET GLOBAL sqlite_disable_multithreaded_scans = true"); err != nil || l.opts.ReadOnly {
+	if err := l.Exec(ctx, "SET GLOBAL sqlite_disable_multithreaded_scans = true"); err != nil || l.opts.ReadOnly {
 		return err
 	}
 	if present, err := l.inSQLite(ctx, "SELECT 1 FROM ducklake_delete_file WHERE rowid = -1"); err != nil || present > 0 {

@@ -28,9 +28,9 @@ type Staged struct {
 func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, error) {
 	s := &Staged{lake: l}
 	for part := (&narrowPart{RecordReader: records, limit: l.memory / 32}); !part.ended; part.rows, part.bytes = 0, 0 {
-		name := duck.Ident("memory", "main", l.uniqueName("staged"))
+		name := duck.Ident("memory", "main", l.UniqueName("staged"))
 		rows, err := l.scanOnce(ctx, part, func(view string) string {
-			return fmt.Sprintf("CREATE TABLE %s (%s) AS FROM %s", name, stagedColumns(records.Schema().NumFields()), view)
+			return fmt.Sprintf("CREATE TABLE %s (%s) AS FROM %s", name, StagedColumns(records.Schema().NumFields()), view)
 		})
 		if err != nil {
 			_ = s.Drop(ctx) // closing the lake drops what this cannot
@@ -82,15 +82,46 @@ func (s *Staged) Drop(ctx context.Context) error {
 	return err
 }
 
-func (s *Staged) empty() bool { return s == nil || s.rows == 0 }
+// StagedColumn names a scratch column by position, so that it cannot clash with a name of the user's.
+func StagedColumn(i int) string { return "c" + strconv.Itoa(i) }
 
-// stagedColumn names a scratch column by position, so that it cannot clash with a name of the user's.
-func stagedColumn(i int) string { return "c" + strconv.Itoa(i) }
-
-func stagedColumns(n int) string {
+// StagedColumns lists the names of the first n staged columns.
+func StagedColumns(n int) string {
 	names := make([]string, n)
 	for i := range names {
-		names[i] = stagedColumn(i)
+		names[i] = StagedColumn(i)
 	}
 	return strings.Join(names, ", ")
+}
+
+// StageQuery copies the result of a query into a scratch table, whose columns have the query's names.
+func (l *Lake) StageQuery(ctx context.Context, query string) (*Staged, error) {
+	name := duck.Ident("memory", "main", l.UniqueName("scratch"))
+	s := &Staged{lake: l, table: name, parts: []string{name}}
+	err := l.withViews(ctx, func() (err error) {
+		s.rows, err = l.Count(ctx, "CREATE TABLE "+name+" AS "+query)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Append adds the result of a query to the staged rows.
+func (s *Staged) Append(ctx context.Context, query string) error {
+	rows, err := s.lake.Count(ctx, "INSERT INTO "+s.parts[0]+" "+query)
+	s.rows += rows
+	return err
+}
+
+// SQL returns the relation that holds the rows, for a FROM clause.
+func (s *Staged) SQL() string { return s.table }
+
+// Rows returns the number of rows.
+func (s *Staged) Rows() int64 {
+	if s == nil {
+		return 0
+	}
+	return s.rows
 }

@@ -3,10 +3,10 @@ package lake
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -64,48 +64,35 @@ func (s *State) records() Name { return Name{StateSchema, "tables_" + s.pipeline
 
 // ReadState reads the state of a pipeline, whose name is of lower-case letters, digits and underscores.
 func (l *Lake) ReadState(ctx context.Context, pipeline string) (*State, error) {
-	s := &State{pipeline: pipeline, Records: map[int64]Record{}, folder: l.data + StateSchema + "/"}
-	if err := l.settle(ctx); err != nil {
-		return nil, err
-	}
-	defer l.serially(ctx)()
-	exists, err := count(ctx, l.db, fmt.Sprintf(`
-		SELECT count(*) FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id)
-		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL AND schema_name = '%[2]s' AND table_name = %[3]s`,
-		metadata, StateSchema, duck.Literal(s.head().Table)))
-	if err != nil || exists == 0 {
-		return s, err
-	}
-	conn, err := l.db.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer discardConn(conn)
-	if err := exec(ctx, conn, "BEGIN"); err != nil {
-		return nil, err
+	s := &State{pipeline: pipeline, Records: map[int64]Record{}, folder: l.DataPath() + StateSchema + "/"}
+	return s, l.Read(ctx, func(session Session) error { return s.read(ctx, session) })
+}
+
+func (s *State) read(ctx context.Context, session Session) error {
+	if exists, err := HasTable(ctx, session, s.head()); err != nil || !exists {
+		return err
 	}
 	// The format is read alone, because it is all that a later release must keep.
-	format, err := count(ctx, conn, "SELECT coalesce(max(format), 0) FROM "+s.head().sql())
+	format, err := session.Count(ctx, "SELECT coalesce(max(format), 0) FROM "+s.head().SQL())
 	if err != nil {
-		return nil, fmt.Errorf("read the state of pipeline %s: %w", pipeline, err)
+		return fmt.Errorf("read the state of pipeline %s: %w", s.pipeline, err)
 	}
 	if format > stateFormat {
-		return nil, fault.New(fault.Act, fault.StateNewer, "pipeline %s has state format %d, and this lakeferry knows up to %d", pipeline, format, stateFormat).
+		return fault.New(fault.Act, fault.StateNewer, "pipeline %s has state format %d, and this lakeferry knows up to %d", s.pipeline, format, stateFormat).
 			WithHint("upgrade lakeferry")
 	}
 	heads := 0
-	if err := each(ctx, conn, "SELECT token, value, snapshot_id FROM "+s.head().sql(), []any{&s.token, &s.Head, &s.Snapshot}, func() { heads++ }); err != nil {
-		return nil, err
+	if err := session.Each(ctx, "SELECT token, value, snapshot_id FROM "+s.head().SQL(), []any{&s.token, &s.Head, &s.Snapshot}, func() { heads++ }); err != nil {
+		return err
 	}
 	if heads != 1 {
-		return nil, fault.New(fault.Act, fault.StateDamaged, "%s.%s has %d rows instead of one", StateSchema, s.head().Table, heads).
+		return fault.New(fault.Act, fault.StateDamaged, "%s.%s has %d rows instead of one", StateSchema, s.head().Table, heads).
 			WithHint("put back its row from an earlier snapshot, or sync into a new lake")
 	}
 	var id int64
 	var record Record
-	err = each(ctx, conn, "SELECT id, value, snapshot_id FROM "+s.records().sql(), []any{&id, &record.Value, &record.Snapshot},
+	return session.Each(ctx, "SELECT id, value, snapshot_id FROM "+s.records().SQL(), []any{&id, &record.Value, &record.Snapshot},
 		func() { s.Records[id] = record })
-	return s, err
 }
 
 // fence makes sure that nobody else has committed for the pipeline. The first commit makes the tables instead:
@@ -115,7 +102,7 @@ func (tx *Tx) fence(ctx context.Context, s *State) error {
 		WithHint("let the other run finish; this one has changed nothing since")
 	if s.token != "" {
 		// For a plain comparison DuckLake would read the statistics of every file that the lake has had.
-		deleted, err := count(ctx, tx.conn, fmt.Sprintf("DELETE FROM %s WHERE concat(token) = %s", s.head().sql(), duck.Literal(s.token)))
+		deleted, err := tx.Count(ctx, fmt.Sprintf("DELETE FROM %s WHERE concat(token) = %s", s.head().SQL(), duck.Literal(s.token)))
 		if err == nil && deleted != 1 {
 			return fenced
 		}
@@ -124,26 +111,25 @@ func (tx *Tx) fence(ctx context.Context, s *State) error {
 	if err := tx.CreateSchema(ctx, StateSchema); err != nil {
 		return err
 	}
-	if err := tx.create(ctx, s.head(), []Column{{"format", "INTEGER"}, {"token", "VARCHAR"}, {"value", "BLOB"}}); err != nil {
-		if strings.Contains(err.Error(), "already exists") {
+	if err := tx.Create(ctx, Table{Name: s.head(), Columns: []Column{{"format", "INTEGER"}, {"token", "VARCHAR"}, {"value", "BLOB"}}}); err != nil {
+		if errors.Is(err, ErrExists) {
 			return fenced
 		}
 		return err
 	}
-	return tx.create(ctx, s.records(), []Column{{"id", "BIGINT"}, {"value", "BLOB"}})
+	return tx.Create(ctx, Table{Name: s.records(), Columns: []Column{{"id", "BIGINT"}, {"value", "BLOB"}}})
 }
 
 func (tx *Tx) writeState(ctx context.Context, s *State, token string, update Update, records *Staged) error {
 	statements := []string{
-		fmt.Sprintf("INSERT INTO %s VALUES (%d, %s, unhex('%s'))", s.head().sql(), stateFormat, duck.Literal(token), hex.EncodeToString(update.Head)),
-		fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', %s)", alias, duck.Literal(update.Message)),
+		fmt.Sprintf("INSERT INTO %s VALUES (%d, %s, unhex('%s'))", s.head().SQL(), stateFormat, duck.Literal(token), hex.EncodeToString(update.Head)),
 	}
-	if !records.empty() {
+	if records.Rows() > 0 {
 		statements = append(statements,
-			fmt.Sprintf("DELETE FROM %s t USING %s s WHERE t.id = s.c0", s.records().sql(), records.table),
-			fmt.Sprintf("INSERT INTO %s FROM %s WHERE c1 IS NOT NULL", s.records().sql(), records.table))
+			fmt.Sprintf("DELETE FROM %s t USING %s s WHERE t.id = s.c0", s.records().SQL(), records.SQL()),
+			fmt.Sprintf("INSERT INTO %s FROM %s WHERE c1 IS NOT NULL", s.records().SQL(), records.SQL()))
 	}
-	return exec(ctx, tx.conn, statements...)
+	return tx.Exec(ctx, statements...)
 }
 
 func (s *State) accept(token string, update Update) {

@@ -51,7 +51,7 @@ func (l *Lake) grantAccess(ctx context.Context) error {
 	}
 	if objstore.Extension(l.data) == "httpfs" {
 		// DuckDB tries a request three times, so that all of them together take the stall timeout.
-		err := exec(ctx, l.db, "SET GLOBAL http_retries = 2", fmt.Sprintf("SET GLOBAL http_timeout = %d", max(int(l.opts.stall().Seconds()/3), 1)))
+		err := l.Exec(ctx, "SET GLOBAL http_retries = 2", fmt.Sprintf("SET GLOBAL http_timeout = %d", max(int(l.opts.stall().Seconds()/3), 1)))
 		if err != nil {
 			return err
 		}
@@ -86,7 +86,7 @@ func (l *Lake) passCredentials(ctx context.Context) (expires time.Time, err erro
 	if err != nil {
 		return expires, err
 	}
-	if err := exec(ctx, l.db, statements...); err != nil {
+	if err := l.Exec(ctx, statements...); err != nil {
 		return expires, errors.Join(errors.New("DuckDB refused the store's credentials"), ctx.Err()) // its error may quote them
 	}
 	return expires, nil

@@ -27,7 +27,7 @@ func (l *Lake) survey(ctx context.Context, tables []Name) (map[Name]layout, erro
 	var name Name
 	var id int64
 	var f compaction.File
-	err := each(ctx, l.db, fmt.Sprintf(`
+	err := l.Each(ctx, fmt.Sprintf(`
 		SELECT schema_name, table_name, t.table_id, parse_filename(f.path), f.begin_snapshot, coalesce(row_id_start, 0), record_count,
 			f.file_size_bytes, coalesce(delete_count, 0), coalesce(d.partial_max - d.begin_snapshot + 1, 1)
 		FROM %[1]s.ducklake_schema s
@@ -62,7 +62,7 @@ func (l *Lake) shapes(ctx context.Context) (map[int64]shape, error) {
 	shapes := map[int64]shape{}
 	var id int64
 	var s shape
-	err := each(ctx, l.db, `
+	err := l.Each(ctx, `
 		SELECT table_id, max(coalesce(end_snapshot, begin_snapshot)),
 			bool_or(end_snapshot IS NULL AND lower(column_name) = 'filename'), bool_or(end_snapshot IS NULL AND lower(column_name) = 'rowid')
 		FROM `+metadata+`.ducklake_column GROUP BY ALL`,

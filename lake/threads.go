@@ -82,6 +82,6 @@ func (l *Lake) isLarge(t Table) bool {
 // mayScan gives the rest of the transaction's statements all threads, if a table or the rows for it are many.
 func (tx *Tx) mayScan(t Table, rows int64) {
 	if tx.lake.isLarge(t) || rows >= largeMergeRows {
-		tx.widen()
+		tx.UseAllThreads()
 	}
 }

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // Tx is a lake transaction. After any of its methods fails, the only thing left to do is to return the error.
@@ -24,7 +27,16 @@ type Tx struct {
 	widen func()
 }
 
-func (tx *Tx) touch(folder string) { tx.folders[folder] = true }
+// Touch says that a statement given to Exec or Count may have DuckLake write files under a folder. They are flushed to
+// disk before the commit. The other methods of Tx see to that themselves.
+func (tx *Tx) Touch(folder string) { tx.folders[folder] = true }
+
+// UseAllThreads comes before a statement that may read many rows. A transaction starts on one thread, which is the
+// fastest for small changes.
+func (tx *Tx) UseAllThreads() { tx.widen() }
+
+// Lake returns the lake that the transaction belongs to.
+func (tx *Tx) Lake() *Lake { return tx.lake }
 
 // transact takes the turn and runs statements in one lake transaction. Unless the error is a lost race, the
 // transaction may have landed all the same.
@@ -62,7 +74,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 		if hasCode(err, fault.StoreUnreachable) {
 			l.seal() // or the rollback would wait for the store once per file
 		}
-		_ = exec(ctx, tx.conn, "ROLLBACK") // the server ends what a lost connection leaves
+		_ = tx.Exec(ctx, "ROLLBACK") // the server ends what a lost connection leaves
 		l.Discard(tx.written)
 		return err
 	}
@@ -84,7 +96,7 @@ func (tx *Tx) commit(ctx context.Context) error {
 	l := tx.lake
 	defer l.serially(ctx)()
 	l.guard.committing.Store(true)
-	err := exec(ctx, tx.conn, "COMMIT")
+	err := tx.Exec(ctx, "COMMIT")
 	l.guard.committing.Store(false)
 	if err != nil {
 		// Only a lost race is known not to land later. Other files are left to Sweep, which makes sure of that.
@@ -93,7 +105,7 @@ func (tx *Tx) commit(ctx context.Context) error {
 		}
 		return fmt.Errorf("commit to the lake: %w", err)
 	}
-	tx.snapshot, err = count(ctx, tx.conn, "SELECT coalesce(id, 0)::BIGINT FROM ducklake_last_committed_snapshot('"+alias+"')")
+	tx.snapshot, err = tx.Count(ctx, "SELECT coalesce(id, 0)::BIGINT FROM ducklake_last_committed_snapshot('"+Alias+"')")
 	return err
 }
 
@@ -103,3 +115,62 @@ func discardConn(conn *sql.Conn) {
 	_, _ = conn.ExecContext(context.Background(), "ROLLBACK") // most have no transaction
 	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 }
+
+// Transact runs statements in one transaction, and returns the snapshot that it made. A message that is not empty is shown
+// with the snapshot.
+//
+// If another writer gets in the way, statements is called again, so it must have no effects outside tx. After an error
+// the commit may or may not have landed.
+func (l *Lake) Transact(ctx context.Context, message string, statements func(tx *Tx) error) (snapshot int64, err error) {
+	wait := backoff.NewExponentialBackOff()
+	wait.InitialInterval, wait.MaxInterval = 20*time.Millisecond, 2*time.Second
+	began := time.Now()
+	nextLog := began.Add(2 * time.Second)
+	for lost := 0; ; lost++ {
+		starving := lost >= 8 || lost >= 2 && time.Since(began) > replayFor/4
+		var last *Tx
+		err := l.transact(ctx, func(tx *Tx) error {
+			if last = tx; starving {
+				if err := tx.allowRebase(ctx); err != nil {
+					return err
+				}
+			}
+			if err := statements(tx); err != nil || message == "" {
+				return err
+			}
+			return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', %s)", Alias, duck.Literal(message)))
+		})
+		switch {
+		case err == nil:
+			return last.snapshot, nil
+		case hasCode(err, fault.MemoryExhausted) && l.starve(ctx):
+			// Each thread holds a row group several times over, so wide rows may yet fit with one.
+		case !lostRace(err):
+			return 0, err
+		case starving && time.Since(began) > replayFor:
+			return 0, fault.New(fault.Retry, fault.LakeLocked, "other writers got in the way %d times: %w", lost+1, err).
+				WithHint("keep other programs from writing to the mirrored tables, or from holding the catalog for long")
+		case time.Now().After(nextLog):
+			l.opts.log().Warn("another program is writing to the lake; trying again", "why", err.Error())
+			nextLog = time.Now().Add(replayFor / 4)
+		}
+		select {
+		case <-time.After(wait.NextBackOff()):
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// allowRebase lets DuckLake move this transaction on top of the commits that came in between, instead of failing it.
+// No other lakeferry can be among those, so the fence still holds.
+func (tx *Tx) allowRebase(ctx context.Context) error {
+	if !tx.lake.starved.Swap(true) {
+		tx.lake.warn("other programs commit to the lake so often that lakeferry lets DuckLake merge its commits with theirs; " +
+			"tables are right, but time travel to one of their snapshots can show lakeferry's next deletes early")
+	}
+	return tx.Exec(ctx, "SET SESSION ducklake_max_retry_count = 50", "SET SESSION ducklake_retry_wait_ms = 10", "SET SESSION ducklake_retry_backoff = 1.05")
+}
+
+// replayFor limits how long a commit keeps losing to other writers.
+const replayFor = 2 * time.Minute

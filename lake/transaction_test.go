@@ -35,12 +35,12 @@ func onlyState(*Tx) error { return nil }
 func filledTable(t *testing.T, l *Lake, state *State, name string, rows int) Table {
 	t.Helper()
 	table := numberedTable(t, l, name)
-	file, err := l.WriteFile(t.Context(), table, firstRows(t, rows))
+	file, err := l.WriteFiles(t.Context(), table, firstRows(t, rows))
 	if err != nil {
 		t.Fatal(err)
 	}
 	commitHead(t, l, state, "filled", func(tx *Tx) error {
-		return errors.Join(tx.Create(t.Context(), table), tx.AddFiles(t.Context(), table, []File{file}))
+		return errors.Join(tx.Create(t.Context(), table), tx.AddFiles(t.Context(), table, file))
 	})
 	return table
 }
@@ -70,9 +70,9 @@ func TestAFailedCommitChangesNothing(t *testing.T) {
 		name string
 		end  func(*Tx) error
 	}{
-		{"a statement fails", func(tx *Tx) error { return exec(ctx, tx.conn, "SELECT error('no')") }},
+		{"a statement fails", func(tx *Tx) error { return tx.Exec(ctx, "SELECT error('no')") }},
 		{"its error is dropped", func(tx *Tx) error {
-			_ = exec(ctx, tx.conn, "SELECT error('no')")
+			_ = tx.Exec(ctx, "SELECT error('no')")
 			return nil
 		}},
 		{"the table exists", func(tx *Tx) error { return tx.Create(ctx, table) }},
@@ -197,7 +197,7 @@ func TestStateThatCannotBeTrustedIsRefused(t *testing.T) {
 		pipeline := fmt.Sprint("p", i)
 		state := stateOf(t, l, pipeline)
 		commitHead(t, l, state, "1", onlyState)
-		if err := exec(t.Context(), l.db, fmt.Sprintf(c.change, state.head().sql())); err != nil {
+		if err := l.Exec(t.Context(), fmt.Sprintf(c.change, state.head().SQL())); err != nil {
 			t.Fatal(err)
 		}
 		_, err := l.ReadState(t.Context(), pipeline)
@@ -220,11 +220,11 @@ func TestSweepRemovesOnlyTheOwnersUncommittedFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	table := filledTable(t, l, stateOf(t, l, "p"), "t", 10)
-	if _, err := other.WriteFile(t.Context(), table, firstRows(t, 1)); err != nil {
+	if _, err := other.WriteFiles(t.Context(), table, firstRows(t, 1)); err != nil {
 		t.Fatal(err)
 	}
 	kept := parquetFiles(t, table)
-	if _, err := l.WriteFile(t.Context(), table, firstRows(t, 1)); err != nil {
+	if _, err := l.WriteFiles(t.Context(), table, firstRows(t, 1)); err != nil {
 		t.Fatal(err)
 	}
 	if err := l.Sweep(t.Context(), []Table{table}); err != nil {

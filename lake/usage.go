@@ -24,7 +24,7 @@ func (l *Lake) Usages(ctx context.Context, messagePrefix string) (map[Name]Usage
 	var name Name
 	var u Usage
 	var changed sql.NullTime
-	err := each(ctx, l.db, fmt.Sprintf(`
+	err := l.Each(ctx, fmt.Sprintf(`
 		WITH data AS (
 			SELECT table_id, data_file_id, record_count, file_size_bytes FROM %[1]s.ducklake_data_file WHERE end_snapshot IS NULL
 		), files AS (

@@ -99,7 +99,7 @@ func (l *Lake) runInSQLite(ctx context.Context, statements string) error {
 	if err != nil {
 		return err
 	}
-	name := l.uniqueName("vacuum")
+	name := l.UniqueName("vacuum")
 	// DuckDB connects once for each transaction, when it first reads.
 	err = exec(ctx, conn,
 		fmt.Sprintf("ATTACH %s AS %s (TYPE sqlite, BUSY_TIMEOUT 1000, JOURNAL_MODE %s)", duck.Literal(l.loc.file), name, duck.Literal("WAL; "+statements)),
@@ -146,20 +146,20 @@ func (l *Lake) rewriteDuckDB(ctx context.Context) error {
 		return explain(err)
 	}
 	defer func() { _ = removeDraft() }() // the next call tries again
-	err := exec(ctx, l.db, "DETACH "+alias, "ATTACH "+duck.Literal(file)+" AS original (TYPE duckdb, READ_ONLY)")
+	err := l.Exec(ctx, "DETACH "+Alias, "ATTACH "+duck.Literal(file)+" AS original (TYPE duckdb, READ_ONLY)")
 	if err != nil {
 		return unusable(l.loc, err)
 	}
 	if _, err := os.Stat(l.loc.file + ".wal"); err == nil {
 		return fault.New(fault.Retry, fault.LakeLocked, "another process has written to the catalog meanwhile").WithHint("run again")
 	}
-	if err := exec(ctx, l.db, "ATTACH "+duck.Literal(draft)+" AS draft (TYPE duckdb)"); err != nil {
+	if err := l.Exec(ctx, "ATTACH "+duck.Literal(draft)+" AS draft (TYPE duckdb)"); err != nil {
 		return err
 	}
 	if err := copyRights(file, draft); err != nil {
 		return explain(err)
 	}
-	if err := exec(ctx, l.db, "COPY FROM DATABASE original TO draft", "CHECKPOINT draft", "DETACH draft"); err != nil {
+	if err := l.Exec(ctx, "COPY FROM DATABASE original TO draft", "CHECKPOINT draft", "DETACH draft"); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, file); err != nil {

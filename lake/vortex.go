@@ -3,14 +3,10 @@ package lake
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/google/uuid"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -86,15 +82,15 @@ func (l *Lake) WriteVortex(ctx context.Context, t Table, records array.RecordRea
 
 // WriteVortexStaged is WriteVortex for staged rows. It may be called while a transaction is open.
 func (l *Lake) WriteVortexStaged(ctx context.Context, t Table, staged *Staged) (VortexFile, error) {
-	if staged.empty() {
+	if staged.Rows() == 0 {
 		return VortexFile{}, nil
 	}
-	return l.writeVortexFrom(ctx, t, staged.table)
+	return l.writeVortexFrom(ctx, t, staged.SQL())
 }
 
 func (l *Lake) writeVortexFrom(ctx context.Context, t Table, relation string) (VortexFile, error) {
 	return l.makeVortex(ctx, t, func(statement func(relation string) string) (int64, error) {
-		return count(ctx, l.db, statement(relation))
+		return l.Count(ctx, statement(relation))
 	})
 }
 
@@ -109,43 +105,15 @@ func (l *Lake) makeVortex(ctx context.Context, t Table, run func(statement func(
 	stored := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
 		form, _ := vortexFormOf(c.Type) // it was checked
-		stored[i] = fill(form.store, "(s."+stagedColumn(i)+"::"+c.Type+")") + " AS " + stagedColumn(i)
+		stored[i] = fill(form.store, "(s."+StagedColumn(i)+"::"+c.Type+")") + " AS " + StagedColumn(i)
 	}
-	name := l.filePrefix() + uuid.Must(uuid.NewV7()).String() + ".vortex"
-	file, local, mode := VortexFile{Path: t.Folder + name}, t.Folder+name, fs.FileMode(0o777)
-	if isURL(t.Folder) {
-		local, mode = filepath.Join(l.spill, name), 0o700
-	}
-	err := os.MkdirAll(filepath.Dir(local), mode)
-	if err != nil {
-		return VortexFile{}, explain(err)
-	}
-	file.Rows, err = run(func(relation string) string {
-		return fmt.Sprintf("COPY (SELECT %s FROM %s s(%s)) TO %s (FORMAT vortex)",
-			strings.Join(stored, ", "), relation, stagedColumns(len(stored)), duck.Literal(local))
+	file, err := l.MakeFile(ctx, t.Folder, ".vortex", func(local string) (int64, error) {
+		return run(func(relation string) string {
+			return fmt.Sprintf("COPY (SELECT %s FROM %s s(%s)) TO %s (FORMAT vortex)",
+				strings.Join(stored, ", "), relation, StagedColumns(len(stored)), duck.Literal(local))
+		})
 	})
-	if err == nil && file.Rows > 0 {
-		file.Bytes, err = l.keep(ctx, local, file.Path)
-	}
-	if err != nil || file.Rows == 0 {
-		file = VortexFile{}
-	}
-	if local != file.Path {
-		_ = os.Remove(local) // Sweep or Close will try again
-	}
-	return file, err
-}
-
-// keep makes a local file durable at path, which is either its own or a URL, and returns its size.
-func (l *Lake) keep(ctx context.Context, local, path string) (int64, error) {
-	info, err := os.Stat(local)
-	if err != nil {
-		return 0, explain(err)
-	}
-	if local == path {
-		return info.Size(), syncFile(local)
-	}
-	return info.Size(), l.upload(ctx, local, path)
+	return VortexFile(file), err
 }
 
 // DiscardVortex removes files that no commit was asked to publish. What it cannot remove is left for Sweep.

@@ -22,19 +22,19 @@ func BenchmarkFormats(b *testing.B) {
 	must(b, err)
 	defer l.Close()
 	must(b, l.loadVortex(ctx))
-	must(b, exec(ctx, l.db, `CREATE TABLE memory.log AS SELECT id, make_timestamptz(1900000000000000 + id * 1000) AS seen,
+	must(b, l.Exec(ctx, `CREATE TABLE memory.log AS SELECT id, make_timestamptz(1900000000000000 + id * 1000) AS seen,
 		(hash(id) % 50000)::INTEGER AS account, (hash(id, 1) % 100000 / 100)::DECIMAL(12,2) AS amount,
 		'/shop/item/' || hash(id, 2) % 5000 AS page, md5(id::VARCHAR) AS token FROM range(1000000) r(id)`))
 	columns := []Column{{"id", "BIGINT"}, {"seen", "TIMESTAMPTZ"}, {"account", "INTEGER"}, {"amount", "DECIMAL(12,2)"}, {"page", "VARCHAR"}, {"token", "VARCHAR"}}
 	for _, format := range []Format{Parquet, Vortex} {
 		table := Table{Name: Name{"main", string(format)}, Columns: columns, Folder: l.data + "main/" + string(format) + "/"}
-		var parquet File
+		var parquet []File
 		var vortex VortexFile
 		write := func() (err error) {
 			if format == Vortex {
 				vortex, err = l.writeVortexFrom(ctx, table, "memory.log")
 			} else {
-				parquet, err = l.writeFile(ctx, l.db, table, func(target string) (int64, error) { return count(ctx, l.db, "COPY memory.log TO "+target) })
+				parquet, err = l.writeFile(ctx, l.db, table, func(target string) (int64, error) { return l.Count(ctx, "COPY memory.log TO "+target) })
 			}
 			return err
 		}
@@ -46,9 +46,9 @@ func BenchmarkFormats(b *testing.B) {
 			if err := tx.Create(ctx, table); err != nil {
 				return err
 			}
-			return tx.AddFiles(ctx, table, []File{parquet})
+			return tx.AddFiles(ctx, table, parquet)
 		}))
-		info, err := os.Stat(parquet.Path + vortex.Path)
+		info, err := os.Stat(append(Paths(parquet), vortex.Path)[0])
 		must(b, err)
 		b.Run(string(format)+"/write", func(b *testing.B) {
 			for b.Loop() {
@@ -63,7 +63,7 @@ func BenchmarkFormats(b *testing.B) {
 		} {
 			b.Run(string(format)+"/"+name, func(b *testing.B) {
 				for b.Loop() {
-					must(b, exec(ctx, l.db, fill(query, duck.Ident(alias, string(format)))))
+					must(b, l.Exec(ctx, fill(query, duck.Ident(Alias, string(format)))))
 				}
 			})
 		}

@@ -25,7 +25,7 @@ func (l *Lake) releasedVortex(ctx context.Context, kept int64) (map[string]int64
 	released := map[string]int64{}
 	var file string
 	var ended int64
-	err := each(ctx, l.db, fmt.Sprintf("FROM (%s) WHERE ended <= %d", namedVortexFiles, kept), []any{&file, &ended}, func() {
+	err := l.Each(ctx, fmt.Sprintf("FROM (%s) WHERE ended <= %d", namedVortexFiles, kept), []any{&file, &ended}, func() {
 		if strings.HasPrefix(file, l.data) && path.Clean("/"+file[len(l.data):]) == "/"+file[len(l.data):] && writtenFile.MatchString(path.Base(file)) {
 			released[file] = ended
 		}

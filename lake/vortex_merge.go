@@ -59,7 +59,7 @@ func (l *Lake) AlterVortex(ctx context.Context, before []Column, t Table, files 
 	values := map[string]string{}
 	for i, c := range before {
 		if !slices.Contains(a.Drop, c.Name) {
-			values[cmp.Or(a.Rename[c.Name], c.Name)] = "s." + stagedColumn(i)
+			values[cmp.Or(a.Rename[c.Name], c.Name)] = "s." + StagedColumn(i)
 		}
 	}
 	for _, c := range a.Add {

@@ -61,7 +61,7 @@ func wantSameText(t *testing.T, l *Lake, got, want string) {
 
 func publish(t *testing.T, l *Lake, table Table, files ...VortexFile) (snapshot int64) {
 	t.Helper()
-	snapshot, err := l.replay(t.Context(), func(tx *Tx) error { return tx.PublishVortex(t.Context(), table, files) })
+	snapshot, err := l.Transact(t.Context(), "", func(tx *Tx) error { return tx.PublishVortex(t.Context(), table, files) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,8 +95,8 @@ func vortexKeepsEveryValue(t *testing.T, l *Lake) {
 	table := Table{Name: Name{"main", `odd "lake.name"`}, Columns: columns, Folder: l.data + "main/odd/"}
 	types := "SELECT list(column_name || column_type) FROM (DESCRIBE %s)"
 	publish(t, l, table)
-	wantAnswer(t, l, fmt.Sprintf(types, table.Name.sql()), answer(t, l, fmt.Sprintf(types, "memory.extremes")))
-	wantCount(t, l, "SELECT count(*) FROM "+table.Name.sql(), 0)
+	wantAnswer(t, l, fmt.Sprintf(types, table.Name.SQL()), answer(t, l, fmt.Sprintf(types, "memory.extremes")))
+	wantCount(t, l, "SELECT count(*) FROM "+table.Name.SQL(), 0)
 
 	// A value that is alone in its file takes another way through the extension.
 	files := []VortexFile{vortexOf(t, l, table, "FROM memory.extremes WHERE id >= 10")}
@@ -104,8 +104,8 @@ func vortexKeepsEveryValue(t *testing.T, l *Lake) {
 		files = append(files, vortexOf(t, l, table, fmt.Sprintf("FROM memory.extremes WHERE id = %d", id)))
 	}
 	publish(t, l, table, files...)
-	wantAnswer(t, l, fmt.Sprintf(types, table.Name.sql()), answer(t, l, fmt.Sprintf(types, "memory.extremes")))
-	wantSameText(t, l, table.Name.sql(), "memory.extremes")
+	wantAnswer(t, l, fmt.Sprintf(types, table.Name.SQL()), answer(t, l, fmt.Sprintf(types, "memory.extremes")))
+	wantSameText(t, l, table.Name.SQL(), "memory.extremes")
 }
 
 func vortexKeepsBooleansBesideNulls(t *testing.T, l *Lake) {
@@ -184,7 +184,7 @@ func vortexGrowsMergesAndIsAltered(t *testing.T, l *Lake) {
 	publish(t, l, table, altered, gone)
 	l.DiscardVortex([]VortexFile{gone})
 	for _, query := range []string{"SELECT count(*) FROM lake.log", "SELECT length(renamed) FROM lake.log LIMIT 1"} {
-		if _, err := count(t.Context(), l.db, query); err == nil || !strings.Contains(err.Error(), "is missing") {
+		if _, err := l.Count(t.Context(), query); err == nil || !strings.Contains(err.Error(), "is missing") {
 			t.Errorf("%s, without one of its files: %v", query, err)
 		}
 	}

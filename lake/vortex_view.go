@@ -24,14 +24,14 @@ func (tx *Tx) PublishVortex(ctx context.Context, t Table, files []VortexFile) er
 		names[i] = duck.Ident(c.Name)
 	}
 	if t.Folder != "" {
-		tx.touch(t.Folder)
+		tx.Touch(t.Folder)
 	}
-	return exec(ctx, tx.conn, fmt.Sprintf("CREATE OR REPLACE VIEW %s (%s) AS %s", t.Name.sql(), strings.Join(names, ", "), query))
+	return tx.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE VIEW %s (%s) AS %s", t.Name.SQL(), strings.Join(names, ", "), query))
 }
 
 // DropView removes a view. Earlier snapshots still show it.
 func (tx *Tx) DropView(ctx context.Context, name Name) error {
-	return exec(ctx, tx.conn, "DROP VIEW "+name.sql())
+	return tx.Exec(ctx, "DROP VIEW "+name.SQL())
 }
 
 // vortexMark is in the text of each view that PublishVortex makes.
@@ -56,11 +56,11 @@ func (l *Lake) selectVortex(ctx context.Context, t Table, files []VortexFile) (s
 	}
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		value, stored := "NULL", "f."+stagedColumn(i)
+		value, stored := "NULL", "f."+StagedColumn(i)
 		if len(paths) > 0 {
 			value = fmt.Sprintf(opaque, stored, fill(forms[i].restore, stored))
 		}
-		columns[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, c.Type, stagedColumn(i))
+		columns[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, c.Type, StagedColumn(i))
 	}
 	query := "SELECT " + strings.Join(columns, ", ")
 	if len(paths) == 0 {
@@ -73,7 +73,7 @@ func (l *Lake) selectVortex(ctx context.Context, t Table, files []VortexFile) (s
 
 // hasVortexViews reports whether a view of any snapshot reads Vortex files.
 func (l *Lake) hasVortexViews(ctx context.Context) (bool, error) {
-	n, err := count(ctx, l.db, "SELECT count(*) FROM (FROM "+metadata+".ducklake_view WHERE contains(sql, 'read_vortex') LIMIT 1)")
+	n, err := l.Count(ctx, "SELECT count(*) FROM (FROM "+metadata+".ducklake_view WHERE contains(sql, 'read_vortex') LIMIT 1)")
 	return n > 0, err
 }
 

@@ -12,12 +12,12 @@ import (
 type Written struct {
 	lake  *Lake
 	table Table
-	file  File
+	files []File
 	// tx is the last transaction that was given the file.
 	tx *Tx
 }
 
-// Write is WriteFile for a merge. The records' fields stand for the table's columns, whatever their names.
+// Write is WriteFiles for a merge. The records' fields stand for the table's columns, whatever their names.
 func (l *Lake) Write(ctx context.Context, t Table, records array.RecordReader) (*Written, error) {
 	fields := records.Schema().Fields()
 	if len(fields) != len(t.Columns) {
@@ -26,11 +26,11 @@ func (l *Lake) Write(ctx context.Context, t Table, records array.RecordReader) (
 	for i, c := range t.Columns {
 		fields[i].Name = c.Name
 	}
-	file, err := l.WriteFile(ctx, t, renamed{records, arrow.NewSchema(fields, nil)})
+	file, err := l.WriteFiles(ctx, t, renamed{records, arrow.NewSchema(fields, nil)})
 	if err != nil {
 		return nil, fmt.Errorf("write rows: %w", err)
 	}
-	return &Written{lake: l, table: t, file: file}, nil
+	return &Written{lake: l, table: t, files: file}, nil
 }
 
 // renamed gives records other names. Both writers take those from the reader's schema, and not from each record's.
@@ -41,19 +41,21 @@ type renamed struct {
 
 func (r renamed) Schema() *arrow.Schema { return r.schema }
 
-func (w *Written) offer(tx *Tx) File {
+// Files returns the files, which the caller must add in tx.
+func (w *Written) Files(tx *Tx) []File {
 	if w == nil {
-		return File{}
+		return nil
 	}
 	w.tx = tx
-	return w.file
+	return w.files
 }
 
-func (w *Written) drop(ctx context.Context) error {
+// Drop removes the files unless they were committed.
+func (w *Written) Drop(ctx context.Context) error {
 	switch {
 	case w == nil:
 	case w.tx == nil:
-		w.lake.Discard([]File{w.file})
+		w.lake.Discard(w.files)
 	case w.tx.snapshot == 0:
 		// A commit that failed may have landed all the same, which only the catalog knows.
 		return w.lake.Sweep(context.WithoutCancel(ctx), []Table{w.table})

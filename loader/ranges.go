@@ -36,8 +36,8 @@ type output struct {
 func (r rangeReader) write(ctx context.Context, conn *pgx.Conn, part source.Range, to *lake.Lake) (out output, err error) {
 	err = r.read(ctx, conn, part, func(rows *copiedRows) error {
 		if r.table.Vortex == nil {
-			file, err := to.WriteFile(ctx, r.table.Lake(), rows)
-			out.Files = file.Parts()
+			files, err := to.WriteFiles(ctx, r.table.Lake(), rows)
+			out.Files = files
 			return err
 		}
 		file, err := to.WriteVortex(ctx, r.table.Lake(), rows)

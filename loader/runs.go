@@ -108,6 +108,6 @@ func (r *run) recordRun(ctx context.Context, failure *Error) error {
 	if err != nil {
 		return err
 	}
-	r.recordedIn, err = r.lake.CommitUnfenced(ctx, "record a run of pipeline "+r.cfg.Name, func(tx *lake.Tx) error { return record.apply(ctx, tx) })
+	r.recordedIn, err = r.lake.Transact(ctx, "record a run of pipeline "+r.cfg.Name, func(tx *lake.Tx) error { return record.apply(ctx, tx) })
 	return err
 }
