@@ -21,6 +21,8 @@ type Batch struct {
 	Last Commit
 
 	arena arena
+	// released, unless it is nil, tells the feed that the batch's memory is free.
+	released func()
 }
 
 // Commit identifies a transaction so closely that no other history of the log has its like.
@@ -31,7 +33,12 @@ type Commit struct {
 }
 
 // Release frees the batch's memory.
-func (b *Batch) Release() { b.arena.release() }
+func (b *Batch) Release() {
+	b.arena.release()
+	if b.released != nil {
+		b.released()
+	}
+}
 
 // decoder turns pgoutput messages into batches, whichever way they arrive.
 type decoder struct {

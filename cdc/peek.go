@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
@@ -24,6 +26,8 @@ type Reader struct {
 	Tables []Table
 	// BatchBytes limits the memory of one batch, which a single row may exceed.
 	BatchBytes int64
+	// Interval, unless it is 0, is how long after a batch the Next of a [StreamFeed] settles for one that is not full.
+	Interval time.Duration
 	// Encoding is the client_encoding under which values are read, and Text makes the options to read them with.
 	Encoding string
 	Text     func() arrowconv.Options
@@ -37,21 +41,87 @@ type Window struct {
 	Marked bool
 }
 
-// Peek reads the transactions that commit in a window, and hands each batch to emit, which takes it over. The last
-// batch, which may be empty, ends at w.To or just after.
+// PeekFeed is the [Feed] of one window, read over an ordinary session.
+type PeekFeed struct {
+	handover handover
+	slot     Slot
+	// stop ends the decoding at its next batch.
+	stop func()
+	// resume lets the decoding go on after the batch that Next returned last.
+	resume    func()
+	confirmed LSN
+}
+
+// Peek reads the transactions that commit in a window. The last batch, which may be empty, ends at w.To or just after.
+// The slot's connection is busy until the feed has ended or is closed, and breaks if ctx ends before that.
+//
+// A batch is decoded in the background once the one before it is released, or else when Next asks for it. A consumer
+// that releases a batch before it commits thus overlaps the two, and still has only one batch in memory.
 //
 // Postgres decodes the whole window before it sends the first change, and keeps the result in a temporary file
 // meanwhile. Each call decodes again from the slot's restart_lsn. So windows should be bounded, and few.
-func (r *Reader) Peek(ctx context.Context, w Window, emit func(*Batch) error) error {
-	d := newDecoder(r, w.From, emit)
-	defer func() { d.batch.Release() }()
-	if err := r.peek(ctx, w.To, d.binary, d.decode); err != nil {
-		return err
+func (r *Reader) Peek(ctx context.Context, w Window) *PeekFeed {
+	// Cancelling the query would end the session, and with it its locks and temporary slots.
+	stopped := make(chan struct{})
+	f := &PeekFeed{slot: r.Slot, stop: sync.OnceFunc(func() { close(stopped) }), resume: func() {}}
+	d := newDecoder(r, w.From, func(batch *Batch) error { return f.hand(batch, stopped) })
+	f.handover.start(func() error {
+		defer func() { d.batch.Release() }()
+		if err := r.peek(ctx, w.To, d.binary, d.decode); err != nil {
+			return err
+		}
+		if w.Marked && !d.marked {
+			return fmt.Errorf("the changes ended before the finish line at %s", w.To)
+		}
+		return d.flush(max(d.position, w.To))
+	})
+	return f
+}
+
+// hand passes a batch to Next, and waits until there is room for another.
+func (f *PeekFeed) hand(batch *Batch, stopped <-chan struct{}) error {
+	released := make(chan struct{})
+	batch.released = sync.OnceFunc(func() { close(released) })
+	select {
+	case f.handover.batches <- batch:
+	case <-stopped:
+		batch.Release()
+		return errClosed
 	}
-	if w.Marked && !d.marked {
-		return fmt.Errorf("the changes ended before the finish line at %s", w.To)
+	select {
+	case <-released:
+		return nil
+	case <-stopped:
+		return errClosed
 	}
-	return d.flush(max(d.position, w.To))
+}
+
+// Next implements [Feed].
+func (f *PeekFeed) Next(ctx context.Context) (*Batch, error) {
+	f.resume()
+	batch, err := f.handover.next(ctx)
+	if err == nil {
+		f.resume = batch.released
+	}
+	return batch, err
+}
+
+// Confirm notes the position for Close, because the slot cannot move while it is read.
+func (f *PeekFeed) Confirm(_ context.Context, position LSN) error {
+	f.confirmed = max(f.confirmed, position)
+	return nil
+}
+
+// Close frees the slot's connection, and advances the slot to the confirmed position if there is one.
+func (f *PeekFeed) Close(ctx context.Context) error {
+	f.stop()
+	<-f.handover.done
+	position := f.confirmed
+	if position == 0 {
+		return nil
+	}
+	f.confirmed = 0
+	return f.slot.Advance(ctx, position)
 }
 
 // LastBefore returns the latest transaction between the slot's position and another that changed a published table.

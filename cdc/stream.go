@@ -17,12 +17,25 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
-// Stream reads a slot over a walsender, for as long as it is left to. One goroutine calls Run, and another the rest.
-type Stream struct {
+// StreamFeed is the [Feed] of a walsender, which has no end. It decodes the next batch while the consumer works on the
+// one before. A batch ends when it is full, when [Reader.Interval] has passed, or when Cut asks for it.
+type StreamFeed struct {
+	handover handover
+	sender   *walsender
+	stop     context.CancelFunc
+	interval time.Duration
+	// due is when Next stops waiting for a full batch.
+	due time.Time
+}
+
+// walsender is a replication session in streaming mode. One goroutine runs it, and the consumer's sets what it is asked.
+type walsender struct {
 	conn    *pgconn.PgConn
 	decoder *decoder
-	silence time.Duration
-	batches chan *Batch
+	stall   time.Duration
+	heard   time.Time
+	// reported is the confirmed position that the server was last told.
+	reported LSN
 
 	// cut is, if not 0, the position from which on the next boundary between transactions ends a batch.
 	cut atomic.Uint64
@@ -30,99 +43,151 @@ type Stream struct {
 	mu        sync.Mutex
 	confirmed LSN
 	asOf      time.Time
-
-	heard time.Time
 }
 
-// Stream starts to read on a replication session, which it then owns until Run returns. A walsender that says
-// nothing for as long as silence is given up.
-func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LSN, silence time.Duration) (*Stream, error) {
-	s := &Stream{conn: replication, silence: silence, batches: make(chan *Batch), confirmed: from, asOf: postgresEpoch}
+// Stream reads the changes after a position over a replication session, until ctx ends or the feed is closed. The
+// session is of no other use from then on, and the caller closes it after the feed. A server that says nothing for as
+// long as stall is given up.
+func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LSN, stall time.Duration) (*StreamFeed, error) {
+	s := &walsender{conn: replication, stall: stall, confirmed: from, asOf: postgresEpoch}
 	s.decoder = newDecoder(r, from, nil)
-	// The publications' names must be sent in the encoding that the values are read in.
-	row, err := command(ctx, replication, "SELECT encode(convert_to("+pg.Literal(r.publicationNames())+", current_setting('server_encoding')), 'hex')", 1)
-	if err == nil {
-		// While it decodes, a walsender looks for our messages only after half of its own timeout.
-		err = replication.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(""), silence.Milliseconds())).Close()
-	}
-	if err != nil {
-		return nil, pg.Explain(err, "prepare to read changes")
-	}
-	names, err := hex.DecodeString(string(row[0]))
-	if err != nil {
+	if err := s.start(ctx, r, from); err != nil {
 		return nil, err
 	}
-	replication.Frontend().Send(&pgproto3.Query{String: fmt.Sprintf(
-		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, \"binary\" '%t')",
-		pg.Ident(r.Slot.Name), from, pg.Literal(string(names)), s.decoder.binary)})
-	if err := replication.Frontend().Flush(); err != nil {
-		return nil, explainRead(err)
-	}
-	for {
-		message, err := replication.ReceiveMessage(ctx)
-		if err != nil {
-			return nil, explainRead(err)
-		}
-		switch m := message.(type) {
-		case *pgproto3.CopyBothResponse:
-			return s, nil
-		case *pgproto3.ErrorResponse:
-			return nil, explainRead(pgconn.ErrorResponseToPgError(m))
-		}
-	}
+	ctx, stop := context.WithCancel(ctx)
+	f := &StreamFeed{sender: s, stop: stop, interval: r.Interval, due: time.Now().Add(r.Interval)}
+	s.decoder.emit = func(batch *Batch) error { return s.hand(ctx, batch, f.handover.batches) }
+	f.handover.start(func() error { return s.run(ctx) })
+	return f, nil
 }
 
-// Batches yields a batch whenever one is full, and one for each Cut. It is closed when Run returns.
-func (s *Stream) Batches() <-chan *Batch { return s.batches }
-
-// Cut asks for the changes so far, as soon as they reach a position. It replaces an earlier request.
-func (s *Stream) Cut(atLeast LSN) {
-	s.cut.Store(uint64(max(atLeast, 1)))
-	s.wake()
+// Next implements [Feed]. A batch that is not full may be empty, and still have an End that is worth confirming.
+func (f *StreamFeed) Next(ctx context.Context) (*Batch, error) {
+	if f.interval == 0 {
+		return f.handover.next(ctx)
+	}
+	timer := time.AfterFunc(time.Until(f.due), func() {
+		if f.sender.cut.CompareAndSwap(0, 1) {
+			f.sender.wake()
+		}
+	})
+	defer timer.Stop()
+	batch, err := f.handover.next(ctx)
+	if err == nil {
+		f.due = time.Now().Add(f.interval)
+	}
+	return batch, err
 }
 
-// Confirm moves the slot to a position, after which the changes before it are gone for good. asOf shows as reply_time
-// in pg_stat_replication, where it tells how fresh the lake is although nothing needs a commit.
-func (s *Stream) Confirm(position LSN, asOf time.Time) {
+// Cut asks for a batch of the changes so far, as soon as they reach a position. It replaces an earlier request.
+func (f *StreamFeed) Cut(atLeast LSN) {
+	f.sender.cut.Store(uint64(max(atLeast, 1)))
+	f.sender.wake()
+}
+
+// Confirm implements [Feed]. The server is told in the background, so a crash may leave the slot at an earlier position.
+func (f *StreamFeed) Confirm(_ context.Context, position LSN) error {
+	s := f.sender
 	s.mu.Lock()
-	s.confirmed, s.asOf = position, asOf
+	s.confirmed = max(s.confirmed, position)
+	s.mu.Unlock()
+	s.wake()
+	return nil
+}
+
+// ReportTime sets what pg_stat_replication shows as reply_time. A consumer can tell there how fresh its data is,
+// without a write of its own.
+func (f *StreamFeed) ReportTime(asOf time.Time) {
+	s := f.sender
+	s.mu.Lock()
+	s.asOf = asOf
 	s.mu.Unlock()
 	s.wake()
 }
 
-// wake interrupts a read. Run sets a new deadline before it looks at what has changed, so it misses nothing.
-func (s *Stream) wake() { _ = s.conn.Conn().SetReadDeadline(time.Now()) }
+// Close stops the stream, and sends the confirmed position unless the server has it or the stream had failed.
+func (f *StreamFeed) Close(context.Context) error {
+	f.stop()
+	<-f.handover.done
+	if s := f.sender; errors.Is(f.handover.err, context.Canceled) && s.confirmed > s.reported {
+		return s.report(true, false)
+	}
+	return nil
+}
 
-// Run reads until ctx ends or an error comes.
-func (s *Stream) Run(ctx context.Context) error {
-	d := s.decoder
-	d.emit = func(batch *Batch) error { return s.hand(ctx, batch) }
-	defer close(s.batches)
-	defer func() { d.batch.Release() }()
-	defer context.AfterFunc(ctx, s.wake)()
-	s.heard = time.Now()
-	// It talks past pgconn, which would watch the context anew for each message.
-	frontend, heard := s.conn.Frontend(), false
-	for err := s.attend(ctx, false); ; {
-		if cut := s.cut.Load(); err == nil && cut != 0 && !d.open && d.position >= LSN(cut) && s.cut.CompareAndSwap(cut, 0) {
-			err = d.flush(d.position)
-		}
+// start puts the session into streaming mode.
+func (s *walsender) start(ctx context.Context, r *Reader, from LSN) error {
+	// The publications' names must be sent in the encoding that the values are read in.
+	query := "SELECT encode(convert_to(" + pg.Literal(r.publicationNames()) + ", current_setting('server_encoding')), 'hex')"
+	row, err := command(ctx, s.conn, query, 1)
+	if err == nil {
+		// While it decodes, a walsender looks for our messages only after half of its own timeout.
+		err = s.conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(""), s.stall.Milliseconds())).Close()
+	}
+	if err != nil {
+		return pg.Explain(err, "prepare to read changes")
+	}
+	names, err := hex.DecodeString(string(row[0]))
+	if err != nil {
+		return err
+	}
+	s.conn.Frontend().Send(&pgproto3.Query{String: fmt.Sprintf(
+		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, \"binary\" '%t')",
+		pg.Ident(r.Slot.Name), from, pg.Literal(string(names)), s.decoder.binary)})
+	if err := s.conn.Frontend().Flush(); err != nil {
+		return explainRead(err)
+	}
+	for {
+		message, err := s.conn.ReceiveMessage(ctx)
 		if err != nil {
-			return err
+			return explainRead(err)
 		}
-		var message pgproto3.BackendMessage
-		if message, err = frontend.Receive(); err == nil {
-			heard, err = true, s.receive(message)
-		} else if errors.Is(err, os.ErrDeadlineExceeded) {
-			heard, err = false, s.attend(ctx, heard)
-		} else {
-			err = explainRead(err)
+		switch m := message.(type) {
+		case *pgproto3.CopyBothResponse:
+			return nil
+		case *pgproto3.ErrorResponse:
+			return explainRead(pgconn.ErrorResponseToPgError(m))
 		}
 	}
 }
 
+// wake interrupts a read. run sets a new deadline before it looks at what has changed, so it misses nothing.
+func (s *walsender) wake() { _ = s.conn.Conn().SetReadDeadline(time.Now()) }
+
+// run reads until ctx ends or an error comes.
+func (s *walsender) run(ctx context.Context) error {
+	d := s.decoder
+	defer func() { d.batch.Release() }()
+	defer context.AfterFunc(ctx, s.wake)()
+	s.heard = time.Now()
+	// It talks past pgconn, which would watch the context anew for each message.
+	frontend := s.conn.Frontend()
+	heard := false
+	err := s.attend(ctx, false)
+	for err == nil {
+		if cut := s.cut.Load(); cut != 0 && !d.open && d.position >= LSN(cut) && s.cut.CompareAndSwap(cut, 0) {
+			if err := d.flush(d.position); err != nil {
+				return err
+			}
+		}
+		var message pgproto3.BackendMessage
+		message, err = frontend.Receive()
+		switch {
+		case err == nil:
+			heard = true
+			err = s.receive(message)
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			err = s.attend(ctx, heard)
+			heard = false
+		default:
+			err = explainRead(err)
+		}
+	}
+	return err
+}
+
 // attend does what is due between reads, and sets the time for its next call.
-func (s *Stream) attend(ctx context.Context, heard bool) error {
+func (s *walsender) attend(ctx context.Context, heard bool) error {
 	now := time.Now()
 	if heard {
 		s.heard = now
@@ -133,16 +198,16 @@ func (s *Stream) attend(ctx context.Context, heard bool) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if now.Sub(s.heard) > s.silence {
+	if now.Sub(s.heard) > s.stall {
 		return pg.Lost(pg.ErrSilent, "read changes")
 	}
 	// The answer brings the walsender's position, which moves also when there is nothing to send.
 	return s.report(true, true)
 }
 
-func (s *Stream) pulse() time.Duration { return min(s.silence/5, 5*time.Second) }
+func (s *walsender) pulse() time.Duration { return min(s.stall/5, 5*time.Second) }
 
-func (s *Stream) receive(message pgproto3.BackendMessage) error {
+func (s *walsender) receive(message pgproto3.BackendMessage) error {
 	const dataHeader, keepaliveSize = 25, 18
 	switch m := message.(type) {
 	case *pgproto3.CopyData:
@@ -169,14 +234,14 @@ func (s *Stream) receive(message pgproto3.BackendMessage) error {
 	return nil
 }
 
-// hand keeps the connection alive while the batch before is being merged.
-func (s *Stream) hand(ctx context.Context, batch *Batch) error {
+// hand keeps the connection alive while the consumer works on the batch before.
+func (s *walsender) hand(ctx context.Context, batch *Batch, batches chan<- *Batch) error {
 	pulse := time.NewTicker(s.pulse())
 	defer pulse.Stop()
 	for {
 		var err error
 		select {
-		case s.batches <- batch:
+		case batches <- batch:
 			s.heard = time.Now()
 			return nil
 		case <-ctx.Done():
@@ -194,13 +259,14 @@ func (s *Stream) hand(ctx context.Context, batch *Batch) error {
 var postgresEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // report sends a status update.
-func (s *Stream) report(withFlushed, askReply bool) error {
+func (s *walsender) report(withFlushed, askReply bool) error {
 	s.mu.Lock()
 	flushed, asOf := s.confirmed, s.asOf
 	s.mu.Unlock()
 	if !withFlushed {
 		flushed = 0
 	}
+	s.reported = flushed
 	data := []byte{'r'}
 	for _, field := range []uint64{uint64(s.decoder.position), uint64(flushed), uint64(flushed), uint64(asOf.Sub(postgresEpoch).Microseconds())} {
 		data = binary.BigEndian.AppendUint64(data, field)

@@ -3,10 +3,9 @@ package loader
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
@@ -127,47 +126,30 @@ func (s *stream) dropFork(ctx context.Context) {
 // read decodes the next batch while the one before is committed, but not while that is still in memory. So a batch can
 // be larger than a follower's, which saves commits: each scans the keys of its tables and rewrites their delete files.
 func (s *stream) read(ctx context.Context, window cdc.Window) error {
-	batches, staged := make(chan *cdc.Batch), make(chan struct{}, 1)
-	group, groupCtx := errgroup.WithContext(ctx)
-	var readErr error
-	group.Go(func() error {
-		defer close(batches)
-		defer s.journal.time("read changes")()
-		// The error is kept from the group, which would cancel the commit of a batch that is sound.
-		readErr = s.reader.Peek(ctx, window, func(batch *cdc.Batch) error {
-			select {
-			case batches <- batch:
-				<-staged
-				return nil
-			case <-groupCtx.Done():
-				batch.Release()
-				return groupCtx.Err()
-			}
-		})
-		return nil
-	})
-	group.Go(func() error {
-		for batch := range batches {
-			if err := s.take(ctx, batch, staged); err != nil {
-				return err
-			}
+	defer s.journal.time("read changes")()
+	feed := s.reader.Peek(ctx, window)
+	defer feed.Close(ctx)
+	for {
+		batch, err := feed.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		return nil
-	})
-	if err := group.Wait(); err != nil {
-		return err
+		if stale, ok := errors.AsType[*cdc.StaleError](err); ok {
+			return s.markStale(s.streamed[stale.Table], stale.Reason)
+		}
+		if err == nil {
+			err = s.take(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if stale, ok := errors.AsType[*cdc.StaleError](readErr); ok {
-		return s.markStale(s.streamed[stale.Table], stale.Reason)
-	}
-	return readErr
 }
 
 // take stages a batch, and commits all that is staged if the batch ends between two transactions.
-func (s *stream) take(ctx context.Context, batch *cdc.Batch, staged chan<- struct{}) error {
+func (s *stream) take(ctx context.Context, batch *cdc.Batch) error {
 	end, last := batch.End, batch.Last
 	rows, err := s.stageBatch(ctx, batch)
-	staged <- struct{}{}
 	if err != nil || end == 0 {
 		s.progress.add(0, rows)
 		return err

@@ -20,7 +20,7 @@ import (
 // unchanged ones prove that none came before the cut.
 type follower struct {
 	*stream
-	walsender *cdc.Stream
+	walsender *cdc.StreamFeed
 	// awaited is the oldest look at the source that the lake has not caught up with.
 	awaited    source.Moment
 	lastCommit time.Time
@@ -102,30 +102,26 @@ func (r *run) streamAfter(ctx context.Context, last *round) error {
 	if f.walsender, err = f.reader.Stream(ctx, conn, f.reached, r.cfg.StallTimeout); err != nil {
 		return err
 	}
-	f.walsender.Confirm(f.reached, r.asOf)
+	defer f.walsender.Close(ctx)
+	f.walsender.ReportTime(r.asOf)
 	r.journal.log.Info("following", "position", f.reached.String())
-	return f.proceed(ctx)
+	return f.merge(ctx)
 }
 
-// proceed decodes the next batch while the one before is merged.
-func (f *follower) proceed(ctx context.Context) error {
-	readCtx, stop := context.WithCancel(ctx)
-	done := make(chan error, 1)
-	go func() { done <- f.walsender.Run(readCtx) }()
-	err := f.merge(ctx)
-	stop()
-	readErr := <-done
-	if !errors.Is(err, errStreamEnded) {
-		return err
+// next returns no batch if none comes for a moment.
+func (f *follower) next(ctx context.Context) (*cdc.Batch, error) {
+	brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+	defer cancel()
+	batch, err := f.walsender.Next(brief)
+	if errors.Is(err, context.DeadlineExceeded) && brief.Err() != nil {
+		return nil, ctx.Err()
 	}
-	if stale, ok := errors.AsType[*cdc.StaleError](readErr); ok {
+	if stale, ok := errors.AsType[*cdc.StaleError](err); ok {
 		// Under the old fingerprints even harmless DDL looks like this. The round will tell.
-		return errors.New(f.streamed[stale.Table].Source.String() + ": " + stale.Reason)
+		return nil, errors.New(f.streamed[stale.Table].Source.String() + ": " + stale.Reason)
 	}
-	return readErr
+	return batch, err
 }
-
-var errStreamEnded = errors.New("the stream has ended")
 
 func (f *follower) merge(ctx context.Context) error {
 	tick := time.NewTicker(f.cfg.Interval)
@@ -160,9 +156,13 @@ func (f *follower) merge(ctx context.Context) error {
 		case <-patience:
 			last = 1
 			f.walsender.Cut(last)
-		case batch, open := <-f.walsender.Batches():
-			if !open {
-				return errStreamEnded
+		default:
+			batch, err := f.next(ctx)
+			if err != nil {
+				return err
+			}
+			if batch == nil {
+				continue
 			}
 			end := batch.End
 			if err := f.take(ctx, batch, last != 0); err != nil {
@@ -219,7 +219,10 @@ func (f *follower) take(ctx context.Context, batch *cdc.Batch, closing bool) err
 		f.journal.log.Info("merged", "position", end.String(), "tables", len(merged))
 	}
 	f.round.progress++
-	f.walsender.Confirm(f.state.head.Position, f.asOf)
+	if err := f.walsender.Confirm(ctx, f.state.head.Position); err != nil {
+		return err
+	}
+	f.walsender.ReportTime(f.asOf)
 	f.observe(ctx, nil)
 	if closing {
 		return nil
