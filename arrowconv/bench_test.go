@@ -59,7 +59,7 @@ func BenchmarkAppendRow(b *testing.B) {
 	for i := range rows {
 		rows[i] = copyRow(fields[i]...)
 	}
-	measure(b, columns, len(rows), func(builder *Builder, i int) error { return builder.AppendRow(rows[i]) })
+	measure(b, columns, len(rows), func(builder *Builder, i int) error { return builder.appendRow(rows[i]) })
 }
 
 func BenchmarkAppend(b *testing.B) {
@@ -70,7 +70,7 @@ func BenchmarkAppend(b *testing.B) {
 				// The values of a real row lie side by side.
 				packed := copyRow(row...)
 				for c := range row {
-					rows[i][c], _ = Field(packed, c)
+					rows[i][c], _ = rowField(packed, c)
 				}
 			}
 			measure(b, columns, len(rows), func(builder *Builder, i int) error {
@@ -109,7 +109,7 @@ func BenchmarkOneRowRecord(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		builder := NewBuilder(columns, Options{})
-		if err := builder.AppendRow(row); err != nil {
+		if err := builder.appendRow(row); err != nil {
 			b.Fatal(err)
 		}
 		builder.Record().Release()

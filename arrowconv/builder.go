@@ -8,21 +8,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
-// Column is one column of the records that a Builder makes.
-type Column struct {
-	Name   string
-	Type   Type
-	Binary bool // its values come in Postgres's binary form, not as text; ignored unless Type is Native
-	// Key, unless it is empty, makes the column a VARCHAR that holds each value's HMAC.
-	Key string
-	// Companion makes the column a VARCHAR that holds each value as Postgres prints it.
-	Companion bool
-}
-
-func (c Column) isBinary() bool { return c.Binary && c.Type.Native() }
-
-// Options say how to read the text of a database.
+// Options say how to read a database's values. The zero value reads UTF-8, and stops at an unfit value.
 type Options struct {
+	// OnUnfit lets a reader from NewReader go on after unfit values. A Builder does not call it.
+	OnUnfit UnfitFunc
 	// Convert turns text in the database's encoding into UTF-8. Nil means that all text is valid UTF-8,
 	// which is then not checked. It is called only for text that holds a byte above 0x7f.
 	//
@@ -38,7 +27,7 @@ type Options struct {
 // through Arrow's C interface, and both it and the Builder must be released. A Builder is for one goroutine.
 type Builder struct {
 	vectors  []vector
-	bytes    int
+	bytes    int // the size of what has been appended, without validity bitmaps and spare capacity
 	rowSlots int // the bytes that one slot of each vector takes
 	bareRows int // the number of rows, if there is no column to tell it
 	columns  []Column
@@ -103,7 +92,7 @@ func (b *Builder) reject(column int, err error) (*UnfitError, error) {
 		return nil, b.columns[column].wrap(err)
 	}
 	b.vectors[column].appendNull()
-	return reason.in(column), nil
+	return reason.in(column, b.columns[column].Name), nil
 }
 
 // AppendNull adds a NULL to a column.
@@ -113,16 +102,13 @@ func (b *Builder) AppendNull(column int) {
 	b.bytes += 1 << v.shift
 }
 
-// Rows returns the number of values in the last column. Without columns it counts the calls of AppendRow.
+// Rows returns the number of values in the last column.
 func (b *Builder) Rows() int {
 	if len(b.vectors) == 0 {
 		return b.bareRows
 	}
 	return b.vectors[len(b.vectors)-1].len()
 }
-
-// Bytes returns the size of what has been appended, without validity bitmaps and spare capacity.
-func (b *Builder) Bytes() int { return b.bytes }
 
 // Record hands over what has been appended, and the Builder starts empty again.
 // It panics unless every column has the same number of values.

@@ -15,15 +15,15 @@ func TestUnfitValuesOfARowAreChained(t *testing.T) {
 		{Type: decimal(4, 2)}, {Type: Type{Kind: Int32}}, {Type: listOf(Type{Kind: Text})}, {Type: listOf(decimal(4, 2))},
 	}, checkedUTF8)
 	defer b.Release()
-	err := b.AppendRow(copyRow([]byte("NaN"), []byte("7"), []byte("{NULL,a,\xff}"), []byte("{NULL,1,100}")))
-	want := &UnfitError{0, "NaN", Type{Kind: Printed},
-		&UnfitError{2, string(unfitEncoding), Type{Kind: Printed, Escaped: true},
-			&UnfitError{3, string(unfitMagnitude), Type{Kind: Printed}, nil}}}
+	err := b.appendRow(copyRow([]byte("NaN"), []byte("7"), []byte("{NULL,a,\xff}"), []byte("{NULL,1,100}")))
+	want := &UnfitError{0, "", "NaN", Type{Kind: Printed},
+		&UnfitError{2, "", string(unfitEncoding), Type{Kind: Printed, Escaped: true},
+			&UnfitError{3, "", string(unfitMagnitude), Type{Kind: Printed}, nil}}}
 	if got, _ := errors.AsType[*UnfitError](err); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	// Nothing of the lists that were rolled back, their NULLs included, may show in the next ones.
-	if err := b.AppendRow(copyRow([]byte("1"), nil, []byte("{b}"), []byte("{2}"))); err != nil {
+	if err := b.appendRow(copyRow([]byte("1"), nil, []byte("{b}"), []byte("{2}"))); err != nil {
 		t.Fatal(err)
 	}
 	assertRecord(t, b, [][]string{{"NULL", "100"}, {"7", "NULL"}, {"NULL", "['b']"}, {"NULL", "[200]"}})
@@ -41,7 +41,7 @@ func TestMalformedRowAddsNothing(t *testing.T) {
 	b := NewBuilder(columns, checkedUTF8)
 	defer b.Release()
 	row, nulls := copyRow(fields...), copyRow(make([][]byte, len(fields))...)
-	if err := b.AppendRow(row); err != nil {
+	if err := b.appendRow(row); err != nil {
 		t.Fatal(err)
 	}
 	want := drain(t, b)
@@ -51,12 +51,12 @@ func TestMalformedRowAddsNothing(t *testing.T) {
 			if n == len(whole) {
 				bad = append(slices.Clone(whole), 0)
 			}
-			if err := b.AppendRow(bad); !errors.Is(err, errMalformedRow) || b.Rows() != 0 || b.Bytes() != 0 {
-				t.Fatalf("%d of %d bytes: error %v, %d rows of %d bytes", len(bad), len(whole), err, b.Rows(), b.Bytes())
+			if err := b.appendRow(bad); !errors.Is(err, errMalformedRow) || b.Rows() != 0 || b.bytes != 0 {
+				t.Fatalf("%d of %d bytes: error %v, %d rows of %d bytes", len(bad), len(whole), err, b.Rows(), b.bytes)
 			}
 		}
 	}
-	if err := b.AppendRow(row); err != nil {
+	if err := b.appendRow(row); err != nil {
 		t.Fatal(err)
 	}
 	assertRecord(t, b, want)
@@ -74,13 +74,13 @@ func TestRecordsOutliveTheirBuilderAndEachOther(t *testing.T) {
 			if i%1000 == 8 {
 				flag, shown = nil, "NULL"
 			}
-			if err := b.AppendRow(copyRow([]byte(text), flag)); err != nil {
+			if err := b.appendRow(copyRow([]byte(text), flag)); err != nil {
 				t.Fatal(err)
 			}
 			want[0], want[1] = append(want[0], "'"+text+"'"), append(want[1], shown)
 		}
-		if b.Rows() != size.rows || b.Bytes() < size.rows*(size.padding+6) || b.Bytes() > size.rows*(size.padding+11) {
-			t.Errorf("%+v: %d rows of %d bytes", size, b.Rows(), b.Bytes())
+		if b.Rows() != size.rows || b.bytes < size.rows*(size.padding+6) || b.bytes > size.rows*(size.padding+11) {
+			t.Errorf("%+v: %d rows of %d bytes", size, b.Rows(), b.bytes)
 		}
 		record := b.Record()
 		t.Cleanup(func() {
@@ -121,7 +121,7 @@ func TestOffsetsNeverOverflow(t *testing.T) {
 	for _, c := range []Column{{Type: Type{Kind: Text}}, {Type: Type{Kind: Bytes}}} {
 		b := NewBuilder([]Column{c}, Options{})
 		b.vectors[0].data.extend(maxOffset) // never written, so it takes no real memory
-		for _, err := range []error{b.Append(0, []byte(`\x00`)), b.AppendRow(copyRow([]byte(`\x00`)))} {
+		for _, err := range []error{b.Append(0, []byte(`\x00`)), b.appendRow(copyRow([]byte(`\x00`)))} {
 			if !errors.Is(err, errTooLarge) {
 				t.Errorf("%s: got %v, want %v", c.Type.SQL(), err, errTooLarge)
 			}
@@ -132,7 +132,7 @@ func TestOffsetsNeverOverflow(t *testing.T) {
 
 func TestRowsWithoutColumns(t *testing.T) {
 	b := NewBuilder(nil, Options{})
-	if err := errors.Join(b.AppendRow(copyRow()), b.AppendRow(copyRow())); err != nil {
+	if err := errors.Join(b.appendRow(copyRow()), b.appendRow(copyRow())); err != nil {
 		t.Fatal(err)
 	}
 	record := b.Record()
@@ -146,7 +146,7 @@ func TestField(t *testing.T) {
 	fields := [][]byte{[]byte("a"), nil, {}, []byte("last")}
 	row := copyRow(fields...)
 	for column, want := range append(fields, nil) {
-		if got, null := Field(row, column); !bytes.Equal(got, want) || null != (want == nil) {
+		if got, null := rowField(row, column); !bytes.Equal(got, want) || null != (want == nil) {
 			t.Errorf("field %d is %q (NULL: %v), want %q", column, got, null, want)
 		}
 	}
@@ -158,7 +158,7 @@ func TestNoAllocationPerValue(t *testing.T) {
 	for _, opts := range []Options{{}, checkedUTF8} {
 		b := NewBuilder(columns, opts)
 		allocations := testing.AllocsPerRun(1000, func() {
-			if err := b.AppendRow(row); err != nil {
+			if err := b.appendRow(row); err != nil {
 				t.Fatal(err)
 			}
 			for c, value := range fields {

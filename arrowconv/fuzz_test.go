@@ -18,11 +18,11 @@ func FuzzCopyRow(f *testing.F) {
 		columns := columns[int(first)%(len(columns)-width+1):][:width]
 		b := NewBuilder(columns, checkedUTF8)
 		defer b.Release()
-		err := b.AppendRow(row)
+		err := b.appendRow(row)
 		_, isUnfit := errors.AsType[*UnfitError](err)
 		for c, got := range drain(t, b) {
 			want := []string{"NULL"}
-			if value, null := Field(row, c); err != nil && !isUnfit {
+			if value, null := rowField(row, c); err != nil && !isUnfit {
 				want = nil
 			} else if alone := decode(t, columns[c], value, checkedUTF8); !null && !strings.HasPrefix(alone, "unfit") {
 				want[0] = alone

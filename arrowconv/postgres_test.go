@@ -92,7 +92,7 @@ func checkSamples(t *rapid.T, c Column, samples []sample, opts Options) {
 		if c.Binary {
 			value = s.binary
 		}
-		errs := []error{byRow.AppendRow(copyRow(value))}
+		errs := []error{byRow.appendRow(copyRow(value))}
 		if value == nil {
 			byValue.AppendNull(0)
 		} else {
@@ -111,8 +111,8 @@ func checkSamples(t *rapid.T, c Column, samples []sample, opts Options) {
 		}
 		want = append(want, s.expected)
 	}
-	if byRow.Bytes() != byValue.Bytes() {
-		t.Fatalf("%+v: %d bytes by row, but %d by value", c, byRow.Bytes(), byValue.Bytes())
+	if byRow.bytes != byValue.bytes {
+		t.Fatalf("%+v: %d bytes by row, but %d by value", c, byRow.bytes, byValue.bytes)
 	}
 	for _, b := range []*Builder{byValue, byRow} {
 		if got := drain(t, b)[0]; !slices.Equal(got, want) {

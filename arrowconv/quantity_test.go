@@ -89,7 +89,7 @@ func TestQuantitiesAllocateNothing(t *testing.T) {
 	defer b.Release()
 	row := copyRow(number, number, wireList(number, nil), duration, duration, []byte("1 year -3 days +01:02:03.5"), duration, []byte("-$1.50"))
 	allocations := testing.AllocsPerRun(1000, func() {
-		if err := b.AppendRow(row); err != nil {
+		if err := b.appendRow(row); err != nil {
 			t.Fatal(err)
 		}
 	})

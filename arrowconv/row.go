@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// A shortcut names a decoder so simple that AppendRow does its work in line, sparing the call.
+// A shortcut names a decoder so simple that appendRow does its work in line, sparing the call.
 type shortcut uint8
 
 const (
@@ -31,14 +31,14 @@ func shortcutFor(t Type, isBinary, converted bool) shortcut {
 
 const nullLength = math.MaxUint32
 
-// AppendRow adds one tuple of COPY BINARY: a 16-bit count, then each field's 32-bit length and bytes.
+// appendRow adds one tuple of COPY BINARY: a 16-bit count, then each field's 32-bit length and bytes.
 // A column that is not Binary takes its field as text. The row is not retained.
 //
 // Unfit values become NULL and the row is completed; the error is then an *UnfitError for the first,
 // with the others chained in Next. After any other error nothing has been added.
-func (b *Builder) AppendRow(row []byte) error {
+func (b *Builder) appendRow(row []byte) error {
 	if len(row) < 2 || int(binary.BigEndian.Uint16(row)) != len(b.vectors) {
-		return errMalformedRow
+		return &DecodeError{Err: errMalformedRow}
 	}
 	var first *UnfitError
 	link, before := &first, b.bytes
@@ -49,6 +49,8 @@ func (b *Builder) AppendRow(row []byte) error {
 		}
 		if column < len(b.vectors) {
 			*link, err = b.reject(column, err)
+		} else {
+			err = &DecodeError{Err: err}
 		}
 		if err != nil {
 			for i := range column {
@@ -117,8 +119,8 @@ func (b *Builder) appendFields(column int, fields []byte) (failed int, rest []by
 	return column, nil, nil
 }
 
-// Field returns one field of a tuple of COPY BINARY, without copying it. A field that the tuple lacks is NULL.
-func Field(row []byte, column int) (value []byte, null bool) {
+// rowField returns one field of a tuple of COPY BINARY, without copying it. A field that the tuple lacks is NULL.
+func rowField(row []byte, column int) (value []byte, null bool) {
 	if len(row) < 2 || column < 0 {
 		return nil, true
 	}

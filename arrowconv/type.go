@@ -1,8 +1,3 @@
-// Package arrowconv maps Postgres types to the lake's types, and decodes Postgres wire values into Arrow arrays.
-// It does no I/O.
-//
-// Values in text form must have been printed with DateStyle=ISO, IntervalStyle=postgres, bytea_output=hex and
-// extra_float_digits above 0.
 package arrowconv
 
 import (

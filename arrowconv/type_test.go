@@ -63,7 +63,7 @@ func TestMap(t *testing.T) {
 
 func TestExtensionTypesAreMarkedInsideListsToo(t *testing.T) {
 	for kind, want := range map[Kind]string{UUID: "arrow.uuid", JSONB: "arrow.json"} {
-		schema := NewBuilder([]Column{{Type: Type{Kind: kind}}, {Type: Type{Kind: kind, List: true}}}, Options{}).Schema()
+		schema := NewBuilder([]Column{{Type: Type{Kind: kind}}, {Type: Type{Kind: kind, List: true}}}, Options{}).schema
 		list, ok := schema.Field(1).Type.(*arrow.ListType)
 		if !ok {
 			t.Fatalf("not a list: %v", schema.Field(1))

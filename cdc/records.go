@@ -11,7 +11,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
-	"github.com/lakeferry/lakeferry/internal/records"
 )
 
 // UnfitFunc is told of a value that has become NULL because it does not fit its type. value prints any of the row's
@@ -178,7 +177,7 @@ func (c *Changes) rows(ctx context.Context, columns []arrowconv.Column, next fun
 		columns[i].Name = "c" + strconv.Itoa(i)
 	}
 	builder := arrowconv.NewBuilder(columns, c.text)
-	return records.NewReader(ctx, builder, func() (bool, error) { return next(builder) })
+	return builder.Reader(ctx, func() (bool, error) { return next(builder) })
 }
 
 func (c *Changes) appendCells(b *arrowconv.Builder, column int, row pgoutput.Tuple, unfit UnfitFunc) error {

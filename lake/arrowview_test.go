@@ -13,7 +13,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/records"
 )
 
 // numbered yields the rows (1, 'row 1'), (2, 'row 2') and so on, for as long as more says.
@@ -22,7 +21,7 @@ func numbered(ctx context.Context, t *testing.T, more func(id int) (bool, error)
 		{Name: "id", Type: arrowconv.Type{Kind: arrowconv.Int64}}, {Name: "note", Type: arrowconv.Type{Kind: arrowconv.Text}},
 	}, arrowconv.Options{})
 	id := 0
-	reader := records.NewReader(ctx, builder, func() (bool, error) {
+	reader := builder.Reader(ctx, func() (bool, error) {
 		id++
 		if ok, err := more(id); !ok {
 			return false, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -75,8 +74,7 @@ func withRemedy(err error, code fault.Code, hint string) error {
 
 func (c *checkup) connectDirectly(ctx context.Context) error {
 	err := c.peekSource(ctx)
-	// PgBouncer refuses the settings that every session starts with, unless it has been told to ignore them.
-	pooled := err != nil && strings.Contains(err.Error(), "unsupported startup parameter")
+	pooled := errors.Is(err, source.ErrPooler)
 	if err == nil {
 		pooled, err = admin.Pooled(ctx, c.control, c.source.Connect)
 	}

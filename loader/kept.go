@@ -155,7 +155,7 @@ func (r *round) removeMeeting(ctx context.Context, t *plan.Table, archive *lake.
 		r.journal.warn("%s keeps the rows that %s, because the lake lacks the values that would tell them", t.Source, rows)
 		return nil
 	}
-	judge, problem, err := source.NewJudge(ctx, r.control, t.Source.Relation, condition, nums)
+	judge, problem, err := source.NewPredicate(ctx, r.control, t.Source.Relation, condition, nums)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/bounds"
-	"github.com/lakeferry/lakeferry/internal/records"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -34,7 +33,7 @@ func (h *unfitHandler) flush(ctx context.Context) error {
 	}
 	builder := arrowconv.NewBuilder(columns, arrowconv.Options{})
 	rest, source, line := h.originals, h.table.Source, h.round.line.String()
-	reader := records.NewReader(ctx, builder, func() (bool, error) {
+	reader := builder.Reader(ctx, func() (bool, error) {
 		if len(rest) == 0 {
 			return false, nil
 		}

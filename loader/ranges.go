@@ -2,13 +2,11 @@ package loader
 
 import (
 	"context"
-	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/records"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -53,45 +51,23 @@ type copiedRows struct {
 	wire *source.Rows
 }
 
-// progressRows is how many rows pass between two reports of progress.
-const progressRows = 1 << 12
-
 // read is the copy's hot path. consume pulls each record, which pulls its rows off the socket.
 func (r rangeReader) read(ctx context.Context, conn *pgx.Conn, part source.Range, consume func(*copiedRows) error) error {
-	columns, text := r.table.WireColumns(), r.encoding.Options(ctx)
+	columns := r.table.WireColumns()
 	query := "SELECT " + source.Select(columns) + " FROM " + part.Where(r.table.Filter)
 	for i, c := range r.table.LakeColumns() {
 		columns[i].Name = c.Name
 	}
+	options := r.encoding.Options(ctx)
+	options.OnUnfit = func(unfit *arrowconv.UnfitError, value func(int) (*string, error)) error {
+		return r.unfit(ctx, unfit, value)
+	}
 	return r.snapshot.CopyQuery(ctx, conn, part, query, func(rows *source.Rows) error {
-		builder := arrowconv.NewBuilder(columns, text)
-		var count int64
-		reader := records.NewReader(ctx, builder, func() (bool, error) {
-			row, err := rows.Next()
-			if row == nil {
-				return false, err
-			}
-			if count++; count%progressRows == 0 {
-				r.progress(min(rows.Bytes, part.Bytes), count) // rows are about as large on the wire as in the heap
-			}
-			if err = builder.AppendRow(row); err == nil {
-				return true, nil
-			}
-			misfit, ok := errors.AsType[*arrowconv.UnfitError](err)
-			if !ok {
-				return false, err
-			}
-			return true, r.unfit(ctx, misfit, func(column int) (*string, error) {
-				value, null := arrowconv.Field(row, column)
-				if null {
-					return nil, nil
-				}
-				printed, err := arrowconv.Print(columns[column], value, text)
-				return &printed, err
-			})
-		})
+		// Rows are about as large on the wire as in the heap.
+		rows.Progress = func() { r.progress(min(rows.Bytes, part.Bytes), rows.Count) }
+		defer func() { r.progress(part.Bytes, rows.Count) }()
+		reader := arrowconv.NewReader(ctx, columns, rows, options)
 		defer reader.Release()
-		defer func() { r.progress(part.Bytes, count) }()
 		return consume(&copiedRows{reader, rows})
 	})
 }

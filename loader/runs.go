@@ -10,7 +10,6 @@ import (
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/records"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -59,7 +58,7 @@ func (r *run) stageRun(ctx context.Context, position cdc.LSN, code string, done 
 		values = append(values, strconv.FormatInt(n, 10))
 	}
 	builder := arrowconv.NewBuilder(runColumns, arrowconv.Options{})
-	reader := records.NewReader(ctx, builder, func() (more bool, err error) {
+	reader := builder.Reader(ctx, func() (more bool, err error) {
 		for i, value := range values {
 			if value == "" {
 				builder.AppendNull(i)

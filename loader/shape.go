@@ -58,7 +58,7 @@ func (r *run) checkFilter(ctx context.Context, t *plan.Table) error {
 	for _, c := range t.Inputs {
 		inputs = append(inputs, c.Num)
 	}
-	judge, problem, err := source.NewJudge(ctx, r.control, t.Source.Relation, t.Filter, inputs)
+	judge, problem, err := source.NewPredicate(ctx, r.control, t.Source.Relation, t.Filter, inputs)
 	if problem != "" {
 		return fault.New(fault.Act, fault.SettingUnfit, "%s has a filter that %s", t.Source, problem).
 			WithHint("write one condition over the table's own columns, without its name; give the schema of any function or type outside pg_catalog")

@@ -52,7 +52,7 @@ type run struct {
 	selector  *plan.Selector
 	compactor compactor
 	// judges holds, by oid, what applies the tables' filters.
-	judges map[uint32]source.Judge
+	judges map[uint32]source.Predicate
 	// attach is what the lake, if it is closed, was attached with.
 	attach string
 	// catalog is the lake's, as of the last plan.
@@ -109,7 +109,7 @@ func newRun(cfg Config) *run {
 	r := &run{
 		cfg: cfg, journal: newJournal(cfg), state: &state{}, command: "sync", budgeted: cfg.Memory != 0,
 		stale: map[uint32]string{}, fallbacks: map[plan.ColumnID]arrowconv.Type{}, aside: map[uint32]*Error{},
-		judges: map[uint32]source.Judge{}, atOnce: map[uint32]bool{}, anew: map[uint32]bool{},
+		judges: map[uint32]source.Predicate{}, atOnce: map[uint32]bool{}, anew: map[uint32]bool{},
 	}
 	if cfg.Follow {
 		r.command = "follow"

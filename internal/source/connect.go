@@ -216,6 +216,9 @@ func Close(ctx context.Context, conn *pgconn.PgConn) {
 	}
 }
 
+// ErrPooler is the cause of the error with which PgBouncer refuses the settings that every session starts with.
+var ErrPooler = errors.New("the server is a connection pooler")
+
 func (s *Source) refused(err error) error {
 	server, answered := errors.AsType[*pgconn.PgError](err)
 	where := s.config.Host + ":" + strconv.Itoa(int(s.config.Port))
@@ -225,7 +228,12 @@ func (s *Source) refused(err error) error {
 			WithHint("check the host, port and sslmode, and that the server is running")
 	}
 	failure := func(exit fault.Exit, code fault.Code) *fault.Error {
-		return fault.New(exit, code, "Postgres at %s refused the connection: %s", where, server.Message)
+		refusal := fault.New(exit, code, "Postgres at %s refused the connection: %s", where, server.Message)
+		// PgBouncer gives this refusal the SQLSTATE that it gives to all others.
+		if strings.Contains(server.Message, "unsupported startup parameter") {
+			refusal.Cause = ErrPooler
+		}
+		return refusal
 	}
 	switch {
 	case server.Code == "28P01":

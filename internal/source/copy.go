@@ -13,14 +13,18 @@ import (
 // copyHeader starts a binary COPY: a signature, no flags and no extension.
 const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
 
-// Rows yields the tuples of a binary COPY. Postgres sends each in a message of its own.
+// Rows is an arrowconv.RowSource that pulls the tuples of a binary COPY off the socket. Postgres sends each in a message of its own.
 type Rows struct {
 	frontend *pgproto3.Frontend
 	started  bool
 	complete bool
-	// Bytes counts what has been read.
-	Bytes int64
+	// Count and Bytes say how much has been read.
+	Count, Bytes int64
+	// Progress, if it is set, is called after every few thousand rows.
+	Progress func()
 }
+
+const progressRows = 1 << 12
 
 // copyOut talks to the server past pgconn, whose CopyTo pushes rows where a reader must pull them.
 func copyOut(ctx context.Context, conn *pgconn.PgConn, statement string, read func(*Rows) error) error {
@@ -60,7 +64,11 @@ func (r *Rows) Next() ([]byte, error) {
 				}
 			}
 			if len(row) > 0 && string(row) != "\xff\xff" { // the trailer
+				r.Count++
 				r.Bytes += int64(len(row))
+				if r.Count%progressRows == 0 && r.Progress != nil {
+					r.Progress()
+				}
 				return row, nil
 			}
 		case *pgproto3.ErrorResponse:

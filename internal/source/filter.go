@@ -77,19 +77,19 @@ func lowerASCII(r rune) rune {
 	return r
 }
 
-// Judge evaluates a filter on values that are not in the table, or no longer.
-type Judge struct {
+// Predicate evaluates a filter on values that are not in the table, or no longer.
+type Predicate struct {
 	query string
 	// encoding is that of the texts, or nil for the database's.
 	encoding *string
 }
 
-// InUTF8 returns the judge for texts in UTF-8, whatever the database's encoding.
-func (j Judge) InUTF8() Judge { return Judge{j.query, new("UTF8")} }
+// InUTF8 returns the predicate for texts in UTF-8, whatever the database's encoding.
+func (p Predicate) InUTF8() Predicate { return Predicate{p.query, new("UTF8")} }
 
-// NewJudge prepares a filter that has passed ParseFilter and reads these columns of a relation. If the filter is at
+// NewPredicate prepares a filter that has passed ParseFilter and reads these columns of a relation. If the filter is at
 // fault, it says why instead, in words that continue "a filter that".
-func NewJudge(ctx context.Context, conn *pgx.Conn, r Relation, text string, inputs []int16) (judge Judge, problem string, err error) {
+func NewPredicate(ctx context.Context, conn *pgx.Conn, r Relation, text string, inputs []int16) (predicate Predicate, problem string, err error) {
 	filter, _ := ParseFilter(text)
 	var unsteady *string
 	var types []string
@@ -102,11 +102,11 @@ func NewJudge(ctx context.Context, conn *pgx.Conn, r Relation, text string, inpu
 		r.OID, inputs, filter.Calls).Scan(&unsteady, &types)
 	switch {
 	case err != nil:
-		return judge, "", pg.Explain(err, "look at the filter of "+r.String())
+		return predicate, "", pg.Explain(err, "look at the filter of "+r.String())
 	case len(types) < len(inputs):
-		return judge, "", fmt.Errorf("%s %w", r, ErrChanged)
+		return predicate, "", fmt.Errorf("%s %w", r, ErrChanged)
 	case unsteady != nil:
-		return judge, "calls " + pg.Show(*unsteady) + ", which is not immutable, so that a row could leave it without a change", nil
+		return predicate, "calls " + pg.Show(*unsteady) + ", which is not immutable, so that a row could leave it without a change", nil
 	}
 	// The filter sees the columns and no other name that it could know, so it cannot take the row as a whole.
 	arrays, fields := []string{"generate_series(0, $1::int - 1)"}, []string{`"lakeferry n"`}
@@ -116,24 +116,24 @@ func NewJudge(ctx context.Context, conn *pgx.Conn, r Relation, text string, inpu
 		arrays, fields = append(arrays, fmt.Sprintf("unnest($%d::bytea[])", i+3)), append(fields, field)
 		values = append(values, fmt.Sprintf(`convert_from(%s, "lakeferry encoding")::%s AS %s`, field, types[i], pg.Ident(r.Attribute(num).Name)))
 	}
-	judge.query = fmt.Sprintf(`SELECT "lakeferry n" FROM coalesce($2::text, current_setting('server_encoding')) "lakeferry encoding",
+	predicate.query = fmt.Sprintf(`SELECT "lakeferry n" FROM coalesce($2::text, current_setting('server_encoding')) "lakeferry encoding",
 		ROWS FROM (%s) AS "lakeferry texts" (%s), LATERAL (SELECT %s) "lakeferry row" WHERE (%s)`,
 		strings.Join(arrays, ", "), strings.Join(fields, ", "), strings.Join(values, ", "), text)
-	_, err = judge.Passing(ctx, conn, 0, make([][][]byte, len(inputs)))
+	_, err = predicate.Passing(ctx, conn, 0, make([][][]byte, len(inputs)))
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && !fault.Transient(err) {
-		return judge, "Postgres refuses: " + server.Message, nil
+		return predicate, "Postgres refuses: " + server.Message, nil
 	}
-	return judge, "", err
+	return predicate, "", err
 }
 
 // Passing takes the texts of some rows' inputs, by column and in the database's encoding, and returns the numbers of
 // the rows that meet the filter.
-func (j Judge) Passing(ctx context.Context, conn *pgx.Conn, rows int, columns [][][]byte) ([]int32, error) {
-	args := []any{pgx.QueryExecModeDescribeExec, rows, j.encoding}
+func (p Predicate) Passing(ctx context.Context, conn *pgx.Conn, rows int, columns [][][]byte) ([]int32, error) {
+	args := []any{pgx.QueryExecModeDescribeExec, rows, p.encoding}
 	for _, column := range columns {
 		args = append(args, column)
 	}
-	result, _ := conn.Query(ctx, j.query, args...)
+	result, _ := conn.Query(ctx, p.query, args...)
 	passing, err := pgx.CollectRows(result, pgx.RowTo[int32])
 	return passing, pg.Explain(err, "apply the filter")
 }

@@ -41,16 +41,13 @@ type Snapshot struct {
 	controlMu sync.Mutex
 }
 
-// Select returns the expressions that yield columns in their wire formats. format() prints a value as pgoutput does,
-// which a cast to text does not, and num_nulls() does not take a row of NULLs for NULL. A column without a name is NULL.
+// Select returns the expressions that yield a table's columns in their wire formats. A column without a name is NULL.
 func Select(columns []arrowconv.Column) string {
 	expressions := make([]string, len(columns))
 	for i, c := range columns {
-		expressions[i] = pg.Ident(c.Name)
-		if c.Name == "" {
-			expressions[i] = "NULL"
-		} else if !c.Binary {
-			expressions[i] = fmt.Sprintf("CASE WHEN num_nulls(%[1]s) = 0 THEN format('%%s', %[1]s) END", expressions[i])
+		expressions[i] = "NULL"
+		if c.Name != "" {
+			expressions[i] = c.Select(pg.Ident(c.Name))
 		}
 	}
 	return strings.Join(expressions, ", ")

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/records"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 )
@@ -131,7 +130,7 @@ func (t *table) stageDigests(ctx context.Context, from <-chan []digest) (*lake.S
 	text := arrowconv.Type{Kind: arrowconv.Text}
 	builder := arrowconv.NewBuilder([]arrowconv.Column{{Name: "hash", Type: text}, {Name: "key", Type: text}}, arrowconv.Options{})
 	var digits []byte
-	reader := records.NewReader(ctx, builder, func() (bool, error) {
+	reader := builder.Reader(ctx, func() (bool, error) {
 		batch, open := <-from
 		for _, d := range batch {
 			for column, h := range [...]hash{d.hash, d.key} {
