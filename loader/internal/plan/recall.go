@@ -125,7 +125,7 @@ func renamedColumns(old Record, t source.Table) (fresh []int16, missing string) 
 		case a.Dropped:
 		case columnCalled(old.Source.Relation, a.Name) != 0:
 			shared++
-		case !slices.Contains(partitionKeys(t), a.Name) && (wasKey || !slices.Contains(t.Key, num)):
+		case !slices.Contains(t.PartitionKeys(), a.Name) && (wasKey || !slices.Contains(t.Key, num)):
 			fresh = append(fresh, num)
 		}
 	}

@@ -85,7 +85,7 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 		switch {
 		case mask == "":
 			continue
-		case slices.Contains(partitionKeys(t.Source), t.Source.Attribute(num).Name):
+		case slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name):
 			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column, or name it in unmask")
 		case mask != MaskHMAC && slices.Contains(t.Key, num):
 			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
