@@ -3,6 +3,8 @@ package lake
 import (
 	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -118,6 +120,9 @@ func (c Catalog) Lookup(name Name) (Entry, bool) {
 	entry, ok := c.entries[name.folded()]
 	return entry, ok
 }
+
+// Names yields those of all tables and views, in no order, with their ASCII letters in lower case.
+func (c Catalog) Names() iter.Seq[Name] { return maps.Keys(c.entries) }
 
 // Claimed returns the table of a name, and whether it got that name no later than a snapshot. A view never counts.
 func (c Catalog) Claimed(name Name, snapshot int64) (Entry, bool) {

@@ -77,17 +77,3 @@ func (l *Lake) changeCatalog(ctx context.Context, statements ...string) error {
 	_, err := l.Transact(ctx, "", func(tx *Tx) error { return tx.Exec(ctx, statements...) })
 	return err
 }
-
-// Pipelines names those that have a state in the lake, in order.
-func (c Catalog) Pipelines() []string {
-	var names []string
-	for name := range c.entries {
-		if pipeline, ok := strings.CutPrefix(name.Table, "state_"); ok && name.Schema == StateSchema {
-			if _, ok := c.Lookup(Name{StateSchema, "tables_" + pipeline}); ok {
-				names = append(names, pipeline)
-			}
-		}
-	}
-	slices.Sort(names)
-	return names
-}

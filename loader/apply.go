@@ -54,14 +54,14 @@ func (r *round) applyTable(ctx context.Context, tx *lake.Tx, t *plan.Table) erro
 	if err == nil {
 		err = tx.Refill(ctx, t.Lake(), t.Refill)
 	}
-	if err == nil && t.KeepsHistory() && t.Begun == nil {
+	if err == nil && t.KeepsHistory() && t.Phase != plan.Resuming {
 		err = r.applyVersions(ctx, tx, t)
 	}
 	if err == nil {
 		err = r.applyRows(ctx, tx, t)
 	}
 	// A copy that was made in parts shows one position only now, so its history starts here.
-	if err == nil && t.KeepsHistory() && t.Begun != nil {
+	if err == nil && t.KeepsHistory() && t.Phase == plan.Resuming {
 		err = tx.BeginVersions(ctx, t.LakeHistory(), lake.Copied{Table: t.Lake(), Mirrored: true, At: r.copied(t).At})
 	}
 	return err
@@ -120,10 +120,10 @@ func (r *round) explain(t *plan.Table, err error) error {
 		return &source.TableError{OID: t.Source.OID, Err: fmt.Errorf("write %s to the lake: %w", t.Source, err)}
 	case t.Filter != "" && len(t.Key) > 0:
 		r.journal.warn("%[1]s is copied again, because a row came into its filter without its out-of-line values; ALTER TABLE %[1]s REPLICA IDENTITY FULL would spare that", t.Source)
-		return r.markStale(t, "a row came into its filter without its out-of-line values")
+		return r.markStale(t, plan.Unmergeable, "a row came into its filter without its out-of-line values")
 	}
 	r.journal.warn("%s is copied again, because its lake table did not match the source's changes; has somebody written to it?", t.Source)
-	return r.markStale(t, "its lake table did not match the source's changes")
+	return r.markStale(t, plan.Diverged, "its lake table did not match the source's changes")
 }
 
 // copied returns the rows that the round has copied of a table.
@@ -141,7 +141,7 @@ func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table) error
 		}
 		return tx.Remove(ctx, table, region)
 	}
-	if t.Copy != "" && !t.Create && t.Begun == nil {
+	if t.Copies() && !t.Create && t.Phase != plan.Resuming {
 		if err := tx.Remove(ctx, table, nil); err != nil {
 			return err
 		}
@@ -183,11 +183,11 @@ func (r *round) applyVersions(ctx context.Context, tx *lake.Tx, t *plan.Table) e
 	if step.Create {
 		match = tx.BeginVersions
 	}
-	if t.Copy != "" {
+	if t.Copies() {
 		return match(ctx, history, copied)
 	}
 	if step.Behind {
-		at := r.stamp(max(r.state.head.Position, t.CopiedAt), r.state.head.AsOf)
+		at := r.stamp(max(r.state.Head.Position, t.CopiedAt), r.state.Head.AsOf)
 		if err := match(ctx, history, lake.Copied{Table: copied.Table, Mirrored: true, At: at}); err != nil {
 			return err
 		}

@@ -42,10 +42,10 @@ func (r *round) blame(ctx context.Context, err error) bool {
 var everyTablesProblem = []string{"disk_full", "lake_unwritable", "source_disk_full", "source_limit"}
 
 // asideCodes returns the reasons that the state keeps. A message could hold a row's key.
-func (r *run) asideCodes() map[uint32]string {
-	codes := make(map[uint32]string, len(r.aside))
+func (r *run) asideCodes() map[uint32]fault.Code {
+	codes := make(map[uint32]fault.Code, len(r.aside))
 	for oid, cause := range r.aside {
-		codes[oid] = cause.Code
+		codes[oid] = fault.Code(cause.Code)
 	}
 	return codes
 }

@@ -91,14 +91,14 @@ func (r *run) newReader(ctx context.Context) *cdc.Reader {
 }
 
 func (r *round) newStream(ctx context.Context) *stream {
-	s := &stream{round: r, reader: r.newReader(ctx), reached: r.state.head.Position}
+	s := &stream{round: r, reader: r.newReader(ctx), reached: r.state.Head.Position}
 	for _, t := range r.current.Tables {
 		if changes, ok := t.Changes(); ok && !r.pendingOf(t).committed {
 			s.streamed, s.reader.Tables = append(s.streamed, t), append(s.reader.Tables, changes)
 		}
 	}
 	s.hold = slices.ContainsFunc(r.current.Tables, func(t *plan.Table) bool {
-		return t.Before != nil && t.Before.Streamed() && (t.Copy != "" || t.Reshaped() || t.LearnsNames())
+		return t.Before != nil && t.Before.Streamed() && (t.Copies() || t.Reshaped() || t.LearnsNames())
 	})
 	s.progress = r.journal.begin(TaskCatchUp, "", int64(r.line-s.reached))
 	return s
@@ -135,7 +135,7 @@ func (s *stream) read(ctx context.Context, window cdc.Window) error {
 			return nil
 		}
 		if stale, ok := errors.AsType[*cdc.StaleError](err); ok {
-			return s.markStale(s.streamed[stale.Table], stale.Reason)
+			return s.markStale(s.streamed[stale.Table], plan.Unmergeable, stale.Reason)
 		}
 		if err == nil {
 			err = s.take(ctx, batch)

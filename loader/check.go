@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
@@ -80,8 +81,8 @@ func (c *checkup) checkLake(ctx context.Context) {
 	for _, err := range problems {
 		c.passes(ctx, err)
 	}
-	if c.lake != nil && c.passes(ctx, c.state.read(ctx, c.lake, c.cfg.Name)) {
-		c.found.Lake = LakeReport{Attach: c.lake.Attach(), Snapshot: c.state.stored.Snapshot}
+	if c.lake != nil && c.passes(ctx, c.state.Read(ctx, c.lake)) {
+		c.found.Lake = LakeReport{Attach: c.lake.Attach(), Snapshot: c.state.Snapshot()}
 	}
 }
 
@@ -112,7 +113,7 @@ func (c *checkup) checkTables(ctx context.Context) {
 			c.passes(ctx, err)
 		}
 	}
-	c.journal.planned(p, c.unpublished, c.state.withheld)
+	c.journal.planned(p, c.unpublished, c.state.Withheld)
 	var oids []uint32
 	for _, t := range p.Tables {
 		for _, leaf := range t.Source.Leaves() {
@@ -121,14 +122,14 @@ func (c *checkup) checkTables(ctx context.Context) {
 	}
 	estimates, err := admin.Estimates(ctx, c.control, oids)
 	c.passes(ctx, err)
-	c.found.Tables = tablePlans(p, c.state.withheld, estimates)
+	c.found.Tables = tablePlans(p, c.state.Withheld, estimates)
 }
 
 // tryPlan notes each table whose lake name is taken, and plans the others.
 func (c *checkup) tryPlan(ctx context.Context, tables []source.Table) *plan.Plan {
 	in := plan.Input{
 		Tables: tables, Version: c.sendsLike(), Selector: c.selector, Text: c.encoding.Options(ctx),
-		Schemas: c.state.head.Schemas, Records: c.state.records, Stale: c.stale, Aside: map[uint32]string{}, MaskKey: c.cfg.MaskKey,
+		Schemas: c.state.Head.Schemas, Records: c.state.Records, Stale: c.stale, Aside: map[uint32]fault.Code{}, MaskKey: c.cfg.MaskKey,
 	}
 	if c.lake != nil {
 		var err error
@@ -145,6 +146,6 @@ func (c *checkup) tryPlan(ctx context.Context, tables []source.Table) *plan.Plan
 		if !ok || in.Aside[blamed.OID] != "" {
 			return nil
 		}
-		in.Aside[blamed.OID] = "table_foreign"
+		in.Aside[blamed.OID] = fault.TableForeign
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // CheckReport is the result of Check, in the shape that `lakeferry check --json` prints.
@@ -58,7 +59,7 @@ type TablePlan struct {
 	OmittedColumns []string `json:"omitted_columns"`
 }
 
-func tablePlans(p *plan.Plan, withheld []plan.Withheld, estimates map[uint32]admin.Estimate) []TablePlan {
+func tablePlans(p *plan.Plan, withheld []state.Withheld, estimates map[uint32]admin.Estimate) []TablePlan {
 	plans := []TablePlan{}
 	add := func(t source.Table, action Action, reason string) *TablePlan {
 		plans = append(plans, TablePlan{
@@ -68,10 +69,10 @@ func tablePlans(p *plan.Plan, withheld []plan.Withheld, estimates map[uint32]adm
 		return &plans[len(plans)-1]
 	}
 	for _, t := range p.Tables {
-		out := add(t.Source, Merged, cmp.Or(t.Copy, t.DDL))
-		if t.Mode == plan.Refresh {
+		out := add(t.Source, Merged, cmp.Or(t.Cause.Text, t.DDL))
+		if t.Mode == state.Refresh {
 			out.Action = Refreshed
-		} else if t.Copy != "" {
+		} else if t.Copies() {
 			out.Action = Copied
 		}
 		out.LakeSchema, out.LakeTable, out.Mode, out.Warning = t.LakeSchema, t.LakeTable, string(t.Mode), t.Warning

@@ -31,7 +31,7 @@ func (c *checkup) checkSource(ctx context.Context) bool {
 	if !c.passes(ctx, surveyErr) {
 		return false
 	}
-	if id := c.state.head.ID; id != "" {
+	if id := c.state.Head.ID; id != "" {
 		holder, err := admin.LockHolder(ctx, c.control, advisoryKey(id))
 		c.running = c.passes(ctx, err) && holder != 0
 	}
@@ -54,12 +54,12 @@ func (c *checkup) checkSource(ctx context.Context) bool {
 
 // checkGap leaves a pipeline that is running alone, because its slot and its state move while they are compared.
 func (c *checkup) checkGap(ctx context.Context) {
-	if c.state.head.Position == 0 || c.running {
+	if c.state.Head.Position == 0 || c.running {
 		return
 	}
 	// The slot moves only after a commit, so the state is read after it.
 	status, err := c.slot().Status(ctx)
-	if c.passes(ctx, err) && c.passes(ctx, c.state.read(ctx, c.lake, c.cfg.Name)) {
+	if c.passes(ctx, err) && c.passes(ctx, c.state.Read(ctx, c.lake)) {
 		c.passes(ctx, c.checkContinuity(ctx, status))
 	}
 }
@@ -140,7 +140,7 @@ func (c *checkup) checkWAL(footprints []admin.Footprint) {
 		c.journal.warn("max_slot_wal_keep_size is unlimited, so the source's disk can fill if syncs stop; %s", c.limits.Provider.LimitWAL())
 	}
 	for _, f := range footprints {
-		if s := f.Slot; s != nil && f.ID != c.state.head.ID && s.ActivePID == 0 && s.Retained >= forgottenBytes {
+		if s := f.Slot; s != nil && f.ID != c.state.Head.ID && s.ActivePID == 0 && s.Retained >= forgottenBytes {
 			c.journal.warn("slot %s of another pipeline holds %s of WAL; if its lake is gone, remove it with `lakeferry destroy SOURCE --slot %[1]s`",
 				f.Name, humanize.IBytes(uint64(s.Retained)))
 		}

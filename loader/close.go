@@ -18,7 +18,7 @@ func (r *run) close(ctx context.Context, failure error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer cancel()
-	if failure != nil && r.started && r.state.head.Position == 0 {
+	if failure != nil && r.started && r.state.Head.Position == 0 {
 		if err := r.abandon(ctx); err != nil {
 			r.journal.warn("slot %s may still hold WAL at the source until the next run: %v", r.slot().Name, err)
 		}
@@ -65,7 +65,7 @@ func (r *run) relock(ctx context.Context) error {
 // abandon removes the slot and the publications of a first run that has committed no table. The next run would make
 // the slot anew, and if none comes, it would fill the source's disk.
 func (r *run) abandon(ctx context.Context) error {
-	if err := r.relock(ctx); err != nil || r.state.head.Position != 0 {
+	if err := r.relock(ctx); err != nil || r.state.Head.Position != 0 {
 		return err
 	}
 	if err := r.slot().Drop(ctx); err != nil {

@@ -15,7 +15,7 @@ const commitEvery = 2 * time.Second
 func (r *round) collect(ctx context.Context, copies []*tableCopy, finished <-chan *tableCopy) error {
 	keeping := time.NewTicker(min(keepEvery, max(r.cfg.SnapshotFor/4, 100*time.Millisecond)))
 	defer keeping.Stop()
-	early := !r.state.head.Complete && !r.resync
+	early := !r.state.Head.Complete && !r.resync
 	var ready []*plan.Table
 	var due <-chan time.Time
 	for {
@@ -31,7 +31,7 @@ func (r *round) collect(ctx context.Context, copies []*tableCopy, finished <-cha
 				continue
 			}
 			c.progress.finish()
-			if c.table.Begun != nil {
+			if c.table.Phase == plan.Resuming {
 				continue // its last ranges are kept like the others, and the last commit gives it its name
 			}
 			c.takeLeading()
@@ -48,7 +48,7 @@ func (r *round) collect(ctx context.Context, copies []*tableCopy, finished <-cha
 			}
 			ready, due = nil, nil
 		case <-keeping.C:
-			if err := r.keep(ctx, slices.DeleteFunc(slices.Clone(copies), func(c *tableCopy) bool { return c.left.Load() == 0 && c.table.Begun == nil })); err != nil {
+			if err := r.keep(ctx, slices.DeleteFunc(slices.Clone(copies), func(c *tableCopy) bool { return c.left.Load() == 0 && c.table.Phase != plan.Resuming })); err != nil {
 				return err
 			}
 		}

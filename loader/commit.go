@@ -9,6 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // pending is what one table has waiting for a commit.
@@ -23,7 +24,7 @@ type pending struct {
 	// vortex holds the copied files of a Vortex table, for which files has only their rows. published is what its view
 	// shows after the commit at hand, if that changes.
 	vortex    []lake.VortexFile
-	published *plan.Vortex
+	published *state.Vortex
 	// merges apply in order.
 	merges    []change
 	changes   counts
@@ -67,19 +68,19 @@ func (p *pending) drop(ctx context.Context) error {
 }
 
 // headAt returns the head for a commit that takes the lake to a position.
-func (r *round) headAt(position cdc.LSN) plan.Head {
-	head := r.state.head
+func (r *round) headAt(position cdc.LSN) state.Head {
+	head := r.state.Head
 	head.Position, head.Selection, head.Schemas = position, r.selector.Selection, r.current.Schemas
 	if r.asOf.After(head.AsOf) {
 		head.AsOf = r.asOf
 	}
 	switch {
 	case r.fresh && position == r.line:
-		head.Origin, head.Witness, head.Publication, head.Ahead = r.origin(), cdc.Commit{}, r.givenName(), 0
+		head.Origin, head.LastCommit, head.Publication, head.Ahead = r.origin(), cdc.Commit{}, r.givenName(), 0
 		head.Shift = r.shift()
 	case !r.fresh:
 		// checkSlot has made sure that the source's timeline continues the one before.
-		head.Origin.Timeline, head.Witness = r.system.Timeline, r.witness
+		head.Origin.Timeline, head.LastCommit = r.system.Timeline, r.witness
 	}
 	return head
 }
@@ -87,7 +88,7 @@ func (r *round) headAt(position cdc.LSN) plan.Head {
 // commitMerges commits the changes up to a position before the finish line. The tables' records stay as they are,
 // which is right because no streamed table is waiting to be reshaped or replaced.
 func (r *round) commitMerges(ctx context.Context, position cdc.LSN) error {
-	return r.commit(ctx, r.headAt(position), r.merged(), map[uint32]*plan.Record{}, closing{})
+	return r.commit(ctx, r.headAt(position), r.merged(), map[uint32]*state.Record{}, closing{})
 }
 
 // merged returns the tables that have changes waiting.
@@ -95,7 +96,7 @@ func (r *round) merged() (tables []*plan.Table) {
 	for _, t := range r.current.Tables {
 		switch {
 		case len(r.pendingOf(t).merges) == 0:
-		case t.Begun != nil:
+		case t.Phase == plan.Resuming:
 			tables = append(tables, t.Unfinished(r.line, nil))
 		default:
 			tables = append(tables, t)
@@ -106,7 +107,7 @@ func (r *round) merged() (tables []*plan.Table) {
 
 // commitCopies commits new tables of a first run, or parts of a table, as they finish, so that a restart copies only the rest.
 func (r *round) commitCopies(ctx context.Context, tables []*plan.Table) error {
-	position := r.state.head.Position
+	position := r.state.Head.Position
 	if r.fresh {
 		position = r.line
 	}
@@ -118,7 +119,7 @@ func (r *round) commitLast(ctx context.Context) error {
 	var tables []*plan.Table
 	for _, t := range r.current.Tables {
 		switch p := r.pendingOf(t); {
-		case p.deferred && t.Begun != nil:
+		case p.deferred && t.Phase == plan.Resuming:
 			tables = append(tables, t.Unfinished(r.line, nil))
 		case !p.deferred && !p.committed:
 			tables = append(tables, t)
@@ -141,14 +142,14 @@ func (r *round) commitLast(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var last *runRecord
+	var last *state.StagedRun
 	// A run that goes on after this commit is recorded when it ends.
 	if whole && !r.cfg.Follow && r.atLine == nil && !r.recorded {
 		code := ""
 		if len(r.current.Aside) > 0 {
 			code = "tables_set_aside"
 		}
-		if last, err = r.stageRun(ctx, r.line, code, r.journal.totals(r.uncommitted(tables))); err != nil {
+		if last, err = r.state.StageRun(ctx, r.lake, r.catalog, r.runRow(r.line, code, r.journal.totals(r.uncommitted(tables)))); err != nil {
 			return err
 		}
 	}
@@ -176,15 +177,15 @@ func (r *round) uncommitted(tables []*plan.Table) map[uint32]outcome {
 }
 
 // recordsOf returns those of the tables' records that must be written.
-func (r *round) recordsOf(tables []*plan.Table) map[uint32]*plan.Record {
-	records := map[uint32]*plan.Record{}
+func (r *round) recordsOf(tables []*plan.Table) map[uint32]*state.Record {
+	records := map[uint32]*state.Record{}
 	for _, t := range tables {
 		record := t.Stored()
-		if t.Copy != "" && t.Streamed() && t.Partial == nil {
+		if t.Copies() && t.Streamed() && t.Partial == nil {
 			record.CopiedAt = r.line
 		}
 		// A record that is older than its table's name or columns would disown the table.
-		if t.Reshaped() || !r.state.unchanged(record) {
+		if t.Reshaped() || !r.state.Unchanged(record) {
 			records[t.Source.OID] = &record
 		}
 	}
@@ -194,16 +195,16 @@ func (r *round) recordsOf(tables []*plan.Table) map[uint32]*plan.Record {
 // closing is what only a round's last commit does.
 type closing struct {
 	purgings []purging
-	run      *runRecord
+	run      *state.StagedRun
 }
 
 // commit applies what the tables have pending, and the state, in one lake transaction.
-func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table, records map[uint32]*plan.Record, last closing) error {
+func (r *round) commit(ctx context.Context, head state.Head, tables []*plan.Table, records map[uint32]*state.Record, last closing) error {
 	defer r.journal.time("commit")()
 	if err := r.checkTimeline(ctx); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(tables, func(t *plan.Table) bool { return t.Copy != "" }) {
+	if slices.ContainsFunc(tables, func(t *plan.Table) bool { return t.Copies() }) {
 		head.Ahead = r.line
 	}
 	if head.Ahead <= head.Position {
@@ -211,7 +212,7 @@ func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table
 	}
 	// No commit may pass a table's changes by without saying so.
 	for _, record := range r.current.Aside {
-		if record.Behind != "" && !r.state.unchanged(record) {
+		if record.Behind != "" && !r.state.Unchanged(record) {
 			records[record.Source.OID] = &record
 		}
 	}
@@ -225,8 +226,8 @@ func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table
 	if err != nil {
 		return err
 	}
-	message := fmt.Sprintf("pipeline %s at %s", r.cfg.Name, head.Position)
-	err = r.state.commit(ctx, r.lake, head, records, message, func(tx *lake.Tx) error {
+	message := state.PositionMessage(r.cfg.Name, head.Position)
+	err = r.state.Commit(ctx, r.lake, head, records, message, func(tx *lake.Tx) error {
 		if err := r.apply(ctx, tx, tables); err != nil {
 			return err
 		}
@@ -247,7 +248,7 @@ func (r *round) commit(ctx context.Context, head plan.Head, tables []*plan.Table
 				return fmt.Errorf("hide columns of %s in the lake: %w", p.Record.Source, err)
 			}
 		}
-		return last.run.apply(ctx, tx)
+		return last.run.Apply(ctx, tx)
 	})
 	if err != nil {
 		return err

@@ -2,13 +2,13 @@ package loader
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // compactor remembers what a run has done since it last looked for files to compact. The zero value is ready.
@@ -56,8 +56,8 @@ func (c *compactor) look(ctx context.Context, r *run, tables []*plan.Table) erro
 		t.AddLayouts(layouts)
 	}
 	done, err := r.lake.Compact(ctx, lake.CompactOptions{
-		Tables: append(changed, ownTables(r.cfg.Name)...), Layouts: layouts, Budget: budget, Brief: r.cfg.Follow,
-		Allow: keepOwnership(r.lake, r.cfg.Name),
+		Tables: append(changed, r.state.OwnTables()...), Layouts: layouts, Budget: budget, Brief: r.cfg.Follow,
+		Allow: state.MayCompact(r.lake, r.cfg.Name),
 	})
 	for _, t := range done {
 		if warnOversize(r.journal, t); t.Rewritten > 0 {
@@ -101,44 +101,5 @@ func (c *compactor) changed(j *journal, tables []*plan.Table) (names []lake.Name
 func warnOversize(j *journal, c lake.Compaction) {
 	if c.Oversize > 0 {
 		j.warn("%s has files that are too large to compact within --memory; run `lakeferry maintain` with more", pg.Show(c.Table.Schema, c.Table.Table))
-	}
-}
-
-// ownTables lists the tables that a pipeline keeps for itself and that can gather files. Its head is always one file.
-func ownTables(pipeline string) []lake.Name {
-	return []lake.Name{
-		recordsTable(pipeline), {Schema: lake.StateSchema, Table: "runs_" + pipeline}, {Schema: lake.StateSchema, Table: "unfit_" + pipeline},
-	}
-}
-
-func recordsTable(pipeline string) lake.Name {
-	return lake.Name{Schema: lake.StateSchema, Table: "tables_" + pipeline}
-}
-
-// keepOwnership guards the pipelines' records. One claims its lake table by being younger than the table's name and
-// columns, and a rewrite makes it young, unless it carries its age itself. So they are rewritten only while no claim has lapsed. Meanwhile their files
-// cannot outnumber them.
-func keepOwnership(l *lake.Lake, pipelines ...string) func(context.Context, lake.Name) (bool, error) {
-	return func(ctx context.Context, table lake.Name) (bool, error) {
-		i := slices.IndexFunc(pipelines, func(pipeline string) bool { return recordsTable(pipeline) == table })
-		if i < 0 {
-			return true, nil
-		}
-		var s state
-		if err := s.read(ctx, l, pipelines[i]); err != nil {
-			return false, err
-		}
-		catalog, err := l.Catalog(ctx)
-		if err != nil {
-			return false, err
-		}
-		for _, record := range s.records {
-			for _, name := range record.Names() {
-				if entry, _ := catalog.Lookup(name); record.Vouched == 0 && max(entry.Named, entry.Reshaped) > record.Written {
-					return false, nil
-				}
-			}
-		}
-		return true, nil
 	}
 }

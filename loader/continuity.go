@@ -9,20 +9,21 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 func (r *run) slot() cdc.Slot {
-	return cdc.Slot{Conn: r.control, Name: "lakeferry_" + r.cfg.Name + "_" + r.state.head.ID, Failover: r.server.Version >= 17 && !r.server.Standby}
+	return cdc.Slot{Conn: r.control, Name: "lakeferry_" + r.cfg.Name + "_" + r.state.Head.ID, Failover: r.server.Version >= 17 && !r.server.Standby}
 }
 
-func (r *run) origin() plan.Origin {
-	return plan.Origin{System: r.system.ID, Timeline: r.system.Timeline, Database: r.server.Database, DatabaseOID: r.server.DatabaseOID}
+func (r *run) origin() state.Origin {
+	return state.Origin{System: r.system.ID, Timeline: r.system.Timeline, Database: r.server.Database, DatabaseOID: r.server.DatabaseOID}
 }
 
 // checkOrigin makes sure that a lake which holds rows is not given another database by mistake.
 func (r *run) checkOrigin() error {
-	was, is := r.state.head.Origin, r.origin()
-	if r.state.head.Position == 0 && len(r.state.records) == 0 || was.System == is.System && was.DatabaseOID == is.DatabaseOID {
+	was, is := r.state.Head.Origin, r.origin()
+	if r.state.Head.Position == 0 && len(r.state.Records) == 0 || was.System == is.System && was.DatabaseOID == is.DatabaseOID {
 		return nil
 	}
 	if r.cfg.OnLostSlot == LostSlotResync && was.Database == is.Database {
@@ -35,14 +36,14 @@ func (r *run) checkOrigin() error {
 
 // checkSlot makes sure that the slot can send every change after the lake's position, and moves it there.
 func (r *run) checkSlot(ctx context.Context) error {
-	if r.state.head.Position == 0 {
+	if r.state.Head.Position == 0 {
 		return nil
 	}
 	status, err := r.slot().Status(ctx)
 	if err == nil {
 		err = r.checkContinuity(ctx, status)
 	}
-	if err != nil || r.resync || status.Confirmed == r.state.head.Position {
+	if err != nil || r.resync || status.Confirmed == r.state.Head.Position {
 		return err
 	}
 	return r.bringSlotUp(ctx, status.Confirmed)
@@ -50,7 +51,7 @@ func (r *run) checkSlot(ctx context.Context) error {
 
 // checkContinuity looks for a gap between the lake's position and what the slot can send. It changes nothing.
 func (r *run) checkContinuity(ctx context.Context, status cdc.SlotStatus) error {
-	head, name := r.state.head, r.slot().Name
+	head, name := r.state.Head, r.slot().Name
 	// Rows that were copied ahead of the lake's position are mended only by changes that the source still has.
 	latest := max(head.Position, head.Ahead)
 	switch {
@@ -92,8 +93,8 @@ func (r *run) checkContinuity(ctx context.Context, status cdc.SlotStatus) error 
 // source look that was restored from a copy of its files and has been written to since, so the stretch of the log must
 // end with the transaction that the lake saw there.
 func (r *run) bringSlotUp(ctx context.Context, from cdc.LSN) error {
-	head := r.state.head
-	want := head.Witness
+	head := r.state.Head
+	want := head.LastCommit
 	if want.At < from {
 		want = cdc.Commit{}
 	}
@@ -105,7 +106,7 @@ func (r *run) bringSlotUp(ctx context.Context, from cdc.LSN) error {
 		return err
 	case found != want:
 		if r.cfg.OnLostSlot == LostSlotResync {
-			r.state.estrange()
+			r.state.ForgetOIDs()
 		}
 		return r.lostSlot(fmt.Sprintf("the source's log from %s to %s is not the one that the lake has read: the source may have been restored from a backup", from, head.Position))
 	}
@@ -133,8 +134,8 @@ func (r *run) lostSlot(why string) error {
 	}
 	r.journal.warn("every table is copied again, because %s", why)
 	r.resync = true
-	for oid := range r.state.records {
-		r.stale[oid] = "changes since the last run are lost"
+	for oid := range r.state.Records {
+		r.stale[oid] = plan.Cause{Kind: plan.ChangesLost, Text: "changes since the last run are lost"}
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // copyTables copies what the plan says, under the snapshot at the finish line. A table with a value that does not fit
@@ -60,7 +61,7 @@ func (r *round) commitSchemas(ctx context.Context) error {
 	if len(schemas) == 0 {
 		return nil
 	}
-	err := r.state.commit(ctx, r.lake, r.headAt(r.state.head.Position), nil, "make schemas for pipeline "+r.cfg.Name, func(tx *lake.Tx) error {
+	err := r.state.Commit(ctx, r.lake, r.headAt(r.state.Head.Position), nil, "make schemas for pipeline "+r.cfg.Name, func(tx *lake.Tx) error {
 		return createSchemas(ctx, tx, schemas)
 	})
 	if err != nil {
@@ -103,7 +104,7 @@ func (r *round) splitCopies(ctx context.Context) ([]*tableCopy, error) {
 	var copies []*tableCopy
 	var relations []source.Relation
 	for _, t := range r.current.Tables {
-		if p := r.pendingOf(t); !p.copied && (t.Copy != "" || len(t.NewLeaves) > 0) {
+		if p := r.pendingOf(t); !p.copied && (t.Copies() || len(t.NewLeaves) > 0) {
 			copies, relations = append(copies, &tableCopy{table: t, result: p}), append(relations, t.ToCopy()...)
 		}
 	}
@@ -118,7 +119,7 @@ func (r *round) splitCopies(ctx context.Context) ([]*tableCopy, error) {
 		leaves := c.table.ToCopy()
 		var total, left int64
 		for i, leaf := range leaves {
-			if first := c.table.CopiedBlocks(leaf.OID); first != plan.AllBlocks {
+			if first := c.table.CopiedBlocks(leaf.OID); first != state.AllBlocks {
 				c.ranges = append(c.ranges, source.Split(leaf, sizes[i], first, r.cfg.Workers, r.cfg.rangeBytes)...)
 			}
 			total += sizes[i].Bytes
@@ -128,7 +129,7 @@ func (r *round) splitCopies(ctx context.Context) ([]*tableCopy, error) {
 		}
 		sizes, c.outputs, c.done = sizes[len(leaves):], make([]output, len(c.ranges)), make([]bool, len(c.ranges))
 		c.left.Store(int64(len(c.ranges)))
-		if c.progress = r.journal.begin(TaskCopy, c.table.Source.String(), total); c.table.Begun != nil {
+		if c.progress = r.journal.begin(TaskCopy, c.table.Source.String(), total); c.table.Phase == plan.Resuming {
 			for _, part := range c.ranges {
 				left += part.Bytes
 			}
@@ -137,7 +138,7 @@ func (r *round) splitCopies(ctx context.Context) ([]*tableCopy, error) {
 	}
 	// Large tables go first, so that the small ones fill the gaps at the end. But what is begun is finished before them.
 	rank := func(c *tableCopy) int {
-		if c.table.Begun != nil {
+		if c.table.Phase == plan.Resuming {
 			return math.MaxInt
 		}
 		return len(c.ranges)
@@ -160,7 +161,7 @@ func (r *round) runCopies(ctx context.Context, copies []*tableCopy, q *queue) er
 	group, groupCtx := errgroup.WithContext(ctx)
 	var lanes sync.WaitGroup
 	for number := range min(r.cfg.Workers, len(q.units)) {
-		l := &lane{round: r, id: r.state.head.ID, number: number}
+		l := &lane{round: r, id: r.state.Head.ID, number: number}
 		lanes.Add(1)
 		group.Go(func() error {
 			defer lanes.Done()
@@ -181,7 +182,7 @@ func (r *round) runCopies(ctx context.Context, copies []*tableCopy, q *queue) er
 	err := group.Wait()
 	if collectErr == nil {
 		// A copy that fails this early has too little to be worth a scratch table, and a slot that stays.
-		worthKeeping := slices.DeleteFunc(slices.Clone(copies), func(c *tableCopy) bool { return err != nil && c.table.Begun == nil })
+		worthKeeping := slices.DeleteFunc(slices.Clone(copies), func(c *tableCopy) bool { return err != nil && c.table.Phase != plan.Resuming })
 		err = cmp.Or(err, r.keep(ctx, worthKeeping))
 	}
 	for _, c := range copies {

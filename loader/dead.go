@@ -25,7 +25,7 @@ func (r *run) removeDead(ctx context.Context) error {
 	if !r.cfg.Follow {
 		budget *= 10
 	}
-	removed, err := r.lake.RemoveDead(ctx, r.state.folders(r.cfg.Name, r.catalog), defaultGrace, budget)
+	removed, err := r.lake.RemoveDead(ctx, r.state.Folders(r.catalog), defaultGrace, budget)
 	r.compactor.cleaned = time.Now()
 	if removed > 0 {
 		r.journal.log.Info("removed dead files", "files", removed)

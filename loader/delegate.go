@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Copier has other processes copy a run's ranges. The run itself plans, holds the snapshot and makes every commit.
@@ -28,7 +28,7 @@ type job struct {
 	Pipeline string       `json:"pipeline"`
 	Lane     int          `json:"lane"`
 	Snapshot string       `json:"snapshot"`
-	Table    plan.Record  `json:"table"`
+	Table    state.Record `json:"table"`
 	Folder   string       `json:"folder"`
 	Range    source.Range `json:"range"`
 	// Rate is the lane's share of Config.MaxRate.

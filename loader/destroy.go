@@ -11,7 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
-	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // DestroyConfig describes one call of Destroy.
@@ -87,7 +87,7 @@ func (d *destruction) destroy(ctx context.Context) error {
 		return err
 	}
 	var tables []string
-	for _, record := range d.state.records {
+	for _, record := range d.state.Records {
 		if record.Owns(catalog) && record.Partial == nil {
 			tables = append(tables, record.LakeSchema+"."+record.LakeTable)
 		}
@@ -99,7 +99,7 @@ func (d *destruction) destroy(ctx context.Context) error {
 	} else {
 		intent.KeptTables = append(intent.KeptTables, tables...)
 	}
-	if !found.Empty() || d.given.DropData || d.state.head.Position != 0 {
+	if !found.Empty() || d.given.DropData || d.state.Head.Position != 0 {
 		if err := d.confirm(intent); err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (d *destruction) destroy(ctx context.Context) error {
 // find opens the lake, locks the pipeline and looks up what it keeps at the source.
 func (d *destruction) find(ctx context.Context) (admin.Footprint, error) {
 	err := d.openLake(ctx, false)
-	if err == nil && d.state.head.ID == "" {
+	if err == nil && d.state.Head.ID == "" {
 		err = d.missingPipeline()
 	}
 	if failure, ok := errors.AsType[*fault.Error](err); ok && (failure.Code == fault.PipelineMissing || errors.Is(err, lake.ErrMissing)) {
@@ -133,15 +133,15 @@ func (d *destruction) find(ctx context.Context) (admin.Footprint, error) {
 	if err := d.lock(ctx); err != nil {
 		return admin.Footprint{}, err
 	}
-	if d.state.stored.Head == nil { // whoever held the lock has destroyed it
+	if !d.state.Exists() { // whoever held the lock has destroyed it
 		return admin.Footprint{}, d.missingPipeline()
 	}
 	found, err := d.footprint(ctx)
 	if err != nil {
 		return found, err
 	}
-	found.Publications = slices.DeleteFunc(found.Publications, func(name string) bool { return name == d.state.head.Publication })
-	if found.Slot == nil && d.state.head.Position != 0 {
+	found.Publications = slices.DeleteFunc(found.Publications, func(name string) bool { return name == d.state.Head.Publication })
+	if found.Slot == nil && d.state.Head.Position != 0 {
 		d.journal.warn("this server has no slot %s; if a standby or a former primary has, remove it there with --slot", found.Name)
 	}
 	return found, nil
@@ -171,15 +171,15 @@ func (d *destruction) clearLake(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	head := d.state.head
+	head := d.state.Head
 	if d.given.DropData {
-		head = plan.Head{ID: head.ID, Origin: head.Origin}
+		head = state.Head{ID: head.ID, Origin: head.Origin}
 	}
-	head.Position, head.Complete, head.AsOf, head.Witness = 0, false, time.Time{}, cdc.Commit{}
-	records := map[uint32]*plan.Record{}
-	drops := map[lake.Name]plan.Record{}
-	for _, oid := range slices.Sorted(maps.Keys(d.state.records)) {
-		record := d.state.records[oid]
+	head.Position, head.Complete, head.AsOf, head.LastCommit = 0, false, time.Time{}, cdc.Commit{}
+	records := map[uint32]*state.Record{}
+	drops := map[lake.Name]state.Record{}
+	for _, oid := range slices.Sorted(maps.Keys(d.state.Records)) {
+		record := d.state.Records[oid]
 		switch records[oid] = nil; {
 		case !record.Owns(catalog):
 		case d.given.DropData, record.Partial != nil:
@@ -193,13 +193,12 @@ func (d *destruction) clearLake(ctx context.Context) error {
 			records[oid] = new(record.Amended())
 		}
 	}
-	for _, kind := range []string{"unfit_", "runs_"} {
-		name := lake.Name{Schema: lake.StateSchema, Table: kind + d.cfg.Name}
+	for _, name := range []lake.Name{d.state.OriginalsTable(), d.state.RunsTable()} {
 		if _, exists := catalog.Lookup(name); exists && d.given.DropData {
-			drops[name] = plan.Record{}
+			drops[name] = state.Record{}
 		}
 	}
-	err = d.state.commit(ctx, d.lake, head, records, "destroy pipeline "+d.cfg.Name, func(tx *lake.Tx) error {
+	err = d.state.Commit(ctx, d.lake, head, records, "destroy pipeline "+d.cfg.Name, func(tx *lake.Tx) error {
 		for name, record := range drops {
 			if err := drop(ctx, tx, record, name); err != nil {
 				return err
@@ -210,5 +209,5 @@ func (d *destruction) clearLake(ctx context.Context) error {
 	if err != nil || !d.given.DropData {
 		return err
 	}
-	return d.lake.DropState(ctx, d.state.stored)
+	return d.state.Drop(ctx, d.lake)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // follower merges what a walsender sends for as long as no definition changes. Everything else is left to a round.
@@ -45,7 +46,7 @@ func (r *run) follow(ctx context.Context, last *round) (err error) {
 			return err
 		}
 		// This also waits until the walsender has let go of the slot.
-		if err := r.slot().Advance(ctx, r.state.head.Position); err != nil {
+		if err := r.slot().Advance(ctx, r.state.Head.Position); err != nil {
 			return err
 		}
 		if errors.Is(err, errDrained) {
@@ -78,14 +79,14 @@ func (r *run) follow(ctx context.Context, last *round) (err error) {
 
 // streamAfter goes on from where a round has ended. It returns nil when the next round is due.
 func (r *run) streamAfter(ctx context.Context, last *round) error {
-	steady := &round{run: r, tables: last.tables, line: r.state.head.Position, witness: r.state.head.Witness, pending: map[uint32]*pending{}}
+	steady := &round{run: r, tables: last.tables, line: r.state.Head.Position, witness: r.state.Head.LastCommit, pending: map[uint32]*pending{}}
 	defer steady.cleanUp(ctx, true) // pieces of a transaction may be staged
 	p, err := r.plan(ctx, last.tables)
 	if err != nil {
 		return err
 	}
 	p.Tables = slices.DeleteFunc(p.Tables, func(t *plan.Table) bool { return !t.Streamed() })
-	if slices.ContainsFunc(p.Tables, func(t *plan.Table) bool { return t.Copy != "" || t.Reshaped() }) {
+	if slices.ContainsFunc(p.Tables, func(t *plan.Table) bool { return t.Copies() || t.Reshaped() }) {
 		return errors.New("the lake has changed")
 	}
 	steady.current = p
@@ -219,7 +220,7 @@ func (f *follower) take(ctx context.Context, batch *cdc.Batch, closing bool) err
 		f.journal.log.Info("merged", "position", end.String(), "tables", len(merged))
 	}
 	f.round.progress++
-	if err := f.walsender.Confirm(ctx, f.state.head.Position); err != nil {
+	if err := f.walsender.Confirm(ctx, f.state.Head.Position); err != nil {
 		return err
 	}
 	f.walsender.ReportTime(f.asOf)
@@ -242,7 +243,7 @@ func (f *follower) checkDefinitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	refreshed := func(t source.Table) bool { return f.treat(t).Mode == plan.Refresh }
+	refreshed := func(t source.Table) bool { return f.treat(t).Mode == state.Refresh }
 	return sameTables(f.tables, now, func(a, b source.Table) bool {
 		return a.Equal(b) && maps.Equal(a.Comments, b.Comments) || a.OID == b.OID && refreshed(a) && refreshed(b)
 	})
@@ -252,7 +253,7 @@ func (f *follower) checkDefinitions(ctx context.Context) error {
 // a commit too: one is made now and then if it lets the source free a segment of its log.
 func (f *follower) worthCommitting(ctx context.Context, end cdc.LSN, changed, closing bool) (bool, error) {
 	idleFor := min(max(10*f.cfg.Interval, 10*time.Second), time.Minute)
-	if changed || end <= f.state.head.Position || !closing && time.Since(f.lastCommit) < cmp.Or(f.cfg.idleFor, idleFor) {
+	if changed || end <= f.state.Head.Position || !closing && time.Since(f.lastCommit) < cmp.Or(f.cfg.idleFor, idleFor) {
 		return changed, nil
 	}
 	status, err := f.slot().Status(ctx)
@@ -273,7 +274,7 @@ func (r *run) renewLake(ctx context.Context) error {
 		err = r.openLake(ctx, false)
 	}
 	if err == nil {
-		err = r.lake.Claim(ctx, r.state.head.ID)
+		err = r.lake.Claim(ctx, r.state.Head.ID)
 	}
 	if err != nil {
 		// Only opening everything anew can cure this, which a transient error brings about.

@@ -12,11 +12,12 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // givenName names the publication that a DBA has made for the pipeline, or is "" if the pipeline has its own.
 // Such a publication is only read: where it does not fit, the error has the SQL that would make it fit.
-func (r *run) givenName() string { return cmp.Or(r.cfg.Publication, r.state.head.Publication) }
+func (r *run) givenName() string { return cmp.Or(r.cfg.Publication, r.state.Head.Publication) }
 
 // describeGiven reads the given publication's options.
 func (r *run) describeGiven(ctx context.Context) (err error) {
@@ -43,10 +44,10 @@ func (r *run) withoutUnpublished(tables []source.Table) []source.Table {
 		return tables
 	}
 	return slices.DeleteFunc(tables, func(t source.Table) bool {
-		record, known := r.state.records[t.OID]
+		record, known := r.state.Records[t.OID]
 		leaves := t.Leaves()
 		wanted := known && !record.Retired || slices.ContainsFunc(leaves, func(l source.Relation) bool { return l.Published != "" }) ||
-			r.treat(t).Mode == plan.Refresh && !slices.ContainsFunc(leaves, func(l source.Relation) bool { return !l.Rights.Read })
+			r.treat(t).Mode == state.Refresh && !slices.ContainsFunc(leaves, func(l source.Relation) bool { return !l.Rights.Read })
 		if !wanted {
 			r.unpublished = append(r.unpublished, t)
 		}
@@ -77,7 +78,7 @@ func (r *run) checkPublisher(tables []source.Table) error {
 func (r *run) createPublicationSQL(name string, tables []source.Table) string {
 	var leaves []source.Relation
 	for _, t := range tables {
-		if plan.Streamable(t, r.server.Version) && r.treat(t).Mode != plan.Refresh {
+		if plan.Streamable(t, r.server.Version) && r.treat(t).Mode != state.Refresh {
 			leaves = append(leaves, t.Leaves()...)
 		}
 	}
@@ -116,7 +117,7 @@ func (r *run) checkGiven(t *plan.Table) error {
 			WithHint("use --refresh or --tables '!%s' for the table, or have the publication's owner run: ALTER PUBLICATION %s %s", t.Source, name, fmt.Sprintf(remedy, args...))
 	}
 	missing := slices.DeleteFunc(t.Source.Leaves(), func(leaf source.Relation) bool { return leaf.Published != "" })
-	if len(missing) > 0 && t.Mode == plan.Append && r.given.Updates && !plan.Streamable(t.Source, r.server.Version) {
+	if len(missing) > 0 && t.Mode == state.Append && r.given.Updates && !plan.Streamable(t.Source, r.server.Version) {
 		return fault.New(fault.Act, fault.PublicationUnfit, "publication %s does not hold %s, whose updates would fail if it did", name, t.Source).
 			WithHint("use --refresh for the table, or run: ALTER TABLE %s REPLICA IDENTITY FULL", missing[0])
 	}
@@ -124,7 +125,7 @@ func (r *run) checkGiven(t *plan.Table) error {
 		first := min(len(missing), pg.MaxLockedTables)
 		return unfit("does not hold "+missing[0].String(), "ADD TABLE %s%s", onlyThese(missing[:first]), addTheRest(r.givenName(), missing[first:]))
 	}
-	if lacks := r.given.Lacks(t.Mode == plan.Append); lacks != "" {
+	if lacks := r.given.Lacks(t.Mode == state.Append); lacks != "" {
 		return unfit(fmt.Sprintf("does not publish %s, which %s needs", lacks, t.Source), "SET (publish = 'insert, update, delete, truncate')")
 	}
 	if r.given.ViaRoot && t.Source.Kind == source.Partitioned {

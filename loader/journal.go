@@ -12,6 +12,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // journal gathers what a run has done, over all its rounds, for the log and the report. It is safe for concurrent use.
@@ -26,7 +27,7 @@ type journal struct {
 	stages   map[string]float64
 	plan     *plan.Plan
 	outcomes map[uint32]*outcome
-	retired  map[uint32]plan.Record
+	retired  map[uint32]state.Record
 }
 
 // outcome is what has been committed for a table.
@@ -48,7 +49,7 @@ func newJournal(cfg Config) *journal {
 	return &journal{
 		log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), progress: cfg.Progress, began: time.Now(),
 		warnings: []string{}, warned: map[string]bool{}, stages: map[string]float64{},
-		outcomes: map[uint32]*outcome{}, retired: map[uint32]plan.Record{},
+		outcomes: map[uint32]*outcome{}, retired: map[uint32]state.Record{},
 	}
 }
 
@@ -73,7 +74,7 @@ func (j *journal) time(stage string) func() {
 	}
 }
 
-func (j *journal) planned(p *plan.Plan, unpublished []source.Table, withheld []plan.Withheld) {
+func (j *journal) planned(p *plan.Plan, unpublished []source.Table, withheld []state.Withheld) {
 	j.mu.Lock()
 	j.plan = p
 	j.mu.Unlock()
@@ -140,12 +141,12 @@ func (j *journal) committed(t *plan.Table, p *pending) {
 	switch {
 	case t.Partial != nil:
 		o.action, o.reason, o.copied = Skipped, unfinishedCopy, o.copied+p.copiedRows()
-	case t.Copy != "" && t.Mode == plan.Refresh:
-		o.action, o.reason, o.copied = Refreshed, t.Copy, o.copied+p.copiedRows()
-	case t.Copy != "":
-		o.action, o.reason, o.copied = Copied, t.Copy, o.copied+p.copiedRows()
+	case t.Copies() && t.Mode == state.Refresh:
+		o.action, o.reason, o.copied = Refreshed, t.Cause.Text, o.copied+p.copiedRows()
+	case t.Copies():
+		o.action, o.reason, o.copied = Copied, t.Cause.Text, o.copied+p.copiedRows()
 		if t.Before != nil {
-			j.log.Info("replaced", "table", t.Source.String(), "why", t.Copy)
+			j.log.Info("replaced", "table", t.Source.String(), "why", t.Cause.Text)
 		}
 	case o.action == Copied:
 		o.copied += p.copiedRows()

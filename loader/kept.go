@@ -8,14 +8,15 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // prepareKept writes the rows that only the lake holds, and that must outlast the tables' copies. It comes before the
 // commit, so that other writers need not wait for it, and gives the records the former columns that the rows need.
-func (r *round) prepareKept(ctx context.Context, tables []*plan.Table, records map[uint32]*plan.Record) error {
+func (r *round) prepareKept(ctx context.Context, tables []*plan.Table, records map[uint32]*state.Record) error {
 	for _, t := range tables {
 		p := r.pendingOf(t)
-		if t.Predecessor == nil || t.Copy == "" && countRows(p.files) == 0 {
+		if t.Predecessor == nil || !t.Copies() && countRows(p.files) == 0 {
 			continue
 		}
 		kept, err := r.writeKept(ctx, t, p)
@@ -65,7 +66,7 @@ func (r *round) writeKept(ctx context.Context, t *plan.Table, p *pending) (_ lak
 	switch {
 	case t.SoftDelete:
 		return archive.WriteDeleted(ctx)
-	case t.Copy == "":
+	case !t.Copies():
 		return archive.WriteUnknown(ctx)
 	}
 	return archive.WriteAll(ctx)
@@ -87,7 +88,7 @@ func (r *round) takeKept(ctx context.Context, t *plan.Table, p *pending, kept la
 	}
 	p.take(output{Files: kept.Files, Vortex: kept.Vortex})
 	p.keptRows = countRows(p.files) - read
-	if t.Copy == "" {
+	if !t.Copies() {
 		return nil
 	}
 	return p.dropMerges(ctx)

@@ -27,10 +27,10 @@ func (r *run) openLake(ctx context.Context, create bool) (err error) {
 	if r.lake, err = lake.Open(ctx, options); err != nil {
 		return err
 	}
-	if err := r.state.read(ctx, r.lake, r.cfg.Name); err != nil || r.state.head.ID == "" {
+	if err := r.state.Read(ctx, r.lake); err != nil || r.state.Head.ID == "" {
 		return err
 	}
-	return r.lake.Shield(ctx, r.state.claims(r.cfg.Name))
+	return r.lake.Shield(ctx, r.state.Claims())
 }
 
 // catalogTables returns a function that reports whether a source table is part of the lake's own catalog. It asks the

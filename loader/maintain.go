@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // MaintainConfig says which lake to maintain, and what may be removed.
@@ -80,18 +79,18 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 		return err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	held, err := readHoldings(ctx, l)
+	held, err := state.ReadHoldings(ctx, l)
 	if err != nil {
 		return err
 	}
-	if len(held.pipelines) == 0 {
+	if len(held.Pipelines) == 0 {
 		j.warn("the lake has no pipeline, and so no table to compact")
 	}
 	compactErr := compactAll(ctx, l, held, cfg.DryRun, j, report)
 	// Cleaning goes on after a failure, since a full disk is the likeliest.
-	clean := lake.CleanOptions{Folders: held.folders, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
+	clean := lake.CleanOptions{Folders: held.Folders, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
 	if cfg.Orphans {
-		clean.Orphans = held.abandoned
+		clean.Orphans = held.Abandoned
 	}
 	report.Cleaning, err = l.Clean(ctx, clean)
 	if err == nil && cfg.Keep != nil && !cfg.DryRun {
@@ -100,14 +99,14 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 	return cmp.Or(compactErr, err)
 }
 
-func compactAll(ctx context.Context, l *lake.Lake, held holdings, dryRun bool, j *journal, report *MaintainReport) error {
+func compactAll(ctx context.Context, l *lake.Lake, held state.Holdings, dryRun bool, j *journal, report *MaintainReport) error {
 	if !dryRun {
-		if err := l.Shield(ctx, held.claims); err != nil {
+		if err := l.Shield(ctx, held.Claims); err != nil {
 			return err
 		}
 	}
 	compacted, err := l.Compact(ctx, lake.CompactOptions{
-		Tables: held.tables, Layouts: held.layouts, Thorough: true, DryRun: dryRun, Allow: keepOwnership(l, held.pipelines...),
+		Tables: held.Tables, Layouts: held.Layouts, Thorough: true, DryRun: dryRun, Allow: state.MayCompact(l, held.Pipelines...),
 	})
 	for _, c := range compacted {
 		warnOversize(j, c)
@@ -121,8 +120,8 @@ func compactAll(ctx context.Context, l *lake.Lake, held holdings, dryRun bool, j
 // forgetExpired takes expired values out of the catalog's rows, and then out of its file. Routine maintenance can leave
 // the file to its next run, as when a long query is in the way. But a run that is to keep nothing must not succeed
 // while a value may remain.
-func forgetExpired(ctx context.Context, l *lake.Lake, held holdings, keepNothing bool, j *journal) error {
-	if err := l.Purge(ctx, held.claims); err != nil {
+func forgetExpired(ctx context.Context, l *lake.Lake, held state.Holdings, keepNothing bool, j *journal) error {
+	if err := l.Purge(ctx, held.Claims); err != nil {
 		return err
 	}
 	err := l.Vacuum(ctx)
@@ -131,67 +130,4 @@ func forgetExpired(ctx context.Context, l *lake.Lake, held holdings, keepNothing
 	}
 	j.warn("expired values may stay in the catalog's file until the next run: %v", err)
 	return nil
-}
-
-// holdings is what a lake's pipelines own.
-type holdings struct {
-	pipelines []string
-	tables    []lake.Name
-	layouts   map[lake.Name]lake.Layout
-	folders   []string
-	claims    lake.Claims
-	// settled holds, by pipeline id, the time of its last finish line.
-	settled map[string]time.Time
-}
-
-func readHoldings(ctx context.Context, l *lake.Lake) (holdings, error) {
-	catalog, err := l.Catalog(ctx)
-	if err != nil {
-		return holdings{}, err
-	}
-	h := holdings{pipelines: catalog.Pipelines(), layouts: map[lake.Name]lake.Layout{}, settled: map[string]time.Time{}, claims: lake.Claims{}}
-	tables := map[lake.Name]bool{}
-	for _, pipeline := range h.pipelines {
-		var s state
-		if err := s.read(ctx, l, pipeline); err != nil {
-			return holdings{}, err
-		}
-		h.settled[s.head.ID] = s.head.AsOf
-		h.folders = append(h.folders, s.folders(pipeline, catalog)...)
-		for name, snapshot := range s.claims(pipeline) {
-			h.claims[name] = max(h.claims[name], snapshot)
-		}
-		for _, record := range s.records {
-			for _, name := range record.Names() {
-				if _, owned := catalog.Claimed(name, record.Settled()); owned {
-					tables[name] = true
-					record.AddLayouts(h.layouts)
-				}
-			}
-		}
-		for _, name := range ownTables(pipeline) {
-			if _, exists := catalog.Lookup(name); exists {
-				tables[name] = true
-			}
-		}
-	}
-	h.tables = slices.SortedFunc(maps.Keys(tables), func(a, b lake.Name) int {
-		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Table, b.Table))
-	})
-	return h, nil
-}
-
-// orphanAge is more than a transaction lasts, and than the clocks of the source, the store and this host differ.
-const orphanAge = 24 * time.Hour
-
-// abandoned reports whether a file that the catalog does not know will never be added. A copy may take days, so age
-// alone does not tell. But a pipeline has nothing pending at a finish line, and writes all later files after it.
-func (h holdings) abandoned(owner string, ours bool, modified time.Time) bool {
-	if time.Since(modified) < orphanAge {
-		return false
-	}
-	if settled, known := h.settled[owner]; known {
-		return settled.Sub(modified) >= orphanAge
-	}
-	return ours
 }

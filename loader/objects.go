@@ -11,8 +11,8 @@ import (
 // one scan at the source, and spares the table a copy.
 func (r *run) spareNames(ctx context.Context, tables []source.Table) error {
 	for _, t := range tables {
-		before, known := r.state.records[t.OID]
-		if !known || !before.Streamed() || r.stale[t.OID] != "" {
+		before, known := r.state.Records[t.OID]
+		if !known || !before.Streamed() || r.stale[t.OID].Kind != 0 {
 			continue
 		}
 		for num := range t.ObjectNames.Columns {

@@ -13,6 +13,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // open connects to both sides, starts the pipeline if it is new, locks it, and checks that it can go on.
@@ -32,14 +33,14 @@ func (r *run) open(ctx context.Context) error {
 	if err := r.openLake(ctx, false); err != nil && (r.existing || r.started || !errors.Is(err, lake.ErrMissing)) {
 		return err
 	}
-	if r.existing && r.state.head.Position == 0 {
+	if r.existing && r.state.Head.Position == 0 {
 		return fault.New(fault.Usage, fault.PipelineMissing, "the lake holds no table of a pipeline named %s", r.cfg.Name).
 			WithHint("check --name, or run `lakeferry sync` first")
 	}
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
-	if r.state.head.ID == "" {
+	if r.state.Head.ID == "" {
 		if err := r.start(ctx); err != nil {
 			return err
 		}
@@ -50,7 +51,7 @@ func (r *run) open(ctx context.Context) error {
 	if err := r.lock(ctx); err != nil {
 		return err
 	}
-	if err := r.lake.Claim(ctx, r.state.head.ID); err != nil {
+	if err := r.lake.Claim(ctx, r.state.Head.ID); err != nil {
 		return err
 	}
 	if r.selector, err = r.newSelector(); err != nil {
@@ -64,7 +65,7 @@ func (r *run) open(ctx context.Context) error {
 	}
 	restored, err := r.isRestored(ctx)
 	if restored {
-		r.state.estrange()
+		r.state.ForgetOIDs()
 	}
 	return err
 }
@@ -105,10 +106,10 @@ func (r *run) identify(ctx context.Context) (cdc.System, error) {
 }
 
 func (r *run) newSelector() (*plan.Selector, error) {
-	return plan.NewSelector(plan.Selection{
+	return plan.NewSelector(state.Selection{
 		Tables: r.cfg.Tables, Refresh: r.cfg.Refresh, Append: r.cfg.Append, Targets: r.cfg.TargetSchemas,
 		History: r.cfg.History, Rules: rulesOf(r.cfg.TableSettings),
-	}, r.state.head.Selection)
+	}, r.state.Head.Selection)
 }
 
 // start commits a new pipeline's state and schemas. It first tries the plan, so that a mistake
@@ -129,14 +130,14 @@ func (r *run) start(ctx context.Context) (err error) {
 		return err
 	}
 	if r.lake == nil {
-		if err := r.openLake(ctx, true); err != nil || r.state.head.ID != "" {
+		if err := r.openLake(ctx, true); err != nil || r.state.Head.ID != "" {
 			return err // another run has started the pipeline meanwhile
 		}
 	}
 	id := make([]byte, 6)
 	_, _ = rand.Read(id) // it cannot fail
-	head := plan.Head{ID: hex.EncodeToString(id), Origin: r.origin(), Selection: r.selector.Selection, Publication: r.cfg.Publication}
-	return r.state.commit(ctx, r.lake, head, nil, "start pipeline "+r.cfg.Name, func(tx *lake.Tx) error {
+	head := state.Head{ID: hex.EncodeToString(id), Origin: r.origin(), Selection: r.selector.Selection, Publication: r.cfg.Publication}
+	return r.state.Commit(ctx, r.lake, head, nil, "start pipeline "+r.cfg.Name, func(tx *lake.Tx) error {
 		return createSchemas(ctx, tx, missingSchemas(p))
 	})
 }
@@ -148,14 +149,14 @@ func (r *run) lock(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := source.Lock(ctx, r.control, advisoryKey(r.state.head.ID), r.cfg.Name); err != nil {
+	if err := source.Lock(ctx, r.control, advisoryKey(r.state.Head.ID), r.cfg.Name); err != nil {
 		return err
 	}
 	r.locked, r.started = true, true
-	before := r.state.stored.Snapshot
-	if err := r.state.read(ctx, r.lake, r.cfg.Name); err != nil || r.state.stored.Snapshot == before {
+	before := r.state.Snapshot()
+	if err := r.state.Read(ctx, r.lake); err != nil || r.state.Snapshot() == before {
 		return err
 	}
 	// That run may have been killed before it could shield a table that it had made.
-	return r.lake.Shield(ctx, r.state.claims(r.cfg.Name))
+	return r.lake.Shield(ctx, r.state.Claims())
 }

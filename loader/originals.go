@@ -10,6 +10,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // original is a value that the lake has as NULL.
@@ -17,10 +18,6 @@ type original struct{ column, key, value, reason string }
 
 // originalColumns are those of the table that keeps originals, all VARCHAR. lsn is the finish line of the run.
 var originalColumns = []string{"source_schema", "source_table", "source_column", "key", "value", "reason", "lsn"}
-
-func (r *run) originalsName() lake.Name {
-	return lake.Name{Schema: lake.StateSchema, Table: "unfit_" + r.cfg.Name}
-}
 
 // flush stages the originals gathered so far.
 func (h *unfitHandler) flush(ctx context.Context) error {
@@ -64,7 +61,7 @@ type originalsUpdate struct {
 }
 
 func (r *round) originalsTable(ctx context.Context, tables []*plan.Table, purgings []purging) (originalsUpdate, error) {
-	u := originalsUpdate{table: lake.Table{Name: r.originalsName()}}
+	u := originalsUpdate{table: lake.Table{Name: r.state.OriginalsTable()}}
 	for _, t := range tables {
 		if len(t.Exposed) > 0 {
 			u.hidden = append(u.hidden, originalsShowing(t.Record, cmp.Or(t.Before, &t.Record), t.Exposed)...)
@@ -89,7 +86,7 @@ func (r *round) originalsTable(ctx context.Context, tables []*plan.Table, purgin
 	}
 	for _, t := range tables {
 		// The entries of rows that only the lake holds would not be logged again.
-		relogged := r.cfg.Unfit == UnfitNull && t.Copy != "" && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
+		relogged := r.cfg.Unfit == UnfitNull && t.Copies() && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
 		u.added = append(u.added, r.pendingOf(t).originals...)
 		// DuckLake cannot filter by a text that holds a placeholder, so such a table keeps its older entries.
 		if exists && relogged && !slices.ContainsFunc([]string{t.Source.Schema, t.Source.Name}, bounds.HasPlaceholder) {
@@ -102,7 +99,7 @@ func (r *round) originalsTable(ctx context.Context, tables []*plan.Table, purgin
 
 // originalsShowing describes a table's entries but for those of its visible columns. An entry names its row too, so
 // none stays if that takes a column which was exposed.
-func originalsShowing(now plan.Record, before *plan.Record, exposed []string) (regions []lake.Region) {
+func originalsShowing(now state.Record, before *state.Record, exposed []string) (regions []lake.Region) {
 	var visible []string
 	for i, c := range now.Columns {
 		if c.Mask == "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // keepEvery spaces out the commits of a copy's finished ranges. One that takes less time needs no scratch table.
@@ -31,7 +32,7 @@ func (r *round) copyUntil() time.Time {
 // the lake has no position from which changes could be made up for.
 func (r *round) mayResume(ctx context.Context, c *tableCopy, sizes []source.Size) (bool, error) {
 	t := c.table
-	if t.Begun != nil {
+	if t.Phase == plan.Resuming {
 		return true, nil
 	}
 	if !t.Resumable() || len(c.ranges) < 2 || r.resync || r.atOnce[t.Source.OID] || slices.ContainsFunc(sizes, func(s source.Size) bool { return !s.Heap }) {
@@ -63,7 +64,7 @@ func (r *round) keep(ctx context.Context, copies []*tableCopy) error {
 		return err
 	}
 	for _, t := range tables {
-		t.Resume(r.state.records[t.Source.OID])
+		t.Resume(r.state.Records[t.Source.OID])
 		r.journal.log.Info("kept", "table", t.Source.String(), "rows", countRows(r.pendingOf(t).files))
 		r.pendingOf(t).files = nil
 	}
@@ -76,11 +77,11 @@ func (r *round) dropAbandoned(ctx context.Context) error {
 	if len(abandoned) == 0 {
 		return nil
 	}
-	records := map[uint32]*plan.Record{}
+	records := map[uint32]*state.Record{}
 	for _, a := range abandoned {
 		records[a.Source.OID] = nil
 	}
-	err := r.state.commit(ctx, r.lake, r.headAt(r.state.head.Position), records, "drop partial copies of pipeline "+r.cfg.Name, func(tx *lake.Tx) error {
+	err := r.state.Commit(ctx, r.lake, r.headAt(r.state.Head.Position), records, "drop partial copies of pipeline "+r.cfg.Name, func(tx *lake.Tx) error {
 		for _, a := range abandoned {
 			if !a.Owned {
 				continue
@@ -108,5 +109,5 @@ func (r *round) unfinished() bool {
 
 // rereads reports whether the catch-up will need the snapshot.
 func (r *round) rereads() bool {
-	return !r.fresh && slices.ContainsFunc(r.current.Tables, func(t *plan.Table) bool { return t.Begun != nil })
+	return !r.fresh && slices.ContainsFunc(r.current.Tables, func(t *plan.Table) bool { return t.Phase == plan.Resuming })
 }

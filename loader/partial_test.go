@@ -12,7 +12,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // logHook calls the function that it has for a message, on the goroutine that logs it.
@@ -124,7 +124,7 @@ func TestACopyGoesOnUnderNewSnapshots(t *testing.T) {
 			if err == nil || items.Action != Skipped || items.Copied == 0 || first.CaughtUp {
 				t.Fatalf("the run that was stopped reports %+v and %v", first, err)
 			}
-			if names := lakeTables(t, cfg, first); len(names) != 2 || !strings.HasPrefix(names[0], lake.PartialPrefix) {
+			if names := lakeTables(t, cfg, first); len(names) != 2 || !strings.HasPrefix(names[0], state.PartialPrefix) {
 				t.Errorf("meanwhile the lake has %q", names)
 			}
 

@@ -32,7 +32,7 @@ func (r *run) peekLake(ctx context.Context) (err error) {
 	if r.lake, err = lake.Open(ctx, options); err != nil {
 		return err
 	}
-	return r.state.read(ctx, r.lake, r.cfg.Name)
+	return r.state.Read(ctx, r.lake)
 }
 
 // endPeek releases both sides, and gives err the type that callers are promised.
@@ -67,7 +67,7 @@ func (r *run) footprint(ctx context.Context) (admin.Footprint, error) {
 	if err != nil {
 		return admin.Footprint{}, err
 	}
-	found, was := admin.Find(all, r.slot().Name, is.Database), r.state.head.Origin
+	found, was := admin.Find(all, r.slot().Name, is.Database), r.state.Head.Origin
 	if found.Empty() && (was.DatabaseOID != is.DatabaseOID || is.System != "" && was.System != is.System) {
 		return found, fault.New(fault.Act, fault.SourceDiffers, "pipeline %s mirrors database %s (oid %d) of cluster %s, and the source is another",
 			r.cfg.Name, pg.Show(was.Database), was.DatabaseOID, was.System).

@@ -11,6 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 func (r *run) inspector() source.Inspector {
@@ -20,7 +21,7 @@ func (r *run) inspector() source.Inspector {
 // inspect returns the selected tables' fingerprints: as they are now, or under an exported snapshot. It notes the tables
 // that are withheld in the state, for the next commit.
 func (r *run) inspect(ctx context.Context, snapshot string) ([]source.Table, error) {
-	var excluded []plan.Withheld
+	var excluded []state.Withheld
 	tables, err := r.inspector().Tables(ctx, r.control, snapshot, func(listed []source.Listed) ([]source.Listed, error) {
 		listed = slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return r.isCatalog(l.Schema, l.Name) })
 		excluded = r.screen().Excluded(listed)
@@ -33,18 +34,18 @@ func (r *run) inspect(ctx context.Context, snapshot string) ([]source.Table, err
 		return nil, err
 	}
 	if r.newSlot() && r.contradicts(tables) {
-		r.state.estrange()
+		r.state.ForgetOIDs()
 	}
-	tables, r.state.withheld = r.screen().Apply(tables, excluded)
+	tables, r.state.Withheld = r.screen().Apply(tables, excluded)
 	return r.withoutUnpublished(tables), nil
 }
 
 func (r *run) screen() plan.Screen {
-	return plan.Screen{Selector: r.selector, Records: r.state.records, Withheld: r.state.withheld, Established: r.state.head.Complete}
+	return plan.Screen{Selector: r.selector, Records: r.state.Records, Withheld: r.state.Withheld, Established: r.state.Head.Complete}
 }
 
 // sign gives the tables their signatures.
-func (r *run) sign(ctx context.Context, tables []plan.Withheld) error {
+func (r *run) sign(ctx context.Context, tables []state.Withheld) error {
 	oids := make([]uint32, len(tables))
 	for i, t := range tables {
 		oids[i] = t.OID
@@ -73,8 +74,8 @@ func (r *run) plan(ctx context.Context, tables []source.Table) (*plan.Plan, erro
 	for {
 		p, err := plan.Make(plan.Input{
 			Tables: tables, Version: r.sendsLike(), Selector: r.selector, Text: r.encoding.Options(ctx),
-			Schemas: r.state.head.Schemas, Records: r.state.records, Catalog: r.catalog, Stale: r.stale, Fallbacks: r.fallbacks, Aside: r.asideCodes(),
-			Rested: time.Now().Before(r.refreshDue), MaskKey: r.cfg.MaskKey, Anew: r.anew, Shift: r.state.head.Shift,
+			Schemas: r.state.Head.Schemas, Records: r.state.Records, Catalog: r.catalog, Stale: r.stale, Fallbacks: r.fallbacks, Aside: r.asideCodes(),
+			Rested: time.Now().Before(r.refreshDue), MaskKey: r.cfg.MaskKey, Anew: r.anew, Shift: r.state.Head.Shift,
 		})
 		problems := []error{err}
 		if err == nil {
@@ -108,7 +109,7 @@ func (r *run) checkTable(ctx context.Context, t *plan.Table) []error {
 }
 
 // newSlot reports whether the pipeline's slot is to be made, because no change before this run is of use.
-func (r *run) newSlot() bool { return r.state.head.Position == 0 || r.resync }
+func (r *run) newSlot() bool { return r.state.Head.Position == 0 || r.resync }
 
 func (r *run) checkRights(t *plan.Table) error {
 	role := pg.Show(r.server.Role)

@@ -8,7 +8,7 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // publications returns the pipeline's two publications, with the members that these tables call for.
@@ -23,9 +23,9 @@ func (r *run) publications(tables []source.Table) []cdc.Publication {
 			leaves = slices.DeleteFunc(leaves, func(leaf source.Relation) bool { return leaf.Published == "" })
 		}
 		switch r.treat(t).Mode {
-		case plan.Stream:
+		case state.Stream:
 			all.Members = append(all.Members, members(leaves)...)
-		case plan.Append:
+		case state.Append:
 			inserts.Members = append(inserts.Members, members(leaves)...)
 		}
 	}

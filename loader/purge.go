@@ -5,6 +5,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // purging takes columns that are now hidden out of the lake tables of a retired table.
@@ -15,7 +16,7 @@ type purging struct {
 }
 
 // preparePurging writes the files of the Vortex tables, and adds the records as they are afterwards.
-func (r *round) preparePurging(ctx context.Context, records map[uint32]*plan.Record) ([]purging, error) {
+func (r *round) preparePurging(ctx context.Context, records map[uint32]*state.Record) ([]purging, error) {
 	var all []purging
 	for _, planned := range r.current.Purging {
 		p := purging{Purging: planned}
@@ -26,7 +27,7 @@ func (r *round) preparePurging(ctx context.Context, records map[uint32]*plan.Rec
 			if err != nil {
 				return nil, err
 			}
-			record.Vortex = &plan.Vortex{Folder: p.view.Folder}
+			record.Vortex = &state.Vortex{Folder: p.view.Folder}
 			if file.Path != "" {
 				record.Vortex.Files = []lake.VortexFile{file}
 			}

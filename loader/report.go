@@ -86,7 +86,7 @@ func (r *run) report() Report {
 	defer j.mu.Unlock()
 	report := Report{
 		Status: "ok", Seconds: time.Since(j.began).Seconds(), Warnings: slices.Clone(j.warnings), Tables: []TableReport{},
-		Stages: maps.Clone(j.stages), CaughtUp: r.caughtUp, AsOf: r.state.head.AsOf, Lake: LakeReport{Attach: r.attach},
+		Stages: maps.Clone(j.stages), CaughtUp: r.caughtUp, AsOf: r.state.Head.AsOf, Lake: LakeReport{Attach: r.attach},
 	}
 	if r.asOf.After(report.AsOf) {
 		report.AsOf = r.asOf
@@ -94,8 +94,8 @@ func (r *run) report() Report {
 	if r.lake != nil {
 		report.Lake.Attach = r.lake.Attach()
 	}
-	if r.state.stored != nil {
-		report.LSN, report.Lake.Snapshot = r.state.head.Position.String(), max(r.state.stored.Snapshot, r.recordedIn)
+	if r.state.WasRead() {
+		report.LSN, report.Lake.Snapshot = r.state.Head.Position.String(), max(r.state.Snapshot(), r.recordedIn)
 	}
 	if j.plan == nil {
 		return report
@@ -119,7 +119,7 @@ func (r *run) report() Report {
 			SourceSchema: t.Schema, SourceTable: t.Name, Action: Skipped, Reason: "the publication does not hold it", OmittedColumns: []string{},
 		})
 	}
-	for _, w := range r.state.withheld {
+	for _, w := range r.state.Withheld {
 		if w.Reason() != "" {
 			report.Tables = append(report.Tables, TableReport{
 				SourceSchema: w.Schema, SourceTable: w.Table, Action: Skipped, Reason: w.Reason(), OmittedColumns: []string{},

@@ -11,6 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // These limit the keys of one lookup and the rows of one COPY, and so the memory that they take at the source.
@@ -43,7 +44,7 @@ type lookup struct {
 func (r *round) reread(ctx context.Context, t *plan.Table, changes *cdc.Changes, unfit *unfitHandler) ([]change, error) {
 	defer r.journal.time("read again")()
 	if changes.Truncated {
-		return nil, r.markStale(t, "it was truncated")
+		return nil, r.markStale(t, plan.Unmergeable, "it was truncated")
 	}
 	side, err := r.sideSession(ctx)
 	if err != nil {
@@ -58,7 +59,7 @@ func (r *round) reread(ctx context.Context, t *plan.Table, changes *cdc.Changes,
 	if err := again.locate(ctx, changes); errors.Is(err, source.ErrUnfindable) {
 		r.journal.warn("%s is copied under one snapshot, because %v", t.Source, source.ErrUnfindable)
 		r.atOnce[t.Source.OID] = true
-		return nil, r.markStale(t, source.ErrUnfindable.Error())
+		return nil, r.markStale(t, plan.Unmergeable, source.ErrUnfindable.Error())
 	} else if err != nil {
 		return nil, err
 	}
@@ -139,7 +140,7 @@ func (a *rereading) flush(ctx context.Context, oid uint32) error {
 	}
 	places, err := a.view.Find(ctx, a.conn, l.finder, l.keys)
 	// The rows in later blocks come with those.
-	l.places = append(l.places, slices.DeleteFunc(places, func(p source.Place) bool { return copied != plan.AllBlocks && p.Block() >= copied })...)
+	l.places = append(l.places, slices.DeleteFunc(places, func(p source.Place) bool { return copied != state.AllBlocks && p.Block() >= copied })...)
 	clear(l.keys)
 	return err
 }

@@ -13,7 +13,7 @@ import (
 // isRestored reports whether the source is another database than the lake's, or has been taken back in time. Its oids
 // and attnums may then belong to other tables and columns than the state says.
 func (r *run) isRestored(ctx context.Context) (bool, error) {
-	head, is := r.state.head, r.origin()
+	head, is := r.state.Head, r.origin()
 	if head.Origin.System != is.System || head.Origin.DatabaseOID != is.DatabaseOID {
 		return true, nil
 	}
@@ -29,16 +29,16 @@ func (r *run) isRestored(ctx context.Context) (bool, error) {
 // the log no longer does.
 func (r *run) contradicts(tables []source.Table) bool {
 	return slices.ContainsFunc(tables, func(t source.Table) bool {
-		record, known := r.state.records[t.OID]
+		record, known := r.state.Records[t.OID]
 		return known && !record.Continues(t)
 	})
 }
 
 // shiftAfter returns what to add to the positions of a new slot, so that they come after all that the histories hold.
 func (r *run) shiftAfter(ctx context.Context, start cdc.LSN) (uint64, error) {
-	head := r.state.head
+	head := r.state.Head
 	var last uint64
-	for _, record := range r.state.records {
+	for _, record := range r.state.Records {
 		for _, name := range record.Histories() {
 			if head.Position != 0 {
 				last = uint64(max(head.Position, head.Ahead)) + head.Shift
@@ -67,4 +67,4 @@ func (r *round) stamp(position cdc.LSN, at time.Time) lake.Stamp {
 	return lake.Stamp{Position: uint64(position) + r.shift(), Time: at}
 }
 
-func (r *round) shift() uint64 { return max(r.state.head.Shift, r.newShift) }
+func (r *round) shift() uint64 { return max(r.state.Head.Shift, r.newShift) }

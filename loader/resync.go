@@ -3,6 +3,8 @@ package loader
 import (
 	"context"
 	"errors"
+
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
 // ResyncConfig describes one call of Resync.
@@ -40,7 +42,7 @@ func (v *verification) markForResync(ctx context.Context) error {
 	if err := v.prepare(ctx); err != nil {
 		return err
 	}
-	if was, is := v.state.head.Origin, v.origin(); was.System != is.System {
+	if was, is := v.state.Head.Origin, v.origin(); was.System != is.System {
 		v.journal.warn("the source is another cluster than before; if the old one still runs, remove its slot with `lakeferry destroy SOURCE --slot %s`", v.slot().Name)
 	}
 	// The patterns speak of the tables' present names, which the records may not know yet.
@@ -49,13 +51,13 @@ func (v *verification) markForResync(ctx context.Context) error {
 		return err
 	}
 	for _, t := range tables {
-		_, known := v.state.records[t.OID]
+		_, known := v.state.Records[t.OID]
 		if !known || !v.includes(t.Schema, t.Name) {
 			continue
 		}
 		v.anew[t.OID] = true
-		if v.stale[t.OID] == "" {
-			v.stale[t.OID] = "a resync was asked for"
+		if v.stale[t.OID].Kind == 0 {
+			v.stale[t.OID] = plan.Cause{Kind: plan.Asked, Text: "a resync was asked for"}
 		}
 	}
 	v.opened = nil // the marks outlast a retry, until the commit that clears them

@@ -39,7 +39,7 @@ type round struct {
 }
 
 func (r *round) play(ctx context.Context) (err error) {
-	r.pending, r.witness = map[uint32]*pending{}, r.state.head.Witness
+	r.pending, r.witness = map[uint32]*pending{}, r.state.Head.LastCommit
 	defer func() { r.cleanUp(ctx, err != nil) }()
 	if err := r.prepare(ctx); err != nil {
 		return err
@@ -100,7 +100,7 @@ func (r *round) replan(ctx context.Context) error {
 	p, err := r.plan(ctx, r.tables)
 	if err == nil {
 		r.current = p
-		r.journal.planned(p, r.unpublished, r.state.withheld)
+		r.journal.planned(p, r.unpublished, r.state.Withheld)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // TableSettings shapes the lake tables of the source tables that it matches. A field that is nil or empty has no say.
@@ -38,13 +39,13 @@ type TableSettings struct {
 	Format string
 }
 
-func rulesOf(settings []TableSettings) []plan.Rule {
+func rulesOf(settings []TableSettings) []state.Rule {
 	if settings == nil {
 		return nil
 	}
-	rules := make([]plan.Rule, len(settings))
+	rules := make([]state.Rule, len(settings))
 	for i, s := range settings {
-		rules[i] = plan.Rule(s)
+		rules[i] = state.Rule(s)
 	}
 	return rules
 }

@@ -3,9 +3,9 @@ package loader
 import (
 	"context"
 	"errors"
-	"regexp"
 
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Snapshot is one version of a lake. Pipeline and LSN are empty unless a pipeline has committed it at a position.
@@ -15,8 +15,6 @@ type Snapshot struct {
 	// LSN is the source position that the pipeline's tables show.
 	LSN string `json:"lsn"`
 }
-
-var positionMessage = regexp.MustCompile(`^pipeline ([a-z0-9_]+) at ([0-9A-F]+/[0-9A-F]+)`)
 
 // Snapshots returns the latest snapshots of cfg.Lake, or all if limit is 0, the oldest first. It needs no source.
 // The error, if any, is an *Error.
@@ -34,8 +32,8 @@ func Snapshots(ctx context.Context, cfg Config, limit int) ([]Snapshot, error) {
 	snapshots := make([]Snapshot, len(listed))
 	for i, s := range listed {
 		snapshots[i].Snapshot = s
-		if match := positionMessage.FindStringSubmatch(s.Message); match != nil && s.Author == "lakeferry" {
-			snapshots[i].Pipeline, snapshots[i].LSN = match[1], match[2]
+		if pipeline, lsn, ok := state.ParsePositionMessage(s.Message); ok && s.Author == "lakeferry" {
+			snapshots[i].Pipeline, snapshots[i].LSN = pipeline, lsn
 		}
 	}
 	return snapshots, nil

@@ -22,7 +22,7 @@ func (s *stream) stageBatch(ctx context.Context, batch *cdc.Batch) (rows int64, 
 		t := s.streamed[changes.Table]
 		unfit := s.newUnfitHandler(t)
 		merges := make([]change, 1)
-		if t.Begun != nil {
+		if t.Phase == plan.Resuming {
 			merges, err = s.reread(ctx, t, changes, unfit)
 		} else {
 			merges[0], err = s.stageChanges(ctx, t, changes, unfit, last)
@@ -33,7 +33,7 @@ func (s *stream) stageBatch(ctx context.Context, batch *cdc.Batch) (rows int64, 
 		switch {
 		case isStale:
 			s.journal.warn("%s is copied again, because %s", t.Source, stale.Reason)
-			return 0, s.markStale(t, stale.Reason)
+			return 0, s.markStale(t, plan.Unmergeable, stale.Reason)
 		case errors.Is(err, errMisfit):
 			s.fallBack(t, unfit.misfits)
 			return 0, errLearnt

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -15,6 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // StatusConfig describes one call of Status.
@@ -62,7 +62,7 @@ func (s *status) gather(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.state.head.ID == "" {
+	if s.state.Head.ID == "" {
 		return s.missingPipeline()
 	}
 	// The slot moves only after a commit. So it is read first, or a run in between would make it seem ahead.
@@ -102,7 +102,7 @@ func (s *status) readSource(ctx context.Context) (seen sighting, err error) {
 	if seen.Footprint, err = s.footprint(ctx); err != nil {
 		return seen, err
 	}
-	holder, err := admin.LockHolder(ctx, s.control, advisoryKey(s.state.head.ID))
+	holder, err := admin.LockHolder(ctx, s.control, advisoryKey(s.state.Head.ID))
 	if err != nil {
 		return seen, err
 	}
@@ -112,21 +112,21 @@ func (s *status) readSource(ctx context.Context) (seen sighting, err error) {
 }
 
 func (s *status) readLake(ctx context.Context) error {
-	if err := s.state.read(ctx, s.lake, s.cfg.Name); err != nil {
+	if err := s.state.Read(ctx, s.lake); err != nil {
 		return err
 	}
 	catalog, err := s.lake.Catalog(ctx)
 	if err != nil {
 		return err
 	}
-	usages, err := s.lake.Usages(ctx, "pipeline "+s.cfg.Name+" at ")
+	usages, err := s.lake.Usages(ctx, state.PositionPrefix(s.cfg.Name))
 	if err != nil {
 		return err
 	}
 	f := &s.found
-	f.Name, f.LSN, f.AsOf = s.cfg.Name, s.state.head.Position.String(), s.state.head.AsOf.UTC()
-	f.Lake = LakeReport{Attach: s.lake.Attach(), Snapshot: s.state.stored.Snapshot}
-	for _, record := range s.state.records {
+	f.Name, f.LSN, f.AsOf = s.cfg.Name, s.state.Head.Position.String(), s.state.Head.AsOf.UTC()
+	f.Lake = LakeReport{Attach: s.lake.Attach(), Snapshot: s.state.Snapshot()}
+	for _, record := range s.state.Records {
 		t := TableStatus{
 			SourceSchema: record.Source.Schema, SourceTable: record.Source.Name, LakeSchema: record.LakeSchema, LakeTable: record.LakeTable,
 			Mode: string(record.Mode),
@@ -140,7 +140,7 @@ func (s *status) readLake(ctx context.Context) error {
 		case record.Partial != nil:
 			t.Behind = unfinishedCopy
 		case record.Behind != "":
-			t.Behind = "it was set aside for " + record.Behind
+			t.Behind = "it was set aside for " + string(record.Behind)
 		case !owned && !s.committedSince(ctx):
 			t.Behind = "its lake table is missing"
 		}
@@ -156,33 +156,21 @@ func (s *status) readLake(ctx context.Context) error {
 	slices.SortFunc(f.Tables, func(a, b TableStatus) int {
 		return cmp.Or(cmp.Compare(a.SourceSchema, b.SourceSchema), cmp.Compare(a.SourceTable, b.SourceTable), cmp.Compare(a.LakeTable, b.LakeTable))
 	})
-	runs := lake.Name{Schema: lake.StateSchema, Table: "runs_" + s.cfg.Name}
-	if _, exists := catalog.Lookup(runs); !exists {
-		return nil
+	last, err := s.state.LastRun(ctx, s.lake, catalog)
+	if last != nil {
+		f.LastRun = &RunRecord{StartedAt: last.Started, FinishedAt: last.Finished, Command: last.Command, Status: last.Status, ErrorCode: string(last.ErrorCode)}
 	}
-	return s.readLastRun(ctx, runs)
+	return err
 }
 
 // committedSince reports whether a run has committed since the state was read, and so may have replaced a table.
 func (s *status) committedSince(ctx context.Context) bool {
-	now, err := s.lake.ReadState(ctx, s.cfg.Name)
-	return err == nil && now.Snapshot != s.state.stored.Snapshot
-}
-
-func (s *status) readLastRun(ctx context.Context, runs lake.Name) error {
-	instant := func(text string) time.Time {
-		micros, _ := strconv.ParseInt(text, 10, 64) // DuckDB has printed it
-		return time.UnixMicro(micros).UTC()
-	}
-	return s.lake.Scan(ctx, runs, nil, `
-		SELECT epoch_us(started_at)::VARCHAR, epoch_us(finished_at)::VARCHAR, command, status, coalesce(error_code, '')
-		FROM lake_rows ORDER BY finished_at DESC LIMIT 1`, 5, func(row []string) {
-		s.found.LastRun = &RunRecord{StartedAt: instant(row[0]), FinishedAt: instant(row[1]), Command: row[2], Status: row[3], ErrorCode: row[4]}
-	})
+	now := state.New(s.cfg.Name)
+	return now.Read(ctx, s.lake) == nil && now.Snapshot() != s.state.Snapshot()
 }
 
 func (s *status) measure(seen sighting) {
-	f, position := &s.found, s.state.head.Position
+	f, position := &s.found, s.state.Head.Position
 	f.Running, f.Slot = seen.running, new(newSlotReport(seen.Footprint, seen.running))
 	if position != 0 {
 		f.LagBytes = new(max(int64(seen.end)-int64(position), 0))
@@ -201,7 +189,7 @@ func (s *status) measure(seen sighting) {
 }
 
 func (s *status) judgeSlot(seen sighting) error {
-	slot, position := seen.Slot, s.state.head.Position
+	slot, position := seen.Slot, s.state.Head.Position
 	var why string
 	switch {
 	case position == 0:
@@ -212,7 +200,7 @@ func (s *status) judgeSlot(seen sighting) error {
 		why = "was invalidated: Postgres removed WAL that the lake still needs"
 	case cdc.LSN(slot.Confirmed) > position:
 		why = fmt.Sprintf("is at %s, ahead of the lake at %s", cdc.LSN(slot.Confirmed), position)
-	case s.state.head.Publication == "" && len(seen.Publications) < len(s.publicationNames()):
+	case s.state.Head.Publication == "" && len(seen.Publications) < len(s.publicationNames()):
 		why = "has lost a publication"
 	case slot.Room != nil && *slot.Room < slot.Retained/4:
 		s.journal.warn("slot %s may be invalidated after %s more WAL: sync now, or raise max_slot_wal_keep_size",

@@ -5,6 +5,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Sync brings the lake up to the source's present position. The error, if any, is an *Error, and the report then says
@@ -48,7 +50,7 @@ type run struct {
 	unpublished []source.Table
 
 	lake      *lake.Lake
-	state     *state
+	state     *state.State
 	selector  *plan.Selector
 	compactor compactor
 	// judges holds, by oid, what applies the tables' filters.
@@ -63,7 +65,7 @@ type run struct {
 	// resync is set if the slot is to be made anew although the lake has a position.
 	resync bool
 	// stale and fallbacks hold what earlier rounds have learnt. See plan.Input.
-	stale     map[uint32]string
+	stale     map[uint32]plan.Cause
 	fallbacks map[plan.ColumnID]arrowconv.Type
 	// anew holds the tables that a resync has yet to copy. See plan.Input.
 	anew map[uint32]bool
@@ -107,8 +109,8 @@ type run struct {
 
 func newRun(cfg Config) *run {
 	r := &run{
-		cfg: cfg, journal: newJournal(cfg), state: &state{}, command: "sync", budgeted: cfg.Memory != 0,
-		stale: map[uint32]string{}, fallbacks: map[plan.ColumnID]arrowconv.Type{}, aside: map[uint32]*Error{},
+		cfg: cfg, journal: newJournal(cfg), state: state.New(cmp.Or(cfg.Name, "default")), command: "sync", budgeted: cfg.Memory != 0,
+		stale: map[uint32]plan.Cause{}, fallbacks: map[plan.ColumnID]arrowconv.Type{}, aside: map[uint32]*Error{},
 		judges: map[uint32]source.Predicate{}, atOnce: map[uint32]bool{}, anew: map[uint32]bool{},
 	}
 	if cfg.Follow {
@@ -191,8 +193,8 @@ func (r *run) reach(ctx context.Context) (*round, error) {
 var errLearnt = errors.New("a table needs a copy that was not planned")
 
 // markStale has the table copied, and returns the error that ends the round.
-func (r *run) markStale(t *plan.Table, reason string) error {
-	r.stale[t.Source.OID] = reason
+func (r *run) markStale(t *plan.Table, kind plan.CauseKind, reason string) error {
+	r.stale[t.Source.OID] = plan.Cause{Kind: kind, Text: reason}
 	return fmt.Errorf("%w: %s: %s", errLearnt, t.Source, reason)
 }
 

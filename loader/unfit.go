@@ -13,6 +13,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // misfit is a column that needs another type.
@@ -66,7 +67,7 @@ func (h *unfitHandler) handle(ctx context.Context, unfit *arrowconv.UnfitError, 
 		if !h.warned[unfit.Column] {
 			h.warned[unfit.Column] = true
 			h.round.journal.warn("values of %s.%s that do not fit %s are NULL in the lake; the originals are in %s",
-				t.Source, pg.Show(column), t.Columns[unfit.Column].Type.SQL(), pg.Show(lake.StateSchema, h.round.originalsName().Table))
+				t.Source, pg.Show(column), t.Columns[unfit.Column].Type.SQL(), pg.Show(state.Schema, h.round.state.OriginalsTable().Table))
 		}
 		h.originals = append(h.originals, original{column: column, key: key, value: *printed, reason: unfit.Reason})
 		h.bytes += len(key) + len(*printed) + 100
@@ -138,6 +139,6 @@ func (r *run) fallBack(t *plan.Table, misfits []misfit) {
 		}
 		r.journal.warn("column %s of %s is %s from now on, because a value does not fit %s (%s)",
 			column, t.Source, becomes, t.Columns[m.column].Type.SQL(), m.reason)
-		r.stale[t.Source.OID] = "a value of column " + column + " does not fit its type"
+		r.stale[t.Source.OID] = plan.Cause{Kind: plan.UnfitValue, Text: "a value of column " + column + " does not fit its type"}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 	"github.com/lakeferry/lakeferry/loader/internal/verify"
 )
 
@@ -100,7 +101,7 @@ func (v *verification) checkPatterns(ctx context.Context, patterns []string) err
 // nulled reports whether the pipeline has ever put a NULL in place of an unfit value.
 func (v *verification) nulled(ctx context.Context) (bool, error) {
 	catalog, err := v.lake.Catalog(ctx)
-	_, exists := catalog.Lookup(v.originalsName())
+	_, exists := catalog.Lookup(v.state.OriginalsTable())
 	return exists, err
 }
 
@@ -131,12 +132,12 @@ func (v *verification) check(ctx context.Context, p *plan.Plan, snapshot *source
 
 // markForRepair has the next round copy a table. One that cannot be read is dropped first, because emptying it would
 // read it. If the run ends there, the next finds the table missing and copies it.
-func (v *verification) markForRepair(ctx context.Context, t plan.Record, result verify.Result) error {
-	v.stale[t.Source.OID] = "it differed from the source"
+func (v *verification) markForRepair(ctx context.Context, t state.Record, result verify.Result) error {
+	v.stale[t.Source.OID] = plan.Cause{Kind: plan.Asked, Text: "it differed from the source"}
 	if result.Damage == "" {
 		return nil
 	}
-	return v.state.commit(ctx, v.lake, v.state.head, nil, "drop an unreadable table of pipeline "+v.cfg.Name, func(tx *lake.Tx) error {
+	return v.state.Commit(ctx, v.lake, v.state.Head, nil, "drop an unreadable table of pipeline "+v.cfg.Name, func(tx *lake.Tx) error {
 		if result.InHistory {
 			return tx.Drop(ctx, t.History.Name())
 		}
@@ -144,16 +145,13 @@ func (v *verification) markForRepair(ctx context.Context, t plan.Record, result 
 	})
 }
 
-// tampered holds the reasons for a copy which say that a lake table was not as the pipeline had left it.
-var tampered = []string{"its lake table is missing", "somebody altered its lake table", "its lake table did not match the source's changes"}
-
 // choose returns the tables to compare. It also notes those that the catch-up found damaged and copied again, whatever
 // the patterns say, because no later comparison could show it.
-func (v *verification) choose(p *plan.Plan) (records []plan.Record) {
+func (v *verification) choose(p *plan.Plan) (records []state.Record) {
 	for _, t := range p.Tables {
-		if slices.Contains(tampered, t.Copy) {
+		if t.Cause.Tampered() {
 			verdict := v.verdictOf(t.Record)
-			verdict.Result, verdict.Reason, verdict.Repaired = Differs, t.Copy, true
+			verdict.Result, verdict.Reason, verdict.Repaired = Differs, t.Cause.Text, true
 		}
 		found := v.results[t.Source.OID]
 		differs := found != nil && found.Result == Differs
@@ -171,9 +169,9 @@ func (v *verification) choose(p *plan.Plan) (records []plan.Record) {
 }
 
 // incomparable says why a table need not equal its source, or returns "".
-func incomparable(t plan.Record) string {
+func incomparable(t state.Record) string {
 	switch {
-	case t.Mode == plan.Append:
+	case t.Mode == state.Append:
 		return "it is in append mode, which leaves out updates and deletes"
 	case slices.ContainsFunc(t.Source.Leaves(), func(leaf source.Relation) bool { return leaf.Kind == source.Foreign }):
 		return "it has rows in a foreign table, which no snapshot holds still"
@@ -181,7 +179,7 @@ func incomparable(t plan.Record) string {
 	return ""
 }
 
-func (v *verification) compare(ctx context.Context, snapshot *source.Snapshot, records []plan.Record) ([]verify.Result, error) {
+func (v *verification) compare(ctx context.Context, snapshot *source.Snapshot, records []state.Record) ([]verify.Result, error) {
 	nulled, err := v.nulled(ctx)
 	if err != nil {
 		return nil, err
@@ -190,7 +188,7 @@ func (v *verification) compare(ctx context.Context, snapshot *source.Snapshot, r
 		Database: v.source, Snapshot: snapshot, Encoding: v.encoding, Lake: v.lake, Nulled: nulled,
 		// A range reports its progress only at its end.
 		Workers: v.cfg.Workers, RangeBytes: min(v.cfg.rangeBytes, 64<<20),
-		Begin: func(t plan.Record, bytes int64) verify.Progress {
+		Begin: func(t state.Record, bytes int64) verify.Progress {
 			task := v.journal.begin(TaskVerify, t.Source.String(), bytes)
 			return verify.Progress{Add: task.add, Finish: task.finish}
 		},

@@ -7,7 +7,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 	"github.com/lakeferry/lakeferry/loader/internal/verify"
 )
 
@@ -58,7 +58,7 @@ type RowDifference struct {
 	Columns []string `json:"columns"`
 }
 
-func (v *verification) verdictOf(t plan.Record) *TableVerdict {
+func (v *verification) verdictOf(t state.Record) *TableVerdict {
 	if v.results[t.Source.OID] == nil {
 		v.results[t.Source.OID] = &TableVerdict{Result: Equal, Sample: []RowDifference{}}
 	}

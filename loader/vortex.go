@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // checkVortex fails if a table cannot be kept in Vortex files in this lake.
@@ -18,7 +19,7 @@ func (r *run) checkVortex(t *plan.Table) error {
 
 // prepareVortex writes the files of the Vortex tables that a commit changes, and lists them in their records. The view
 // is replaced in the same commit as the record, so a file is in both or in neither.
-func (r *round) prepareVortex(ctx context.Context, tables []*plan.Table, records map[uint32]*plan.Record) error {
+func (r *round) prepareVortex(ctx context.Context, tables []*plan.Table, records map[uint32]*state.Record) error {
 	for _, t := range tables {
 		p, oid := r.pendingOf(t), t.Source.OID
 		if p.published = nil; t.Vortex == nil || !p.copied && len(p.merges) == 0 && !t.Reshaped() {
@@ -29,9 +30,9 @@ func (r *round) prepareVortex(ctx context.Context, tables []*plan.Table, records
 			return r.explain(t, err)
 		}
 		if records[oid] == nil {
-			records[oid] = new(r.state.records[oid])
+			records[oid] = new(r.state.Records[oid])
 		}
-		p.published = &plan.Vortex{Folder: t.Folder, Files: files}
+		p.published = &state.Vortex{Folder: t.Folder, Files: files}
 		records[oid].Vortex = p.published
 	}
 	return nil
@@ -39,8 +40,8 @@ func (r *round) prepareVortex(ctx context.Context, tables []*plan.Table, records
 
 func (r *round) vortexFiles(ctx context.Context, t *plan.Table, p *pending) (files []lake.VortexFile, err error) {
 	table := t.Lake()
-	if t.Copy == "" {
-		files = slices.Clone(r.state.records[t.Source.OID].Vortex.Files)
+	if !t.Copies() {
+		files = slices.Clone(r.state.Records[t.Source.OID].Vortex.Files)
 	}
 	if len(t.Alter.Add)+len(t.Alter.Drop) > 0 && len(files) > 0 {
 		altered, err := r.lake.AlterVortex(ctx, t.Before.LakeColumns(), table, files, t.Alter)
@@ -71,7 +72,7 @@ func (r *round) vortexFiles(ctx context.Context, t *plan.Table, p *pending) (fil
 }
 
 // drop removes one of the lake tables that a record claims.
-func drop(ctx context.Context, tx *lake.Tx, record plan.Record, name lake.Name) error {
+func drop(ctx context.Context, tx *lake.Tx, record state.Record, name lake.Name) error {
 	if record.Vortex != nil && name == record.Name() {
 		return tx.DropView(ctx, name)
 	}

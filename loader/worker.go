@@ -16,6 +16,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Worker copies ranges for the runs of one pipeline that have a Copier. It writes files, and never commits.
@@ -168,8 +169,8 @@ func (w *Worker) openLake(ctx context.Context, pipeline string) (*lake.Lake, err
 	if err != nil {
 		return nil, err
 	}
-	var s state
-	if err = s.read(ctx, l, w.cfg.Name); err == nil && s.head.ID != pipeline {
+	s := state.New(w.cfg.Name)
+	if err = s.Read(ctx, l); err == nil && s.Head.ID != pipeline {
 		err = mismatch("the worker has another lake for pipeline %s", w.cfg.Name)
 	}
 	if err != nil {

@@ -8,30 +8,15 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/recast"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// Departed is a partition that has left a table in Append mode, whose lake table keeps its rows. No TRUNCATE of another
-// partition may remove them. It is part of the state format.
-type Departed struct {
-	OID uint32 `json:"oid,omitempty"`
-	// Bounds is empty if the lake cannot tell the rows by them.
-	Bounds []Bound `json:"bounds,omitempty"`
-}
-
-// Bound is a lake.Limit on columns of the partition key, which are named as at the source.
-type Bound struct {
-	Nums     []int16  `json:"nums"`
-	Operator string   `json:"operator"`
-	Values   []string `json:"values,omitempty"`
-	Null     bool     `json:"null,omitempty"`
-}
-
 // planArchive notes the partitions that a table in Append mode has lost, instead of removing their rows.
-func (t *Table) planArchive(earlier *Record) {
-	if t.Mode != Append || earlier == nil || earlier.Mode != Append {
+func (t *Table) planArchive(earlier *state.Record) {
+	if t.Mode != state.Append || earlier == nil || earlier.Mode != state.Append {
 		return
 	}
-	t.Departed = slices.DeleteFunc(slices.Clone(earlier.Departed), func(d Departed) bool {
+	t.Departed = slices.DeleteFunc(slices.Clone(earlier.Departed), func(d state.Departed) bool {
 		_, back := t.Source.Find(d.OID)
 		return back
 	})
@@ -39,20 +24,20 @@ func (t *Table) planArchive(earlier *Record) {
 		for _, leaf := range earlier.Source.Leaves() {
 			same := func(now source.Relation) bool { return nameOf(now) == nameOf(leaf) && now.Bound == leaf.Bound }
 			if leaf.Parent != 0 && !slices.ContainsFunc(t.Source.Parts, same) {
-				t.Departed = append(t.Departed, Departed{Bounds: boundsOf(leaf, *earlier)})
+				t.Departed = append(t.Departed, state.Departed{Bounds: boundsOf(leaf, *earlier)})
 			}
 		}
 		t.renumberDeparted(earlier)
 		return
 	}
 	for _, leaf := range t.goneLeaves() {
-		t.Departed = append(t.Departed, Departed{OID: leaf.OID, Bounds: boundsOf(leaf, *earlier)})
+		t.Departed = append(t.Departed, state.Departed{OID: leaf.OID, Bounds: boundsOf(leaf, *earlier)})
 	}
 }
 
-func (t *Table) renumberDeparted(earlier *Record) {
+func (t *Table) renumberDeparted(earlier *state.Record) {
 	for i, d := range t.Departed {
-		t.Departed[i] = Departed{}
+		t.Departed[i] = state.Departed{}
 		for _, bound := range d.Bounds {
 			bound.Nums = slices.Clone(bound.Nums)
 			for j, num := range bound.Nums {
@@ -71,7 +56,7 @@ func (t *Table) goneLeaves() []source.Relation {
 }
 
 // boundsOf returns nil if those of some level cannot be told in the lake.
-func boundsOf(leaf source.Relation, r Record) (bounds []Bound) {
+func boundsOf(leaf source.Relation, r state.Record) (bounds []state.Bound) {
 	for level := leaf; level.OID != r.Source.OID; {
 		parent, _ := r.Source.Find(level.Parent)
 		limits, ok := boundLimits(level.Bound, parent, r, r)
@@ -79,7 +64,7 @@ func boundsOf(leaf source.Relation, r Record) (bounds []Bound) {
 			return nil
 		}
 		for _, limit := range limits {
-			bound := Bound{Operator: limit.Operator, Values: limit.Values, Null: limit.Null}
+			bound := state.Bound{Operator: limit.Operator, Values: limit.Values, Null: limit.Null}
 			for _, column := range limit.Columns {
 				bound.Nums = append(bound.Nums, r.Columns[column].Num)
 			}
@@ -91,11 +76,11 @@ func boundsOf(leaf source.Relation, r Record) (bounds []Bound) {
 }
 
 // region returns false if the lake cannot tell the rows within some bounds.
-func (t *Table) region(bounds []Bound) (region lake.Region, known bool) {
+func (t *Table) region(bounds []state.Bound) (region lake.Region, known bool) {
 	for _, bound := range bounds {
 		limit := lake.Limit{Operator: bound.Operator, Values: bound.Values, Null: bound.Null}
 		for _, num := range bound.Nums {
-			limit.Columns = append(limit.Columns, t.columnOf(num))
+			limit.Columns = append(limit.Columns, t.ColumnOf(num))
 		}
 		if slices.Contains(limit.Columns, -1) {
 			return nil, false
@@ -167,7 +152,7 @@ func (t *Table) readArchive(changes *cdc.Table) {
 		changes.Relations[leaf.OID] = leafPair{leaf, now}.matcher(*t.Before, t.Record)
 		changes.Outlives = true
 	}
-	if t.Copy == "" {
+	if !t.Copies() {
 		return
 	}
 	changes.Lenient = true
@@ -180,7 +165,7 @@ func (t *Table) readArchive(changes *cdc.Table) {
 
 // ofPresentTypes narrows a matcher to the changes whose values have the columns' present types, which alone can be decoded.
 func (t *Table) ofPresentTypes(match cdc.Relation) cdc.Relation {
-	wire, _ := t.streamed()
+	wire, _ := streamed(t.Record)
 	return func(announced []cdc.Field) ([]int, bool) {
 		columns, ok := match(announced)
 		for i, column := range columns {
@@ -195,7 +180,7 @@ func (t *Table) ofPresentTypes(match cdc.Relation) cdc.Relation {
 }
 
 // Reconciles reports whether the table's copy is matched with the rows that its lake table has gathered in Append mode.
-func (t *Table) Reconciles() bool { return t.Mode == Append && t.Predecessor != nil }
+func (t *Table) Reconciles() bool { return t.Mode == state.Append && t.Predecessor != nil }
 
 // Reading returns the columns that a condition in Postgres's SQL may read, as positions in Columns and as attnums. It
 // returns false if the lake does not have one of them in the clear.
@@ -206,7 +191,7 @@ func (t *Table) Reading(condition string) (columns []int, nums []int16, ok bool)
 		if a.Dropped || !slices.Contains(parsed.Names, a.Name) {
 			continue
 		}
-		if t.columnOf(num) < 0 || t.hiding(num) != "" {
+		if t.ColumnOf(num) < 0 || t.MaskOf(num) != "" {
 			return nil, nil, false
 		}
 		// A companion comes last, and has the whole value.
@@ -223,5 +208,5 @@ func (t *Table) Reading(condition string) (columns []int, nums []int16, ok bool)
 
 // Print returns the expression for a column's value as Postgres prints it.
 func (t *Table) Print(column int, value string) string {
-	return recast.Print(value, t.Columns[column].heldType())
+	return recast.Print(value, t.Columns[column].HeldType())
 }

@@ -2,12 +2,12 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 var printed = arrowconv.Type{Kind: arrowconv.Printed}
@@ -15,27 +15,27 @@ var printed = arrowconv.Type{Kind: arrowconv.Printed}
 // chooseColumns gives the table the columns with these attnums, but for those that are omitted, and after them their
 // companions. hidden holds their masks.
 func (in Input) chooseColumns(t *Table, mirrored []int16, hidden map[int16]string) {
-	var companions []Column
+	var companions []state.Column
 	for _, num := range mirrored {
-		if hidden[num] == omitted {
+		if hidden[num] == state.Omitted {
 			continue
 		}
 		c := in.chooseColumn(t, num, hidden[num])
 		t.Columns = append(t.Columns, c)
 		if c.Mask == "" && c.Type.Lossy() {
-			companions = append(companions, Column{Num: num, Type: printed, Companion: true})
+			companions = append(companions, state.Column{Num: num, Type: printed, Companion: true})
 		}
 	}
 	t.Columns = append(t.Columns, companions...)
 	in.noteTextQuantities(t)
 }
 
-func (in Input) chooseColumn(t *Table, num int16, mask string) Column {
+func (in Input) chooseColumn(t *Table, num int16, mask string) state.Column {
 	a := t.Source.Attribute(num)
-	c := Column{Num: num, Type: a.Type, Mask: mask}
+	c := state.Column{Num: num, Type: a.Type, Mask: mask}
 	// Readers rely on a column's type, so it stays until the source changes it or a resync is asked for.
-	if b := t.Before; b != nil && !in.Anew[t.Source.OID] && b.columnOf(num) >= 0 {
-		if old := b.Columns[b.columnOf(num)]; old.Mask == mask && sameType(b.Source.Attribute(num), a) {
+	if b := t.Before; b != nil && !in.Anew[t.Source.OID] && b.ColumnOf(num) >= 0 {
+		if old := b.Columns[b.ColumnOf(num)]; old.Mask == mask && sameType(b.Source.Attribute(num), a) {
 			c.Type = old.Type
 			c.Final = old.Final
 		}
@@ -61,12 +61,6 @@ func (in Input) chooseColumn(t *Table, num int16, mask string) Column {
 func sameType(before, now source.Attribute) bool {
 	asText := arrowconv.Type{Kind: arrowconv.Printed, List: now.Type.List, Delimiter: now.Type.Delimiter}
 	return before.Type == now.Type || before.Type == asText && before.TypeOID == now.TypeOID
-}
-
-// InKey reports whether a column is part of what tells the table's rows apart, in any mode. One DOUBLE can stand for
-// several numbers, so such a column is never widened.
-func (r Record) InKey(num int16) bool {
-	return slices.Contains(r.Key, num) || slices.Contains(r.Source.Key, num)
 }
 
 // noteTextQuantities names the columns that are text, and that a resync would make numbers.

@@ -2,16 +2,17 @@ package plan
 
 import (
 	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // planComments finds the comments that have changed at the source since they were last carried over. It does not look
 // at the lake's, so one that was made there stays until the source has something new to say.
-func (in Input) planComments(t *Table, replaced *Record) error {
+func (in Input) planComments(t *Table, replaced *state.Record) error {
 	if t.Vortex != nil {
 		return nil // each commit replaces its view
 	}
 	for num, stored := range t.Source.Comments {
-		if num != 0 && t.columnOf(num) < 0 {
+		if num != 0 && t.ColumnOf(num) < 0 {
 			continue
 		}
 		text, err := arrowconv.Print(arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.Text}}, []byte(stored), in.Text)
@@ -23,8 +24,8 @@ func (in Input) planComments(t *Table, replaced *Record) error {
 		}
 		t.Comments[num] = text
 	}
-	var old Record
-	for _, r := range []*Record{replaced, t.Before} {
+	var old state.Record
+	for _, r := range []*state.Record{replaced, t.Before} {
 		if r != nil && !t.Create && r.Name() == t.From {
 			old = *r
 		}
@@ -40,7 +41,7 @@ func (in Input) planComments(t *Table, replaced *Record) error {
 			continue
 		}
 		num := c.Num
-		if t.Copy != "" && i < len(old.Columns) {
+		if t.Copies() && i < len(old.Columns) {
 			num = old.Columns[i].Num // a lake table that takes a copy has the same columns, whichever they are at the source
 		}
 		note(c.LakeName, old.Comments[num], t.Comments[c.Num])

@@ -10,12 +10,13 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Step says how a table gets from the shape that the lake has to the one that the source has now.
 type Step struct {
-	// Copy is why the table must be copied in full. If it is set, only DDL below has a meaning.
-	Copy string
+	// Cause is why the table must be copied in full. If it is set, only DDL below has a meaning.
+	Cause Cause
 	// DDL describes a change to the table's definition, for the policy that stops at one.
 	DDL string
 
@@ -30,32 +31,36 @@ type Step struct {
 	NewLeaves []source.Relation
 }
 
+func copyFor(kind CauseKind, reason, ddl string) Step {
+	return Step{Cause: Cause{kind, reason}, DDL: ddl}
+}
+
 // InPlace reports whether the step changes the lake table other than by a merge or a full copy.
 func (s Step) InPlace() bool {
 	return len(s.Alter.Drop)+len(s.Alter.Rename)+len(s.Alter.Add)+len(s.Remove)+len(s.NewLeaves) > 0
 }
 
 // decide copies the table again unless the change is provably harmless.
-func decide(before, now Record, text arrowconv.Options) Step {
+func decide(before, now state.Record, text arrowconv.Options) Step {
 	ddl := describeDDL(before, now)
-	again := func(reason string) Step { return Step{Copy: reason, DDL: ddl} }
+	again := func(reason string) Step { return copyFor(Redefined, reason, ddl) }
 	switch {
 	case before.Mode != now.Mode:
 		return again(fmt.Sprintf("its mode changed from %s to %s", before.Mode, now.Mode))
-	case now.Mode == Refresh:
-		return again("it is refreshed on every run")
+	case now.Mode == state.Refresh:
+		return copyFor(Refreshed, "it is refreshed on every run", ddl)
 	case before.LakeSchema != now.LakeSchema:
 		return again(cmp.Or(ddl, "its lake schema changed"))
 	case before.Source.Equal(now.Source) && slices.Equal(before.Columns, now.Columns):
 		return Step{}
 	case !slices.Equal(before.Key, now.Key):
-		return Step{Copy: "its key changed", DDL: "its key changed"}
+		return copyFor(Redefined, "its key changed", "its key changed")
 	}
 
 	step := Step{DDL: ddl}
 	kept, added := compareLeaves(before.Source, now.Source)
 	if reason := step.alterColumns(before, now, kept, text); reason != "" {
-		return Step{Copy: reason, DDL: reason}
+		return copyFor(Redefined, reason, reason)
 	}
 	for _, leaf := range kept {
 		if leaf.before.Published != leaf.now.Published {
@@ -65,7 +70,7 @@ func decide(before, now Record, text arrowconv.Options) Step {
 			return again("it was rewritten, and its publication, which does not name it, would have let it be unlogged meanwhile")
 		}
 		if reason := leaf.rowsChanged(now); reason != "" {
-			return Step{Copy: reason, DDL: reason}
+			return copyFor(Redefined, reason, reason)
 		}
 	}
 	if name := retyped(before, now); name != "" {
@@ -75,7 +80,7 @@ func decide(before, now Record, text arrowconv.Options) Step {
 		return again("an object that column " + pg.Show(name) + " can name may have been renamed or dropped")
 	}
 	step.NewLeaves = added
-	if now.Mode == Append {
+	if now.Mode == state.Append {
 		return step // the lake keeps the rows of a partition that is gone
 	}
 	var reason string
@@ -86,9 +91,9 @@ func decide(before, now Record, text arrowconv.Options) Step {
 }
 
 // retyped names a column whose lake type has changed, or returns "". That is no DDL unless the source's has too.
-func retyped(before, now Record) string {
+func retyped(before, now state.Record) string {
 	for i, c := range now.Columns {
-		if old := before.counterpart(c); old >= 0 && before.Columns[old].Type != c.Type {
+		if old := before.Counterpart(c); old >= 0 && before.Columns[old].Type != c.Type {
 			return now.SourceName(i)
 		}
 	}
@@ -96,7 +101,7 @@ func retyped(before, now Record) string {
 }
 
 // describeDDL names the first difference in the table's name or columns, or returns "".
-func describeDDL(before, now Record) string {
+func describeDDL(before, now state.Record) string {
 	if before.Source.Schema != now.Source.Schema || before.Source.Name != now.Source.Name {
 		return fmt.Sprintf("it was renamed from %s", before.Source)
 	}
@@ -121,17 +126,17 @@ func describeDDL(before, now Record) string {
 }
 
 // alterColumns works out the change to the lake table's columns, or says why there can be none.
-func (s *Step) alterColumns(before, now Record, kept []leafPair, text arrowconv.Options) (obstacle string) {
+func (s *Step) alterColumns(before, now state.Record, kept []leafPair, text arrowconv.Options) (obstacle string) {
 	for _, old := range before.Columns {
-		if now.columnOf(old.Num) < 0 {
+		if now.ColumnOf(old.Num) < 0 {
 			s.Alter.Drop = append(s.Alter.Drop, old.LakeName)
 		}
 	}
 	for i, c := range now.Columns {
 		a, name := now.Source.Attribute(c.Num), pg.Show(now.SourceName(i))
 		var knownFacts []string
-		old := before.counterpart(c)
-		if old < 0 && before.columnOf(c.Num) >= 0 {
+		old := before.Counterpart(c)
+		if old < 0 && before.ColumnOf(c.Num) >= 0 {
 			continue // the companion comes with a new type of its column
 		}
 		if old >= 0 {
@@ -160,7 +165,7 @@ func (s *Step) alterColumns(before, now Record, kept []leafPair, text arrowconv.
 }
 
 // addColumn reports whether the lake can give the older rows the value that they have at the source.
-func (s *Step) addColumn(column int, now Record, kept []leafPair, text arrowconv.Options) bool {
+func (s *Step) addColumn(column int, now state.Record, kept []leafPair, text arrowconv.Options) bool {
 	c := now.Columns[column]
 	var missing *[]byte
 	for i, leaf := range kept {
@@ -171,8 +176,8 @@ func (s *Step) addColumn(column int, now Record, kept []leafPair, text arrowconv
 		}
 		missing = own
 	}
-	added := lake.NewColumn{Column: c.lake()}
-	if missing != nil && c.Mask != MaskNull {
+	added := lake.NewColumn{Column: c.Lake()}
+	if missing != nil && c.Mask != state.MaskNull {
 		fill, ok := constant(c.Type, *missing, text)
 		if !ok || c.Mask != "" {
 			return false

@@ -10,8 +10,8 @@ import (
 )
 
 func describeStep(s Step) string {
-	if s.Copy != "" {
-		return "copy: " + s.Copy
+	if s.Cause.given() {
+		return "copy: " + s.Cause.Text
 	}
 	var parts []string
 	for _, name := range s.Alter.Drop {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 func attribute(name string, typeOID uint32) source.Attribute {
@@ -41,9 +42,9 @@ func changed(t source.Table, change func(*source.Table)) source.Table {
 	return t
 }
 
-func selectorFor(t *testing.T, given Selection) *Selector {
+func selectorFor(t *testing.T, given state.Selection) *Selector {
 	t.Helper()
-	selector, err := NewSelector(given, Selection{})
+	selector, err := NewSelector(given, state.Selection{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,9 +52,9 @@ func selectorFor(t *testing.T, given Selection) *Selector {
 }
 
 // recordOf returns the record that a first run gives a table.
-func recordOf(t *testing.T, table source.Table) Record {
+func recordOf(t *testing.T, table source.Table) state.Record {
 	t.Helper()
-	p, err := Make(Input{Tables: []source.Table{table}, Version: 17, Selector: selectorFor(t, Selection{})})
+	p, err := Make(Input{Tables: []source.Table{table}, Version: 17, Selector: selectorFor(t, state.Selection{})})
 	if err != nil {
 		t.Fatal(err)
 	}

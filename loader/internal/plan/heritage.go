@@ -10,19 +10,20 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/recast"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // planHeritage says what becomes of the rows that only the table's lake table holds: its deleted ones under SoftDelete,
 // or in Append mode any. It gives the table a former column wherever a new type may not hold their values.
-func (in Input) planHeritage(t *Table, replaced *Record) {
+func (in Input) planHeritage(t *Table, replaced *state.Record) {
 	earlier := cmp.Or(t.Before, replaced)
 	if earlier == nil {
 		return
 	}
-	old := renumber(earlier.keptColumns(), earlier, t)
-	archives := t.Mode == Append && earlier.Mode == Append
+	old := renumber(earlier.KeptColumns(), earlier, t)
+	archives := t.Mode == state.Append && earlier.Mode == state.Append
 	switch {
-	case t.Copy == "":
+	case !t.Copies():
 		t.noteDropped(old)
 		t.keepFormer(old)
 		t.keepCompanionsLast()
@@ -35,8 +36,8 @@ func (in Input) planHeritage(t *Table, replaced *Record) {
 	}
 }
 
-func formsOnly(columns []KeptColumn) []KeptColumn {
-	return slices.DeleteFunc(slices.Clone(columns), func(c KeptColumn) bool { return c.Num == 0 })
+func formsOnly(columns []state.KeptColumn) []state.KeptColumn {
+	return slices.DeleteFunc(slices.Clone(columns), func(c state.KeptColumn) bool { return c.Num == 0 })
 }
 
 func (t *Table) columnSpace() namespace {
@@ -48,10 +49,10 @@ func (t *Table) columnSpace() namespace {
 }
 
 // noteDropped has the files of a table that is altered in place written anew if a column that they still have is hidden.
-func (t *Table) noteDropped(old []KeptColumn) {
+func (t *Table) noteDropped(old []state.KeptColumn) {
 	t.Dropped = slices.Clone(t.Before.Dropped)
 	for _, c := range old {
-		if c.origin() == 0 && t.Vortex == nil && !slices.Contains(t.Dropped, c) {
+		if c.Origin() == 0 && t.Vortex == nil && !slices.Contains(t.Dropped, c) {
 			t.Dropped = append(t.Dropped, c)
 		}
 	}
@@ -62,7 +63,7 @@ func (t *Table) noteDropped(old []KeptColumn) {
 }
 
 // keepFormer is for a table that is altered in place. A former column goes with its own, and gives way to a new one.
-func (t *Table) keepFormer(old []KeptColumn) {
+func (t *Table) keepFormer(old []state.KeptColumn) {
 	space := t.columnSpace()
 	for _, c := range old[len(t.Before.Columns):] {
 		if c.Of == 0 {
@@ -82,7 +83,7 @@ func (t *Table) keepFormer(old []KeptColumn) {
 // keepCompanionsLast moves the companions behind the columns that are added. DuckLake can only append a column, so each
 // is made anew and takes over the values of the old one.
 func (t *Table) keepCompanionsLast() {
-	isNew := func(c Column) bool { return !c.Companion && t.Before.columnOf(c.Num) < 0 }
+	isNew := func(c state.Column) bool { return !c.Companion && t.Before.ColumnOf(c.Num) < 0 }
 	if t.Vortex != nil || !slices.ContainsFunc(t.Columns, isNew) {
 		return
 	}
@@ -90,7 +91,7 @@ func (t *Table) keepCompanionsLast() {
 	added := t.Alter.Add
 	t.Alter.Add = nil
 	for _, c := range t.Columns {
-		at := slices.IndexFunc(t.Before.Columns, func(old Column) bool { return old.Companion && old.Num == c.Num })
+		at := slices.IndexFunc(t.Before.Columns, func(old state.Column) bool { return old.Companion && old.Num == c.Num })
 		if !c.Companion || at < 0 {
 			if i := slices.IndexFunc(added, func(a lake.NewColumn) bool { return a.Name == c.LakeName }); i >= 0 {
 				t.Alter.Add = append(t.Alter.Add, added[i])
@@ -101,7 +102,7 @@ func (t *Table) keepCompanionsLast() {
 		spare := freeName(c.LakeName, space)
 		space.take(spare)
 		put(&t.Alter.Rename, t.Before.Columns[at].LakeName, spare)
-		t.Alter.Add = append(t.Alter.Add, lake.NewColumn{Column: c.lake()})
+		t.Alter.Add = append(t.Alter.Add, lake.NewColumn{Column: c.Lake()})
 		put(&t.Refill.Values, c.LakeName, "t."+duck.Ident(spare))
 		t.Refill.Drop = append(t.Refill.Drop, spare)
 	}
@@ -109,16 +110,16 @@ func (t *Table) keepCompanionsLast() {
 }
 
 // heirsOf maps the old columns of an earlier record's lake table to the table's.
-func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
+func (t *Table) heirsOf(earlier *state.Record, old []state.KeptColumn) *lake.Predecessor {
 	p := &lake.Predecessor{
 		Name: earlier.Name(), IsView: earlier.Vortex != nil, Has: lake.Table{Columns: earlier.LakeColumns()}.Has, ByKeyAlone: t.SoftDelete,
 	}
 	t.Refiltered = t.Filter != "" && t.Filter != earlier.Filter
-	now := formsOnly(t.keptColumns())
+	now := formsOnly(t.KeptColumns())
 	for _, c := range t.Columns {
 		p.Columns = append(p.Columns, t.heir(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
 	}
-	if t.Copy == "" {
+	if !t.Copies() {
 		p.Columns = append(p.Columns, make([]lake.Heir, len(t.Former))...)
 	} else {
 		p.Columns = append(p.Columns, t.addFormer(earlier, old, now)...)
@@ -131,7 +132,7 @@ func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
 		p.Columns = append(p.Columns, mark)
 	}
 	// Deleted rows are told apart by the key that they had, which a new one need not do.
-	for _, key := range [][]int16{t.earlierKey(earlier), t.rowKey()} {
+	for _, key := range [][]int16{t.earlierKey(earlier), t.RowKey()} {
 		if p.Key == nil {
 			p.Key = t.comparable(key, p.Columns)
 		}
@@ -139,22 +140,14 @@ func (t *Table) heirsOf(earlier *Record, old []KeptColumn) *lake.Predecessor {
 	return p
 }
 
-// rowKey returns the attnums that tell the table's rows apart, in any mode.
-func (r Record) rowKey() []int16 {
-	if len(r.Key) > 0 {
-		return r.Key
-	}
-	return r.Source.Key
-}
-
 // earlierKey returns the present attnums of the key by which an earlier record has kept deleted rows, with 0 for a
 // column that is gone.
-func (t *Table) earlierKey(earlier *Record) (key []int16) {
+func (t *Table) earlierKey(earlier *state.Record) (key []int16) {
 	if !earlier.SoftDelete {
 		return nil
 	}
-	for _, num := range earlier.rowKey() {
-		key = append(key, renumber([]KeptColumn{{Column: Column{Num: num}}}, earlier, t)[0].Num)
+	for _, num := range earlier.RowKey() {
+		key = append(key, renumber([]state.KeptColumn{{Column: state.Column{Num: num}}}, earlier, t)[0].Num)
 	}
 	return key
 }
@@ -162,7 +155,7 @@ func (t *Table) earlierKey(earlier *Record) (key []int16) {
 // comparable returns the positions of a key's columns, or nil if old and new rows cannot be compared by one of them.
 func (t *Table) comparable(key []int16, heirs []lake.Heir) (columns []int) {
 	for _, num := range key {
-		at := t.columnOf(num)
+		at := t.ColumnOf(num)
 		if at < 0 || heirs[at].Kind == lake.Fresh || t.Columns[at].Mask != "" && heirs[at].Unsure {
 			return nil
 		}
@@ -171,8 +164,8 @@ func (t *Table) comparable(key []int16, heirs []lake.Heir) (columns []int) {
 	return columns
 }
 
-func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir {
-	if len(old) == 0 || c.Mask == MaskNull || old[0].Mask == MaskNull {
+func (t *Table) heir(c state.Column, earlier *state.Record, old, now []state.KeptColumn) lake.Heir {
+	if len(old) == 0 || c.Mask == state.MaskNull || old[0].Mask == state.MaskNull {
 		return lake.Heir{Kind: lake.Fresh}
 	}
 	unsure := t.mayDiffer(earlier, c.Num)
@@ -182,9 +175,9 @@ func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir
 			heir.Value = "t." + duck.Ident(old[1].LakeName)
 		}
 		switch {
-		case c.Mask == MaskHMAC && earlier.KeyCheck != t.KeyCheck:
+		case c.Mask == state.MaskHMAC && earlier.KeyCheck != t.KeyCheck:
 			heir.Kind = lake.Fresh
-		case unsure && len(t.rowKey()) == 0:
+		case unsure && len(t.RowKey()) == 0:
 			heir.Kind = lake.Converted // or the next copy would no longer find the row
 		}
 		if unsure && c.Mask == "" && c.Type == (arrowconv.Type{Kind: arrowconv.Text}) && earlier == t.Before {
@@ -194,13 +187,13 @@ func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir
 	}
 	heir := lake.Heir{Kind: lake.Converted, Value: t.convert(old, now, c)}
 	// A hash is not the source's if the lake's old type has lost how the value was printed.
-	misprinted := c.Mask == MaskHMAC && !recast.Faithful(old[len(old)-1].heldType())
+	misprinted := c.Mask == state.MaskHMAC && !recast.Faithful(old[len(old)-1].HeldType())
 	switch {
 	case heir.Value == "":
 		heir.Kind = lake.Fresh
 	case c.Companion:
 		heir.Kind = lake.Companion
-		heir.Of = t.columnOf(c.Num)
+		heir.Of = t.ColumnOf(c.Num)
 	}
 	heir.Unsure = unsure || misprinted
 	heir.Lasting = !heir.Unsure
@@ -209,7 +202,7 @@ func (t *Table) heir(c Column, earlier *Record, old, now []KeptColumn) lake.Heir
 
 // addFormer gives a table that is copied the former columns that it had, and one for each column that changes its form.
 // Those of a column that is dropped or hidden go.
-func (t *Table) addFormer(earlier *Record, old, now []KeptColumn) (heirs []lake.Heir) {
+func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (heirs []lake.Heir) {
 	space := t.columnSpace()
 	// A former column that keeps its name must not lose it to a new one.
 	held := namespace{}
@@ -217,8 +210,8 @@ func (t *Table) addFormer(earlier *Record, old, now []KeptColumn) (heirs []lake.
 		held.take(c.LakeName)
 	}
 	for _, c := range old {
-		at := t.columnOf(c.origin())
-		if at < 0 || c.Mask == MaskNull || t.exposure.of(c) != "" {
+		at := t.ColumnOf(c.Origin())
+		if at < 0 || c.Mask == state.MaskNull || t.exposure.of(c) != "" {
 			continue
 		}
 		heir := lake.Heir{Kind: lake.Extra, Value: "t." + duck.Ident(c.LakeName)}
@@ -236,14 +229,14 @@ func (t *Table) addFormer(earlier *Record, old, now []KeptColumn) (heirs []lake.
 		if heir.Kind == lake.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
 			put(&t.rechosen, c.LakeName, at)
 		}
-		t.Former = append(t.Former, c.leftBehind())
+		t.Former = append(t.Former, c.LeftBehind())
 		heirs = append(heirs, heir)
 	}
 	return heirs
 }
 
 // earlierAttribute returns what one of the table's columns was in an earlier record, which must have had it.
-func (t *Table) earlierAttribute(earlier *Record, num int16) source.Attribute {
+func (t *Table) earlierAttribute(earlier *state.Record, num int16) source.Attribute {
 	if earlier != t.Before {
 		num = byName(t.Source.Relation, earlier.Source.Relation)(num)
 	}
@@ -251,7 +244,7 @@ func (t *Table) earlierAttribute(earlier *Record, num int16) source.Attribute {
 }
 
 // mayDiffer reports whether DDL may have given a column other values in rows that have not changed.
-func (t *Table) mayDiffer(earlier *Record, num int16) bool {
+func (t *Table) mayDiffer(earlier *state.Record, num int16) bool {
 	was, is := t.earlierAttribute(earlier, num), t.Source.Attribute(num)
 	if earlier != t.Before {
 		return was.Modifier != is.Modifier || !sameType(was, is) // no oid or trace carries over
@@ -301,5 +294,5 @@ func (t *Table) TooNarrow(unused []string) (columns []int) {
 
 // DropFormer takes out the former columns, by their lake names, that no kept row has turned out to need.
 func (t *Table) DropFormer(unused []string) {
-	t.Former = slices.DeleteFunc(slices.Clone(t.Former), func(c KeptColumn) bool { return slices.Contains(unused, c.LakeName) })
+	t.Former = slices.DeleteFunc(slices.Clone(t.Former), func(c state.KeptColumn) bool { return slices.Contains(unused, c.LakeName) })
 }

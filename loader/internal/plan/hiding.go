@@ -7,17 +7,12 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// SourceName names a table at the source. It is part of the state format.
-type SourceName struct {
-	Schema string `json:"schema"`
-	Table  string `json:"table"`
+func nameOf(r source.Relation) state.SourceName {
+	return state.SourceName{Schema: r.Schema, Table: r.Name}
 }
-
-func (n SourceName) String() string { return pg.Show(n.Schema, n.Table) }
-
-func nameOf(r source.Relation) SourceName { return SourceName{r.Schema, r.Name} }
 
 // hiding is what the lake must not get of one table.
 type hiding struct {
@@ -25,7 +20,7 @@ type hiding struct {
 	masks  map[int16]string
 	filter string
 	// kin names the tables whose settings apply to it as well, because it has rows that were theirs.
-	kin []SourceName
+	kin []state.SourceName
 	// remembered holds the attnums of the columns that no present rule hides, and 0 if none asks for the filter.
 	remembered []int16
 	// suspects holds the attnums of the columns that are mirrored in the clear, and may have taken the place of a hidden one.
@@ -43,7 +38,9 @@ func (h hiding) covers(own source.Relation, other hiding, theirs source.Relation
 }
 
 // secrecy orders masks by how little they show.
-func secrecy(mask string) int { return slices.Index([]string{MaskHMAC, MaskNull, omitted}, mask) }
+func secrecy(mask string) int {
+	return slices.Index([]string{state.MaskHMAC, state.MaskNull, state.Omitted}, mask)
+}
 
 func stricter(a, b string) string {
 	if secrecy(b) > secrecy(a) {
@@ -55,23 +52,23 @@ func stricter(a, b string) string {
 // hider finds what to hide of each table: what the rules say of it and of its kin, and else what the lake remembers.
 type hider struct {
 	selector *Selector
-	records  map[uint32]Record
+	records  map[uint32]state.Record
 	// tables holds the source's by their present names, and renamed those by the names that their records have.
-	tables  map[SourceName]source.Relation
-	renamed map[SourceName]SourceName
+	tables  map[state.SourceName]source.Relation
+	renamed map[state.SourceName]state.SourceName
 	// named holds the ids of the records by their tables' names. Of two with one name it has the one that is mirrored.
-	named map[SourceName]uint32
+	named map[state.SourceName]uint32
 	// holders holds the ids of the records that have a relation as their table or as a partition. Foreign records are
 	// in foreignHolders instead.
 	holders        map[uint32][]uint32
-	foreignHolders map[SourceName][]uint32
+	foreignHolders map[state.SourceName][]uint32
 }
 
-func newHider(selector *Selector, records map[uint32]Record, tables []source.Table) *hider {
+func newHider(selector *Selector, records map[uint32]state.Record, tables []source.Table) *hider {
 	h := &hider{
-		selector: selector, records: records, named: map[SourceName]uint32{},
-		holders: map[uint32][]uint32{}, foreignHolders: map[SourceName][]uint32{},
-		tables: map[SourceName]source.Relation{}, renamed: map[SourceName]SourceName{},
+		selector: selector, records: records, named: map[state.SourceName]uint32{},
+		holders: map[uint32][]uint32{}, foreignHolders: map[state.SourceName][]uint32{},
+		tables: map[state.SourceName]source.Relation{}, renamed: map[state.SourceName]state.SourceName{},
 	}
 	for _, t := range tables {
 		h.tables[nameOf(t.Relation)] = t.Relation
@@ -148,8 +145,8 @@ func (h *hiding) hideGenerated(t source.Table, own ruling) {
 }
 
 // inherited returns what the rules for a table's kin, and for the tables that a view reads, hide of it.
-func (h *hider) inherited(t source.Table, kin []SourceName) (result ruling) {
-	take := func(name SourceName) ruling {
+func (h *hider) inherited(t source.Table, kin []state.SourceName) (result ruling) {
+	take := func(name state.SourceName) ruling {
 		theirs := ruleOn(h.selector.rules, name, t.Relation)
 		for num, said := range theirs.columns {
 			if secrecy(said.value) > secrecy(result.columns[num].value) {
@@ -169,7 +166,7 @@ func (h *hider) inherited(t source.Table, kin []SourceName) (result ruling) {
 		}
 	}
 	for _, base := range t.Lineage.Bases {
-		take(SourceName{base.Schema, base.Name})
+		take(state.SourceName{Schema: base.Schema, Table: base.Name})
 	}
 	return result
 }

@@ -9,23 +9,8 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// History describes the lake table that keeps a table's versions. It is part of the state format.
-type History struct {
-	LakeSchema string `json:"lake_schema"`
-	LakeTable  string `json:"lake_table"`
-	// Columns holds those after lake.VersionColumns. One that the mirror no longer has stays, with attnum 0.
-	Columns []KeptColumn `json:"columns"`
-	// Paused is set once the setting is off. The record keeps its claim to the table.
-	Paused bool `json:"paused,omitempty"`
-}
-
-// Name is the lake table's.
-func (h *History) Name() lake.Name { return lake.Name{Schema: h.LakeSchema, Table: h.LakeTable} }
-
-// KeepsHistory reports whether the table's history follows it.
-func (r Record) KeepsHistory() bool { return r.History != nil && !r.History.Paused }
 
 // HistoryStep says how the table of versions gets the shape that the record gives it.
 type HistoryStep struct {
@@ -47,12 +32,12 @@ func (s HistoryStep) changes(name lake.Name) bool {
 // LakeHistory describes the table of versions as it is afterwards.
 func (t *Table) LakeHistory() lake.History {
 	h := lake.History{Table: lake.Table{Name: t.History.Name(), Columns: lake.VersionColumns(), Folder: t.HistoryStep.Folder}, Key: t.KeyColumns()}
-	h.Layout = t.historyLayout()
+	h.Layout = t.HistoryLayout()
 	for _, c := range t.Columns {
-		h.Live = append(h.Live, len(h.Columns)+slices.IndexFunc(t.History.Columns, c.continues))
+		h.Live = append(h.Live, len(h.Columns)+followerOf(c, t.History.Columns))
 	}
 	for _, c := range t.History.Columns {
-		h.Columns = append(h.Columns, c.lake())
+		h.Columns = append(h.Columns, c.Lake())
 	}
 	return h
 }
@@ -63,7 +48,7 @@ func (in Input) historyNames(tables []*Table) map[lake.Name]bool {
 	names := map[lake.Name]bool{}
 	for _, t := range tables {
 		if at := t.latestHistory(); at >= 0 && in.wantsHistory(t) {
-			names[folded(t.Shelves[at].Name())] = true
+			names[folded(t.KeptTables[at].Name())] = true
 		}
 		for _, shelving := range t.Shelving {
 			names[folded(shelving.From)] = true
@@ -83,20 +68,20 @@ func (t *Table) historyName() lake.Name {
 	return lake.Name{Schema: t.LakeSchema, Table: t.LakeTable + "__history"}
 }
 
-// continues reports whether a column of a history follows the same form of the same source column as c.
-func (c Column) continues(own KeptColumn) bool {
-	return own.Num == c.Num && own.Companion == c.Companion
+// followerOf returns the position among a history's columns of the one that follows c, or -1.
+func followerOf(c state.Column, columns []state.KeptColumn) int {
+	return slices.IndexFunc(columns, func(own state.KeptColumn) bool { return own.Num == c.Num && own.Companion == c.Companion })
 }
 
-// latestHistory returns the position in Shelves of the history that can go on, or -1. DuckLake moves no table to another
+// latestHistory returns the position in KeptTables of the history that can go on, or -1. DuckLake moves no table to another
 // schema. The table's own comes before that of a table which it replaces.
 func (t *Table) latestHistory() int {
 	own := 0
 	if t.Before != nil {
-		own = len(t.Before.shelves())
+		own = len(t.Before.SideTables())
 	}
 	latest := -1
-	for i, shelf := range t.Shelves {
+	for i, shelf := range t.KeptTables {
 		if shelf.Versions && shelf.LakeSchema == t.LakeSchema && (i < own || t.Before == nil) {
 			latest = i
 		}
@@ -105,20 +90,20 @@ func (t *Table) latestHistory() int {
 }
 
 // planHistory continues the history that a table had, or that of the table which it replaces.
-func (in Input) planHistory(t *Table, replaced *Record, names map[lake.Name]bool) error {
-	var old Shelf
+func (in Input) planHistory(t *Table, replaced *state.Record, names map[lake.Name]bool) error {
+	var old state.KeptTable
 	if at := t.latestHistory(); at >= 0 {
-		old = t.Shelves[at]
-		t.Shelves = slices.Delete(t.Shelves, at, at+1)
+		old = t.KeptTables[at]
+		t.KeptTables = slices.Delete(t.KeptTables, at, at+1)
 	}
 	if !in.wantsHistory(t) {
 		if old.Versions {
-			t.History = &History{LakeSchema: old.LakeSchema, LakeTable: old.LakeTable, Columns: old.Columns, Paused: true}
+			t.History = &state.History{SideTable: old.SideTable, Paused: true}
 		}
 		return nil
 	}
 	name := t.historyName()
-	t.History = &History{LakeSchema: name.Schema, LakeTable: name.Table}
+	t.History = &state.History{SideTable: state.SideTable{LakeSchema: name.Schema, LakeTable: name.Table}}
 	_, exists := in.Catalog.Lookup(name)
 	if ours, known := names[folded(name)]; !ours && (known || exists) {
 		return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
@@ -138,8 +123,8 @@ func (in Input) planHistory(t *Table, replaced *Record, names map[lake.Name]bool
 
 // evolveHistory appends the columns that are new or have another form. The others keep their values, under another
 // name if theirs is taken, unless the user has hidden them since.
-func (t *Table) evolveHistory(old []KeptColumn) {
-	step, now := &t.HistoryStep, formsOnly(t.keptColumns())
+func (t *Table) evolveHistory(old []state.KeptColumn) {
+	step, now := &t.HistoryStep, formsOnly(t.KeptColumns())
 	space := namespace{}
 	for _, c := range lake.VersionColumns() {
 		space.take(c.Name)
@@ -153,19 +138,19 @@ func (t *Table) evolveHistory(old []KeptColumn) {
 		held.take(c.LakeName)
 	}
 	// replaced holds the columns that no longer follow the source, under the names that they get.
-	var replaced []KeptColumn
+	var replaced []state.KeptColumn
 	for _, c := range old {
 		was := c.LakeName
 		hidden := t.exposure.of(c) != ""
 		if c.Num != 0 && !hidden && unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
-			c.Column = t.Columns[slices.IndexFunc(t.Columns, func(own Column) bool { return own.continues(c) })]
+			c.Column = t.Columns[t.Counterpart(c.Column)]
 		} else {
 			if space[duck.Fold(was)] || c.Num != 0 && c.Companion {
 				c.LakeName = freeName(was, space, held)
 			}
 			space.take(c.LakeName)
 			replaced = append(replaced, c)
-			c = c.leftBehind()
+			c = c.LeftBehind()
 		}
 		if c.LakeName != was {
 			put(&step.Alter.Rename, was, c.LakeName)
@@ -177,11 +162,11 @@ func (t *Table) evolveHistory(old []KeptColumn) {
 		}
 	}
 	for _, c := range t.Columns {
-		if slices.ContainsFunc(t.History.Columns, c.continues) {
+		if followerOf(c, t.History.Columns) >= 0 {
 			continue
 		}
-		t.History.Columns = append(t.History.Columns, KeptColumn{Column: c})
-		added := lake.NewColumn{Column: c.lake()}
+		t.History.Columns = append(t.History.Columns, state.KeptColumn{Column: c})
+		added := lake.NewColumn{Column: c.Lake()}
 		if i := slices.IndexFunc(t.Alter.Add, func(a lake.NewColumn) bool { return a.Name == c.LakeName }); i >= 0 {
 			added = t.Alter.Add[i]
 		}

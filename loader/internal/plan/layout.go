@@ -6,28 +6,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// Layout is how a table's rows lie in its files. A change of it calls for no copy. It is part of the state format.
-type Layout struct {
-	Partition   []Term `json:"partition,omitempty"`
-	Sort        []Term `json:"sort,omitempty"`
-	Compression string `json:"compression,omitempty"`
-	FileBytes   int64  `json:"file_bytes,omitempty"`
-}
-
-// Term is a lake.Term, by attnum.
-type Term struct {
-	// Text is the term as the user wrote it.
-	Text       string `json:"text"`
-	Num        int16  `json:"num"`
-	Unit       string `json:"unit,omitempty"`
-	Descending bool   `json:"descending,omitempty"`
-}
 
 const leastFileBytes = 1 << 20
 
@@ -36,7 +19,7 @@ var (
 	orderedTerm = regexp.MustCompile(`(?is)^(.*?)\s+(asc|desc)$`)
 )
 
-func checkFiles(r Rule) error {
+func checkFiles(r state.Rule) error {
 	codecs := []string{"snappy", "zstd", "gzip", "brotli", "lz4", "uncompressed"}
 	if r.Compression != "" && !slices.Contains(codecs, r.Compression) {
 		return fault.New(fault.Usage, fault.ConfigInvalid, "the compression for %q cannot be %q", r.Match, r.Compression).
@@ -51,11 +34,11 @@ func checkFiles(r Rule) error {
 
 // layOut resolves the settings for the files of a table whose columns are settled.
 func (t *Table) layOut(settings Settings) (err error) {
-	var before Layout
+	var before state.Layout
 	if t.Before != nil {
 		before = t.Before.Layout
 	}
-	t.Layout = Layout{Compression: settings.Compression, FileBytes: settings.FileBytes}
+	t.Layout = state.Layout{Compression: settings.Compression, FileBytes: settings.FileBytes}
 	if t.Layout.Partition, err = t.terms("partition_by", settings.PartitionBy, before.Partition); err != nil {
 		return err
 	}
@@ -63,13 +46,13 @@ func (t *Table) layOut(settings Settings) (err error) {
 	return err
 }
 
-func (t *Table) terms(setting string, texts []string, before []Term) (terms []Term, err error) {
+func (t *Table) terms(setting string, texts []string, before []state.Term) (terms []state.Term, err error) {
 	for _, text := range texts {
 		term := t.parseTerm(text)
-		if i := slices.IndexFunc(before, func(old Term) bool { return old.Text == text }); term.Num == 0 && i >= 0 {
+		if i := slices.IndexFunc(before, func(old state.Term) bool { return old.Text == text }); term.Num == 0 && i >= 0 {
 			term = before[i] // its column has been renamed or dropped
 		}
-		at, has := t.columnOf(term.Num), "has "+strconv.Quote(text)+" in "+setting
+		at, has := t.ColumnOf(term.Num), "has "+strconv.Quote(text)+" in "+setting
 		if at < 0 {
 			return nil, refuse(t.Source, has+", which names no mirrored column", "write a column, year(column), month(column) or day(column), or take the term out")
 		}
@@ -77,11 +60,11 @@ func (t *Table) terms(setting string, texts []string, before []Term) (terms []Te
 		switch {
 		case term.Descending && setting == "partition_by":
 			return nil, refuse(t.Source, has+", but partitions have no order", "leave DESC out, or move the term to sort_by")
-		case c.Mask == MaskNull:
+		case c.Mask == state.MaskNull:
 			return nil, refuse(t.Source, has+", but column "+name+" is masked as NULL", "take the term out")
 		case c.Type.List && c.Mask == "":
 			return nil, refuse(t.Source, has+", but column "+name+" is an array, by which no reader skips files", "take the term out")
-		case term.Unit != "" && (c.Mask != "" || !onCalendar(t.Source.Attribute(c.Num).Type)):
+		case term.Unit != "" && (c.Mask != "" || !state.OnCalendar(t.Source.Attribute(c.Num).Type)):
 			return nil, refuse(t.Source, has+", but column "+name+" is no date or timestamp in the lake", "name the column by itself, or another one")
 		}
 		terms = append(terms, term)
@@ -90,8 +73,8 @@ func (t *Table) terms(setting string, texts []string, before []Term) (terms []Te
 }
 
 // parseTerm prefers a column whose name only looks like a term.
-func (t *Table) parseTerm(text string) Term {
-	term, name := Term{Text: text}, strings.TrimSpace(text)
+func (t *Table) parseTerm(text string) state.Term {
+	term, name := state.Term{Text: text}, strings.TrimSpace(text)
 	if m := orderedTerm.FindStringSubmatch(name); m != nil && columnNamed(t.Source.Relation, name) == 0 {
 		name, term.Descending = m[1], strings.EqualFold(m[2], "desc")
 	}
@@ -100,41 +83,6 @@ func (t *Table) parseTerm(text string) Term {
 	}
 	term.Num = columnNamed(t.Source.Relation, name)
 	return term
-}
-
-func onCalendar(t arrowconv.Type) bool {
-	return !t.List && (t.Kind == arrowconv.Date || t.Kind == arrowconv.Timestamp || t.Kind == arrowconv.TimestampTZ)
-}
-
-// LakeLayout is that of the lake table.
-func (r Record) LakeLayout() lake.Layout {
-	resolve := func(terms []Term) (resolved []lake.Term) {
-		for _, term := range terms {
-			// A column that has fallen back to text has no periods, which is no reason to stop its table.
-			// A retired record may have lost its columns.
-			if at := r.columnOf(term.Num); at >= 0 && (term.Unit == "" || onCalendar(r.Columns[at].Type)) {
-				c := r.Columns[at]
-				resolved = append(resolved, lake.Term{Column: c.lake(), ID: int(c.Num), Unit: term.Unit, Descending: term.Descending})
-			}
-		}
-		return resolved
-	}
-	layout := r.historyLayout()
-	layout.Partition, layout.Sort = resolve(r.Layout.Partition), resolve(r.Layout.Sort)
-	return layout
-}
-
-// historyLayout leaves versions in the order in which they come, by which readers of a moment skip files.
-func (r Record) historyLayout() lake.Layout {
-	return lake.Layout{Compression: r.Layout.Compression, FileBytes: r.Layout.FileBytes}
-}
-
-// AddLayouts notes those of the lake tables that the record claims.
-func (r Record) AddLayouts(layouts map[lake.Name]lake.Layout) {
-	layouts[r.Name()] = r.LakeLayout()
-	if r.History != nil {
-		layouts[r.History.Name()] = r.historyLayout()
-	}
 }
 
 // checkUnpartitioned fails if somebody has given one of the table's lake tables DuckLake's own partitioning.

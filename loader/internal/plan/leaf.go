@@ -6,6 +6,7 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // leafPair is a relation that has held rows of the table all the time since the last run, as it was then and is now.
@@ -37,12 +38,12 @@ func stayed(before, now source.Table, oid uint32) bool {
 }
 
 // rowsChanged says how DDL may have changed the leaf's rows, or what identifies them, without an event; or returns "".
-func (l leafPair) rowsChanged(table Record) string {
+func (l leafPair) rowsChanged(table state.Record) string {
 	// Either of the two shows that the key has held all the time.
 	if len(table.Key) > 0 && l.before.KeyOID != l.now.KeyOID && l.before.KeyFile != l.now.KeyFile {
 		return "its key was made anew"
 	}
-	mirrored := table.positions()
+	mirrored := table.Positions()
 	rewritten := l.before.FileNode != l.now.FileNode
 	for i, a := range l.now.Attributes {
 		if _, ok := mirrored[a.Name]; !ok || a.Dropped {
@@ -72,10 +73,10 @@ func (l leafPair) rowsChanged(table Record) string {
 //
 // Between the two fingerprints the leaf has either gained columns or lost some, and any may have been renamed. So the
 // number of columns, or else names that are known not to have changed, must say which is which.
-func (l leafPair) matcher(before, now Record) cdc.Relation {
+func (l leafPair) matcher(before, now state.Record) cdc.Relation {
 	var was, is []int // the attributes that are sent, as indexes
-	_, oldColumns := before.streamed()
-	_, columns := now.streamed()
+	_, oldColumns := streamed(before)
+	_, columns := streamed(now)
 	// lost says that columns were dropped, and ghosts that one of those was not among the earlier ones that are sent.
 	lost, ghosts, namesConstant := false, false, true
 	for i, a := range l.now.Attributes {

@@ -5,23 +5,12 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/source"
-)
-
-// Mode is how a table is kept up to date.
-type Mode string
-
-// The modes. Their texts are part of the state format.
-const (
-	Stream  Mode = "stream"  // copied once, then merged
-	Refresh Mode = "refresh" // copied on every run
-	Append  Mode = "append"  // copied once, then given inserts and truncates only
-	// None is for a table without a column to mirror, which DuckDB cannot hold.
-	None Mode = ""
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Treatment is a table's mode, with what follows from it.
 type Treatment struct {
-	Mode Mode
+	Mode state.Mode
 	// Key holds the attnums that identify a row of a table in Stream mode. Without any, it is a multiset.
 	Key []int16
 	// Mirrored holds the attnums that the lake gets, and Omitted the names of the live columns that it does not.
@@ -35,28 +24,28 @@ type Treatment struct {
 func Treat(t source.Table, selector *Selector, version int) Treatment {
 	tr := Treatment{Mode: selector.requested(t)}
 	switch obstacle := t.Unpublishable(); {
-	case tr.Mode == Refresh:
+	case tr.Mode == state.Refresh:
 	case onRequest(t.Kind) && tr.Mode == "":
-		tr.Mode = Refresh
+		tr.Mode = state.Refresh
 	case obstacle != "":
-		tr.Mode, tr.Warning = Refresh, obstacle
+		tr.Mode, tr.Warning = state.Refresh, obstacle
 	case tr.Mode == "":
-		tr.Mode = Stream
+		tr.Mode = state.Stream
 		if tr.Key, tr.Warning = t.StreamKey(version); tr.Warning != "" {
-			tr.Mode = Refresh
+			tr.Mode = state.Refresh
 		}
 	}
 	for i, a := range t.Attributes {
 		switch {
 		case a.Dropped:
-		case tr.Mode == Refresh || a.Sent(version):
+		case tr.Mode == state.Refresh || a.Sent(version):
 			tr.Mirrored = append(tr.Mirrored, int16(i+1))
 		default:
 			tr.Omitted = append(tr.Omitted, a.Name)
 		}
 	}
 	if len(tr.Mirrored) == 0 {
-		return Treatment{Mode: None}
+		return Treatment{Mode: state.None}
 	}
 	if tr.Warning != "" {
 		tr.Warning = fmt.Sprintf("%s is copied in full on every run, because %s", t, tr.Warning)
@@ -71,12 +60,7 @@ func Streamable(t source.Table, version int) bool {
 }
 
 // Identifies reports whether rows are found by a column: it is part of the key or of a partition key.
-func (r Record) Identifies(column int) bool {
-	return slices.Contains(r.Key, r.Columns[column].Num) || r.Streamed() && slices.Contains(r.Source.PartitionKeys(), r.SourceName(column))
-}
-
-// NamingColumns returns the columns that name a row for a person: the key, or in any mode the table's primary key.
-func (r Record) NamingColumns() []int {
-	r.Key = r.rowKey()
-	return slices.DeleteFunc(r.KeyColumns(), func(column int) bool { return column < 0 })
+func (t *Table) Identifies(column int) bool {
+	return slices.Contains(t.Key, t.Columns[column].Num) ||
+		t.Streamed() && slices.Contains(t.Source.PartitionKeys(), t.SourceName(column))
 }

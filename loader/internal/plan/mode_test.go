@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 func TestTreat(t *testing.T) {
@@ -19,7 +20,7 @@ func TestTreat(t *testing.T) {
 	all := []string{"*"}
 	for name, c := range map[string]struct {
 		table   source.Table
-		asked   Selection
+		asked   state.Selection
 		version int
 		// want is the mode, the key and the omitted columns.
 		want, warning string
@@ -32,12 +33,12 @@ func TestTreat(t *testing.T) {
 		"unlogged":           {table: changed(orders(), func(t *source.Table) { t.Unlogged = true }), want: "refresh [] []", warning: "SET LOGGED"},
 		"view":               {table: changed(keyless, func(t *source.Table) { t.Kind = source.View }), want: "refresh [] []"},
 		"no column":          {table: changed(keyless, func(t *source.Table) { t.Attributes = nil }), want: " [] []"},
-		"asked to refresh":   {table: orders(), asked: Selection{Refresh: all, Append: all}, want: "refresh [] []"},
-		"asked to append":    {table: keyless, asked: Selection{Append: all}, want: "append [] []"},
+		"asked to refresh":   {table: orders(), asked: state.Selection{Refresh: all, Append: all}, want: "refresh [] []"},
+		"asked to append":    {table: keyless, asked: state.Selection{Append: all}, want: "append [] []"},
 
 		"stored column before 18":  {table: generated(orders(), 2, "s"), want: "stream [1] [note]"},
 		"stored column on 18":      {table: generated(orders(), 2, "s"), version: 18, want: "stream [1] []"},
-		"stored column, refreshed": {table: generated(orders(), 2, "s"), asked: Selection{Refresh: all}, want: "refresh [] []"},
+		"stored column, refreshed": {table: generated(orders(), 2, "s"), asked: state.Selection{Refresh: all}, want: "refresh [] []"},
 		"stored key before 18":     {table: generated(orders(), 0, "s"), want: "refresh [] []", warning: "no usable"},
 		"virtual column":           {table: generated(orders(), 2, "v"), version: 18, want: "stream [1] [note]"},
 		"virtual column and FULL":  {table: generated(full, 2, "v"), version: 18, want: "refresh [] []", warning: "virtual generated"},

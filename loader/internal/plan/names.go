@@ -10,7 +10,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // namespace hands out the lake's names among schemas, among one schema's tables, or among one table's columns.
@@ -18,14 +18,14 @@ import (
 type namespace map[string]bool
 
 func schemaNamespace() namespace {
-	return namespace{lake.StateSchema: true, "information_schema": true, "pg_catalog": true}
+	return namespace{state.Schema: true, "information_schema": true, "pg_catalog": true}
 }
 
 func (n namespace) take(lakeName string) { n[duck.Fold(lakeName)] = true }
 
 // reserved reports whether a folded name starts like one of DuckLake's own, or like that of a scratch table.
 func reserved(name string) bool {
-	return strings.HasPrefix(name, "_ducklake_internal_") || strings.HasPrefix(name, lake.PartialPrefix)
+	return strings.HasPrefix(name, "_ducklake_internal_") || strings.HasPrefix(name, state.PartialPrefix)
 }
 
 // assign gives each source name a lake name. That is the name itself unless the lake cannot hold it. It then gets a
@@ -85,7 +85,7 @@ func nameSchemas(known map[string]string, tables []*Table, s *Selector) map[stri
 
 // nameTables gives each table its lake name. A table keeps the one it has for as long as its own name stays. One that
 // takes the source name of a table that is gone takes its lake name too, and so replaces it.
-func nameTables(tables []*Table, gone []Record, schemas map[string]string) {
+func nameTables(tables []*Table, gone []state.Record, schemas map[string]string) {
 	type sourceName struct{ schema, table string }
 	inherited := map[sourceName]string{}
 	spaces := map[string]namespace{} // by lake schema
@@ -124,9 +124,9 @@ func nameTables(tables []*Table, gone []Record, schemas map[string]string) {
 
 // nameColumns gives each column its lake name, which it keeps for as long as its own name stays. Companions are named
 // last, so that they give way to the table's own columns.
-func nameColumns(now Record, before *Record) {
+func nameColumns(now state.Record, before *state.Record) {
 	space := namespace{}
-	own := slices.IndexFunc(now.Columns, func(c Column) bool { return c.Companion })
+	own := slices.IndexFunc(now.Columns, func(c state.Column) bool { return c.Companion })
 	if own < 0 {
 		own = len(now.Columns)
 	}
@@ -134,31 +134,31 @@ func nameColumns(now Record, before *Record) {
 	space.nameColumns(now.Columns[own:], now, before)
 }
 
-func (n namespace) nameColumns(columns []Column, now Record, before *Record) {
+func (n namespace) nameColumns(columns []state.Column, now state.Record, before *state.Record) {
 	var fresh []string
 	for i, c := range columns {
 		if before != nil {
-			old := before.counterpart(c)
-			if old >= 0 && before.wantedName(c) == now.wantedName(c) && !n[duck.Fold(before.Columns[old].LakeName)] {
+			old := before.Counterpart(c)
+			if old >= 0 && wantedName(*before, c) == wantedName(now, c) && !n[duck.Fold(before.Columns[old].LakeName)] {
 				columns[i].LakeName = before.Columns[old].LakeName
 				n.take(columns[i].LakeName)
 				continue
 			}
 		}
-		fresh = append(fresh, now.wantedName(c))
+		fresh = append(fresh, wantedName(now, c))
 	}
 	assigned := n.assign(fresh)
 	for i, c := range columns {
-		columns[i].LakeName = cmp.Or(c.LakeName, assigned[now.wantedName(c)])
+		columns[i].LakeName = cmp.Or(c.LakeName, assigned[wantedName(now, c)])
 	}
 }
 
 const companionSuffix = "__text"
 
 // wantedName is the lake name that a column gets unless it is taken.
-func (r Record) wantedName(c Column) string {
+func wantedName(r state.Record, c state.Column) string {
 	if c.Companion {
-		return r.Columns[r.columnOf(c.Num)].LakeName + companionSuffix
+		return r.Columns[r.ColumnOf(c.Num)].LakeName + companionSuffix
 	}
 	return r.Source.Attribute(c.Num).Name
 }

@@ -1,12 +1,15 @@
 package plan
 
-import "github.com/lakeferry/lakeferry/cdc"
+import (
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
 
 // misnamed names a column whose values in the lake may spell an object as Postgres no longer does, or returns "".
-func misnamed(before, now Record) string {
+func misnamed(before, now state.Record) string {
 	names := now.Source.ObjectNames
 	for i, c := range now.Columns {
-		if names.Columns[c.Num] == nil || c.Mask == MaskNull || before.columnOf(c.Num) < 0 {
+		if names.Columns[c.Num] == nil || c.Mask == state.MaskNull || before.ColumnOf(c.Num) < 0 {
 			continue
 		}
 		// A row that is gone at the source is deleted under the new name. If rows are found by this column, that misses

@@ -9,24 +9,12 @@ import (
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// Partial says how far a first copy has come. It is part of the state format.
-//
-// The record's lake table is then a scratch one. Take any key that no change after the pipeline's position touches:
-// the table has that key's row once if the source stores it in these blocks, and otherwise not at all.
-type Partial struct {
-	// Blocks holds, by oid, the number of a leaf's leading heap blocks that are copied, or AllBlocks.
-	Blocks map[uint32]int64 `json:"blocks"`
-}
-
-// AllBlocks stands for a whole leaf, however it grows.
-const AllBlocks = -1
 
 // Abandoned is a partial copy that cannot go on.
 type Abandoned struct {
-	Record
+	state.Record
 	Reason string
 	// Owned is set if its lake table is there to be dropped.
 	Owned bool
@@ -34,39 +22,44 @@ type Abandoned struct {
 
 // Resumable reports whether the table's copy can be spread over several snapshots. Only a stream that names the key of
 // every row that moves makes up for the time between them.
-func (t *Table) Resumable() bool { return t.Independent && t.Mode == Stream && len(t.Key) > 0 }
+func (t *Table) Resumable() bool { return t.Independent && t.Mode == state.Stream && len(t.Key) > 0 }
 
 // CopiedBlocks returns a leaf's entry in Partial.Blocks, which is 0 unless the copy has begun.
 func (t *Table) CopiedBlocks(leaf uint32) int64 {
-	if t.Begun == nil {
+	if t.Phase != Resuming {
 		return 0
 	}
-	return t.Begun.Partial.Blocks[leaf]
+	return t.begun.Partial.Blocks[leaf]
 }
 
 // Unfinished returns the plan for the scratch table, to which some more ranges are added. They must follow on from its
 // blocks without a gap. line is the position of their snapshot.
 func (t *Table) Unfinished(line cdc.LSN, more []source.Range) *Table {
-	scratch := &Table{Record: t.Record, Step: Step{Copy: t.Copy}, Create: t.Begun == nil, Folder: t.Folder, Begun: t.Begun}
-	scratch.History, scratch.Comments, scratch.Partial = nil, nil, &Partial{Blocks: map[uint32]int64{}}
-	scratch.LakeTable, scratch.CopiedAt = fmt.Sprintf("%s%s_%x", lake.PartialPrefix, path.Base(t.Folder), uint64(line)), line
-	if t.Begun != nil {
-		scratch.LakeTable, scratch.CopiedAt = t.Begun.LakeTable, t.Begun.CopiedAt
-		maps.Copy(scratch.Partial.Blocks, t.Begun.Partial.Blocks)
+	scratch := &Table{Record: t.Record, Step: Step{Cause: t.Cause}, Phase: t.Phase, Create: t.Phase != Resuming, Folder: t.Folder, begun: t.begun}
+	scratch.History, scratch.Comments, scratch.Partial = nil, nil, &state.Partial{Blocks: map[uint32]int64{}}
+	scratch.LakeTable, scratch.CopiedAt = fmt.Sprintf("%s%s_%x", state.PartialPrefix, path.Base(t.Folder), uint64(line)), line
+	if t.Phase == Resuming {
+		scratch.LakeTable, scratch.CopiedAt = t.begun.LakeTable, t.begun.CopiedAt
+		maps.Copy(scratch.Partial.Blocks, t.begun.Partial.Blocks)
 	}
 	for _, part := range more {
-		scratch.Partial.Blocks[part.Relation.OID] = cmp.Or(part.End, AllBlocks)
+		scratch.Partial.Blocks[part.Relation.OID] = cmp.Or(part.End, state.AllBlocks)
 	}
 	scratch.From = scratch.Name()
 	return scratch
 }
 
 // Resume has the table take over the scratch table of a record, instead of being made.
-func (t *Table) Resume(begun Record) { t.Begun, t.Create, t.From = &begun, false, begun.Name() }
+func (t *Table) Resume(begun state.Record) {
+	t.Phase = Resuming
+	t.begun = &begun
+	t.Create = false
+	t.From = begun.Name()
+}
 
 // splitPartials takes the records of partial copies out of in.Records. To the rest of a plan their tables are new.
 func (in *Input) splitPartials() {
-	in.partials, in.Records = map[uint32]Record{}, maps.Clone(in.Records)
+	in.partials, in.Records = map[uint32]state.Record{}, maps.Clone(in.Records)
 	for oid, record := range in.Records {
 		if record.Partial != nil {
 			in.partials[oid] = record
@@ -93,15 +86,15 @@ func (in Input) resume(p *Plan) {
 }
 
 // obstacle says why the rows of a partial copy are of no use to a table, or returns "".
-func (in Input) obstacle(begun Record, t *Table) string {
-	if reason := cmp.Or(in.Stale[t.Source.OID], reshapes(begun, t.Record)); reason != "" {
+func (in Input) obstacle(begun state.Record, t *Table) string {
+	if reason := cmp.Or(in.Stale[t.Source.OID].Text, reshapes(begun, t.Record)); reason != "" {
 		return reason
 	}
 	step := decide(begun, t.Record, in.Text)
 	kept, _ := compareLeaves(begun.Source, t.Source)
 	switch {
-	case step.Copy != "":
-		return step.Copy
+	case step.Cause.given():
+		return step.Cause.Text
 	case !in.intact(begun):
 		return "somebody altered or dropped its lake table"
 	case !t.Resumable():
@@ -118,12 +111,12 @@ func (in Input) obstacle(begun Record, t *Table) string {
 
 // touches says how to read the keys that changes touch, in the leaves of which the scratch table has rows.
 func (t *Table) touches() cdc.Table {
-	columns, _ := t.streamed()
-	changes := cdc.Table{Columns: columns, Key: t.KeyColumns(), KeysOnly: true, From: t.Begun.CopiedAt, Relations: map[uint32]cdc.Relation{}}
-	kept, _ := compareLeaves(t.Begun.Source, t.Source)
+	columns, _ := streamed(t.Record)
+	changes := cdc.Table{Columns: columns, Key: t.KeyColumns(), KeysOnly: true, From: t.begun.CopiedAt, Relations: map[uint32]cdc.Relation{}}
+	kept, _ := compareLeaves(t.begun.Source, t.Source)
 	for _, leaf := range kept {
 		if t.CopiedBlocks(leaf.now.OID) != 0 {
-			changes.Relations[leaf.now.OID] = leaf.matcher(*t.Begun, t.Record)
+			changes.Relations[leaf.now.OID] = leaf.matcher(*t.begun, t.Record)
 		}
 	}
 	return changes

@@ -9,11 +9,12 @@ import (
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // removedRegions describes, by their bounds, the rows of the partitions that were dropped or detached. The lake can
 // then delete them without a copy of the rest. If that cannot be done, it says why.
-func removedRegions(before, now Record) (regions []lake.Region, obstacle string) {
+func removedRegions(before, now state.Record) (regions []lake.Region, obstacle string) {
 	for _, part := range before.Source.Parts {
 		// What lies below a partition that is gone is inside its bounds.
 		if stayed(before.Source, now.Source, part.OID) || !stayed(before.Source, now.Source, part.Parent) {
@@ -45,21 +46,21 @@ var (
 )
 
 // boundLimits translates a range or list bound, if the lake compares the key's columns as Postgres does.
-func boundLimits(bound string, parent source.Relation, before, now Record) ([]lake.Limit, bool) {
+func boundLimits(bound string, parent source.Relation, before, now state.Record) ([]lake.Limit, bool) {
 	words := boundValue.FindAllString(bound, -1)
 	if parent.CustomOrder || len(words) < 4 || words[2] != "IN" && words[2] != "FROM" {
 		return nil, false
 	}
 	isList, values := words[2] == "IN", words[3:]
 	var columns []int
-	oldColumns := before.positions()
+	oldColumns := before.Positions()
 	for _, name := range parent.Names(parent.PartitionKey) {
 		old, mirrored := oldColumns[name]
 		if !mirrored {
 			return nil, false
 		}
 		c := before.Columns[old]
-		a, column := before.Source.Attribute(c.Num), now.columnOf(c.Num)
+		a, column := before.Source.Attribute(c.Num), now.ColumnOf(c.Num)
 		bytewise := c.Type.Kind == arrowconv.Text && !a.Loose && (a.TypeOID == textOID || a.TypeOID == varcharOID || len(a.TypeFacts) > 0)
 		if column < 0 || !slices.Contains(ordered, c.Type.Kind) && (!isList || !bytewise) {
 			return nil, false
@@ -87,7 +88,7 @@ func boundLimits(bound string, parent source.Relation, before, now Record) ([]la
 
 // rangeLimit translates one end of a range. MINVALUE and MAXVALUE end the comparison at the column before them, where
 // MAXVALUE moves the limit to the other side of the equal rows.
-func rangeLimit(now Record, columns []int, words []string, operator, pastEqual string) ([]lake.Limit, bool) {
+func rangeLimit(now state.Record, columns []int, words []string, operator, pastEqual string) ([]lake.Limit, bool) {
 	limit := lake.Limit{Operator: operator}
 	for i, word := range words {
 		if word == "MAXVALUE" {

@@ -1,3 +1,5 @@
+// Package plan decides what a run does to each table, from the source's fingerprints and the pipeline's state.
+// It does no I/O.
 package plan
 
 import (
@@ -12,6 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Input is all that a plan depends on.
@@ -22,17 +25,17 @@ type Input struct {
 	Text     arrowconv.Options
 
 	Schemas map[string]string
-	Records map[uint32]Record
+	Records map[uint32]state.Record
 	Catalog lake.Catalog
 
 	// Stale holds, by oid, the reasons for copies that the fingerprints alone would not call for.
-	Stale map[uint32]string
+	Stale map[uint32]Cause
 	// Fallbacks holds the types for columns that have turned out not to fit their own.
 	Fallbacks map[ColumnID]arrowconv.Type
 	// Anew holds the tables whose columns get their types as if they were new, because a resync copies them.
 	Anew map[uint32]bool
 	// Aside holds, by oid, the error codes of the tables to leave as they are.
-	Aside map[uint32]string
+	Aside map[uint32]fault.Code
 	// Rested spares the tables in refresh mode their copy, unless their definition has changed.
 	Rested bool
 	// Shift is the head's.
@@ -40,7 +43,7 @@ type Input struct {
 	// MaskKey is the secret for HMAC masks.
 	MaskKey string
 
-	partials map[uint32]Record
+	partials map[uint32]state.Record
 	hider    *hider
 }
 
@@ -56,11 +59,11 @@ type Plan struct {
 	Tables  []*Table
 	Skipped []source.Table
 	// Aside holds the tables that are set aside. Those that are new have no lake name, and no record to store.
-	Aside []Record
+	Aside []state.Record
 	// Retiring holds the tables that were mirrored until now, and stay in the lake as they are.
-	Retiring []Record
+	Retiring []state.Record
 	// Replaced holds the tables that are gone, and whose lake names others take.
-	Replaced []Record
+	Replaced []state.Record
 	// Purging holds the retired and retiring tables of which columns are hidden.
 	Purging []Purging
 	// Abandoned holds the partial copies to drop before anything else is committed.
@@ -70,10 +73,11 @@ type Plan struct {
 
 // Table is the plan for one table. Its Record is the state that it has afterwards.
 type Table struct {
-	Record
+	state.Record
 	Step
+	Phase Phase
 	// Before is nil for a table that is new to the pipeline.
-	Before  *Record
+	Before  *state.Record
 	Omitted []string
 	Warning string
 	// Notes holds further warnings.
@@ -88,8 +92,6 @@ type Table struct {
 	Folder string
 	// Independent is set for a new table whose lake name no other has, so that it can be committed by itself.
 	Independent bool
-	// Begun is the record of the scratch table that holds what is copied so far, if there is one.
-	Begun *Record
 
 	// NewComments holds those to set, as lake.Tx.Comment takes them.
 	NewComments map[string]string
@@ -107,12 +109,15 @@ type Table struct {
 	// Exposed names the columns whose values the lake has had, and is no longer to have.
 	Exposed []string
 
+	// begun is the record of the partial copy of a table that is Resuming.
+	begun    *state.Record
 	exposure exposure
 	// rechosen leads from the lake names of former columns to the columns whose types only the lake has changed.
 	rechosen map[string]int
 	// unmarked is set if an entry has turned soft delete off.
 	unmarked bool
 	shift    uint64
+	maskKey  string
 }
 
 // Lake describes the lake table as it is afterwards.
@@ -122,7 +127,7 @@ func (t *Table) Lake() lake.Table {
 
 // ToCopy returns the relations whose rows must be read.
 func (t *Table) ToCopy() []source.Relation {
-	if t.Copy != "" {
+	if t.Copies() {
 		return t.Source.Leaves()
 	}
 	return t.NewLeaves
@@ -146,7 +151,7 @@ func Make(in Input) (*Plan, error) {
 	gone := maps.Clone(in.Records)
 	for _, table := range in.Tables {
 		treatment := Treat(table, in.Selector, in.Version)
-		if treatment.Mode == None {
+		if treatment.Mode == state.None {
 			p.Skipped = append(p.Skipped, table)
 			continue
 		}
@@ -161,18 +166,18 @@ func Make(in Input) (*Plan, error) {
 		}
 		delete(gone, table.OID)
 	}
-	var goneInOrder []Record
+	var goneInOrder []state.Record
 	for _, oid := range slices.Sorted(maps.Keys(gone)) {
 		goneInOrder = append(goneInOrder, gone[oid])
 	}
 	p.Schemas = nameSchemas(in.Schemas, p.Tables, in.Selector)
 	nameTables(p.Tables, goneInOrder, p.Schemas)
 
-	owners := make(map[lake.Name]Record, len(in.Records))
+	owners := make(map[lake.Name]state.Record, len(in.Records))
 	for _, r := range in.Records {
 		owners[folded(r.Name())] = r
 	}
-	replacing := map[*Table]*Record{}
+	replacing := map[*Table]*state.Record{}
 	for _, t := range p.Tables {
 		owner, claimed := owners[folded(t.Name())]
 		if _, exists := in.Catalog.Lookup(t.Name()); exists && (!claimed || !owner.Owns(in.Catalog)) {
@@ -184,7 +189,7 @@ func Make(in Input) (*Plan, error) {
 			return nil, &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
 				"the lake name of %s still belongs to a table that is set aside", t.Source).WithHint("cure that table's problem")}
 		}
-		var replaced *Record
+		var replaced *state.Record
 		if _, isGone := gone[owner.Source.OID]; claimed && isGone {
 			replaced, p.Replaced = &owner, append(p.Replaced, owner)
 			delete(gone, owner.Source.OID)
@@ -212,8 +217,11 @@ func Make(in Input) (*Plan, error) {
 
 // planTable plans the way from what the lake has to a table's record. replaced, which may be nil, is the record of a
 // table that is gone and whose lake name it takes.
-func (in Input) planTable(t *Table, replaced *Record, historyNames map[lake.Name]bool) error {
+func (in Input) planTable(t *Table, replaced *state.Record, historyNames map[lake.Name]bool) error {
 	t.Step = in.step(t, replaced)
+	if t.Cause.given() {
+		t.Phase = Copying
+	}
 	t.planArchive(cmp.Or(t.Before, replaced))
 	t.findExposed(replaced)
 	in.planHeritage(t, replaced)
@@ -227,10 +235,10 @@ func (in Input) planTable(t *Table, replaced *Record, historyNames map[lake.Name
 }
 
 // behind returns the record of a table that is set aside.
-func (in Input) behind(table source.Table, code string) Record {
+func (in Input) behind(table source.Table, code fault.Code) state.Record {
 	record, known := in.Records[table.OID]
 	if !known {
-		return Record{Source: table}
+		return state.Record{Source: table}
 	}
 	record = record.Amended()
 	record.Behind = code
@@ -243,8 +251,8 @@ func folded(name lake.Name) lake.Name {
 
 func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error) {
 	t := &Table{
-		Record:  Record{Source: table, Mode: treatment.Mode, Key: treatment.Key},
-		Omitted: treatment.Omitted, Warning: treatment.Warning, shift: in.Shift,
+		Record:  state.Record{Source: table, Mode: treatment.Mode, Key: treatment.Key},
+		Omitted: treatment.Omitted, Warning: treatment.Warning, shift: in.Shift, maskKey: in.MaskKey,
 	}
 	if before, ok := in.Records[table.OID]; ok {
 		t.Before, t.CopiedAt = &before, before.CopiedAt
@@ -262,17 +270,17 @@ func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error
 
 // Changes says how to read the table's changes, or returns false if this run has no use for them.
 func (t *Table) Changes() (cdc.Table, bool) {
-	if t.Begun != nil {
+	if t.Phase == Resuming {
 		return t.touches(), true
 	}
 	archives := t.Reconciles() && t.Before != nil && !t.Before.Retired
-	if t.Copy != "" && !archives || !t.Streamed() {
+	if t.Copies() && !archives || !t.Streamed() {
 		return cdc.Table{}, false
 	}
-	columns, places := t.streamed()
+	columns, places := streamed(t.Record)
 	changes := cdc.Table{
 		Hidden: len(columns) - len(t.LakeColumns()), Former: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
-		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == Append,
+		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == state.Append,
 		Shift: t.shift, From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Relation{},
 	}
 	changes.Names = t.nameChecks(places)
@@ -283,7 +291,7 @@ func (t *Table) Changes() (cdc.Table, bool) {
 	for _, leaf := range kept {
 		changes.Relations[leaf.now.OID] = leaf.matcher(*t.Before, t.Record)
 	}
-	if t.Mode == Append {
+	if t.Mode == state.Append {
 		t.readArchive(&changes)
 	}
 	return changes, true

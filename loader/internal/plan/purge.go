@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Purge takes hidden columns out of a lake table that follows no source, and out of its files.
@@ -23,15 +24,15 @@ type exposure struct {
 }
 
 // of returns the mask that the column falls short of, or "".
-func (e exposure) of(c KeptColumn) string {
-	mask := e.masks[c.origin()]
-	if c.origin() == 0 {
-		mask = e.ofName(c.lastName())
+func (e exposure) of(c state.KeptColumn) string {
+	mask := e.masks[c.Origin()]
+	if c.Origin() == 0 {
+		mask = e.ofName(c.LastName())
 		for input := range strings.Lines(c.Inputs) {
 			mask = stricter(mask, e.ofName(strings.TrimSuffix(input, "\n")))
 		}
 	}
-	if c.Mask == MaskNull || secrecy(mask) <= secrecy(c.Mask) {
+	if c.Mask == state.MaskNull || secrecy(mask) <= secrecy(c.Mask) {
 		return ""
 	}
 	return mask
@@ -41,18 +42,18 @@ func (e exposure) of(c KeptColumn) string {
 func (e exposure) ofName(column string) string {
 	mask := e.masks[columnCalled(e.table.Relation, column)]
 	alone := source.Relation{Attributes: []source.Attribute{{Name: column}}}
-	for _, name := range append([]SourceName{nameOf(e.table.Relation)}, e.hider.records[e.table.OID].Kin...) {
+	for _, name := range append([]state.SourceName{nameOf(e.table.Relation)}, e.hider.records[e.table.OID].Kin...) {
 		mask = stricter(mask, ruleOn(e.hider.selector.rules, name, alone).columns[1].value)
 	}
 	return mask
 }
 
-func (e exposure) ofAny(columns []KeptColumn) bool {
-	return slices.ContainsFunc(columns, func(c KeptColumn) bool { return e.of(c) != "" })
+func (e exposure) ofAny(columns []state.KeptColumn) bool {
+	return slices.ContainsFunc(columns, func(c state.KeptColumn) bool { return e.of(c) != "" })
 }
 
 // purge returns the columns that a lake table keeps, and the step that drops the others.
-func (in Input) purge(name lake.Name, columns []KeptColumn, e exposure) (staying []KeptColumn, step Purge) {
+func (in Input) purge(name lake.Name, columns []state.KeptColumn, e exposure) (staying []state.KeptColumn, step Purge) {
 	var drop []string
 	for _, c := range columns {
 		if e.of(c) == "" {
@@ -66,12 +67,12 @@ func (in Input) purge(name lake.Name, columns []KeptColumn, e exposure) (staying
 }
 
 // purgeShelves takes the hidden columns out of a record's shelves, and out of its history unless that follows a table.
-func (in Input) purgeShelves(r *Record, e exposure) (steps []Purge) {
-	r.Shelves = slices.Clone(r.Shelves)
-	for i, shelf := range r.Shelves {
+func (in Input) purgeShelves(r *state.Record, e exposure) (steps []Purge) {
+	r.KeptTables = slices.Clone(r.KeptTables)
+	for i, shelf := range r.KeptTables {
 		if e.ofAny(shelf.Columns) {
 			staying, step := in.purge(shelf.Name(), shelf.Columns, e)
-			r.Shelves[i].Columns = staying
+			r.KeptTables[i].Columns = staying
 			steps = append(steps, step)
 		}
 	}
@@ -99,18 +100,18 @@ func (t *Table) placePurges() {
 // Purging is what it takes to hide columns of a table that is retired.
 type Purging struct {
 	// Record is the state afterwards, and Before that so far.
-	Record, Before Record
+	Record, Before state.Record
 	Purges         []Purge
 	// Exposed is as for a Table.
 	Exposed []string
 }
 
 // purgeRetired hides in the retired tables what the rules hide of them, or of a table that they are now a partition of.
-func (in Input) purgeRetired(p *Plan, retired map[uint32]Record) {
-	if !slices.ContainsFunc(in.Selector.Rules, Rule.hides) {
+func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
+	if !slices.ContainsFunc(in.Selector.Rules, hides) {
 		return
 	}
-	above := map[uint32]SourceName{}
+	above := map[uint32]state.SourceName{}
 	for _, t := range p.Tables {
 		for _, part := range t.Source.Parts {
 			above[part.OID] = nameOf(t.Source.Relation)
@@ -121,7 +122,7 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]Record) {
 		before.Source.Lineage.Inputs = before.Generated
 		e := exposure{in.hider, before.Source, in.hider.of(before.Source).masks}
 		if name, attached := above[id]; attached {
-			for num, said := range in.hider.inherited(before.Source, []SourceName{name}).columns {
+			for num, said := range in.hider.inherited(before.Source, []state.SourceName{name}).columns {
 				e.masks[num] = stricter(e.masks[num], said.value)
 			}
 		}
@@ -131,19 +132,19 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]Record) {
 			steps = append(steps, in.purgeMirror(&r, e)...)
 		}
 		if len(steps) > 0 {
-			p.Purging = append(p.Purging, Purging{r, before, steps, e.names(before.allColumns())})
+			p.Purging = append(p.Purging, Purging{r, before, steps, e.names(before.AllColumns())})
 		}
 	}
 }
 
 // stillOwned returns a retired record that claims only the lake tables which are still its own, so that it can be
 // stored as of a commit that alters them.
-func (in Input) stillOwned(r Record) Record {
+func (in Input) stillOwned(r state.Record) state.Record {
 	owned := func(name lake.Name) bool {
 		_, claimed := in.Catalog.Claimed(name, r.Settled())
 		return claimed
 	}
-	r.Shelves = slices.DeleteFunc(slices.Clone(r.Shelves), func(s Shelf) bool { return !owned(s.Name()) })
+	r.KeptTables = slices.DeleteFunc(slices.Clone(r.KeptTables), func(s state.KeptTable) bool { return !owned(s.Name()) })
 	if r.History != nil && !owned(r.History.Name()) {
 		r.History = nil
 	}
@@ -151,12 +152,12 @@ func (in Input) stillOwned(r Record) Record {
 		r.LakeTable = ""
 	}
 	r.Retired = true
-	r.Vouched = 0
+	r.CheckedAt = 0
 	return r
 }
 
-func (in Input) purgeMirror(r *Record, e exposure) []Purge {
-	columns := r.keptColumns()
+func (in Input) purgeMirror(r *state.Record, e exposure) []Purge {
+	columns := r.KeptColumns()
 	if !e.ofAny(columns) && !e.ofAny(r.Dropped) {
 		return nil
 	}
@@ -181,25 +182,25 @@ func (in Input) purgeMirror(r *Record, e exposure) []Purge {
 }
 
 // findExposed names the columns that any lake table of the earlier records holds in the clear, and that are hidden now.
-func (t *Table) findExposed(replaced *Record) {
-	var columns []KeptColumn
-	for _, old := range []*Record{t.Before, replaced} {
+func (t *Table) findExposed(replaced *state.Record) {
+	var columns []state.KeptColumn
+	for _, old := range []*state.Record{t.Before, replaced} {
 		if old != nil {
-			columns = append(columns, renumber(old.allColumns(), old, t)...)
+			columns = append(columns, renumber(old.AllColumns(), old, t)...)
 		}
 	}
 	t.Exposed = t.exposure.names(columns)
 }
 
 // names returns the source's names of those of some columns that hold hidden values in the clear.
-func (e exposure) names(columns []KeptColumn) (names []string) {
+func (e exposure) names(columns []state.KeptColumn) (names []string) {
 	for _, c := range columns {
 		if c.Mask != "" || e.of(c) == "" {
 			continue
 		}
-		name := c.lastName()
-		if c.origin() != 0 {
-			name = e.table.Attribute(c.origin()).Name
+		name := c.LastName()
+		if c.Origin() != 0 {
+			name = e.table.Attribute(c.Origin()).Name
 		}
 		if !slices.Contains(names, name) {
 			names = append(names, name)

@@ -1,10 +1,10 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // recall returns what earlier runs have hidden of a table's values, under whichever table they stood then. ruled is
@@ -60,7 +60,7 @@ func (h *hider) recall(t source.Table, ruled ruling) hiding {
 // recallKin adds the tables that have become kin since the last run, with what was hidden of them.
 func (h *hider) recallKin(t source.Table, past *hiding) {
 	settled := append(slices.Clone(past.kin), nameOf(t.Relation))
-	join := func(name SourceName) (isNew bool) {
+	join := func(name state.SourceName) (isNew bool) {
 		if slices.Contains(settled, name) {
 			return false
 		}
@@ -86,7 +86,7 @@ func (h *hider) recallKin(t source.Table, past *hiding) {
 	}
 	for _, parent := range t.Lineage.Parents {
 		record, mirrored := h.records[parent.OID]
-		if join(SourceName{parent.Schema, parent.Name}) && mirrored {
+		if join(state.SourceName{Schema: parent.Schema, Table: parent.Name}) && mirrored {
 			past.take(record, byName(record.Source.Relation, t.Relation))
 		}
 	}
@@ -99,9 +99,9 @@ func (h *hider) recallKin(t source.Table, past *hiding) {
 }
 
 // take adds what a record hides. renumber leads from its attnums to the table's, or to 0.
-func (h *hiding) take(r Record, renumber func(int16) int16) {
+func (h *hiding) take(r state.Record, renumber func(int16) int16) {
 	h.filter = bothFilters(h.filter, r.Filter)
-	for num, mask := range r.hidden() {
+	for num, mask := range r.Hidden() {
 		if now := renumber(num); now != 0 {
 			h.masks[now] = stricter(h.masks[now], mask)
 		}
@@ -110,9 +110,9 @@ func (h *hiding) take(r Record, renumber func(int16) int16) {
 
 // renamedColumns is for a table that was made anew. If it lacks a column that was hidden, any with a new name may be
 // that one, apart from those that rows are found by, which it was not. It returns them, and that column's mask.
-func renamedColumns(old Record, t source.Table) (fresh []int16, missing string) {
+func renamedColumns(old state.Record, t source.Table) (fresh []int16, missing string) {
 	wasKey := false
-	for num, mask := range old.hidden() {
+	for num, mask := range old.Hidden() {
 		if byName(old.Source.Relation, t.Relation)(num) == 0 {
 			missing = stricter(missing, mask)
 			wasKey = wasKey || slices.Contains(old.Source.Key, num)
@@ -142,7 +142,7 @@ func byName(from, to source.Relation) func(int16) int16 {
 
 // through is byName for a record's table and a table that now has one of its relations. That relation's own attnums
 // lead past a rename.
-func through(holder Record, now, table source.Relation) func(int16) int16 {
+func through(holder state.Record, now, table source.Relation) func(int16) int16 {
 	then, found := holder.Source.Find(now.OID)
 	if holder.Foreign || !found {
 		return byName(holder.Source.Relation, table)
@@ -154,18 +154,4 @@ func through(holder Record, now, table source.Relation) func(int16) int16 {
 		}
 		return byName(now, table)(own)
 	}
-}
-
-// hidden returns, by attnum, the mask of each column that the record hides, or omitted.
-func (r Record) hidden() map[int16]string {
-	hidden := maps.Clone(r.Unsent)
-	for _, c := range r.Columns {
-		if c.Mask != "" {
-			put(&hidden, c.Num, c.Mask)
-		}
-	}
-	for _, num := range r.Unread {
-		put(&hidden, num, omitted)
-	}
-	return hidden
 }

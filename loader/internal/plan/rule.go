@@ -9,28 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/internal/source"
-)
-
-// Rule gives settings to the tables that it matches. A field that is nil or empty has no say. It is part of the state format.
-type Rule struct {
-	Match       []string          `json:"match"`
-	History     *bool             `json:"history,omitempty"`
-	SoftDelete  *bool             `json:"soft_delete,omitempty"`
-	Omit        []string          `json:"omit,omitempty"`
-	Masks       map[string]string `json:"masks,omitempty"`
-	Filter      *string           `json:"filter,omitempty"`
-	PartitionBy []string          `json:"partition_by,omitzero"`
-	SortBy      []string          `json:"sort_by,omitzero"`
-	Compression string            `json:"compression,omitempty"`
-	FileBytes   int64             `json:"file_bytes,omitempty"`
-	Format      string            `json:"format,omitempty"`
-}
-
-// The masks. Their texts are part of the state format.
-const (
-	MaskNull = "null"
-	MaskHMAC = "hmac"
-	maskNone = "none"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Settings are those of one table, apart from what is hidden, with its columns as the user names them.
@@ -46,13 +25,13 @@ type Settings struct {
 
 // rule is a Rule with its patterns parsed.
 type rule struct {
-	Rule
+	state.Rule
 	match pattern.List
 	// fresh is set if what it hides or shows was not said by the last run.
 	fresh bool
 }
 
-func parseRules(given []Rule) ([]rule, error) {
+func parseRules(given []state.Rule) ([]rule, error) {
 	rules := make([]rule, len(given))
 	for i, r := range given {
 		texts, err := pattern.Split(r.Match)
@@ -63,7 +42,7 @@ func parseRules(given []Rule) ([]rule, error) {
 			return nil, fault.New(fault.Usage, fault.ConfigInvalid, "a table setting has no pattern").WithHint("give it a match, such as public.orders")
 		}
 		for column, mask := range r.Masks {
-			if mask != MaskNull && mask != MaskHMAC && mask != maskNone {
+			if mask != state.MaskNull && mask != state.MaskHMAC && mask != state.MaskNone {
 				return nil, fault.New(fault.Usage, fault.ConfigInvalid, "the mask of column %q cannot be %q", column, mask).WithHint("use hmac, null or none")
 			}
 		}
@@ -104,10 +83,10 @@ func (s *Selector) Settings(schema, table string) Settings {
 // checkRules takes a new rule that matches no table, or hides a column that none of its tables has, for a typing
 // mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
 // Tables and columns that only the lake still has count too.
-func (s *Selector) checkRules(tables []source.Table, records map[uint32]Record) error {
+func (s *Selector) checkRules(tables []source.Table, records map[uint32]state.Record) error {
 	var relations []source.Relation
 	for _, r := range s.rules {
-		if slices.ContainsFunc(s.previous.Rules, func(old Rule) bool { return reflect.DeepEqual(old, r.Rule) }) {
+		if slices.ContainsFunc(s.previous.Rules, func(old state.Rule) bool { return reflect.DeepEqual(old, r.Rule) }) {
 			continue
 		}
 		if relations == nil {
@@ -129,15 +108,15 @@ func (s *Selector) checkRules(tables []source.Table, records map[uint32]Record) 
 }
 
 // nameable returns the tables that a rule may speak of, with the columns that it may name.
-func nameable(tables []source.Table, records map[uint32]Record) []source.Relation {
+func nameable(tables []source.Table, records map[uint32]state.Record) []source.Relation {
 	var relations []source.Relation
 	gone := maps.Clone(records)
 	for _, t := range tables {
-		relations = append(relations, records[t.OID].withKeptColumns(t.Relation))
+		relations = append(relations, withKeptColumns(records[t.OID], t.Relation))
 		delete(gone, t.OID)
 	}
 	for _, r := range gone {
-		relations = append(relations, r.withKeptColumns(r.Source.Relation))
+		relations = append(relations, withKeptColumns(r, r.Source.Relation))
 	}
 	return relations
 }

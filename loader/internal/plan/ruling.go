@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // ruling is what some rules say about hiding a table's columns and rows.
 type ruling struct {
-	// columns holds, by attnum, a mask, omitted or maskNone.
+	// columns holds, by attnum, a mask, omitted or MaskNone.
 	columns map[int16]decision
 	// filtered is set if a rule gives a filter, even an empty one.
 	filter   decision
@@ -27,22 +28,22 @@ type decision struct {
 }
 
 // ruleOn applies the rules that match a name to a relation's columns. The last rule with a say decides, but only
-// maskNone takes back an omit: a later rule must not bring a column to light by accident.
-func ruleOn(rules []rule, name SourceName, r source.Relation) ruling {
+// MaskNone takes back an omit: a later rule must not bring a column to light by accident.
+func ruleOn(rules []rule, name state.SourceName, r source.Relation) ruling {
 	var result ruling
 	for _, rule := range rules {
-		if !rule.hides() || !rule.match.Include(name.Schema, name.Table, false) {
+		if !hides(rule.Rule) || !rule.match.Include(name.Schema, name.Table, false) {
 			continue
 		}
 		exact := rule.match.Include(name.Schema, name.Table, true)
 		for _, column := range slices.Sorted(maps.Keys(rule.Masks)) {
 			num := columnNamed(r, column)
-			if mask := rule.Masks[column]; mask == maskNone || result.columns[num].value != omitted {
+			if mask := rule.Masks[column]; mask == state.MaskNone || result.columns[num].value != state.Omitted {
 				put(&result.columns, num, decision{mask, exact, rule.fresh})
 			}
 		}
 		for _, column := range rule.Omit {
-			put(&result.columns, columnNamed(r, column), decision{omitted, exact, rule.fresh})
+			put(&result.columns, columnNamed(r, column), decision{state.Omitted, exact, rule.fresh})
 		}
 		if rule.Filter != nil {
 			result.filter = decision{strings.TrimSpace(*rule.Filter), exact, rule.fresh}
@@ -53,24 +54,24 @@ func ruleOn(rules []rule, name SourceName, r source.Relation) ruling {
 	return result
 }
 
-// hides reports whether the rule has a say in what is hidden.
-func (r Rule) hides() bool { return len(r.Omit)+len(r.Masks) > 0 || r.Filter != nil }
+// hides reports whether a rule has a say in what is hidden.
+func hides(r state.Rule) bool { return len(r.Omit)+len(r.Masks) > 0 || r.Filter != nil }
 
-// hidingPart returns the rule without its other settings.
-func (r Rule) hidingPart() Rule {
-	return Rule{Match: r.Match, Omit: r.Omit, Masks: r.Masks, Filter: r.Filter}
+// hidingPart returns a rule without its other settings.
+func hidingPart(r state.Rule) state.Rule {
+	return state.Rule{Match: r.Match, Omit: r.Omit, Masks: r.Masks, Filter: r.Filter}
 }
 
-// hidesAlike reports whether two rules say the same about hiding.
-func (r Rule) hidesAlike(other Rule) bool {
-	return reflect.DeepEqual(r.hidingPart(), other.hidingPart())
+// hidingLike returns a function that reports whether a rule says the same about hiding as r.
+func hidingLike(r state.Rule) func(state.Rule) bool {
+	return func(other state.Rule) bool { return reflect.DeepEqual(hidingPart(r), hidingPart(other)) }
 }
 
 // holdRules returns what earlier runs' rules said about hiding and the present ones no longer say, the oldest first.
-func holdRules(previous Selection, present []Rule) (held []Rule) {
+func holdRules(previous state.Selection, present []state.Rule) (held []state.Rule) {
 	for _, r := range slices.Concat(previous.HeldRules, previous.Rules) {
-		if r.hides() && !slices.ContainsFunc(present, r.hidesAlike) {
-			held = append(slices.DeleteFunc(held, r.hidesAlike), r.hidingPart())
+		if hides(r) && !slices.ContainsFunc(present, hidingLike(r)) {
+			held = append(slices.DeleteFunc(held, hidingLike(r)), hidingPart(r))
 		}
 	}
 	return held

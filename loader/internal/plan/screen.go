@@ -6,59 +6,15 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// Withheld is a table whose rows are kept out of the lake. It is part of the state format.
-type Withheld struct {
-	// OID is 0, and Parts empty, once the source is another database.
-	OID uint32 `json:"oid,omitempty"`
-	SourceName
-	Parts     []uint32 `json:"parts,omitempty"`
-	Signature string   `json:"signature"`
-	Cause     Cause    `json:"cause"`
-	// Origin is the table from which it has its cause.
-	Origin SourceName `json:"origin,omitzero"`
-}
-
-// Cause says why a table is withheld. Its texts are part of the state format.
-type Cause string
-
-// The causes.
-const (
-	ExcludedByName     Cause = "name"     // a pattern leaves it out by its name, or with its whole schema
-	ExcludedByWildcard Cause = "wildcard" // any other pattern does
-	ExcludedEarlier    Cause = "earlier"  // a pattern of an earlier run does
-	ExcludedKin        Cause = "kin"      // it has rows of an excluded table
-	Attached           Cause = "attached" // it was withheld, and is now a partition
-	Stricter           Cause = "stricter" // it hides more than the table that it is now a partition of
-	LookAlike          Cause = "alike"    // it may be a copy of a table that is not mirrored in full
-)
-
-// Reason explains the cause and its remedy. It is "" if the present patterns leave the table out, which needs no word.
-func (w Withheld) Reason() string {
-	const remedy = "; to mirror it, name it in --tables, or give it exclude: false"
-	switch w.Cause {
-	case ExcludedEarlier:
-		return "an earlier run has excluded it" + remedy
-	case ExcludedKin:
-		return "its rows come from " + w.Origin.String() + ", which is left out" + remedy
-	case Attached:
-		return "it was left out before it became a partition" + remedy
-	case Stricter:
-		return "it hides what " + w.Origin.String() + " shows, whose kept rows would lose that too" + remedy
-	case LookAlike:
-		return "it has the columns of " + w.Origin.String() + ", which is not mirrored in full, and may be a copy; to mirror it, name it in table_settings or --tables"
-	case ExcludedByName, ExcludedByWildcard:
-	}
-	return ""
-}
 
 // Screen takes out of a selection the tables through which hidden or excluded rows would reach the lake.
 type Screen struct {
 	Selector *Selector
-	Records  map[uint32]Record
+	Records  map[uint32]state.Record
 	// Withheld is what Apply returned the last time.
-	Withheld []Withheld
+	Withheld []state.Withheld
 	// Established is set once a run has completed, so that a table without a record has appeared since.
 	Established bool
 }
@@ -72,7 +28,7 @@ func (s Screen) Choose(listed []source.Listed) ([]source.Listed, error) {
 }
 
 // Excluded returns the tables that the patterns leave out, without their signatures.
-func (s Screen) Excluded(listed []source.Listed) (excluded []Withheld) {
+func (s Screen) Excluded(listed []source.Listed) (excluded []state.Withheld) {
 	children := map[uint32][]uint32{}
 	for _, l := range listed {
 		children[l.Parent] = append(children[l.Parent], l.OID)
@@ -82,12 +38,12 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []Withheld) {
 		if !excludes || l.Parent != 0 || onRequest(l.Kind) {
 			continue
 		}
-		w := Withheld{OID: l.OID, SourceName: SourceName{l.Schema, l.Name}, Parts: slices.Clone(children[l.OID]), Cause: ExcludedByWildcard}
+		w := state.Withheld{OID: l.OID, SourceName: state.SourceName{Schema: l.Schema, Table: l.Name}, Parts: slices.Clone(children[l.OID]), Cause: state.ExcludedByWildcard}
 		for i := 0; i < len(w.Parts); i++ {
 			w.Parts = append(w.Parts, children[w.Parts[i]]...)
 		}
 		if exactly || s.Selector.tables.ExcludesSchema(l.Schema) {
-			w.Cause = ExcludedByName
+			w.Cause = state.ExcludedByName
 		}
 		excluded = append(excluded, w)
 	}
@@ -95,8 +51,8 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []Withheld) {
 }
 
 // Apply returns the chosen tables that may be mirrored, and all tables that are withheld. excluded comes from Excluded.
-func (s Screen) Apply(chosen []source.Table, excluded []Withheld) (admitted []source.Table, withheld []Withheld) {
-	sieve := &sieve{Screen: s, chosen: chosen, excluded: excluded, byOID: map[uint32]Withheld{}, byName: map[SourceName]Withheld{}}
+func (s Screen) Apply(chosen []source.Table, excluded []state.Withheld) (admitted []source.Table, withheld []state.Withheld) {
+	sieve := &sieve{Screen: s, chosen: chosen, excluded: excluded, byOID: map[uint32]state.Withheld{}, byName: map[state.SourceName]state.Withheld{}}
 	for _, w := range s.Withheld {
 		sieve.index(w)
 	}
@@ -104,13 +60,13 @@ func (s Screen) Apply(chosen []source.Table, excluded []Withheld) (admitted []so
 	for _, t := range chosen {
 		cause, origin := sieve.causeOf(t)
 		if cause == "" {
-			var attached []Withheld
+			var attached []state.Withheld
 			t.Parts, attached = sieve.admittedParts(t)
 			admitted = append(admitted, t)
 			withheld = append(withheld, attached...)
 			continue
 		}
-		w := Withheld{OID: t.OID, SourceName: nameOf(t.Relation), Signature: t.Signature(), Cause: cause, Origin: origin}
+		w := state.Withheld{OID: t.OID, SourceName: nameOf(t.Relation), Signature: t.Signature(), Cause: cause, Origin: origin}
 		for _, part := range t.Parts {
 			w.Parts = append(w.Parts, part.OID)
 		}
@@ -123,11 +79,11 @@ func (s Screen) Apply(chosen []source.Table, excluded []Withheld) (admitted []so
 type sieve struct {
 	Screen
 	chosen   []source.Table
-	excluded []Withheld
+	excluded []state.Withheld
 	// byOID holds the tables that were withheld before, also under their partitions' oids, and byName those that
 	// have no oid or stay withheld if they are made anew.
-	byOID  map[uint32]Withheld
-	byName map[SourceName]Withheld
+	byOID  map[uint32]state.Withheld
+	byName map[state.SourceName]state.Withheld
 	// hider and twins are nil until they are needed. twins holds, by signature, the tables that are known.
 	hider *hider
 	twins map[string][]twin
@@ -135,13 +91,13 @@ type sieve struct {
 
 // twin is a table of which a new one may be a copy.
 type twin struct {
-	name SourceName
+	name state.SourceName
 	// table is nil if all its rows are left out.
 	table   *source.Table
 	retired bool
 }
 
-func (s *sieve) index(w Withheld) {
+func (s *sieve) index(w state.Withheld) {
 	if w.OID == 0 || w.Reason() != "" {
 		s.byName[w.SourceName] = w
 	}
@@ -151,7 +107,7 @@ func (s *sieve) index(w Withheld) {
 	}
 }
 
-func (s *sieve) earlier(r source.Relation) (Withheld, bool) {
+func (s *sieve) earlier(r source.Relation) (state.Withheld, bool) {
 	if w, found := s.byOID[r.OID]; found {
 		return w, true
 	}
@@ -167,7 +123,7 @@ func (s *sieve) hides() *hider {
 }
 
 // causeOf returns "" for a table that may be mirrored.
-func (s *sieve) causeOf(t source.Table) (cause Cause, origin SourceName) {
+func (s *sieve) causeOf(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	name := nameOf(t.Relation)
 	record, known := s.Records[t.OID]
 	if known && !record.Retired {
@@ -177,7 +133,7 @@ func (s *sieve) causeOf(t source.Table) (cause Cause, origin SourceName) {
 		return "", origin // it replaces that table
 	}
 	w, wasWithheld := s.earlier(t.Relation)
-	if wasWithheld && w.Cause == LookAlike {
+	if wasWithheld && w.Cause == state.LookAlike {
 		origin = w.Origin
 	} else {
 		cause, origin = s.exclusionOf(t)
@@ -185,14 +141,14 @@ func (s *sieve) causeOf(t source.Table) (cause Cause, origin SourceName) {
 	if cause == "" && !wasWithheld && !known && s.Established {
 		origin = s.original(t)
 	}
-	if cause == "" && origin != (SourceName{}) && !s.Selector.namesApart(name, origin) {
-		cause = LookAlike
+	if cause == "" && origin != (state.SourceName{}) && !s.Selector.namesApart(name, origin) {
+		cause = state.LookAlike
 	}
 	return cause, origin
 }
 
 // exclusionOf says why a table counts as excluded although no present pattern leaves it out, or returns "".
-func (s *sieve) exclusionOf(t source.Table) (cause Cause, origin SourceName) {
+func (s *sieve) exclusionOf(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	name := nameOf(t.Relation)
 	w, wasWithheld := s.earlier(t.Relation)
 	excludedEarlier, byName := s.Selector.heldExcludes.Excludes(t.Schema, t.Name)
@@ -201,24 +157,24 @@ func (s *sieve) exclusionOf(t source.Table) (cause Cause, origin SourceName) {
 	case s.Selector.takesIn(name) && !byName:
 		return "", origin
 	case excludedEarlier:
-		return ExcludedEarlier, origin
+		return state.ExcludedEarlier, origin
 	case !wasWithheld:
 		return s.excludedParent(t)
-	case w.Cause == ExcludedKin:
-		return ExcludedKin, w.Origin
-	case w.SourceName != name && w.Cause != Stricter || w.Cause == Attached:
-		return ExcludedKin, w.SourceName
+	case w.Cause == state.ExcludedKin:
+		return state.ExcludedKin, w.Origin
+	case w.SourceName != name && w.Cause != state.Stricter || w.Cause == state.Attached:
+		return state.ExcludedKin, w.SourceName
 	}
 	return "", origin // the pattern that left it out has been taken back
 }
 
 // excludedParent finds a table that t inherits from and that is left out.
-func (s *sieve) excludedParent(t source.Table) (cause Cause, origin SourceName) {
+func (s *sieve) excludedParent(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	for _, parent := range t.Lineage.Parents {
-		name := SourceName{parent.Schema, parent.Name}
+		name := state.SourceName{Schema: parent.Schema, Table: parent.Name}
 		present, _ := s.Selector.tables.Excludes(parent.Schema, parent.Name)
 		if present || s.byOID[parent.OID].Reason() != "" && !s.Selector.takesIn(name) {
-			return ExcludedKin, name
+			return state.ExcludedKin, name
 		}
 	}
 	return "", origin
@@ -226,7 +182,7 @@ func (s *sieve) excludedParent(t source.Table) (cause Cause, origin SourceName) 
 
 // original names a table with the same columns that is not mirrored in full. It returns the zero name if there is none, or if a
 // table with those columns shows all that t would.
-func (s *sieve) original(t source.Table) (name SourceName) {
+func (s *sieve) original(t source.Table) (name state.SourceName) {
 	own := s.hides().of(t)
 	if s.twins == nil {
 		s.findTwins()
@@ -240,7 +196,7 @@ func (s *sieve) original(t source.Table) (name SourceName) {
 		if !own.covers(t.Relation, theirs, other.table.Relation) {
 			name = cmp.Or(name, other.name)
 		} else if !other.retired || len(theirs.masks) > 0 || theirs.filter != "" {
-			return SourceName{}
+			return state.SourceName{}
 		}
 	}
 	return name
@@ -250,7 +206,7 @@ func (s *sieve) original(t source.Table) (name SourceName) {
 func (s *sieve) findTwins() {
 	s.twins = map[string][]twin{}
 	for _, w := range slices.Concat(s.excluded, s.Withheld) {
-		if w.Cause == Stricter {
+		if w.Cause == state.Stricter {
 			continue
 		}
 		s.twins[w.Signature] = append(s.twins[w.Signature], twin{name: cmp.Or(w.Origin, w.SourceName)})
@@ -279,12 +235,12 @@ func (s *sieve) findTwins() {
 }
 
 // admittedParts leaves out the partitions whose rows must not reach the table.
-func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld []Withheld) {
+func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld []state.Withheld) {
 	out := map[uint32]bool{}
 	for _, part := range t.Parts {
 		if cause := s.causeOfPart(t, part); cause != "" && !s.Selector.takesIn(nameOf(part)) {
 			out[part.OID] = true
-			withheld = append(withheld, Withheld{OID: part.OID, SourceName: nameOf(part), Signature: part.Signature(), Cause: cause, Origin: nameOf(t.Relation)})
+			withheld = append(withheld, state.Withheld{OID: part.OID, SourceName: nameOf(part), Signature: part.Signature(), Cause: cause, Origin: nameOf(t.Relation)})
 		}
 	}
 	if len(out) == 0 {
@@ -298,7 +254,7 @@ func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld
 	}), withheld
 }
 
-func (s *sieve) causeOfPart(t source.Table, part source.Relation) Cause {
+func (s *sieve) causeOfPart(t source.Table, part source.Relation) state.WithheldCause {
 	record, known := s.Records[t.OID]
 	if _, mirrored := record.Source.Find(part.OID); mirrored && !record.Retired {
 		return ""
@@ -308,16 +264,16 @@ func (s *sieve) causeOfPart(t source.Table, part source.Relation) Cause {
 	case !wasWithheld:
 	case w.OID == t.OID || w.SourceName == nameOf(t.Relation):
 		return "" // it comes with its table
-	case w.Cause == ExcludedByWildcard && w.SourceName == nameOf(part):
+	case w.Cause == state.ExcludedByWildcard && w.SourceName == nameOf(part):
 		return "" // such a pattern stands for tables that are loaded under a provisional name, and attached to be mirrored
-	case w.Cause == LookAlike && w.Signature == t.Signature():
+	case w.Cause == state.LookAlike && w.Signature == t.Signature():
 		return "" // it was made to be a partition of the table that it looked like
-	case w.Cause == Stricter:
-		return Stricter
+	case w.Cause == state.Stricter:
+		return state.Stricter
 	default:
-		return Attached
+		return state.Attached
 	}
-	if !known || record.Mode != Append && !record.SoftDelete && record.History == nil {
+	if !known || record.Mode != state.Append && !record.SoftDelete && record.History == nil {
 		return ""
 	}
 	// The partition's settings would hold for the whole table, and take values out of rows that only the lake has.
@@ -327,7 +283,7 @@ func (s *sieve) causeOfPart(t source.Table, part source.Relation) Cause {
 	if s.hides().of(alone).covers(t.Relation, s.hides().of(whole), t.Relation) {
 		return ""
 	}
-	return Stricter
+	return state.Stricter
 }
 
 // noteLookAlikes speaks up for the tables that are about to be mirrored in full for the first time, although one with

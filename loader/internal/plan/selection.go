@@ -9,38 +9,23 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// Selection holds the patterns that say which tables are mirrored, and which in a mode of the user's choice.
-type Selection struct {
-	Tables  []string `json:"tables,omitempty"`
-	Refresh []string `json:"refresh,omitempty"`
-	Append  []string `json:"append,omitempty"`
-	// Targets maps source schemas to lake schemas.
-	Targets []string `json:"targets,omitempty"`
-	// History is the setting of the tables for which Rules has none.
-	History *bool  `json:"history,omitempty"`
-	Rules   []Rule `json:"rules,omitempty"`
-	// HeldRules and HeldExcludes hold what earlier runs have hidden or excluded, and later ones have not taken back but
-	// only left unsaid.
-	HeldRules    []Rule   `json:"held_rules,omitempty"`
-	HeldExcludes []string `json:"held_excludes,omitempty"`
-}
 
 // Selector applies a selection.
 type Selector struct {
-	Selection
-	previous                 Selection
+	state.Selection
+	previous                 state.Selection
 	tables, refresh, append  pattern.List
 	targets, previousTargets targets
 	rules, heldRules         []rule
 	heldExcludes             pattern.List
 	// nameable holds the tables that a pattern may name even if they are partitions.
-	nameable map[SourceName]bool
+	nameable map[state.SourceName]bool
 }
 
 // NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
-func NewSelector(given, previous Selection) (*Selector, error) {
+func NewSelector(given, previous state.Selection) (*Selector, error) {
 	s := &Selector{previous: previous}
 	for _, list := range []struct {
 		given, previous []string
@@ -73,7 +58,7 @@ func NewSelector(given, previous Selection) (*Selector, error) {
 		return nil, err
 	}
 	for i, r := range s.rules {
-		s.rules[i].fresh = !slices.ContainsFunc(previous.Rules, r.hidesAlike)
+		s.rules[i].fresh = !slices.ContainsFunc(previous.Rules, hidingLike(r.Rule))
 	}
 	s.HeldRules = holdRules(previous, s.Rules)
 	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
@@ -114,7 +99,7 @@ func (s *Selector) holdPatterns() error {
 }
 
 // takesIn reports whether the list of tables asks for this very table: by its name, or with a +.
-func (s *Selector) takesIn(name SourceName) bool {
+func (s *Selector) takesIn(name state.SourceName) bool {
 	return slices.ContainsFunc(s.tables, func(p pattern.Pattern) bool {
 		return !p.Exclude && (p.Add || !p.Wild) && p.Matches(name.Schema, name.Table)
 	})
@@ -122,7 +107,7 @@ func (s *Selector) takesIn(name SourceName) bool {
 
 // namesApart reports whether a + takes a table in, or a pattern of any list or rule has it without a wildcard, and does
 // not match another as well.
-func (s *Selector) namesApart(name, other SourceName) bool {
+func (s *Selector) namesApart(name, other state.SourceName) bool {
 	all := slices.Concat(s.tables, s.refresh, s.append)
 	for _, r := range s.rules {
 		all = append(all, r.match...)
@@ -146,7 +131,9 @@ func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
 	chosen := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool {
 		return l.Parent != 0 || !s.tables.Include(l.Schema, l.Name, onRequest(l.Kind) || l.Scratch)
 	})
-	roots := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool { return l.Parent != 0 && !s.nameable[SourceName{l.Schema, l.Name}] })
+	roots := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool {
+		return l.Parent != 0 && !s.nameable[state.SourceName{Schema: l.Schema, Table: l.Name}]
+	})
 	for _, list := range []struct {
 		flag       string
 		patterns   pattern.List
@@ -189,12 +176,12 @@ func unmatched(flag string, p pattern.Pattern, listed []source.Listed) error {
 }
 
 // requested returns the mode that the user has asked for, or "".
-func (s *Selector) requested(t source.Table) Mode {
+func (s *Selector) requested(t source.Table) state.Mode {
 	switch {
 	case len(s.refresh) > 0 && s.refresh.Include(t.Schema, t.Name, false):
-		return Refresh
+		return state.Refresh
 	case len(s.append) > 0 && s.append.Include(t.Schema, t.Name, false):
-		return Append
+		return state.Append
 	}
 	return ""
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 func choose(patterns string, previous ...string) string {
@@ -20,7 +21,7 @@ func choose(patterns string, previous ...string) string {
 	var selector *Selector
 	texts, err := pattern.Split([]string{patterns})
 	if err == nil {
-		selector, err = NewSelector(Selection{Tables: texts}, Selection{Tables: previous})
+		selector, err = NewSelector(state.Selection{Tables: texts}, state.Selection{Tables: previous})
 	}
 	if err == nil {
 		listed, err = selector.Choose(listed)

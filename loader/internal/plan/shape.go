@@ -10,27 +10,8 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// Shape is how a lake table departs from a plain mirror, apart from its columns' masks. It is part of the state format.
-type Shape struct {
-	// Unread holds the attnums of the columns that the source sends and the user has left out.
-	Unread []int16 `json:"unread,omitempty"`
-	// Unsent holds, by attnum, the masks of the hidden columns that the source does not send, for when it does.
-	Unsent map[int16]string `json:"unsent,omitempty"`
-	// Generated is the source's Lineage.Inputs, for when a generated column or its table is gone.
-	Generated map[int16][]int16 `json:"generated,omitempty"`
-	// Kin names the tables whose omits, masks and filters apply as well, because it has rows that were theirs.
-	Kin []SourceName `json:"kin,omitempty"`
-	// Filter is a condition in Postgres's SQL, and Inputs holds the columns that it reads.
-	Filter string   `json:"filter,omitempty"`
-	Inputs []Column `json:"inputs,omitempty"`
-	// SoftDelete gives the lake table one more column, lake.DeletedAt.
-	SoftDelete bool `json:"soft_delete,omitempty"`
-	// KeyCheck tells the key of the table's HMAC masks from others, without giving it away.
-	KeyCheck string `json:"key_check,omitempty"`
-	Layout   Layout `json:"layout,omitzero"`
-}
 
 // columnNamed returns the attnum of the column that a user means by a name, or 0. As in SQL, a name in double quotes is
 // taken as it is. Any other is first taken as typed, and then in lower case.
@@ -46,8 +27,6 @@ func columnNamed(r source.Relation, name string) int16 {
 func columnCalled(r source.Relation, name string) int16 {
 	return int16(1 + slices.IndexFunc(r.Attributes, func(a source.Attribute) bool { return !a.Dropped && a.Name == name }))
 }
-
-const omitted = "omit"
 
 func refuse(t source.Table, problem, hint string) error {
 	return &source.TableError{OID: t.OID, Err: fault.New(fault.Act, fault.SettingUnfit, "%s %s", t, problem).WithHint("%s", hint)}
@@ -87,19 +66,20 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 			continue
 		case slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name):
 			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column, or name it in unmask")
-		case mask != MaskHMAC && slices.Contains(t.Key, num):
+		case mask != state.MaskHMAC && slices.Contains(t.Key, num):
 			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
-		case mask == MaskHMAC && len(in.MaskKey) < 16:
+		case mask == state.MaskHMAC && len(in.MaskKey) < 16:
 			return fault.New(fault.Usage, fault.ConfigInvalid, "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
 				WithHint("set LAKEFERRY_MASK_KEY, or mask_key in the file, to a secret such as `openssl rand -hex 32` prints")
-		case mask == MaskHMAC:
-			t.KeyCheck = keyCheck(in.MaskKey)
-		case mask == omitted:
+		case mask == state.MaskHMAC:
+			t.KeyCheck = state.KeyCheck(in.MaskKey)
+		case mask == state.Omitted:
 			t.Unread = append(t.Unread, num)
 		}
 	}
 	in.chooseColumns(t, mirrored, hidden)
-	t.SoftDelete, t.maskKey = settings.SoftDelete, in.MaskKey
+	t.SoftDelete = settings.SoftDelete
+	t.Unlock(in.MaskKey)
 	switch {
 	case len(t.Columns) == 0:
 		return refuse(t.Source, "has no column that is not omitted", "exclude the table instead")
@@ -111,10 +91,10 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 
 // hasKey reports whether the lake table has columns that are unique, and follows deletes by them.
 func (t *Table) hasKey() bool {
-	if t.Mode != Refresh {
+	if t.Mode != state.Refresh {
 		return len(t.Key) > 0
 	}
-	return len(t.Source.Key) > 0 && !slices.ContainsFunc(t.Source.Key, func(num int16) bool { return t.hiding(num) == omitted || t.hiding(num) == MaskNull })
+	return len(t.Source.Key) > 0 && !slices.ContainsFunc(t.Source.Key, func(num int16) bool { return t.MaskOf(num) == state.Omitted || t.MaskOf(num) == state.MaskNull })
 }
 
 // checkNotLost fails if a rename has taken a table or a column out from under a setting that still stands.
@@ -156,16 +136,16 @@ func (t *Table) findInputs(mirrored []int16) error {
 		if !slices.Contains(mirrored, int16(i+1)) {
 			return refuse(t.Source, "has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed", "write out the column's expression in the filter")
 		}
-		t.Inputs = append(t.Inputs, Column{Num: int16(i + 1), Type: a.Type})
+		t.Inputs = append(t.Inputs, state.Column{Num: int16(i + 1), Type: a.Type})
 	}
 	return nil
 }
 
 // reshapes says why the rows that the lake has are not those that the new settings call for, or returns "".
-func reshapes(before, now Record) string {
+func reshapes(before, now state.Record) string {
 	for i, a := range now.Source.Attributes[:min(len(before.Source.Attributes), len(now.Source.Attributes))] {
 		num := int16(i + 1)
-		if !a.Dropped && before.hiding(num) != now.hiding(num) {
+		if !a.Dropped && before.MaskOf(num) != now.MaskOf(num) {
 			return "the mask of column " + pg.Show(a.Name) + " changed"
 		}
 	}
@@ -176,52 +156,16 @@ func reshapes(before, now Record) string {
 		return "its format changed"
 	case before.Filter != now.Filter:
 		return "its filter changed"
-	case !slices.EqualFunc(before.Inputs, now.Inputs, func(a, b Column) bool {
+	case !slices.EqualFunc(before.Inputs, now.Inputs, func(a, b state.Column) bool {
 		// A column that is mirrored is looked after as such.
 		was, is := before.Source.Attribute(a.Num), now.Source.Attribute(b.Num)
-		return a.Num == b.Num && (now.columnOf(b.Num) >= 0 || was.Xmin == is.Xmin && slices.Equal(was.TypeFacts, is.TypeFacts))
+		return a.Num == b.Num && (now.ColumnOf(b.Num) >= 0 || was.Xmin == is.Xmin && slices.Equal(was.TypeFacts, is.TypeFacts))
 	}):
 		return "a column that its filter reads was altered"
 	case before.SoftDelete && !now.SoftDelete:
 		return "it no longer keeps deleted rows"
 	}
 	return ""
-}
-
-// hiding returns the column's mask, omitted, or "".
-func (r Record) hiding(num int16) string {
-	if at := r.columnOf(num); at >= 0 {
-		return r.Columns[at].Mask
-	}
-	if slices.Contains(r.Unread, num) {
-		return omitted
-	}
-	return ""
-}
-
-// Hides reports whether the values of some column are kept out of the lake.
-func (r Record) Hides() bool {
-	return len(r.Unread) > 0 || slices.ContainsFunc(r.Columns, func(c Column) bool { return c.Mask != "" })
-}
-
-// Stored returns the record as it goes into the state. A column's value in the rows that are older than the column
-// serves only the run that finds it added, and may be one that the lake is not to hold.
-func (r Record) Stored() Record {
-	if !r.Hides() && len(r.Unsent) == 0 {
-		return r
-	}
-	scrub := func(relation source.Relation) source.Relation {
-		relation.Attributes = slices.Clone(relation.Attributes)
-		for i := range relation.Attributes {
-			relation.Attributes[i].Missing = nil
-		}
-		return relation
-	}
-	r.Source.Relation, r.Source.Parts = scrub(r.Source.Relation), slices.Clone(r.Source.Parts)
-	for i, part := range r.Source.Parts {
-		r.Source.Parts[i] = scrub(part)
-	}
-	return r
 }
 
 // checkReserved fails if a column has a name that a setting needs for one of its own.
@@ -231,7 +175,7 @@ func (in Input) checkReserved(t *Table) error {
 		reserved = lake.VersionColumns()
 	}
 	if t.SoftDelete {
-		reserved = append(reserved, deletedAt)
+		reserved = append(reserved, state.DeletedAt)
 	}
 	for _, c := range t.Columns {
 		if slices.ContainsFunc(reserved, func(own lake.Column) bool { return own.Name == duck.Fold(c.LakeName) }) {
@@ -240,6 +184,3 @@ func (in Input) checkReserved(t *Table) error {
 	}
 	return nil
 }
-
-// deletedAt is the column that SoftDelete adds.
-var deletedAt = lake.Column{Name: lake.DeletedAt, Type: "TIMESTAMPTZ"}

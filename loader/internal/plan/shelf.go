@@ -7,28 +7,8 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// Shelf is a lake table that no longer follows the source, and that a record keeps its claim to because it holds rows
-// which exist nowhere else. It is part of the state format.
-type Shelf struct {
-	LakeSchema string       `json:"lake_schema"`
-	LakeTable  string       `json:"lake_table"`
-	Columns    []KeptColumn `json:"columns"`
-	// Versions is set if it is a history.
-	Versions bool `json:"versions,omitempty"`
-}
-
-// Name is the lake table's.
-func (s Shelf) Name() lake.Name { return lake.Name{Schema: s.LakeSchema, Table: s.LakeTable} }
-
-// shelves returns the record's own, and its history as one.
-func (r Record) shelves() []Shelf {
-	if r.History == nil {
-		return r.Shelves
-	}
-	return append(slices.Clone(r.Shelves), Shelf{r.History.LakeSchema, r.History.LakeTable, r.History.Columns, true})
-}
 
 // Shelving gives a lake table another name, instead of dropping it. A view of Vortex files becomes a table.
 type Shelving struct {
@@ -39,12 +19,12 @@ type Shelving struct {
 
 // keepShelves has a table take over the shelves and histories of the records that it succeeds, as far as they are
 // still the pipeline's. planHistory takes back the one that goes on.
-func (in Input) keepShelves(t *Table, replaced *Record) {
-	for _, old := range []*Record{t.Before, replaced} {
+func (in Input) keepShelves(t *Table, replaced *state.Record) {
+	for _, old := range []*state.Record{t.Before, replaced} {
 		if old == nil {
 			continue
 		}
-		for _, shelf := range old.shelves() {
+		for _, shelf := range old.SideTables() {
 			entry, owned := in.Catalog.Claimed(shelf.Name(), old.Settled())
 			if !owned {
 				continue
@@ -56,33 +36,35 @@ func (in Input) keepShelves(t *Table, replaced *Record) {
 				shelf.LakeTable = in.setApart(t, shelf.Name(), nil).Table
 				shelf.Versions = false
 			}
-			t.Shelves = append(t.Shelves, shelf)
+			t.KeptTables = append(t.KeptTables, shelf)
 		}
 	}
 }
 
 // strands reports whether an earlier record's lake table has rows or values that only the lake holds, that the user
 // has not given up, and that the table cannot be sure to keep.
-func (t *Table) strands(old *Record) bool {
+func (t *Table) strands(old *state.Record) bool {
 	switch {
-	case old.Mode != Append && !old.SoftDelete, old == t.Before && t.Copy == "", old != t.Before && old.Retired:
+	case old.Mode != state.Append && !old.SoftDelete, old == t.Before && !t.Copies(), old != t.Before && old.Retired:
 		return false
 	case old.SoftDelete && t.unmarked && (old == t.Before || t.Before == nil):
 		return false
-	case t.Predecessor == nil || t.Predecessor.Name != old.Name() || (old.Mode == Append) != (t.Mode == Append):
+	case t.Predecessor == nil || t.Predecessor.Name != old.Name() || (old.Mode == state.Append) != (t.Mode == state.Append):
 		return true
 	}
 	// A column that a restored table lacks may only have been renamed.
-	lacks := old.Foreign && slices.ContainsFunc(renumber(old.keptColumns(), old, t), func(c KeptColumn) bool { return c.origin() == 0 && c.Mask == "" })
+	lacks := old.Foreign && slices.ContainsFunc(renumber(old.KeptColumns(), old, t), func(c state.KeptColumn) bool { return c.Origin() == 0 && c.Mask == "" })
 	// Under a looser key, a deleted row would go as soon as a live one with that key is written.
-	looser := slices.ContainsFunc(t.earlierKey(old), func(num int16) bool { return !slices.Contains(t.rowKey(), num) })
+	looser := slices.ContainsFunc(t.earlierKey(old), func(num int16) bool { return !slices.Contains(t.RowKey(), num) })
 	return lacks || looser
 }
 
 // shelve keeps an earlier record's lake table under a name of its own.
-func (in Input) shelve(t *Table, old *Record) {
+func (in Input) shelve(t *Table, old *state.Record) {
 	name := in.setApart(t, old.Name(), old.LakeColumns())
-	t.Shelves = append(t.Shelves, Shelf{LakeSchema: name.Schema, LakeTable: name.Table, Columns: renumber(append(old.keptColumns(), old.Dropped...), old, t)})
+	columns := renumber(append(old.KeptColumns(), old.Dropped...), old, t)
+	table := state.SideTable{LakeSchema: name.Schema, LakeTable: name.Table, Columns: columns}
+	t.KeptTables = append(t.KeptTables, state.KeptTable{SideTable: table})
 }
 
 // setApart has a lake table renamed, so that another can take its name, and returns the new one.
@@ -100,23 +82,4 @@ func (in Input) setApart(t *Table, from lake.Name, columns []lake.Column) lake.N
 	t.Notes = append(t.Notes, fmt.Sprintf("%s cannot take over all that lake table %s has kept, so that one stays as %s; drop it if you do not need it",
 		t.Source, pg.Show(from.Schema, from.Table), pg.Show(name.Schema, name.Table)))
 	return name
-}
-
-// allColumns returns those of all lake tables that the record claims.
-func (r Record) allColumns() []KeptColumn {
-	columns := append(r.keptColumns(), r.Dropped...)
-	for _, shelf := range r.shelves() {
-		columns = append(columns, shelf.Columns...)
-	}
-	return columns
-}
-
-// Histories names those of the record's lake tables that are histories.
-func (r Record) Histories() (names []lake.Name) {
-	for _, shelf := range r.shelves() {
-		if shelf.Versions {
-			names = append(names, shelf.Name())
-		}
-	}
-	return names
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // table is the comparison of one table. In both sides' SQL its columns are c0, c1 and so on.
 type table struct {
 	*comparer
-	plan.Record
+	state.Record
 	ranges   []source.Range
 	progress Progress
 
@@ -42,7 +42,7 @@ const (
 	namingLength  = 100
 )
 
-func (c *comparer) newTable(record plan.Record) *table {
+func (c *comparer) newTable(record state.Record) *table {
 	t := &table{comparer: c, Record: record, key: record.NamingColumns()}
 	t.naming, t.lakeTable, t.live = t.key, t.Name(), "true"
 	if t.SoftDelete {
@@ -50,11 +50,11 @@ func (c *comparer) newTable(record plan.Record) *table {
 	}
 	wire := t.WireColumns()
 	for i, column := range t.Columns {
-		if column.Mask == plan.MaskHMAC {
+		if column.Mask == state.MaskHMAC {
 			column.Type = arrowconv.Type{Kind: arrowconv.Printed}
 		}
 		form := sourceForm(column.Type, alias(i), c.Nulled)
-		if column.Mask == plan.MaskNull {
+		if column.Mask == state.MaskNull {
 			form = "NULL"
 		}
 		t.sourceForms, t.maskKeys = append(t.sourceForms, form), append(t.maskKeys, wire[i].Key)
@@ -63,7 +63,7 @@ func (c *comparer) newTable(record plan.Record) *table {
 			t.naming = append(t.naming, i)
 		}
 	}
-	if !slices.ContainsFunc(t.Columns, func(c plan.Column) bool { return c.Type.Escaped || c.Mask == plan.MaskHMAC }) {
+	if !slices.ContainsFunc(t.Columns, func(c state.Column) bool { return c.Type.Escaped || c.Mask == state.MaskHMAC }) {
 		t.sourceHash = sourceHash(t.sourceForms, c.Encoding.Name() != "UTF8")
 	}
 	return t

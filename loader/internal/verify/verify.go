@@ -15,7 +15,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Options says where the two sides are, and how to read them.
@@ -31,7 +31,7 @@ type Options struct {
 	Workers    int
 	RangeBytes int64
 	// Begin announces a table and its size. All are announced before the first is read.
-	Begin func(t plan.Record, bytes int64) Progress
+	Begin func(t state.Record, bytes int64) Progress
 }
 
 // Progress follows one table. Add is called by many goroutines.
@@ -84,7 +84,7 @@ type comparer struct {
 }
 
 // Compare returns a result for each record. The error wraps source.ErrChanged if DDL has spoilt the snapshot.
-func Compare(ctx context.Context, opts Options, records []plan.Record) ([]Result, error) {
+func Compare(ctx context.Context, opts Options, records []state.Record) ([]Result, error) {
 	c := &comparer{Options: opts, sessions: newSessions(opts.Workers)}
 	defer c.sessions.close(ctx)
 	ranges, err := c.split(ctx, records)
@@ -120,7 +120,7 @@ func Compare(ctx context.Context, opts Options, records []plan.Record) ([]Result
 }
 
 // split cuts each table into ranges.
-func (c *comparer) split(ctx context.Context, records []plan.Record) ([][]source.Range, error) {
+func (c *comparer) split(ctx context.Context, records []state.Record) ([][]source.Range, error) {
 	var leaves []source.Relation
 	for _, record := range records {
 		leaves = append(leaves, record.Source.Leaves()...)

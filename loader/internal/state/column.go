@@ -1,0 +1,143 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// Column is a mirrored column.
+type Column struct {
+	Num      int16          `json:"num"` // its attnum, for a partitioned table in the root
+	LakeName string         `json:"lake_name"`
+	Type     arrowconv.Type `json:"type"`
+	// Mask is MaskNull, MaskHMAC or "". Type is then that of the values before they are masked.
+	Mask string `json:"mask,omitempty"`
+	// Companion is set for the column that holds the values of the one with the same attnum as Postgres prints them.
+	Companion bool `json:"companion,omitempty"`
+	// Final is set for a quantity that is text for a reason that a resync would meet again: it is in the key, or its
+	// arrays are no lists.
+	Final bool `json:"final,omitempty"`
+}
+
+// Lake describes the column as the lake has it.
+func (c Column) Lake() lake.Column {
+	if c.Mask == MaskHMAC {
+		return lake.Column{Name: c.LakeName, Type: "VARCHAR"}
+	}
+	return lake.Column{Name: c.LakeName, Type: c.Type.SQL()}
+}
+
+// HeldType is the type of the values as the lake holds them.
+func (c Column) HeldType() arrowconv.Type {
+	switch {
+	case c.Mask == MaskHMAC:
+		return arrowconv.Type{Kind: arrowconv.Text}
+	case c.Companion:
+		return arrowconv.Type{Kind: arrowconv.Printed}
+	}
+	return c.Type
+}
+
+// DeletedAt is the column that SoftDelete adds.
+var DeletedAt = lake.Column{Name: lake.DeletedAt, Type: "TIMESTAMPTZ"}
+
+// LakeColumns describes the lake table.
+func (r Record) LakeColumns() []lake.Column {
+	columns := make([]lake.Column, 0, len(r.Columns)+1)
+	for _, c := range r.Columns {
+		columns = append(columns, c.Lake())
+	}
+	for _, c := range r.Former {
+		columns = append(columns, c.Lake())
+	}
+	if r.SoftDelete {
+		columns = append(columns, DeletedAt)
+	}
+	return columns
+}
+
+// WireColumns describes the lake table's columns as a copy reads them, under their names at the source. One that is
+// not read has no name.
+func (r Record) WireColumns() []arrowconv.Column {
+	columns := make([]arrowconv.Column, 0, len(r.Columns)+1)
+	for i, c := range r.Columns {
+		read := c.Type
+		if c.Companion {
+			read = r.Columns[r.ColumnOf(c.Num)].Type
+		}
+		columns = append(columns, arrowconv.Column{Name: r.SourceName(i), Type: read, Binary: read.Native(), Companion: c.Companion})
+		switch c.Mask {
+		case MaskNull:
+			columns[i].Name = ""
+		case MaskHMAC:
+			columns[i].Key = r.maskKey
+		}
+	}
+	for _, c := range r.Former {
+		columns = append(columns, arrowconv.Column{Type: c.HeldType(), Binary: true})
+	}
+	if r.SoftDelete {
+		columns = append(columns, arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.TimestampTZ}, Binary: true})
+	}
+	return columns
+}
+
+// SourceName returns a mirrored column's name at the source.
+func (r Record) SourceName(column int) string { return r.Source.Attribute(r.Columns[column].Num).Name }
+
+// KeyColumns returns the positions in Columns of the key's columns.
+func (r Record) KeyColumns() []int {
+	key := make([]int, len(r.Key))
+	for i, num := range r.Key {
+		key[i] = r.ColumnOf(num)
+	}
+	return key
+}
+
+// ColumnOf returns the position in Columns of an attnum, or -1.
+func (r Record) ColumnOf(num int16) int {
+	for i, c := range r.Columns {
+		if c.Num == num {
+			return i
+		}
+	}
+	return -1
+}
+
+// Counterpart returns the position in Columns of the same column of another record, be it a companion or not, or -1.
+func (r Record) Counterpart(other Column) int {
+	return slices.IndexFunc(r.Columns, func(c Column) bool { return c.Num == other.Num && c.Companion == other.Companion })
+}
+
+// Positions returns the position in Columns of each mirrored column, by its name at the source.
+func (r Record) Positions() map[string]int {
+	positions := make(map[string]int, len(r.Columns))
+	for i, c := range r.Columns {
+		if !c.Companion {
+			positions[r.SourceName(i)] = i
+		}
+	}
+	return positions
+}
+
+// InKey reports whether a column is part of what tells the table's rows apart, in any mode. One DOUBLE can stand for
+// several numbers, so such a column is never widened.
+func (r Record) InKey(num int16) bool {
+	return slices.Contains(r.Key, num) || slices.Contains(r.Source.Key, num)
+}
+
+// RowKey returns the attnums that tell the table's rows apart, in any mode.
+func (r Record) RowKey() []int16 {
+	if len(r.Key) > 0 {
+		return r.Key
+	}
+	return r.Source.Key
+}
+
+// NamingColumns returns the columns that name a row for a person: the key, or in any mode the table's primary key.
+func (r Record) NamingColumns() []int {
+	r.Key = r.RowKey()
+	return slices.DeleteFunc(r.KeyColumns(), func(column int) bool { return column < 0 })
+}

@@ -1,0 +1,70 @@
+package state
+
+import (
+	"time"
+
+	"github.com/lakeferry/lakeferry/cdc"
+)
+
+// Head is a pipeline's state apart from its tables. Its JSON form, like Record's, is part of the state format.
+type Head struct {
+	// ID is random. The slot, the publications and the lock carry it, so that two lakes never share them.
+	ID     string `json:"id"`
+	Origin Origin `json:"origin"`
+	// Position is where the lake's streamed tables are. It is 0 until the first table is committed.
+	Position cdc.LSN `json:"position"`
+	// Ahead is the position of the latest snapshot from which the lake has rows, while that is after Position.
+	Ahead cdc.LSN `json:"ahead,omitempty"`
+	// AsOf is the source's time at the last finish line that was reached.
+	AsOf time.Time `json:"as_of,omitzero"`
+	// LastCommit is the latest source transaction that the pipeline has read. It is zero if there has been none.
+	LastCommit cdc.Commit `json:"witness,omitzero"`
+	// Shift is added to a source position to give that of a history, so that those go on rising in another cluster.
+	Shift uint64 `json:"shift,omitempty"`
+	// Publication is set if the pipeline reads a publication that is not its own.
+	Publication string `json:"publication,omitempty"`
+	// Complete is set once a run has reached its finish line.
+	Complete  bool      `json:"complete"`
+	Selection Selection `json:"selection"`
+	// Schemas holds the lake's name for each source schema.
+	Schemas map[string]string `json:"schemas"`
+}
+
+// Origin identifies the source database and the history of its log.
+type Origin struct {
+	System      string `json:"system"`
+	Timeline    int    `json:"timeline"`
+	Database    string `json:"database"`
+	DatabaseOID uint32 `json:"database_oid"`
+}
+
+// Selection holds the patterns that say which tables are mirrored, and which in a mode of the user's choice.
+type Selection struct {
+	Tables  []string `json:"tables,omitempty"`
+	Refresh []string `json:"refresh,omitempty"`
+	Append  []string `json:"append,omitempty"`
+	// Targets maps source schemas to lake schemas.
+	Targets []string `json:"targets,omitempty"`
+	// History is the setting of the tables for which Rules has none.
+	History *bool  `json:"history,omitempty"`
+	Rules   []Rule `json:"rules,omitempty"`
+	// HeldRules and HeldExcludes hold what earlier runs have hidden or excluded, and later ones have not taken back but
+	// only left unsaid.
+	HeldRules    []Rule   `json:"held_rules,omitempty"`
+	HeldExcludes []string `json:"held_excludes,omitempty"`
+}
+
+// Rule gives settings to the tables that it matches. A field that is nil or empty has no say.
+type Rule struct {
+	Match       []string          `json:"match"`
+	History     *bool             `json:"history,omitempty"`
+	SoftDelete  *bool             `json:"soft_delete,omitempty"`
+	Omit        []string          `json:"omit,omitempty"`
+	Masks       map[string]string `json:"masks,omitempty"`
+	Filter      *string           `json:"filter,omitempty"`
+	PartitionBy []string          `json:"partition_by,omitzero"`
+	SortBy      []string          `json:"sort_by,omitzero"`
+	Compression string            `json:"compression,omitempty"`
+	FileBytes   int64             `json:"file_bytes,omitempty"`
+	Format      string            `json:"format,omitempty"`
+}

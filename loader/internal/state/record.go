@@ -1,0 +1,147 @@
+package state
+
+import (
+	"cmp"
+
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// Record is the state of one table.
+type Record struct {
+	// Source is the fingerprint that the lake table was last matched with. No change after the pipeline's position,
+	// or after CopiedAt if that is later, has an older shape.
+	Source     source.Table `json:"source"`
+	LakeSchema string       `json:"lake_schema"`
+	LakeTable  string       `json:"lake_table"`
+	Columns    []Column     `json:"columns"`
+	Mode       Mode         `json:"mode"`
+	// Former holds the columns of earlier types, for the values in kept rows that the present types cannot hold.
+	Former []KeptColumn `json:"former,omitempty"`
+	// Key holds the attnums that identify a row. A streamed table without any is a multiset.
+	Key []int16 `json:"key,omitempty"`
+	Shape
+	History *History `json:"history,omitempty"`
+	Vortex  *Vortex  `json:"vortex,omitempty"`
+	// KeptTables holds the lake tables that have been the table's history, or have held its rows, and no longer follow it.
+	KeptTables []KeptTable `json:"shelves,omitempty"`
+	// Dropped holds the columns that the lake table has lost since its last copy, and that its files may still have.
+	Dropped []KeptColumn `json:"dropped,omitempty"`
+	// Departed holds the partitions that are gone, and whose rows the lake keeps in Append mode.
+	Departed []Departed `json:"departed,omitempty"`
+	// Comments holds the source's as they were last carried over: by attnum, and the table's own at 0.
+	Comments map[int16]string `json:"comments,omitempty"`
+	// Partial is set until a first copy that spans several snapshots is whole.
+	Partial *Partial `json:"partial,omitempty"`
+	// CopiedAt is the position of a streamed table's last full copy, or of a partial one's first snapshot.
+	CopiedAt cdc.LSN `json:"copied_at,omitempty"`
+	// Retired is set for a table that is no longer mirrored. The record keeps its claim to the lake table.
+	Retired bool `json:"retired,omitempty"`
+	// Foreign is set if Source is of another database than the present one, where its oids and attnums mean nothing.
+	// Its own oid is then one that no table has.
+	Foreign bool `json:"foreign,omitempty"`
+	// Behind is the code of the error for which the table was set aside. Its changes have been skipped since, so it needs a copy.
+	Behind fault.Code `json:"behind,omitempty"`
+	// CheckedAt is what Written was before the record was stored again without a look at the lake table, or 0.
+	CheckedAt int64 `json:"vouched,omitempty"`
+
+	// Written is the lake snapshot that stored the record.
+	Written int64 `json:"-"`
+	maskKey string
+}
+
+// Mode is how a table is kept up to date.
+type Mode string
+
+// The modes.
+const (
+	Stream  Mode = "stream"  // copied once, then merged
+	Refresh Mode = "refresh" // copied on every run
+	Append  Mode = "append"  // copied once, then given inserts and truncates only
+	// None is for a table without a column to mirror, which DuckDB cannot hold.
+	None Mode = ""
+)
+
+// Partial says how far a first copy has come.
+//
+// The record's lake table is then a scratch one. Take any key that no change after the pipeline's position touches:
+// the table has that key's row once if the source stores it in these blocks, and otherwise not at all.
+type Partial struct {
+	// Blocks holds, by oid, the number of a leaf's leading heap blocks that are copied, or AllBlocks.
+	Blocks map[uint32]int64 `json:"blocks"`
+}
+
+// AllBlocks stands for a whole leaf, however it grows.
+const AllBlocks = -1
+
+// Vortex describes a table that is a view over Vortex files.
+type Vortex struct {
+	Folder string            `json:"folder"`
+	Files  []lake.VortexFile `json:"files"`
+}
+
+// Departed is a partition that has left a table in Append mode, whose lake table keeps its rows. No TRUNCATE of another
+// partition may remove them.
+type Departed struct {
+	OID uint32 `json:"oid,omitempty"`
+	// Bounds is empty if the lake cannot tell the rows by them.
+	Bounds []Bound `json:"bounds,omitempty"`
+}
+
+// Bound is a lake.Limit on columns of the partition key, which are named as at the source.
+type Bound struct {
+	Nums     []int16  `json:"nums"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values,omitempty"`
+	Null     bool     `json:"null,omitempty"`
+}
+
+// Settled is the lake snapshot as of which the lake table is known to be the pipeline's own and to match the record.
+func (r Record) Settled() int64 { return cmp.Or(r.CheckedAt, r.Written) }
+
+// Amended returns the record for storing it again, with a mark, while its lake table is left alone.
+func (r Record) Amended() Record {
+	r.CheckedAt = r.Settled()
+	return r
+}
+
+// Name is the lake table's.
+func (r Record) Name() lake.Name { return lake.Name{Schema: r.LakeSchema, Table: r.LakeTable} }
+
+// Names returns those of the lake tables that the record claims: the mirror, its history and its shelves.
+func (r Record) Names() []lake.Name {
+	names := []lake.Name{r.Name()}
+	for _, shelf := range r.SideTables() {
+		names = append(names, shelf.Name())
+	}
+	return names
+}
+
+// Streamed reports whether the table follows the slot.
+func (r Record) Streamed() bool { return !r.Retired && (r.Mode == Stream || r.Mode == Append) }
+
+// Owns reports whether the lake table under a record's name is the one that the record was written for. Every commit
+// that makes or renames a table writes its record, so a table that got the name later is somebody else's.
+func (r Record) Owns(catalog lake.Catalog) bool {
+	entry, exists := catalog.Lookup(r.Name())
+	return exists && (entry.Folder == "") == (r.Vortex != nil) && entry.Named <= r.Settled()
+}
+
+// Portable returns as much of a record as it takes to write the table's files. It holds names and settings, but no
+// default, bound, label or comment, and does not grow with the number of partitions or files.
+func (r Record) Portable() Record {
+	portable := Record{
+		Source:     source.Table{Relation: r.Source.Named()},
+		LakeSchema: r.LakeSchema, LakeTable: r.LakeTable, Columns: r.Columns, Former: r.Former,
+		Shape: Shape{Filter: r.Filter, SoftDelete: r.SoftDelete, KeyCheck: r.KeyCheck, Layout: r.Layout},
+	}
+	for _, a := range r.Source.Attributes {
+		portable.Source.Attributes = append(portable.Source.Attributes, source.Attribute{Name: a.Name})
+	}
+	if r.Vortex != nil {
+		portable.Vortex = &Vortex{}
+	}
+	return portable
+}

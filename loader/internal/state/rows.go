@@ -1,0 +1,185 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory/mallocator"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// format versions the state's tables and everything in them. Format 2 only adds to format 1, which is read as it is.
+const format = 2
+
+// The values are BLOBs because they hold the source's names, and DuckLake rewrites placeholders in text that reaches
+// its statistics.
+var (
+	headColumns   = []lake.Column{{Name: "format", Type: "INTEGER"}, {Name: "token", Type: "VARCHAR"}, {Name: "value", Type: "BLOB"}}
+	recordColumns = []lake.Column{{Name: "id", Type: "BIGINT"}, {Name: "value", Type: "BLOB"}}
+)
+
+// rows is the content of a pipeline's two tables, as bytes.
+//
+// The head is one row. Every commit replaces it, under a new random token, and fails unless it has deleted exactly the
+// row with the token that it knew.
+type rows struct {
+	pipeline string
+	// token is "" for a pipeline that has never committed.
+	token   string
+	head    row
+	records map[int64]row
+}
+
+type row struct {
+	value []byte
+	// snapshot is the lake snapshot that wrote the row.
+	snapshot int64
+}
+
+// update is a new head, and the records to replace. A nil value removes one.
+type update struct {
+	head    []byte
+	records map[int64][]byte
+}
+
+func readRows(ctx context.Context, l *lake.Lake, pipeline string) (*rows, error) {
+	r := &rows{pipeline: pipeline, records: map[int64]row{}}
+	return r, l.Read(ctx, func(session lake.Session) error { return r.read(ctx, session) })
+}
+
+func (r *rows) read(ctx context.Context, session lake.Session) error {
+	head := headTable(r.pipeline)
+	if exists, err := lake.HasTable(ctx, session, head); err != nil || !exists {
+		return err
+	}
+	// The format is read alone, because it is all that a later release must keep.
+	found, err := session.Count(ctx, "SELECT coalesce(max(format), 0) FROM "+head.SQL())
+	if err != nil {
+		return fmt.Errorf("read the state of pipeline %s: %w", r.pipeline, err)
+	}
+	if found > format {
+		return fault.New(fault.Act, fault.StateNewer, "pipeline %s has state format %d, and this lakeferry knows up to %d",
+			r.pipeline, found, format).WithHint("upgrade lakeferry")
+	}
+	heads := 0
+	err = session.Each(ctx, "SELECT token, value, snapshot_id FROM "+head.SQL(),
+		[]any{&r.token, &r.head.value, &r.head.snapshot}, func() { heads++ })
+	if err != nil {
+		return err
+	}
+	if heads != 1 {
+		return fault.New(fault.Act, fault.StateDamaged, "%s.%s has %d rows instead of one", Schema, head.Table, heads).
+			WithHint("put back its row from an earlier snapshot, or sync into a new lake")
+	}
+	var id int64
+	var record row
+	return session.Each(ctx, "SELECT id, value, snapshot_id FROM "+recordsTable(r.pipeline).SQL(),
+		[]any{&id, &record.value, &record.snapshot}, func() { r.records[id] = record })
+}
+
+// commit runs apply and stores the update in one transaction, and then brings r up to date.
+func (r *rows) commit(ctx context.Context, l *lake.Lake, u update, message string, apply func(*lake.Tx) error) error {
+	records, err := stageRecords(ctx, l, u.records)
+	if err != nil {
+		return err
+	}
+	token := rand.Text()
+	snapshot, err := l.Transact(ctx, message, func(tx *lake.Tx) error {
+		tx.Touch(l.DataPath() + Schema + "/")
+		if err := r.fence(ctx, tx); err != nil {
+			return err
+		}
+		if err := apply(tx); err != nil {
+			return err
+		}
+		return r.write(ctx, tx, token, u.head, records)
+	})
+	if err == nil {
+		r.token = token
+		r.head = row{u.head, snapshot}
+		for id, value := range u.records {
+			delete(r.records, id)
+			if value != nil {
+				r.records[id] = row{value, snapshot}
+			}
+		}
+	}
+	return errors.Join(err, records.Drop(ctx))
+}
+
+// fence makes sure that nobody else has committed for the pipeline. The first commit makes the tables instead:
+// two INSERTs into an empty table would both succeed, but two CREATEs conflict.
+func (r *rows) fence(ctx context.Context, tx *lake.Tx) error {
+	head := headTable(r.pipeline)
+	fenced := fault.New(fault.Busy, fault.PipelineBusy, "another run has committed to pipeline %s", r.pipeline).
+		WithHint("let the other run finish; this one has changed nothing since")
+	if r.token != "" {
+		// For a plain comparison DuckLake would read the statistics of every file that the lake has had.
+		deleted, err := tx.Count(ctx, fmt.Sprintf("DELETE FROM %s WHERE concat(token) = %s", head.SQL(), duck.Literal(r.token)))
+		if err == nil && deleted != 1 {
+			return fenced
+		}
+		return err
+	}
+	if err := tx.CreateSchema(ctx, Schema); err != nil {
+		return err
+	}
+	err := tx.Create(ctx, lake.Table{Name: head, Columns: headColumns})
+	if errors.Is(err, lake.ErrExists) {
+		return fenced
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Create(ctx, lake.Table{Name: recordsTable(r.pipeline), Columns: recordColumns})
+}
+
+func (r *rows) write(ctx context.Context, tx *lake.Tx, token string, head []byte, records *lake.Staged) error {
+	err := tx.Exec(ctx,
+		fmt.Sprintf("INSERT INTO %s VALUES (%d, %s, unhex('%x'))", headTable(r.pipeline).SQL(), format, duck.Literal(token), head))
+	if err != nil || records.Rows() == 0 {
+		return err
+	}
+	table := recordsTable(r.pipeline).SQL()
+	return tx.Exec(ctx,
+		fmt.Sprintf("DELETE FROM %s t USING %s s WHERE t.id = s.%s", table, records.SQL(), lake.StagedColumn(0)),
+		fmt.Sprintf("INSERT INTO %s FROM %s WHERE %s IS NOT NULL", table, records.SQL(), lake.StagedColumn(1)))
+}
+
+func stageRecords(ctx context.Context, l *lake.Lake, records map[int64][]byte) (*lake.Staged, error) {
+	if len(records) == 0 {
+		return nil, nil //nolint:nilnil // a nil *Staged has no rows
+	}
+	schema := arrow.NewSchema([]arrow.Field{
+		{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "value", Type: arrow.BinaryTypes.Binary, Nullable: true},
+	}, nil)
+	builder := array.NewRecordBuilder(mallocator.NewMallocator(), schema)
+	defer builder.Release()
+	ids, _ := builder.Field(0).(*array.Int64Builder)
+	values, _ := builder.Field(1).(*array.BinaryBuilder)
+	for _, id := range slices.Sorted(maps.Keys(records)) {
+		ids.Append(id)
+		if records[id] == nil {
+			values.AppendNull()
+		} else {
+			values.Append(records[id])
+		}
+	}
+	batch := builder.NewRecordBatch()
+	defer batch.Release()
+	reader, err := array.NewRecordReader(schema, []arrow.RecordBatch{batch})
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Release()
+	return l.Stage(ctx, reader)
+}

@@ -1,0 +1,99 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/internal/source"
+)
+
+// Shape is how a lake table departs from a plain mirror, apart from its columns' masks.
+type Shape struct {
+	// Unread holds the attnums of the columns that the source sends and the user has left out.
+	Unread []int16 `json:"unread,omitempty"`
+	// Unsent holds, by attnum, the masks of the hidden columns that the source does not send, for when it does.
+	Unsent map[int16]string `json:"unsent,omitempty"`
+	// Generated is the source's Lineage.Inputs, for when a generated column or its table is gone.
+	Generated map[int16][]int16 `json:"generated,omitempty"`
+	// Kin names the tables whose omits, masks and filters apply as well, because it has rows that were theirs.
+	Kin []SourceName `json:"kin,omitempty"`
+	// Filter is a condition in Postgres's SQL, and Inputs holds the columns that it reads.
+	Filter string   `json:"filter,omitempty"`
+	Inputs []Column `json:"inputs,omitempty"`
+	// SoftDelete gives the lake table one more column, lake.DeletedAt.
+	SoftDelete bool `json:"soft_delete,omitempty"`
+	// KeyCheck tells the key of the table's HMAC masks from others, without giving it away.
+	KeyCheck string `json:"key_check,omitempty"`
+	Layout   Layout `json:"layout,omitzero"`
+}
+
+// The ways to hide a column.
+const (
+	MaskNull = "null"
+	MaskHMAC = "hmac"
+	// MaskNone is only for a Rule, in which it shows a column that an earlier rule or run has hidden.
+	MaskNone = "none"
+	// Omitted stands in the place of a mask for a column that is left out.
+	Omitted = "omit"
+)
+
+// MaskOf returns the column's mask, Omitted, or "".
+func (r Record) MaskOf(num int16) string {
+	if at := r.ColumnOf(num); at >= 0 {
+		return r.Columns[at].Mask
+	}
+	if slices.Contains(r.Unread, num) {
+		return Omitted
+	}
+	return ""
+}
+
+// Hides reports whether the values of some column are kept out of the lake.
+func (r Record) Hides() bool {
+	return len(r.Unread) > 0 || slices.ContainsFunc(r.Columns, func(c Column) bool { return c.Mask != "" })
+}
+
+// Hidden returns, by attnum, the mask of each column that the record hides, or Omitted.
+func (r Record) Hidden() map[int16]string {
+	hidden := map[int16]string{}
+	maps.Copy(hidden, r.Unsent)
+	for _, c := range r.Columns {
+		if c.Mask != "" {
+			hidden[c.Num] = c.Mask
+		}
+	}
+	for _, num := range r.Unread {
+		hidden[num] = Omitted
+	}
+	return hidden
+}
+
+// Stored returns the record as it goes into the state. A column's value in the rows that are older than the column
+// serves only the run that finds it added, and may be one that the lake is not to hold.
+func (r Record) Stored() Record {
+	if !r.Hides() && len(r.Unsent) == 0 {
+		return r
+	}
+	scrub := func(relation source.Relation) source.Relation {
+		relation.Attributes = slices.Clone(relation.Attributes)
+		for i := range relation.Attributes {
+			relation.Attributes[i].Missing = nil
+		}
+		return relation
+	}
+	r.Source.Relation, r.Source.Parts = scrub(r.Source.Relation), slices.Clone(r.Source.Parts)
+	for i, part := range r.Source.Parts {
+		r.Source.Parts[i] = scrub(part)
+	}
+	return r
+}
+
+// Unlock gives the record the key of its HMAC masks, and reports whether it is the right one.
+func (r *Record) Unlock(maskKey string) bool {
+	r.maskKey = maskKey
+	return r.KeyCheck == "" || r.KeyCheck == KeyCheck(maskKey)
+}
+
+// KeyCheck returns the Shape.KeyCheck for a key.
+func KeyCheck(maskKey string) string { return arrowconv.HMAC(maskKey, "lakeferry key check")[:16] }
