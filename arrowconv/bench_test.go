@@ -1,8 +1,10 @@
 package arrowconv
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -114,4 +116,26 @@ func BenchmarkOneRowRecord(b *testing.B) {
 		}
 		builder.Record().Release()
 	}
+}
+
+// BenchmarkReader measures a row's whole way from a stream of bytes into a record.
+func BenchmarkReader(b *testing.B) {
+	columns, fields := lineitems(b, true)
+	stream := slices.Clone(streamHeader)
+	for _, row := range fields {
+		stream = append(stream, copyRow(row...)...)
+	}
+	stream = append(stream, streamEnd...)
+	b.SetBytes(int64(len(stream)))
+	b.ReportAllocs()
+	for b.Loop() {
+		records := NewReader(b.Context(), columns, SplitRows(bytes.NewReader(stream)), Options{})
+		for records.Next() {
+		}
+		if err := records.Err(); err != nil {
+			b.Fatal(err)
+		}
+		records.Release()
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(fields)), "ns/row")
 }

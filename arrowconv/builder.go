@@ -44,7 +44,8 @@ func NewBuilder(columns []Column, opts Options) *Builder {
 	}
 	fields := make([]arrow.Field, len(columns))
 	for i, c := range columns {
-		held, v := c.Type, &b.vectors[i]
+		held := c.Type
+		v := &b.vectors[i]
 		if c.Key != "" || c.Companion {
 			held = Type{Kind: Text}
 		}
@@ -129,7 +130,8 @@ func (b *Builder) Record() arrow.RecordBatch {
 	for _, a := range arrays {
 		a.Release()
 	}
-	b.bytes, b.bareRows = 0, 0
+	b.bytes = 0
+	b.bareRows = 0
 	return record
 }
 
@@ -138,5 +140,6 @@ func (b *Builder) Release() {
 	for i := range b.vectors {
 		b.vectors[i].free()
 	}
-	b.bytes, b.bareRows = 0, 0
+	b.bytes = 0
+	b.bareRows = 0
 }

@@ -84,7 +84,8 @@ func cutDate(text []byte) (days int64, rest []byte, ok bool) {
 	if bc {
 		year = 1 - year
 	}
-	month, day := twoDigits(rest[1:]), twoDigits(rest[4:])
+	month := twoDigits(rest[1:])
+	day := twoDigits(rest[4:])
 	if month < 1 || month > 12 || day < 1 || day > 28 && day > daysInMonth(year, month) {
 		return 0, nil, false
 	}
@@ -93,7 +94,8 @@ func cutDate(text []byte) (days int64, rest []byte, ok bool) {
 
 // twoDigits returns 100 if the first two bytes are not digits, which fails every caller's range check.
 func twoDigits(text []byte) int64 {
-	tens, ones := text[0]-'0', text[1]-'0'
+	tens := text[0] - '0'
+	ones := text[1] - '0'
 	if tens > 9 || ones > 9 {
 		return 100
 	}
@@ -106,7 +108,8 @@ func daysSince2000(year, month, day int64) int64 {
 	const biasYears = 10_000_000
 	const march2000 = (biasYears + 2000) / 400 * 146_097
 	if month < 3 {
-		year, month = year-1, month+12
+		year--
+		month += 12
 	}
 	y := uint64(year + biasYears)
 	return int64(365*y+y/4-y/100+y/400+(153*uint64(month-3)+2)/5) + day - 1 - march2000 + 31 + 29
@@ -121,17 +124,22 @@ func cutClock(text []byte) (micros int64, rest []byte, ok bool) {
 	if len(text) < 8 || text[2] != ':' || text[5] != ':' {
 		return 0, nil, false
 	}
-	hours, minutes, seconds := twoDigits(text), twoDigits(text[3:]), twoDigits(text[6:])
-	micros, rest = ((60*hours+minutes)*60+seconds)*microsPerSecond, text[8:]
+	hours := twoDigits(text)
+	minutes := twoDigits(text[3:])
+	seconds := twoDigits(text[6:])
+	micros = ((60*hours+minutes)*60 + seconds) * microsPerSecond
+	rest = text[8:]
 	if len(rest) > 1 && rest[0] == '.' {
-		n, fraction := 1, uint64(0)
+		n := 1
+		fraction := uint64(0)
 		for ; n < len(rest) && n <= 6 && rest[n]-'0' <= 9; n++ {
 			fraction = 10*fraction + uint64(rest[n]-'0')
 		}
 		if n == 1 {
 			return 0, nil, false
 		}
-		micros, rest = micros+int64(fraction*powersOfTen[7-n].lo), rest[n:]
+		micros += int64(fraction * powersOfTen[7-n].lo)
+		rest = rest[n:]
 	}
 	return micros, rest, minutes < 60 && seconds < 60 && micros <= microsPerDay
 }
@@ -141,12 +149,14 @@ func parseOffset(text []byte) (seconds int64, ok bool) {
 	if len(text) == 0 || len(text) > 9 || len(text)%3 != 0 || text[0] != '+' && text[0] != '-' {
 		return 0, false
 	}
-	for i, unit := 0, int64(3600); i < len(text); i, unit = i+3, unit/60 {
+	unit := int64(3600)
+	for i := 0; i < len(text); i += 3 {
 		part := twoDigits(text[i+1:])
 		if part >= 60 || i > 0 && text[i] != ':' {
 			return 0, false
 		}
 		seconds += part * unit
+		unit /= 60
 	}
 	if text[0] == '-' {
 		seconds = -seconds

@@ -31,7 +31,8 @@ func (s *arrayShape) read(value []byte) (elements []byte, ok bool) {
 		s.length[d] = int32(binary.BigEndian.Uint32(value[fixed+8*d:]))
 		s.lowest[d] = int32(binary.BigEndian.Uint32(value[fixed+8*d+4:]))
 		// Each element takes four bytes or more, which also keeps the product from overflowing.
-		if s.count *= int(s.length[d]); s.length[d] < 0 || s.count > len(elements)/4 {
+		s.count *= int(s.length[d])
+		if s.length[d] < 0 || s.count > len(elements)/4 {
 			return nil, false
 		}
 	}
@@ -76,7 +77,8 @@ func (v *vector) appendBinaryElements(value []byte) error {
 	}
 	for range shape.count {
 		var element []byte
-		if element, rest, ok = cutField(rest); !ok {
+		element, rest, ok = cutField(rest)
+		if !ok {
 			return errMalformed
 		}
 		v.slots.reserve(widestSlot)

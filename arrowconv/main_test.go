@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,6 +25,10 @@ func TestMain(m *testing.M) {
 				t.Errorf("%d blocks of C memory were never freed", blocks)
 			}
 		})
+	}, func(t testenv.T) {
+		if err := os.Setenv("DATABASE_URL", testenv.Database(t)); err != nil { // for the examples
+			t.Fatalf("%v", err)
+		}
 	})
 }
 

@@ -80,8 +80,11 @@ func binaryNumeric(v *vector, value []byte) error {
 	if len(value) < numericHeader {
 		return errMalformed
 	}
-	header, groups := binary.BigEndian.Uint64(value), value[numericHeader:]
-	count, weight, sign := int(header>>48), int(int16(header>>32)), uint16(header>>16)
+	header := binary.BigEndian.Uint64(value)
+	groups := value[numericHeader:]
+	count := int(header >> 48)
+	weight := int(int16(header >> 32))
+	sign := uint16(header >> 16)
 	if len(groups) != 2*count {
 		return errMalformed
 	}
@@ -101,7 +104,8 @@ func binaryNumeric(v *vector, value []byte) error {
 		return errMalformed
 	}
 	excess := exponent >> 63 & -exponent & 3 // how many digits of the last group lie beyond the scale
-	last, divisor := uint32(word&0xffff), uint32(powersOfTen[excess].lo)
+	last := uint32(word & 0xffff)
+	divisor := uint32(powersOfTen[excess].lo)
 	if last%divisor != 0 {
 		return unfitFraction
 	}
@@ -145,7 +149,8 @@ func specialNumeric(sign uint16) error {
 func textNumeric(v *vector, value []byte) error {
 	digits, negative := bytes.CutPrefix(value, []byte("-"))
 	var x uint128
-	wanted, point := int(v.typ.Scale), false // wanted counts the digits still missing after the point
+	wanted := int(v.typ.Scale) // the digits that are still missing after the point
+	point := false
 	for i, c := range digits {
 		switch {
 		case c == '.' && !point && i > 0 && i < len(digits)-1:

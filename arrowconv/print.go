@@ -74,7 +74,8 @@ func (p *columnPrinter) appendArray(dst, value []byte) ([]byte, error) {
 	dst = shape.appendBounds(dst)
 	for i := range shape.count {
 		var element []byte
-		if element, rest, ok = cutField(rest); !ok {
+		element, rest, ok = cutField(rest)
+		if !ok {
 			return nil, errMalformed
 		}
 		if i > 0 {
@@ -113,7 +114,8 @@ func (s *arrayShape) appendBounds(dst []byte) []byte {
 func (s *arrayShape) appendBraces(dst []byte, brace byte, n int) []byte {
 	size := 1
 	for d := s.dimensions - 1; d >= 0; d-- {
-		if size *= int(s.length[d]); n%size == 0 {
+		size *= int(s.length[d])
+		if n%size == 0 {
 			dst = append(dst, brace)
 		}
 	}

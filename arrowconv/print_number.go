@@ -79,7 +79,8 @@ func shortestFloat(f float64, bitSize int) (text string, decimals int) {
 	shortest := strconv.FormatFloat(f, 'e', -1, bitSize)
 	fewest := max(strings.IndexByte(strings.TrimPrefix(shortest, "-"), 'e')-2, 0)
 	for decimals = fewest; ; decimals++ {
-		if text = strconv.FormatFloat(f, 'e', decimals, bitSize); isNearest(text, f, bitSize) {
+		text = strconv.FormatFloat(f, 'e', decimals, bitSize)
+		if isNearest(text, f, bitSize) {
 			return text, decimals
 		}
 		if decimals == fewest && isNearest(shortest, f, bitSize) {

@@ -76,9 +76,11 @@ func printInstant(dst, value []byte, zone string) ([]byte, error) {
 	case micros < firstTimestamp || micros >= endTimestamp:
 		return nil, errMalformed
 	}
-	days, clock := micros/microsPerDay, micros%microsPerDay
+	days := micros / microsPerDay
+	clock := micros % microsPerDay
 	if clock < 0 {
-		days, clock = days-1, clock+microsPerDay
+		days--
+		clock += microsPerDay
 	}
 	dst, era := appendDay(dst, days)
 	return append(appendClock(append(dst, ' '), uint64(clock)), zone+era...), nil
@@ -88,7 +90,8 @@ func printInstant(dst, value []byte, zone string) ([]byte, error) {
 func appendDay(dst []byte, days int64) (out []byte, era string) {
 	year, month, day := time.Unix((days+epochDays)*86_400, 0).UTC().Date()
 	if year <= 0 {
-		year, era = 1-year, " BC"
+		year = 1 - year
+		era = " BC"
 	}
 	return fmt.Appendf(dst, "%04d-%02d-%02d", year, int(month), day), era
 }

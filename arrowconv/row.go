@@ -41,8 +41,10 @@ func (b *Builder) appendRow(row []byte) error {
 		return &DecodeError{Err: errMalformedRow}
 	}
 	var first *UnfitError
-	link, before := &first, b.bytes
-	for column, rest := 0, row[2:]; ; column++ {
+	link := &first
+	before := b.bytes
+	rest := row[2:]
+	for column := 0; ; column++ {
 		var err error
 		if column, rest, err = b.appendFields(column, rest); err == nil {
 			break
@@ -108,7 +110,8 @@ func (b *Builder) appendFields(column int, fields []byte) (failed int, rest []by
 			} else {
 				err = v.decode(v, fields[at:at+n])
 			}
-			if at += n; err != nil {
+			at += n
+			if err != nil {
 				return column, fields[at:], err
 			}
 		}
@@ -127,7 +130,8 @@ func rowField(row []byte, column int) (value []byte, null bool) {
 	rest := row[2:]
 	for range column + 1 {
 		var ok bool
-		if value, rest, ok = cutField(rest); !ok {
+		value, rest, ok = cutField(rest)
+		if !ok {
 			return nil, true
 		}
 	}
@@ -139,7 +143,8 @@ func cutField(fields []byte) (value, rest []byte, ok bool) {
 	if len(fields) < 4 {
 		return nil, nil, false
 	}
-	n, rest := int(binary.BigEndian.Uint32(fields)), fields[4:]
+	n := int(binary.BigEndian.Uint32(fields))
+	rest = fields[4:]
 	if n > len(rest) {
 		return nil, rest, n == nullLength
 	}

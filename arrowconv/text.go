@@ -116,7 +116,8 @@ func appendGuarded(dst, text []byte) []byte {
 		if i < 0 {
 			return append(dst, text...)
 		}
-		dst, text = append(dst, text[:i+1]...), text[i+1:]
+		dst = append(dst, text[:i+1]...)
+		text = text[i+1:]
 		if continuesEscape(text) {
 			dst = append(dst, "x5c"...)
 		}
@@ -128,7 +129,8 @@ func continuesEscape(text []byte) bool {
 	if len(text) < 3 || text[0] != 'x' {
 		return false
 	}
-	high, low := text[1], text[2]
+	high := text[1]
+	low := text[2]
 	return high == '5' && low == 'c' || high >= '8' && isLowerHex(high) && isLowerHex(low)
 }
 

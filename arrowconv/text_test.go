@@ -47,7 +47,6 @@ func TestEscapingCanBeUndone(t *testing.T) {
 }
 
 func TestConvert(t *testing.T) {
-	errBroken := errors.New("broken")
 	// Latin-1, but for one byte that is invalid and one that breaks the converter.
 	latin := Options{Convert: func(dst, src []byte) ([]byte, int, error) {
 		if !slices.ContainsFunc(src, func(c byte) bool { return c >= 0x80 }) {

@@ -36,7 +36,7 @@ const (
 	WidenedInterval Kind = "widened_interval" // an interval's seconds, held as the nearest DOUBLE
 )
 
-// Type is the type of a column in the lake. It is comparable, and its JSON form never changes.
+// Type says how a column's values are held, in Arrow and in a lake. It is comparable, and its JSON form never changes.
 type Type struct {
 	Kind      Kind  `json:"kind"`
 	Precision uint8 `json:"precision,omitempty"` // of a DECIMAL: 1 to 38
@@ -76,7 +76,7 @@ var builtinKinds = map[uint32]Kind{
 	19: Text, 25: Text, 114: Text, 1042: Text, 1043: Text, // name, text, json, char and varchar
 }
 
-// Map returns the lake's type for a Postgres type.
+// Map returns the type that holds a Postgres type's values. It serves callers that know more than [ColumnOf] is told.
 func Map(p Postgres) Type {
 	// A list does not carry its delimiter, so a reader that joins the elements with commas would get no valid array.
 	if p.Array && cmp.Or(p.Delimiter, ',') != ',' {
@@ -99,11 +99,15 @@ func Map(p Postgres) Type {
 		t.Finite = p.FiniteIntervals
 	}
 	if t.Kind == Decimal {
-		t.Precision, t.Scale = maxPrecision, defaultScale
+		t.Precision = maxPrecision
+		t.Scale = defaultScale
 		// A negative scale is stored in 11 bits, and so reads as one above any precision here.
 		packed := p.Modifier - 4
-		if precision, scale := packed>>16, packed&0xffff; precision >= 1 && precision <= maxPrecision && scale <= precision {
-			t.Precision, t.Scale = uint8(precision), uint8(scale)
+		precision := packed >> 16
+		scale := packed & 0xffff
+		if precision >= 1 && precision <= maxPrecision && scale <= precision {
+			t.Precision = uint8(precision)
+			t.Scale = uint8(scale)
 		}
 	}
 	return t
@@ -166,7 +170,8 @@ func (t Type) field(name string) arrow.Field {
 
 // decimalType returns the narrowest Arrow decimal, which spares DuckDB a conversion.
 func (t Type) decimalType() arrow.DataType {
-	precision, scale := int32(t.Precision), int32(t.Scale)
+	precision := int32(t.Precision)
+	scale := int32(t.Scale)
 	switch {
 	case precision <= 9:
 		return &arrow.Decimal32Type{Precision: precision, Scale: scale}

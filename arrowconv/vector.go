@@ -47,7 +47,8 @@ func (v *vector) init(t Type, dataType arrow.DataType, isBinary bool, text *tran
 			v.decode = binaryList
 		}
 	case arrow.FixedWidthDataType:
-		v.shift, v.offsets = uint8(bits.Len(uint(dataType.BitWidth()/16))), false
+		v.shift = uint8(bits.Len(uint(dataType.BitWidth() / 16)))
+		v.offsets = false
 	}
 	v.shortcut = shortcutFor(t, isBinary, text.convert != nil)
 }

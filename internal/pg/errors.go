@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // The SQLSTATEs that lakeferry tells apart.
@@ -79,7 +80,7 @@ func Explain(err error, doing string) error {
 	switch Code(err) {
 	case InsufficientPrivilege:
 		return fault.New(fault.Act, fault.MissingRight, "%s: %w", doing, err).
-			WithHint("grant the right to the role that lakeferry connects as, or leave the table out with --tables")
+			WithHint("grant the right to the role that lakeferry connects as, or leave the table out with %s", term.Tables)
 	case LimitExceeded:
 		return fault.New(fault.Act, fault.SourceLimit, "%s: %w", doing, err).
 			WithHint("drop replication slots that are not used, or raise the limit (max_replication_slots, temp_file_limit); a run needs one spare slot")
@@ -88,7 +89,7 @@ func Explain(err error, doing string) error {
 			WithHint("if shared memory ran out, raise max_locks_per_transaction or end the sessions that hold many locks; otherwise free memory at the source")
 	case TooLarge:
 		return fault.New(fault.Act, fault.RowTooLarge, "%s: Postgres cannot send a row of more than 1 GB: %w", doing, err).
-			WithHint("make the row smaller, or leave the table out with --tables")
+			WithHint("make the row smaller, or leave the table out with %s", term.Tables)
 	case DiskFull:
 		return fault.New(fault.Act, fault.SourceDiskFull, "%s: %w", doing, err).WithHint("free disk space at the source")
 	case InvalidBytes, Untranslatable:
@@ -113,7 +114,7 @@ func Blocked(ctx context.Context, conn *pgx.Conn, err error, doing, condition st
 		sessions = []string{"a transaction that has ended since, or a prepared one (see pg_prepared_xacts)"}
 	}
 	return fault.New(fault.Retry, fault.SourceBlocked, "%s: timed out waiting for %s", doing, strings.Join(sessions, ", ")).
-		WithHint("run again when that transaction has ended, or raise --lock-timeout")
+		WithHint("run again when that transaction has ended, or raise %s", term.LockTimeout)
 }
 
 // HoldsLock is the condition for Blocked that a session holds a lock on a relation in $1. Readers and writers count

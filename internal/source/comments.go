@@ -8,9 +8,11 @@ import (
 
 // readComments takes them as they are stored, since one byte without a UTF-8 form would fail the whole query.
 func readComments(ctx context.Context, conn *pgx.Conn, tables []Table) error {
-	oids, byOID := make([]uint32, len(tables)), make(map[uint32]*Table, len(tables))
+	oids := make([]uint32, len(tables))
+	byOID := make(map[uint32]*Table, len(tables))
 	for i := range tables {
-		oids[i], byOID[tables[i].OID] = tables[i].OID, &tables[i]
+		oids[i] = tables[i].OID
+		byOID[tables[i].OID] = &tables[i]
 	}
 	var oid uint32
 	var num int16

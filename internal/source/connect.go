@@ -23,6 +23,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // pinned holds the settings that every session gets, whatever the server, role or URL say.
@@ -34,7 +35,7 @@ var pinned = map[string]string{
 	"standard_conforming_strings": "on", "quote_all_identifiers": "off",
 	// A policy must be an error, not missing rows.
 	"row_security": "off",
-	// The finish line must be flushed, and must not wait for a standby.
+	// The message that marks the target LSN must be flushed, and must not wait for a standby.
 	"synchronous_commit": "local", "default_transaction_read_only": "off", "default_transaction_isolation": "read committed",
 	"statement_timeout": "0", "idle_in_transaction_session_timeout": "0",
 	// Without keepalives, a client that died with its machine would keep the pipeline's lock.
@@ -96,7 +97,8 @@ func misplacedPassword(url string, config *pgx.ConnConfig) bool {
 		return false
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
-	authority, tail := rest[:end], rest[end:]
+	authority := rest[:end]
+	tail := rest[end:]
 	beforeAt, _, hasAt := strings.Cut(tail, "@")
 	return strings.Contains(config.Host, "@") || hasAt && strings.Contains(authority, ":") && !strings.Contains(beforeAt, "=")
 }
@@ -243,12 +245,13 @@ func (s *Source) refused(err error) error {
 	case server.Code == "3D000":
 		return failure(fault.Usage, fault.SourceInvalid).WithHint("check the database name at the end of the URL")
 	case server.Code == pg.InsufficientPrivilege && strings.Contains(server.Message, "database"):
-		return failure(fault.Act, fault.MissingRight).WithHint("run: GRANT CONNECT ON DATABASE %s TO %s", pg.Show(s.config.Database), pg.Show(s.config.User))
+		return failure(fault.Act, fault.MissingRight).
+			WithHint("run: GRANT CONNECT ON DATABASE %s TO %s", pg.Show(s.config.Database), pg.Show(s.config.User))
 	case server.Code == pg.InsufficientPrivilege:
 		return failure(fault.Act, fault.MissingRight).
 			WithHint("run: ALTER ROLE %[1]s REPLICATION (on RDS: GRANT rds_replication TO %[1]s)", pg.Show(s.config.User))
 	case server.Code == pg.TooManyConnections:
-		return failure(fault.Retry, fault.SourceBusy).WithHint("lower --workers, or raise max_connections or max_wal_senders")
+		return failure(fault.Retry, fault.SourceBusy).WithHint("lower %s, or raise max_connections or max_wal_senders", term.Workers)
 	case server.Code == pg.UndefinedObject, server.Code == "08P01", server.Code == "22023":
 		return failure(fault.Usage, fault.SourceInvalid).WithHint("check the URL's parameters, and connect to Postgres itself, not to a pooler")
 	}

@@ -59,7 +59,8 @@ func (r *Rows) Next() ([]byte, error) {
 		case *pgproto3.CopyData:
 			row := m.Data
 			if !r.started {
-				if row, r.started = bytes.CutPrefix(row, []byte(copyHeader)); !r.started {
+				row, r.started = bytes.CutPrefix(row, []byte(copyHeader))
+				if !r.started {
 					return nil, errors.New("a binary COPY has an unknown header")
 				}
 			}

@@ -34,7 +34,8 @@ func (s *Source) Encoding(server Server) *Encoding {
 // EncodingOf is Encoding for the server of a session.
 func (s *Source) EncodingOf(ctx context.Context, conn *pgx.Conn) (*Encoding, error) {
 	var server Server
-	err := conn.QueryRow(ctx, "SELECT current_setting('server_encoding'), current_setting('server_version_num')::int / 10000").Scan(&server.Encoding, &server.Version)
+	err := conn.QueryRow(ctx, "SELECT current_setting('server_encoding'), current_setting('server_version_num')::int / 10000").
+		Scan(&server.Encoding, &server.Version)
 	return s.Encoding(server), pg.Explain(err, "ask for the database's encoding")
 }
 
@@ -55,7 +56,8 @@ func (e *Encoding) Options(ctx context.Context) arrowconv.Options {
 		n := 0
 		for n < len(src) {
 			if src[n] < utf8.RuneSelf {
-				dst, n = append(dst, src[n]), n+1
+				dst = append(dst, src[n])
+				n++
 				continue
 			}
 			char := src[n:min(n+e.width(src[n]), len(src))]
@@ -70,7 +72,8 @@ func (e *Encoding) Options(ctx context.Context) arrowconv.Options {
 			if text == "" {
 				break
 			}
-			dst, n = append(dst, text...), n+len(char)
+			dst = append(dst, text...)
+			n += len(char)
 		}
 		return dst, n, nil
 	}}

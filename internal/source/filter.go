@@ -31,7 +31,8 @@ var changing = strings.Fields(`current_date current_time current_timestamp local
 // The error continues the words "a filter that".
 func ParseFilter(text string) (Filter, error) {
 	var f Filter
-	depth, name := 0, ""
+	depth := 0
+	name := ""
 	for rest := text; rest != ""; {
 		token := filterToken.FindString(rest)
 		rest = rest[len(token):]
@@ -46,15 +47,18 @@ func ParseFilter(text string) (Filter, error) {
 		case slices.Contains(changing, word) && (word != "age" || strings.HasPrefix(strings.TrimSpace(rest), "(")):
 			return f, fmt.Errorf("uses %s, so that a row could leave it without a change", word)
 		case token == "(":
-			if depth++; name != "" {
+			depth++
+			if name != "" {
 				f.Calls = append(f.Calls, name)
 			}
 		case token == ")":
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return f, errors.New("closes a parenthesis that it has not opened")
 			}
 		}
-		switch name = ""; {
+		name = ""
+		switch {
 		case token[0] == '"':
 			name = strings.ReplaceAll(token[1:len(token)-1], `""`, `"`)
 		case !strings.Contains(token, "'") && (len(token) > 1 || word >= "a" && word <= "z" || word == "_"):
@@ -109,11 +113,13 @@ func NewPredicate(ctx context.Context, conn *pgx.Conn, r Relation, text string, 
 		return predicate, "calls " + pg.Show(*unsteady) + ", which is not immutable, so that a row could leave it without a change", nil
 	}
 	// The filter sees the columns and no other name that it could know, so it cannot take the row as a whole.
-	arrays, fields := []string{"generate_series(0, $1::int - 1)"}, []string{`"lakeferry n"`}
+	arrays := []string{"generate_series(0, $1::int - 1)"}
+	fields := []string{`"lakeferry n"`}
 	var values []string
 	for i, num := range inputs {
 		field := fmt.Sprintf(`"lakeferry %d"`, i)
-		arrays, fields = append(arrays, fmt.Sprintf("unnest($%d::bytea[])", i+3)), append(fields, field)
+		arrays = append(arrays, fmt.Sprintf("unnest($%d::bytea[])", i+3))
+		fields = append(fields, field)
 		values = append(values, fmt.Sprintf(`convert_from(%s, "lakeferry encoding")::%s AS %s`, field, types[i], pg.Ident(r.Attribute(num).Name)))
 	}
 	predicate.query = fmt.Sprintf(`SELECT "lakeferry n" FROM coalesce($2::text, current_setting('server_encoding')) "lakeferry encoding",

@@ -50,9 +50,11 @@ func NewFinder(ctx context.Context, conn *pgx.Conn, r Relation, key []string) (F
 	if len(terms) != len(key) || len(key) != len(r.Key) {
 		return Finder{}, ErrUnfindable
 	}
-	arrays, fields := make([]string, len(key)), make([]string, len(key))
+	arrays := make([]string, len(key))
+	fields := make([]string, len(key))
 	for i := range key {
-		arrays[i], fields[i] = fmt.Sprintf("unnest($%d::bytea[])", i+1), fmt.Sprint("k", i+1)
+		arrays[i] = fmt.Sprintf("unnest($%d::bytea[])", i+1)
+		fields[i] = fmt.Sprint("k", i+1)
 	}
 	// The limit keeps the planner from trading the lookups for a scan of the table.
 	f := Finder{r, fmt.Sprintf("SELECT found.ctid FROM ROWS FROM (%s) u (%s), LATERAL (SELECT t.ctid FROM ONLY %s t WHERE t.%s LIMIT 1) found",

@@ -133,7 +133,8 @@ func (r Relation) Names(nums []int16) []string {
 
 // Equal reports whether two fingerprints are the same.
 func (r Relation) Equal(other Relation) bool {
-	r.Rights, other.Rights = Rights{}, Rights{}
+	r.Rights = Rights{}
+	other.Rights = Rights{}
 	return reflect.DeepEqual(r, other)
 }
 

@@ -159,7 +159,8 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 		&r.Parent, &r.Attached, &r.Bound, &r.PartitionKey, &r.CustomOrder, &r.Rights.Read, &r.Rights.Own, &r.Rights.Owner, &r.Rights.OwnerIsSuperuser,
 		&r.Rights.Filtered,
 	}, func() error {
-		relations[r.OID], r = new(r), Relation{}
+		relations[r.OID] = new(r)
+		r = Relation{}
 		return nil
 	})
 	if err != nil {
@@ -183,7 +184,8 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 				return fmt.Errorf("relation %d has columns but does not exist", oid)
 			}
 			used[a.TypeOID] = true
-			relation.Attributes, a = append(relation.Attributes, a), Attribute{}
+			relation.Attributes = append(relation.Attributes, a)
+			a = Attribute{}
 			return nil
 		})
 	if err != nil {
@@ -197,7 +199,8 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 	for _, relation := range relations {
 		for i := range relation.Attributes {
 			a := &relation.Attributes[i]
-			a.Type, a.TypeFacts = types.lakeType(a.TypeOID, a.Modifier), types.facts(a.TypeOID)
+			a.Type = types.lakeType(a.TypeOID, a.Modifier)
+			a.TypeFacts = types.facts(a.TypeOID)
 		}
 	}
 	return relations, types, nil

@@ -81,7 +81,8 @@ func (l *link) watch(conn *pgconn.PgConn) {
 }
 
 func (l *link) check() {
-	read, conn := l.reads.Load(), l.conn.Load()
+	read := l.reads.Load()
+	conn := l.conn.Load()
 	if read%2 == 0 {
 		return
 	}

@@ -45,7 +45,9 @@ func (in Inspector) memberships(ctx context.Context, conn *pgx.Conn, relations m
 	_, err := pgx.ForEachRow(rows, []any{&oid, &trace, &named, &narrowed}, func() error {
 		// One way that has held all the time is enough.
 		if r := relations[oid]; r.Published == "" {
-			r.Published, r.Unnamed, r.Rights.Narrowed = trace, !named, narrowed
+			r.Published = trace
+			r.Unnamed = !named
+			r.Rights.Narrowed = narrowed
 		}
 		return nil
 	})

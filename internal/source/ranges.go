@@ -51,7 +51,8 @@ const minRangeBytes = 8 << 20
 // Split cuts a relation, from a block on, into ranges of equal size and at most maxBytes. Where its size allows, their
 // number is a multiple of workers, so that all finish together.
 func Split(r Relation, size Size, first int64, workers int, maxBytes int64) []Range {
-	blocks, bytes := max(size.Blocks-first, 0), size.Bytes
+	blocks := max(size.Blocks-first, 0)
+	bytes := size.Bytes
 	if first > 0 {
 		bytes = bytes / max(size.Blocks, 1) * blocks
 	}

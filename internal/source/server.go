@@ -8,6 +8,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Server holds the facts about the server, database and role that a run depends on.
@@ -101,6 +102,7 @@ func CheckAsynchronous(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil || !taken {
 		return pg.Explain(err, "read the server's settings")
 	}
-	return fault.New(fault.Act, fault.SourceSynchronous, "synchronous_standby_names matches lakeferry, so that commits would wait for --follow").
-		WithHint("list the standbys by name in synchronous_standby_names, or sync without --follow")
+	return fault.New(fault.Act, fault.SourceSynchronous,
+		"synchronous_standby_names matches lakeferry, so that commits would wait for %s", term.Follow).
+		WithHint("list the standbys by name in synchronous_standby_names, or sync without %s", term.Follow)
 }

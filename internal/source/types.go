@@ -58,7 +58,8 @@ func readTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (typeCatalog,
 		}
 		_, err := pgx.ForEachRow(rows, fields, func() error {
 			inner = append(inner, t.Inner...)
-			types[oid], t = t, pgType{}
+			types[oid] = t
+			t = pgType{}
 			return nil
 		})
 		if err != nil {
@@ -73,11 +74,14 @@ func (c typeCatalog) lakeType(oid uint32, modifier int32) arrowconv.Type {
 	oid, modifier = c.underDomains(oid, modifier)
 	p := arrowconv.Postgres{}
 	if element := c[oid].Element; element != 0 {
-		p.Array, p.Delimiter = true, c[element].Delimiter[0]
+		p.Array = true
+		p.Delimiter = c[element].Delimiter[0]
 		// An element that is a domain over an array has an oid that arrowconv does not know, and so is printed.
 		oid, modifier = c.underDomains(element, modifier)
 	}
-	p.OID, p.Modifier, p.Textual = oid, modifier, c[oid].Textual
+	p.OID = oid
+	p.Modifier = modifier
+	p.Textual = c[oid].Textual
 	p.MoneyScale = c[oid].MoneyScale
 	p.FiniteIntervals = c[oid].FiniteIntervals
 	return arrowconv.Map(p)
@@ -85,7 +89,8 @@ func (c typeCatalog) lakeType(oid uint32, modifier int32) arrowconv.Type {
 
 func (c typeCatalog) underDomains(oid uint32, modifier int32) (uint32, int32) {
 	for c[oid].Base != 0 {
-		oid, modifier = c[oid].Base, c[oid].Modifier
+		modifier = c[oid].Modifier
+		oid = c[oid].Base
 	}
 	return oid, modifier
 }
