@@ -7,9 +7,10 @@ import (
 	"os"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/datafile"
+
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakeferry/lakeferry/internal/compaction"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
@@ -121,7 +122,7 @@ func divide(ctx context.Context, s session, y Layout, sorted string, rows int64)
 			SELECT low, high, left(md5([%s]::VARCHAR), 12) FROM partitions
 			WHERE high - low >= %d OR (SELECT count(*) FROM partitions) <= %d ORDER BY low`,
 			StagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, strings.Join(hashes, ", "),
-			max(compaction.TinyRows, rows/compaction.FewPartitions), compaction.FewPartitions),
+			max(datafile.TinyRows, rows/datafile.FewPartitions), datafile.FewPartitions),
 			[]any{&p.first, &p.end, &p.partition}, func() {
 				upTo(p.first, "")
 				upTo(p.end, p.partition)

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -17,7 +19,7 @@ const (
 	// Alias is the name under which the lake is attached.
 	Alias = "lake"
 	// metadata, followed by a dot and a name, is one of the catalog's own tables.
-	metadata = "__ducklake_metadata_" + Alias
+	metadata = meta.Schema
 	// metadataFile is the name of a DuckDB catalog whose tables are not in its default schema. See showMetadata.
 	metadataFile = metadata + "_file"
 )

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
@@ -61,10 +63,6 @@ type Entry struct {
 	Partitioned bool
 }
 
-// partitionedTables is a query for their ids. RESET PARTITIONED BY leaves a partitioning without columns.
-const partitionedTables = "SELECT table_id FROM " + metadata + ".ducklake_partition_info JOIN " + metadata +
-	".ducklake_partition_column USING (partition_id, table_id) WHERE end_snapshot IS NULL"
-
 // Catalog reads the lake's current schemas, tables and views.
 func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
 	defer l.serially(ctx)()
@@ -97,7 +95,7 @@ func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
 		UNION ALL
 		SELECT schema_name, folder, view_name, '', begin_snapshot, 0, false, false
 		FROM %[1]s.ducklake_view JOIN schemas USING (schema_id) WHERE end_snapshot IS NULL`,
-		metadata, duck.Literal(l.data), partitionedTables, largeTableRows, largeTableBytes),
+		metadata, duck.Literal(l.data), meta.PartitionedTables, largeTableRows, largeTableBytes),
 		[]any{&name.Schema, &schemaFolder, &name.Table, &entry.Folder, &entry.Named, &entry.Reshaped, &entry.Partitioned, &isLarge},
 		func() {
 			c.schemas[duck.Fold(name.Schema)] = schemaFolder

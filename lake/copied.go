@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,7 +29,10 @@ type Copied struct {
 	At       Stamp
 	// InVortex says that the table is a view over such files. Vortex then holds the rows.
 	InVortex bool
-	Vortex   []VortexFile
+	Vortex   []File
+	// SelectVortex and WriteVortex are package vortex's Select and WriteQuery.
+	SelectVortex func(context.Context, *Lake, Table, []File) (string, error)
+	WriteVortex  func(context.Context, *Lake, Table, string) (File, error)
 }
 
 // rows is a relation with the table's first n columns, named as staged ones are.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
 )
@@ -121,7 +123,7 @@ func (e *exporter) pin(ctx context.Context) ([]Name, error) {
 		) t JOIN %[1]s.ducklake_schema USING (schema_id)
 		WHERE t.begin_snapshot <= %[2]d AND coalesce(t.end_snapshot > %[2]d, true) AND schema_name <> '%[4]s'
 			AND NOT starts_with(name, '%[5]s') ORDER BY ALL`,
-		metadata, e.result.Snapshot, vortexMark, StateSchema, PartialPrefix), []any{&name.Schema, &name.Table}, func() { names = append(names, name) })
+		metadata, e.result.Snapshot, meta.VortexMark, StateSchema, PartialPrefix), []any{&name.Schema, &name.Table}, func() { names = append(names, name) })
 	return names, err
 }
 

@@ -1,4 +1,4 @@
-package lake
+package lake_test
 
 import (
 	"cmp"
@@ -12,6 +12,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/laketest"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
@@ -19,19 +22,9 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-// needFormats keeps a test from downloading the extensions that are installed only on request.
-func needFormats(t *testing.T) {
+func exported(t *testing.T, options lake.Options, opts lake.ExportOptions) lake.Exported {
 	t.Helper()
-	for _, name := range append(extension.Iceberg(), extension.Vortex) {
-		if !extension.Present(name, testenv.ExtensionDir(t)) {
-			t.Fatalf("the extension %s is missing: run `make extensions`", name)
-		}
-	}
-}
-
-func exported(t *testing.T, lake Options, opts ExportOptions) Exported {
-	t.Helper()
-	result, err := Export(t.Context(), lake, opts)
+	result, err := lake.Export(t.Context(), options, opts)
 	if err != nil {
 		t.Fatalf("export as %s: %v", opts.Format, err)
 	}
@@ -40,32 +33,34 @@ func exported(t *testing.T, lake Options, opts ExportOptions) Exported {
 
 func TestAnExportKeepsEveryValue(t *testing.T) {
 	t.Parallel()
-	needFormats(t)
-	l, out := freshLake(t), t.TempDir()
-	query, columns := extremeRows(30)
-	inLake(t, l, "CREATE TABLE lake.a_extremes AS "+query, "CREATE TABLE lake.b_empty AS FROM lake.a_extremes LIMIT 0",
+	laketest.NeedFormats(t)
+	options := laketest.NewLake(t)
+	l := laketest.Open(t, options)
+	out := t.TempDir()
+	query, columns := laketest.ExtremeRows(30)
+	laketest.Exec(t, l, "CREATE TABLE lake.a_extremes AS "+query, "CREATE TABLE lake.b_empty AS FROM lake.a_extremes LIMIT 0",
 		`CREATE TABLE lake.c_dates AS SELECT d, [d] AS ds, t AS ts, [t::TIMESTAMPTZ] AS tzs, TIME '23:59:59.999999' AS clock, [d > '2000-01-01'] AS flags
 			FROM (VALUES (DATE '4714-11-24 (BC)', TIMESTAMP '4714-11-24 (BC)'), ('9999-12-30', '9999-12-30')) v(d, t)`,
 		"CREATE TABLE lake.d_far AS SELECT DATE '5874897-12-31' AS d, TIMESTAMP '294247-01-10 04:00:54.775806' AS ts",
 		`CREATE SCHEMA lake."main/../é"`, `CREATE TABLE lake."main/../é".".." AS SELECT 1 AS "$ a.""b", INTERVAL 1 DAY AS t, {'a': 1} AS s`,
 		"CREATE SCHEMA lake._lakeferry", "CREATE TABLE lake._lakeferry.state AS SELECT 1 AS n", "CREATE VIEW lake.theirs AS SELECT 1 AS n")
-	vortex := Table{Name: Name{"main", "e_vortex"}, Columns: columns, Folder: l.data + "main/e_vortex/"}
-	publish(t, l, vortex, vortexOf(t, l, vortex, query))
-	publish(t, l, Table{Name: Name{"main", "f_no_files"}, Columns: columns[:1]})
+	vortex := lake.Table{Name: lake.Name{Schema: "main", Table: "e_vortex"}, Columns: columns, Folder: l.DataPath() + "main/e_vortex/"}
+	laketest.Publish(t, l, vortex, laketest.VortexFile(t, l, vortex, query))
+	laketest.Publish(t, l, lake.Table{Name: lake.Name{Schema: "main", Table: "f_no_files"}, Columns: columns[:1]})
 
 	const unfit = "DATE DATE[] TIME TIME[] TIMESTAMP TIMESTAMP[] TIMESTAMPTZ TIMESTAMPTZ[]"
 	const unfitInVortex = "BOOLEAN BOOLEAN[] " + unfit + " UUID UUID[] JSON JSON[]"
-	wantText := map[Format][]string{
-		Parquet: {unfit, "", "", "", unfit, "", "t"},
-		Iceberg: {unfit + " JSON JSON[]", "JSON JSON[]", "", "", unfit + " JSON JSON[]", "", "t s"},
-		Vortex:  {unfitInVortex, "UUID UUID[] JSON JSON[]", "", "d ts", unfitInVortex, "", "t s"},
+	wantText := map[lake.Format][]string{
+		lake.Parquet: {unfit, "", "", "", unfit, "", "t"},
+		lake.Iceberg: {unfit + " JSON JSON[]", "JSON JSON[]", "", "", unfit + " JSON JSON[]", "", "t s"},
+		lake.Vortex:  {unfitInVortex, "UUID UUID[] JSON JSON[]", "", "d ts", unfitInVortex, "", "t s"},
 	}
-	results := map[Format]Exported{}
+	results := map[lake.Format]lake.Exported{}
 	for format := range wantText {
-		results[format] = exported(t, l.opts, ExportOptions{Destination: filepath.Join(out, "to", string(format)), Format: format})
+		results[format] = exported(t, options, lake.ExportOptions{Destination: filepath.Join(out, "to", string(format)), Format: format})
 	}
 	python := cmp.Or(os.Getenv("LAKEFERRY_PYICEBERG"), checkout.Path(".cache", "pyiceberg", "bin", "python"))
-	reread := osexec.CommandContext(t.Context(), python, "testdata/reread.py", out, results[Parquet].Destination, results[Iceberg].Destination)
+	reread := osexec.CommandContext(t.Context(), python, "testdata/reread.py", out, results[lake.Parquet].Destination, results[lake.Iceberg].Destination)
 	if output, err := reread.CombinedOutput(); err != nil {
 		t.Fatalf("pyiceberg (from `make readers`, or LAKEFERRY_PYICEBERG): %v\n%s", err, output)
 	}
@@ -74,16 +69,16 @@ func TestAnExportKeepsEveryValue(t *testing.T) {
 		for i, table := range result.Tables {
 			text = append(text, strings.Join(table.TextColumns, " "))
 			got := fmt.Sprintf("read_parquet('%s/%s/%d.parquet')", out, format, i)
-			if format == Vortex {
+			if format == lake.Vortex {
 				got = "read_vortex('" + result.Destination + table.Path + "*')"
 			}
-			want := Name{table.Schema, table.Table}.SQL()
+			want := lake.Name{Schema: table.Schema, Table: table.Table}.SQL()
 			names := `SELECT list(replace(column_name, '\', '')) FROM (DESCRIBE FROM %s)` // read_vortex escapes quotes
-			wantAnswer(t, l, fmt.Sprintf(names, got), answer(t, l, fmt.Sprintf(names, want)))
+			laketest.WantAnswer(t, l, fmt.Sprintf(names, got), laketest.Answer(t, l, fmt.Sprintf(names, want)))
 			// The insert casts back to the lake's types.
-			inLake(t, l, "CREATE OR REPLACE TABLE memory.back AS FROM "+want+" LIMIT 0", "INSERT INTO memory.back FROM "+got)
-			wantCount(t, l, "SELECT count(*) FROM memory.back", table.Rows)
-			wantCount(t, l, "SELECT count(*) FROM ((FROM memory.back EXCEPT ALL FROM "+want+") UNION ALL (FROM "+want+" EXCEPT ALL FROM memory.back))", 0)
+			laketest.Exec(t, l, "CREATE OR REPLACE TABLE memory.back AS FROM "+want+" LIMIT 0", "INSERT INTO memory.back FROM "+got)
+			laketest.WantCount(t, l, "SELECT count(*) FROM memory.back", table.Rows)
+			laketest.WantCount(t, l, "SELECT count(*) FROM ((FROM memory.back EXCEPT ALL FROM "+want+") UNION ALL (FROM "+want+" EXCEPT ALL FROM memory.back))", 0)
 		}
 		if !slices.Equal(text, wantText[format]) || len(result.Warnings) != len(strings.Fields(strings.Join(text, " "))) {
 			t.Errorf("%s: the text columns are %q, with %d warnings", format, text, len(result.Warnings))
@@ -96,8 +91,10 @@ func TestAnExportKeepsEveryValue(t *testing.T) {
 
 func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 	t.Parallel()
-	l, out := freshLake(t), t.TempDir()
-	inLake(t, l, "CREATE TABLE lake.a AS FROM range(3)", "CREATE TABLE lake.b AS FROM range(3)")
+	options := laketest.NewLake(t)
+	l := laketest.Open(t, options)
+	out := t.TempDir()
+	laketest.Exec(t, l, "CREATE TABLE lake.a AS FROM range(3)", "CREATE TABLE lake.b AS FROM range(3)")
 	entries := func(folder string) string {
 		found, _ := filepath.Glob(filepath.Join(out, folder, "[^.]*")) // the pattern is valid
 		for i := range found {
@@ -105,67 +102,70 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 		}
 		return strings.Join(found, " ")
 	}
-	result := exported(t, l.opts, ExportOptions{Destination: out + "/whole", Format: Parquet, Done: func(table ExportedTable) {
+	result := exported(t, options, lake.ExportOptions{Destination: out + "/whole", Format: lake.Parquet, Done: func(table lake.ExportedTable) {
 		if table.Table != "a" {
 			return
 		}
-		inLake(t, l, "INSERT INTO lake.b VALUES (3)", "ALTER TABLE lake.b RENAME TO c")
+		laketest.Exec(t, l, "INSERT INTO lake.b VALUES (3)", "ALTER TABLE lake.b RENAME TO c")
 		if seen := entries("whole"); seen != "INCOMPLETE" {
 			t.Errorf("a kill would leave %q", seen)
 		}
-		_, err := Export(t.Context(), l.opts, ExportOptions{Destination: out + "/whole", Format: Parquet})
-		wantFault(t, err, fault.Usage, "destination_not_empty")
+		_, err := lake.Export(t.Context(), options, lake.ExportOptions{Destination: out + "/whole", Format: lake.Parquet})
+		laketest.WantFault(t, err, fault.Usage, "destination_not_empty")
 	}})
 	if b := result.Tables[1]; result.Snapshot != 2 || b.Table != "b" || b.Rows != 3 || b.Files != 1 || entries("whole") != "export main" {
 		t.Errorf("exported %+v, as %q", result, entries("whole"))
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := Export(ctx, l.opts, ExportOptions{Destination: out + "/cut", Format: Parquet, Done: func(ExportedTable) { cancel() }})
+	_, err := lake.Export(ctx, options, lake.ExportOptions{Destination: out + "/cut", Format: lake.Parquet, Done: func(lake.ExportedTable) { cancel() }})
 	if left, _ := os.ReadDir(out + "/cut"); !errors.Is(err, context.Canceled) || len(left) > 0 {
 		t.Errorf("cancelled: %v, leaving %v", err, left)
 	}
 
-	if err := os.Symlink(l.data, out+"/link"); err != nil {
+	if err := os.Symlink(l.DataPath(), out+"/link"); err != nil {
 		t.Fatal(err)
 	}
-	_, err = Export(t.Context(), l.opts, ExportOptions{Destination: out + "/link/new/export", Format: Parquet})
-	wantFault(t, err, fault.Usage, "destination_invalid")
+	_, err = lake.Export(t.Context(), options, lake.ExportOptions{Destination: out + "/link/new/export", Format: lake.Parquet})
+	laketest.WantFault(t, err, fault.Usage, "destination_invalid")
 }
 
 func TestAnExportToAStore(t *testing.T) {
 	t.Parallel()
-	needFormats(t)
+	laketest.NeedFormats(t)
 	s3 := testenv.S3(t)
-	l := openLake(t, Options{Location: t.TempDir(), Data: s3.Folder(), S3: S3{Endpoint: s3.Endpoint()}, Create: true})
-	inLake(t, l, "CREATE TABLE lake.a AS FROM range(5) r(n)", "CREATE TABLE lake.b AS FROM range(1) r(n)")
+	options := laketest.NewLake(t)
+	options.Data = s3.Folder()
+	options.S3.Endpoint = s3.Endpoint()
+	l := laketest.Open(t, options)
+	laketest.Exec(t, l, "CREATE TABLE lake.a AS FROM range(5) r(n)", "CREATE TABLE lake.b AS FROM range(1) r(n)")
 	root := s3.Folder()
 	files := func(folder string) string {
 		return "SELECT coalesce(string_agg(parse_filename(file), ' ' ORDER BY file), '') FROM glob('" + root + folder + "')"
 	}
-	for _, format := range []Format{Parquet, Iceberg, Vortex} {
-		result := exported(t, l.opts, ExportOptions{Destination: root + string(format), Format: format, Done: func(ExportedTable) {
-			wantAnswer(t, l, files(string(format)+"/**/*.json"), "")
+	for _, format := range []lake.Format{lake.Parquet, lake.Iceberg, lake.Vortex} {
+		result := exported(t, options, lake.ExportOptions{Destination: root + string(format), Format: format, Done: func(lake.ExportedTable) {
+			laketest.WantAnswer(t, l, files(string(format)+"/**/*.json"), "")
 		}})
 		if a := result.Tables[0]; a.Rows != 5 || a.Files != 1 || a.Bytes == 0 {
 			t.Errorf("%s: %+v", format, a)
 		}
-		wantAnswer(t, l, files(string(format)+"/*"), exportManifest)
+		laketest.WantAnswer(t, l, files(string(format)+"/*"), "export.json")
 	}
-	if err := l.load(t.Context(), extension.Iceberg()); err != nil {
+	if err := l.LoadExtensions(t.Context(), extension.Iceberg()...); err != nil {
 		t.Fatal(err)
 	}
-	wantCount(t, l, "SELECT sum(n)::BIGINT FROM iceberg_scan("+duck.Literal(root+"iceberg/main/a")+")", 10)
-	wantCount(t, l, "SELECT sum(n)::BIGINT FROM "+duck.Literal(root+"parquet/main/a/*.parquet"), 10)
-	wantAnswer(t, l, files("vortex/main/a/*"), "data_0.vortex")
+	laketest.WantCount(t, l, "SELECT sum(n)::BIGINT FROM iceberg_scan("+duck.Literal(root+"iceberg/main/a")+")", 10)
+	laketest.WantCount(t, l, "SELECT sum(n)::BIGINT FROM "+duck.Literal(root+"parquet/main/a/*.parquet"), 10)
+	laketest.WantAnswer(t, l, files("vortex/main/a/*"), "data_0.vortex")
 
-	for destination, code := range map[string]string{root: "destination_not_empty", strings.Replace(l.data, "s3:", "s3a:", 1) + "x": "destination_invalid"} {
-		_, err := Export(t.Context(), l.opts, ExportOptions{Destination: destination, Format: Parquet})
-		wantFault(t, err, fault.Usage, fault.Code(code))
+	for destination, code := range map[string]string{root: "destination_not_empty", strings.Replace(l.DataPath(), "s3:", "s3a:", 1) + "x": "destination_invalid"} {
+		_, err := lake.Export(t.Context(), options, lake.ExportOptions{Destination: destination, Format: lake.Parquet})
+		laketest.WantFault(t, err, fault.Usage, fault.Code(code))
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := Export(ctx, l.opts, ExportOptions{Destination: root + "cut", Format: Parquet, Done: func(ExportedTable) { cancel() }}); err == nil {
+	if _, err := lake.Export(ctx, options, lake.ExportOptions{Destination: root + "cut", Format: lake.Parquet, Done: func(lake.ExportedTable) { cancel() }}); err == nil {
 		t.Error("a cancelled export succeeded")
 	}
-	wantAnswer(t, l, files("cut/**"), "")
+	laketest.WantAnswer(t, l, files("cut/**"), "")
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/expr"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
@@ -26,8 +28,8 @@ func exportFormOf(format Format, columnType string) exportForm {
 		if strings.HasSuffix(element, "[]") && (form.value != "$" || form.unfit != "") || form.value == "" {
 			return exportForm{}
 		}
-		if form.value = overElements(form.value); form.unfit != "" {
-			form.unfit = "list_contains(" + overElements(form.unfit) + ", true)"
+		if form.value = expr.OverElements(form.value); form.unfit != "" {
+			form.unfit = "list_contains(" + expr.OverElements(form.unfit) + ", true)"
 		}
 		return form
 	}
@@ -37,9 +39,8 @@ func exportFormOf(format Format, columnType string) exportForm {
 		}
 		return exportForm{value: otherwise}
 	}
-	if _, _, ok := decimalDigits(columnType); ok {
-		widened, _ := vortexFormOf(columnType)
-		return keptIf(format != Vortex, widened.store)
+	if widened, ok := expr.VortexDecimal(columnType); ok {
+		return keptIf(format != Vortex, widened)
 	}
 	switch columnType {
 	case "BOOLEAN":
@@ -85,7 +86,7 @@ func (e *exporter) selection(ctx context.Context, table *ExportedTable, relation
 	unfit, dest := make([]bool, len(columns)), make([]any, len(columns))
 	for i, c := range columns {
 		if forms[i], checks[i], dest[i] = exportFormOf(e.result.Format, c.Type), "false", &unfit[i]; forms[i].unfit != "" {
-			checks[i] = "coalesce(bool_or(" + fill(forms[i].unfit, "t."+duck.Ident(c.Name)) + "), false)"
+			checks[i] = "coalesce(bool_or(" + expr.Fill(forms[i].unfit, "t."+duck.Ident(c.Name)) + "), false)"
 		}
 	}
 	if err := each(ctx, e.lake.db, "SELECT "+strings.Join(checks, ", ")+" FROM "+relation+" GROUP BY ()", dest, func() {}); err != nil {
@@ -105,7 +106,7 @@ func (e *exporter) selection(ctx context.Context, table *ExportedTable, relation
 			e.result.Warnings = append(e.result.Warnings,
 				fmt.Sprintf("column %q of %q.%q is exported as text: %s cannot hold %s", c.Name, table.Schema, table.Table, e.result.Format, lacks))
 		}
-		values[i] = fill(value, "t."+duck.Ident(c.Name)) + " AS " + duck.Ident(c.Name)
+		values[i] = expr.Fill(value, "t."+duck.Ident(c.Name)) + " AS " + duck.Ident(c.Name)
 	}
 	return "SELECT " + strings.Join(values, ", ") + " FROM " + relation, nil
 }

@@ -12,6 +12,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lakeferry/lakeferry/lake/internal/datafile"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
@@ -97,7 +100,7 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 	defer unlock()
 	var path string
 	query := fmt.Sprintf("SELECT path FROM %[1]s.ducklake_data_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion", metadata) +
-		" UNION ALL SELECT path FROM (" + namedVortexFiles + ")"
+		" UNION ALL SELECT path FROM (" + meta.VortexFiles + ")"
 	if err := l.Each(ctx, query, []any{&path}, func() { delete(unknown, filepath.Base(path)) }); err != nil {
 		return err
 	}
@@ -151,7 +154,7 @@ func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(l
 
 // makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
 func (l *Lake) makeParquet(ctx context.Context, s session, t Table, write func(local string) (rows int64, err error)) ([]File, error) {
-	file, err := l.MakeFile(ctx, t.Folder, t.fileSuffix(), func(local string) (int64, error) {
+	file, err := l.MakeFile(ctx, t.Folder, datafile.Suffix(t.Layout.Tag(), t.partition), func(local string) (int64, error) {
 		rows, err := write(local)
 		if err != nil || rows == 0 {
 			return 0, err

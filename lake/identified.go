@@ -59,7 +59,7 @@ func (n *identified) addPredecessor(ctx context.Context, old Predecessor, t Tabl
 // addCopy takes the rows of each file as a portion.
 func (n *identified) addCopy(ctx context.Context, copied Copied) error {
 	if copied.InVortex {
-		query, err := n.lake.selectVortex(ctx, copied.Table, copied.Vortex)
+		query, err := copied.SelectVortex(ctx, n.lake, copied.Table, copied.Vortex)
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,7 @@ func (p Predecessor) unpaired(column int) string {
 // Kept is rows that have been written for a table, to outlast a copy.
 type Kept struct {
 	Files  []File
-	Vortex []VortexFile
+	Vortex []File
 	// Instead is set if they take the place of the copy's files, and do not just join them.
 	Instead bool
 	// Unused names the Former columns that no row needs. The files lack them.
@@ -118,8 +118,8 @@ func (l *Lake) writeKept(ctx context.Context, copied Copied, old Predecessor, qu
 		query = SelectAs(t, func(column int) string { return staged[column] }) + " FROM (" + query + ") s"
 		var files []File
 		if copied.InVortex {
-			var vortex VortexFile
-			vortex, err = l.writeVortexFrom(ctx, t, "("+query+")")
+			var vortex File
+			vortex, err = copied.WriteVortex(ctx, l, t, query)
 			kept.Vortex = append(kept.Vortex, vortex)
 			files = []File{{Rows: vortex.Rows}}
 		} else {

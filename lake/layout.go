@@ -3,7 +3,6 @@ package lake
 import (
 	"crypto/sha256"
 	"fmt"
-	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -63,21 +62,4 @@ func (y Layout) tag() string {
 		}
 	}
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text)))
-}
-
-// fileSuffix ends the name of a new file. It tells compaction the file's layout and partition, by hashes, so that no
-// value of the user's gets into a path.
-func (t Table) fileSuffix() string {
-	if tag := t.Layout.tag(); tag != "" {
-		return "_" + tag + "_" + t.partition + ".parquet"
-	}
-	return ".parquet"
-}
-
-// placeOf is the reverse of fileSuffix.
-func placeOf(name string) (layout, partition string) {
-	if parts := strings.Split(strings.TrimSuffix(name, ".parquet"), "_"); len(parts) == 3 {
-		return parts[1], parts[2]
-	}
-	return "", ""
 }

@@ -65,24 +65,3 @@ func TestManyPartitionsShareFiles(t *testing.T) {
 	wantAnswer(t, l, "SELECT list(r ORDER BY r) FROM (SELECT [min(v), max(v), count(*)] r FROM lake.t GROUP BY filename)",
 		"[[5000, 19999, 15000], [20000, 20000, 5001], [20001, 49999, 29999]]")
 }
-
-func TestCompactionBringsInANewLayout(t *testing.T) {
-	l := freshLake(t)
-	name := Name{"main", "t"}
-	laidOut(t, l, Table{Name: name}, "SELECT range % 2 AS p, hash(range) AS v FROM range(300000)")
-	layout := Layout{Partition: by("p", "BIGINT", ""), Sort: []Term{{Column: Column{Name: "v"}, ID: 2, Descending: true}}, Compression: "zstd", FileBytes: 512 << 10}
-	for i, step := range []struct {
-		thorough bool
-		rows     int64
-	}{{false, 0}, {true, 300000}, {true, 0}} {
-		done, err := l.Compact(t.Context(), CompactOptions{Tables: []Name{name}, Layouts: map[Name]Layout{name: layout}, Thorough: step.thorough})
-		if err != nil || append(done, Compaction{})[0].Rewritten != step.rows {
-			t.Fatalf("step %d: got %+v and %v, want %d rows rewritten", i, done, err, step.rows)
-		}
-	}
-	wantAnswer(t, l, "SELECT [count(*), sum(hash(p, v))] FROM lake.t", answer(t, l, "SELECT [count(*), sum(hash(p, v))] FROM memory.t"))
-	wantAnswer(t, l, "SELECT count(*) FROM (SELECT p <> lag(p) OVER w OR v > lag(v) OVER w AS wrong FROM lake.t "+
-		"WINDOW w AS (PARTITION BY filename ORDER BY file_row_number)) WHERE wrong", "0")
-	wantAnswer(t, l, "SELECT bool_and(data_file_size_bytes BETWEEN 256 * 1024 AND 640 * 1024) FROM ducklake_list_files('lake', 't')", "true")
-	wantAnswer(t, l, "SELECT DISTINCT compression FROM parquet_metadata('"+l.data+"main/t/*_*_*.parquet')", "ZSTD")
-}

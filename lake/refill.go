@@ -90,7 +90,7 @@ func (tx *Tx) Remake(ctx context.Context, from Name, isView bool, t Table, witho
 	drop := tx.Drop
 	if isView {
 		drop = tx.DropView
-		if err := tx.lake.loadVortex(ctx); err != nil {
+		if err := tx.lake.LoadVortex(ctx); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 )
@@ -72,18 +74,12 @@ func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
 
 // SnapshotAt returns the snapshot that was current at a time.
 func (l *Lake) SnapshotAt(ctx context.Context, at time.Time) (int64, error) {
-	id, err := l.lastSnapshotBy(ctx, at)
+	id, err := meta.LastSnapshotBy(ctx, l, at)
 	if err == nil && id < 0 {
 		err = fault.New(fault.Usage, fault.SnapshotMissing, "the lake has no snapshot as old as %s", at.Format(time.RFC3339)).
 			WithHint("`lakeferry snapshots` lists those that the lake still has")
 	}
 	return id, err
-}
-
-// lastSnapshotBy is -1 if there is none.
-func (l *Lake) lastSnapshotBy(ctx context.Context, at time.Time) (int64, error) {
-	return l.Count(ctx, fmt.Sprintf(
-		"SELECT coalesce(max(snapshot_id), -1) FROM %s.ducklake_snapshot WHERE epoch_us(snapshot_time::TIMESTAMPTZ) <= %d", metadata, at.UnixMicro()))
 }
 
 // nameHistory holds every name that a table has had.
@@ -123,7 +119,7 @@ func (h nameHistory) changes(s Snapshot, entries string) []TableChange {
 	for _, entry := range changeEntry.FindAllStringSubmatch(entries, -1) {
 		id, _ := strconv.ParseInt(entry[2], 10, 64) // a name has no word either
 		word := changeWords[entry[1]]
-		if word != "" && s.Author == "lakeferry" && s.Message == compactionMessage {
+		if word != "" && s.Author == "lakeferry" && s.Message == meta.CompactionMessage {
 			word = "compacted"
 		}
 		if word != "" && (s.Author != "lakeferry" || entry[1] != pgcatalog.DeleteMark) {

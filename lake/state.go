@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -168,4 +169,18 @@ func (l *Lake) stageRecords(ctx context.Context, records map[int64][]byte) (*Sta
 	}
 	defer reader.Release()
 	return l.Stage(ctx, reader)
+}
+
+// Pipelines names those that have a state in the lake, in order.
+func (c Catalog) Pipelines() []string {
+	var names []string
+	for name := range c.entries {
+		if pipeline, ok := strings.CutPrefix(name.Table, "state_"); ok && name.Schema == StateSchema {
+			if _, ok := c.Lookup(Name{StateSchema, "tables_" + pipeline}); ok {
+				names = append(names, pipeline)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/lake/vortex"
+
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -46,7 +48,7 @@ func (r *round) applyTable(ctx context.Context, tx *lake.Tx, t *plan.Table) erro
 	}
 	if t.Vortex != nil {
 		if published := r.pendingOf(t).published; published != nil {
-			return tx.PublishVortex(ctx, t.Lake(), published.Files)
+			return vortex.Publish(ctx, tx, t.Lake(), published.Files)
 		}
 		return nil
 	}

@@ -23,7 +23,7 @@ type pending struct {
 	keptRows int64
 	// vortex holds the copied files of a Vortex table, for which files has only their rows. published is what its view
 	// shows after the commit at hand, if that changes.
-	vortex    []lake.VortexFile
+	vortex    []lake.File
 	published *state.Vortex
 	// merges apply in order.
 	merges    []change

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/maintain"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
@@ -55,7 +57,7 @@ func (c *compactor) look(ctx context.Context, r *run, tables []*plan.Table) erro
 	for _, t := range tables {
 		t.AddLayouts(layouts)
 	}
-	done, err := r.lake.Compact(ctx, lake.CompactOptions{
+	done, err := maintain.Compact(ctx, r.lake, maintain.CompactOptions{
 		Tables: append(changed, r.state.OwnTables()...), Layouts: layouts, Budget: budget, Brief: r.cfg.Follow,
 		Allow: state.MayCompact(r.lake, r.cfg.Name),
 	})
@@ -98,7 +100,7 @@ func (c *compactor) changed(j *journal, tables []*plan.Table) (names []lake.Name
 	return names, outcomes, time.Duration(j.stages["commit"] * float64(time.Second))
 }
 
-func warnOversize(j *journal, c lake.Compaction) {
+func warnOversize(j *journal, c maintain.Compaction) {
 	if c.Oversize > 0 {
 		j.warn("%s has files that are too large to compact within --memory; run `lakeferry maintain` with more", pg.Show(c.Table.Schema, c.Table.Table))
 	}

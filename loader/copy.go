@@ -43,7 +43,7 @@ func (r *round) copyTables(ctx context.Context) error {
 		for _, c := range copies {
 			r.fallBack(c.table, c.misfits)
 			r.lake.Discard(c.result.files)
-			r.lake.DiscardVortex(c.result.vortex)
+			r.lake.Discard(c.result.vortex)
 			*c.result = pending{}
 		}
 		if err := r.replan(ctx); err != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/maintain"
+
 	"github.com/lakeferry/lakeferry/fault"
 )
 
@@ -25,7 +27,7 @@ func (r *run) removeDead(ctx context.Context) error {
 	if !r.cfg.Follow {
 		budget *= 10
 	}
-	removed, err := r.lake.RemoveDead(ctx, r.state.Folders(r.catalog), defaultGrace, budget)
+	removed, err := maintain.RemoveDead(ctx, r.lake, r.state.Folders(r.catalog), defaultGrace, budget)
 	r.compactor.cleaned = time.Now()
 	if removed > 0 {
 		r.journal.log.Info("removed dead files", "files", removed)

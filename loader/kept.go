@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lakeferry/lakeferry/lake/vortex"
+
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -54,6 +56,8 @@ func (r *round) keptMisfits(t *plan.Table, unused []string) (misfits []misfit) {
 func (r *round) writeKept(ctx context.Context, t *plan.Table, p *pending) (_ lake.Kept, err error) {
 	copied := r.copied(t)
 	copied.InVortex = t.Vortex != nil
+	copied.SelectVortex = vortex.Select
+	copied.WriteVortex = vortex.WriteQuery
 	copied.Vortex = p.vortex
 	archive, err := r.lake.Gather(ctx, *t.Predecessor, copied)
 	if err != nil {
@@ -82,7 +86,7 @@ func (r *round) takeKept(ctx context.Context, t *plan.Table, p *pending, kept la
 	read := countRows(p.files)
 	if kept.Instead {
 		r.lake.Discard(p.files)
-		r.lake.DiscardVortex(p.vortex)
+		r.lake.Discard(p.vortex)
 		p.files = nil
 		p.vortex = nil
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/maintain"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -54,7 +56,7 @@ type CompactedTable struct {
 func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 	j := newJournal(cfg.Config)
 	report := MaintainReport{Status: "ok", DryRun: cfg.DryRun, Tables: []CompactedTable{}}
-	err := maintain(ctx, cfg, j, &report)
+	err := maintainLake(ctx, cfg, j, &report)
 	report.Seconds, report.Warnings = time.Since(j.began).Seconds(), j.warnings
 	if err != nil {
 		report.Status, report.Error = "failed", newError(ctx, err)
@@ -63,7 +65,7 @@ func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 	return report, nil
 }
 
-func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *MaintainReport) (err error) {
+func maintainLake(ctx context.Context, cfg MaintainConfig, j *journal, report *MaintainReport) (err error) {
 	grace := *cmp.Or(cfg.Grace, new(defaultGrace))
 	if grace < 0 || cfg.Keep != nil && *cfg.Keep < 0 {
 		return fault.New(fault.Usage, fault.ConfigInvalid, "--keep and --grace cannot be negative").WithHint("give a duration such as 7d")
@@ -88,11 +90,11 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal, report *Maint
 	}
 	compactErr := compactAll(ctx, l, held, cfg.DryRun, j, report)
 	// Cleaning goes on after a failure, since a full disk is the likeliest.
-	clean := lake.CleanOptions{Folders: held.Folders, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
+	clean := maintain.CleanOptions{Folders: held.Folders, Keep: cfg.Keep, Grace: grace, DryRun: cfg.DryRun}
 	if cfg.Orphans {
 		clean.Orphans = held.Abandoned
 	}
-	report.Cleaning, err = l.Clean(ctx, clean)
+	report.Cleaning, err = maintain.Clean(ctx, l, clean)
 	if err == nil && cfg.Keep != nil && !cfg.DryRun {
 		err = forgetExpired(ctx, l, held, *cfg.Keep == 0 && grace == 0, j)
 	}
@@ -105,7 +107,7 @@ func compactAll(ctx context.Context, l *lake.Lake, held state.Holdings, dryRun b
 			return err
 		}
 	}
-	compacted, err := l.Compact(ctx, lake.CompactOptions{
+	compacted, err := maintain.Compact(ctx, l, maintain.CompactOptions{
 		Tables: held.Tables, Layouts: held.Layouts, Thorough: true, DryRun: dryRun, Allow: state.MayCompact(l, held.Pipelines...),
 	})
 	for _, c := range compacted {
@@ -121,7 +123,7 @@ func compactAll(ctx context.Context, l *lake.Lake, held state.Holdings, dryRun b
 // the file to its next run, as when a long query is in the way. But a run that is to keep nothing must not succeed
 // while a value may remain.
 func forgetExpired(ctx context.Context, l *lake.Lake, held state.Holdings, keepNothing bool, j *journal) error {
-	if err := l.Purge(ctx, held.Claims); err != nil {
+	if err := maintain.Purge(ctx, l, held.Claims); err != nil {
 		return err
 	}
 	err := l.Vacuum(ctx)

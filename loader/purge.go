@@ -3,6 +3,8 @@ package loader
 import (
 	"context"
 
+	"github.com/lakeferry/lakeferry/lake/vortex"
+
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -23,13 +25,13 @@ func (r *round) preparePurging(ctx context.Context, records map[uint32]*state.Re
 		record := &p.Record
 		if record.Vortex != nil && len(record.Columns) > 0 && len(record.LakeColumns()) < len(p.Before.LakeColumns()) {
 			p.view = &lake.Table{Name: record.Name(), Columns: record.LakeColumns(), Folder: record.Vortex.Folder}
-			file, err := r.lake.AlterVortex(ctx, p.Before.LakeColumns(), *p.view, record.Vortex.Files, lake.Alteration{})
+			file, err := vortex.Alter(ctx, r.lake, p.Before.LakeColumns(), *p.view, record.Vortex.Files, lake.Alteration{})
 			if err != nil {
 				return nil, err
 			}
 			record.Vortex = &state.Vortex{Folder: p.view.Folder}
 			if file.Path != "" {
-				record.Vortex.Files = []lake.VortexFile{file}
+				record.Vortex.Files = []lake.File{file}
 			}
 		}
 		records[record.Source.OID] = new(record.Stored())
@@ -45,7 +47,7 @@ func (p purging) apply(ctx context.Context, tx *lake.Tx) error {
 		case p.Before.Vortex == nil || step.Table.Name != p.Before.Name():
 			err = tx.Purge(ctx, step.Table, step.Drop)
 		case p.view != nil:
-			err = tx.PublishVortex(ctx, *p.view, p.Record.Vortex.Files)
+			err = vortex.Publish(ctx, tx, *p.view, p.Record.Vortex.Files)
 		default:
 			err = tx.DropView(ctx, step.Table.Name)
 		}

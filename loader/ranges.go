@@ -3,6 +3,8 @@ package loader
 import (
 	"context"
 
+	"github.com/lakeferry/lakeferry/lake/vortex"
+
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pgx/v5"
 
@@ -25,8 +27,8 @@ type rangeReader struct {
 // output is what a range has become.
 type output struct {
 	// Files has only the rows of a Vortex file.
-	Files     []lake.File       `json:"files,omitempty"`
-	Vortex    []lake.VortexFile `json:"vortex,omitempty"`
+	Files     []lake.File  `json:"files,omitempty"`
+	Vortex    vortex.Files `json:"vortex,omitempty"`
 	originals []*lake.Staged
 }
 
@@ -38,8 +40,8 @@ func (r rangeReader) write(ctx context.Context, conn *pgx.Conn, part source.Rang
 			out.Files = files
 			return err
 		}
-		file, err := to.WriteVortex(ctx, r.table.Lake(), rows)
-		out.Files, out.Vortex = []lake.File{{Rows: file.Rows}}, []lake.VortexFile{file}
+		file, err := vortex.Write(ctx, to, r.table.Lake(), rows)
+		out.Files, out.Vortex = []lake.File{{Rows: file.Rows}}, []lake.File{file}
 		return err
 	})
 	return out, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/lake/vortex"
+
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -14,7 +16,7 @@ func (r *run) checkVortex(t *plan.Table) error {
 	if t.Vortex == nil || r.lake == nil {
 		return nil
 	}
-	return r.lake.CheckVortex(t.Lake())
+	return vortex.Check(r.lake, t.Lake())
 }
 
 // prepareVortex writes the files of the Vortex tables that a commit changes, and lists them in their records. The view
@@ -38,17 +40,17 @@ func (r *round) prepareVortex(ctx context.Context, tables []*plan.Table, records
 	return nil
 }
 
-func (r *round) vortexFiles(ctx context.Context, t *plan.Table, p *pending) (files []lake.VortexFile, err error) {
+func (r *round) vortexFiles(ctx context.Context, t *plan.Table, p *pending) (files []lake.File, err error) {
 	table := t.Lake()
 	if !t.Copies() {
 		files = slices.Clone(r.state.Records[t.Source.OID].Vortex.Files)
 	}
 	if len(t.Alter.Add)+len(t.Alter.Drop) > 0 && len(files) > 0 {
-		altered, err := r.lake.AlterVortex(ctx, t.Before.LakeColumns(), table, files, t.Alter)
+		altered, err := vortex.Alter(ctx, r.lake, t.Before.LakeColumns(), table, files, t.Alter)
 		if err != nil {
 			return nil, err
 		}
-		files = []lake.VortexFile{altered}
+		files = []lake.File{altered}
 	}
 	// What comes before the last TRUNCATE is not worth writing.
 	merges := p.merges
@@ -58,17 +60,17 @@ func (r *round) vortexFiles(ctx context.Context, t *plan.Table, p *pending) (fil
 		}
 	}
 	for _, c := range merges {
-		file, err := r.lake.WriteVortexStaged(ctx, table, c.Inserts)
+		file, err := vortex.WriteStaged(ctx, r.lake, table, c.Inserts)
 		if err != nil {
 			return nil, err
 		}
 		files = append(files, file)
 	}
-	files = slices.DeleteFunc(append(files, p.vortex...), func(f lake.VortexFile) bool { return f.Path == "" })
+	files = slices.DeleteFunc(append(files, p.vortex...), func(f lake.File) bool { return f.Path == "" })
 	if r.cfg.NoCompact {
 		return files, nil
 	}
-	return r.lake.MergeVortex(ctx, table, files)
+	return vortex.Merge(ctx, r.lake, table, files)
 }
 
 // drop removes one of the lake tables that a record claims.

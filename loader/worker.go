@@ -90,7 +90,7 @@ func (w *Worker) copy(ctx context.Context, encoded []byte, progress func(bytes, 
 		return json.Marshal(jobResult{output: out})
 	}
 	l.Discard(out.Files)
-	l.DiscardVortex(out.Vortex)
+	l.Discard(out.Vortex)
 	if declined, ok := errors.AsType[declinedError](err); ok && ctx.Err() == nil {
 		return json.Marshal(jobResult{Declined: string(declined)})
 	}

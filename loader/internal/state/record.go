@@ -3,6 +3,8 @@ package state
 import (
 	"cmp"
 
+	"github.com/lakeferry/lakeferry/lake/vortex"
+
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -78,8 +80,8 @@ const AllBlocks = -1
 
 // Vortex describes a table that is a view over Vortex files.
 type Vortex struct {
-	Folder string            `json:"folder"`
-	Files  []lake.VortexFile `json:"files"`
+	Folder string       `json:"folder"`
+	Files  vortex.Files `json:"files"`
 }
 
 // Departed is a partition that has left a table in Append mode, whose lake table keeps its rows. No TRUNCATE of another

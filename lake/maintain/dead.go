@@ -1,4 +1,4 @@
-package lake
+package maintain
 
 import (
 	"context"
@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -21,14 +24,14 @@ type deadFile struct {
 
 // RemoveDead removes the files in some folders that no snapshot has needed for a time, and counts them. Once budget is
 // spent it leaves the rest to a later call. It lists no folder, and with nothing to remove it reads one small table.
-func (l *Lake) RemoveDead(ctx context.Context, folders []string, grace, budget time.Duration) (removed int, err error) {
+func RemoveDead(ctx context.Context, l *lake.Lake, folders []string, grace, budget time.Duration) (removed int, err error) {
 	began := time.Now()
 	ours := map[string]bool{}
 	for _, folder := range folders {
 		ours[folder] = true
 	}
-	done := l.serially(ctx)
-	due, err := l.deadFiles(ctx, func(f deadFile) bool {
+	done := l.Serially(ctx)
+	due, err := deadFiles(ctx, l, func(f deadFile) bool {
 		folder, _ := path.Split(f.path)
 		return ours[folder] && began.Sub(f.since) >= grace
 	})
@@ -37,7 +40,7 @@ func (l *Lake) RemoveDead(ctx context.Context, folders []string, grace, budget t
 		return 0, err
 	}
 	for batch := range slices.Chunk(slices.Collect(maps.Values(due)), catalogBatch) {
-		if err := l.removeDead(ctx, batch); err != nil {
+		if err := removeDead(ctx, l, batch); err != nil {
 			return removed, err
 		}
 		removed += len(batch)
@@ -49,13 +52,13 @@ func (l *Lake) RemoveDead(ctx context.Context, folders []string, grace, budget t
 }
 
 // deadFiles returns the wanted ones by name. It leaves out any that was added once more, and so is still needed.
-func (l *Lake) deadFiles(ctx context.Context, wanted func(deadFile) bool) (map[string]deadFile, error) {
+func deadFiles(ctx context.Context, l *lake.Lake, wanted func(deadFile) bool) (map[string]deadFile, error) {
 	dead := map[string]deadFile{}
 	var f deadFile
 	var micros int64
-	scheduled := metadata + ".ducklake_files_scheduled_for_deletion"
+	scheduled := meta.Schema + ".ducklake_files_scheduled_for_deletion"
 	err := l.Each(ctx, fmt.Sprintf("SELECT if(path_is_relative::BOOLEAN, %s, '') || path, path, epoch_us(schedule_start::TIMESTAMPTZ) FROM %s",
-		duck.Literal(l.data), scheduled), []any{&f.path, &f.listed, &micros}, func() {
+		duck.Literal(l.DataPath()), scheduled), []any{&f.path, &f.listed, &micros}, func() {
 		f.since = time.UnixMicro(micros)
 		if wanted(f) {
 			dead[path.Base(f.path)] = f
@@ -66,22 +69,22 @@ func (l *Lake) deadFiles(ctx context.Context, wanted func(deadFile) bool) (map[s
 	}
 	var name string
 	err = l.Each(ctx, fmt.Sprintf(`SELECT parse_filename(f.path) FROM %s.ducklake_data_file f
-		SEMI JOIN %s s ON parse_filename(f.path) = parse_filename(s.path)`, metadata, scheduled), []any{&name}, func() { delete(dead, name) })
+		SEMI JOIN %s s ON parse_filename(f.path) = parse_filename(s.path)`, meta.Schema, scheduled), []any{&name}, func() { delete(dead, name) })
 	return dead, err
 }
 
 // removeDead removes files before the catalog forgets them, so that a crash leaves no orphan.
-func (l *Lake) removeDead(ctx context.Context, files []deadFile) error {
+func removeDead(ctx context.Context, l *lake.Lake, files []deadFile) error {
 	for batch := range slices.Chunk(files, catalogBatch) {
 		paths, listed := make([]string, len(batch)), make([]string, len(batch))
 		for i, f := range batch {
 			paths[i], listed[i] = f.path, duck.Literal(f.listed)
 		}
-		if err := l.removeFiles(ctx, paths); err != nil {
+		if err := l.RemoveFiles(ctx, paths); err != nil {
 			return err
 		}
-		err := l.changeCatalog(ctx, fmt.Sprintf("DELETE FROM %s WHERE path IN (%s)",
-			l.metadataTable("ducklake_files_scheduled_for_deletion"), strings.Join(listed, ", ")))
+		err := changeCatalog(ctx, l, fmt.Sprintf("DELETE FROM %s WHERE path IN (%s)",
+			l.MetadataTable("ducklake_files_scheduled_for_deletion"), strings.Join(listed, ", ")))
 		if err != nil {
 			return err
 		}

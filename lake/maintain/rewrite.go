@@ -1,4 +1,4 @@
-package lake
+package maintain
 
 import (
 	"context"
@@ -6,41 +6,44 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/compaction"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
+	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
 // rewrite replaces some of a table's files with one, or with as many as its layout calls for.
 type rewrite struct {
-	table Table
+	table lake.Table
 	// id, shape and files were read before written was, so if they still hold at the commit, they held for it too.
 	id    int64
 	shape shape
 	// files is nil once the rewrite is given up.
 	files   compaction.Group
-	written []File
+	written []lake.File
 	outcome *Compaction
 }
 
+// rewriter is a Lake or a Tx.
+type rewriter interface {
+	Rewrite(ctx context.Context, t lake.Table, query string) ([]lake.File, error)
+}
+
 // write copies the rows that the files have left.
-func (r *rewrite) write(ctx context.Context, l *Lake, s session) (err error) {
+func (r *rewrite) write(ctx context.Context, to rewriter) (err error) {
 	// The window keeps the scan on one thread. Rows then stay in order, and so row groups keep their narrow bounds.
 	query := fmt.Sprintf("FROM %s WHERE %s QUALIFY row_number() OVER () > 0", r.table.Name.SQL(), r.shape.rowsOf(r.files))
-	if r.table.Layout.arranges() {
-		r.written, err = l.arrange(ctx, s, r.table, query)
-	} else {
-		r.written, err = l.makeParquet(ctx, s, r.table, func(path string) (int64, error) { return l.copyCompactly(ctx, s, r.table, query, path) })
-	}
-	if err != nil {
+	if r.written, err = to.Rewrite(ctx, r.table, query); err != nil {
 		return fmt.Errorf("compact %s.%s: %w", r.table.Name.Schema, r.table.Name.Table, err)
 	}
 	return nil
 }
 
 // unlessGone returns a write's error, unless another writer has dropped, renamed or altered the table meanwhile.
-func (l *Lake) unlessGone(ctx context.Context, r *rewrite, failure error) error {
-	layouts, surveyErr := l.survey(ctx, []Name{r.table.Name})
-	shapes, shapesErr := l.shapes(ctx)
-	if surveyErr == nil && shapesErr == nil && (layouts[r.table.Name.folded()].id != r.id || shapes[r.id] != r.shape) {
+func unlessGone(ctx context.Context, l *lake.Lake, r *rewrite, failure error) error {
+	layouts, surveyErr := survey(ctx, l, []lake.Name{r.table.Name})
+	shapes, shapesErr := readShapes(ctx, l)
+	if surveyErr == nil && shapesErr == nil && (layouts[r.table.Name.Folded()].id != r.id || shapes[r.id] != r.shape) {
 		return nil
 	}
 	return failure
@@ -54,52 +57,49 @@ func (r *rewrite) count() {
 	}
 }
 
-func (l *Lake) discardRewrites(batch []*rewrite) {
+func discardRewrites(l *lake.Lake, batch []*rewrite) {
 	for _, r := range batch {
 		l.Discard(r.written)
 		r.written = nil
 	}
 }
 
-// compactionMessage marks the snapshots that change no value. Readers of the change feed rely on it.
-const compactionMessage = "compaction"
-
-func (l *Lake) commitRewrites(ctx context.Context, batch []*rewrite, opts CompactOptions) error {
+func commitRewrites(ctx context.Context, l *lake.Lake, batch []*rewrite, opts CompactOptions) error {
 	// After a failed COMMIT, the files that it was to add may be part of the lake, and must be kept.
 	var inDoubt bool
-	_, err := l.Transact(ctx, "", func(tx *Tx) error {
-		err := tx.applyRewrites(ctx, batch, opts, inDoubt)
+	_, err := l.Transact(ctx, meta.CompactionMessage, func(tx *lake.Tx) error {
+		err := applyRewrites(ctx, tx, batch, opts, inDoubt)
 		inDoubt = inDoubt || err == nil
 		return err
 	})
 	if err != nil && !inDoubt {
-		l.discardRewrites(batch)
+		discardRewrites(l, batch)
 	}
 	return err
 }
 
-func (tx *Tx) applyRewrites(ctx context.Context, batch []*rewrite, opts CompactOptions, inDoubt bool) error {
-	l := tx.lake
+func applyRewrites(ctx context.Context, tx *lake.Tx, batch []*rewrite, opts CompactOptions, inDoubt bool) error {
+	l := tx.Lake()
 	// This fixes the transaction's snapshot. What is read next is no older, and if it is newer, the commit loses a race.
-	if _, err := tx.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+Alias+"')"); err != nil {
+	if _, err := tx.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')"); err != nil {
 		return err
 	}
-	names := make([]Name, len(batch))
+	names := make([]lake.Name, len(batch))
 	for i, r := range batch {
 		names[i] = r.table.Name
 	}
-	layouts, surveyErr := l.survey(ctx, names)
-	shapes, err := l.shapes(ctx)
+	layouts, surveyErr := survey(ctx, l, names)
+	shapes, err := readShapes(ctx, l)
 	if err := errors.Join(surveyErr, err); err != nil {
 		return err
 	}
 	for _, r := range batch {
-		tx.mayScan(r.table, r.files.Rows())
+		tx.MayScan(r.table, r.files.Rows())
 		allowed, err := opts.allows(ctx, r.table.Name)
 		if err != nil {
 			return err
 		}
-		now := layouts[r.table.Name.folded()]
+		now := layouts[r.table.Name.Folded()]
 		files := r.remaining(now.files)
 		if !allowed || now.id != r.id || shapes[r.id] != r.shape {
 			files = nil
@@ -112,15 +112,15 @@ func (tx *Tx) applyRewrites(ctx context.Context, batch []*rewrite, opts CompactO
 				continue
 			}
 			// Rows were deleted meanwhile. Beside a busy pipeline they always will be, so this time it has to wait.
-			if err := r.write(ctx, l, tx.conn); err != nil {
+			if err := r.write(ctx, tx); err != nil {
 				return err
 			}
 		}
-		if err := tx.replace(ctx, r); err != nil {
+		if err := r.replace(ctx, tx); err != nil {
 			return err
 		}
 	}
-	return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', '%s')", Alias, compactionMessage))
+	return nil
 }
 
 // remaining returns the rewrite's files as they are now, or none if that leaves nothing to gain.
@@ -138,20 +138,20 @@ func (r *rewrite) remaining(now []compaction.File) compaction.Group {
 			files = append(files, f)
 		}
 	}
-	if len(files) == 1 && files.Deleted() == 0 && files[0].Layout == r.table.Layout.tag() {
+	if len(files) == 1 && files.Deleted() == 0 && files[0].Layout == r.table.Layout.Tag() {
 		return nil
 	}
 	return files
 }
 
 // replace swaps the rows. Rows only ever leave a file, so if as many go as were copied, they are the same ones.
-func (tx *Tx) replace(ctx context.Context, r *rewrite) error {
+func (r *rewrite) replace(ctx context.Context, tx *lake.Tx) error {
 	tx.Touch(r.table.Folder)
 	deleted, err := tx.Count(ctx, "DELETE FROM "+r.table.Name.SQL()+" WHERE "+r.shape.rowsOf(r.files))
 	if err != nil {
 		return err
 	}
-	if deleted != CountRows(r.written) {
+	if deleted != lake.CountRows(r.written) {
 		return fmt.Errorf("compact %s.%s: another writer has changed its rows meanwhile", r.table.Name.Schema, r.table.Name.Table)
 	}
 	return tx.AddFiles(ctx, r.table, r.written)

@@ -1,4 +1,6 @@
-package lake
+// Package maintain keeps a lake small and fast. Compact merges its files, Clean expires its snapshots and removes the
+// files that none needs, and Purge clears its catalog of expired values. Other writers may be at work during each.
+package maintain
 
 import (
 	"cmp"
@@ -8,15 +10,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake"
+
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/compaction"
+	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
 // CompactOptions says which tables to compact, and how far.
 type CompactOptions struct {
-	Tables []Name
+	Tables []lake.Name
 	// Layouts holds those of the tables that have one.
-	Layouts map[Name]Layout
+	Layouts map[lake.Name]lake.Layout
 	// Thorough asks for the best layout. Without it, only work that later merges will repay is done.
 	Thorough bool
 	// Brief keeps merged files small enough for a quick rewrite.
@@ -26,12 +30,12 @@ type CompactOptions struct {
 	// DryRun changes nothing, and reports what would be done.
 	DryRun bool
 	// Allow, if not nil, is asked before a table's files are rewritten, and again when no other commit can come between.
-	Allow func(ctx context.Context, table Name) (bool, error)
+	Allow func(ctx context.Context, table lake.Name) (bool, error)
 }
 
 // Compaction says what Compact did to one table.
 type Compaction struct {
-	Table                   Name
+	Table                   lake.Name
 	FilesBefore, FilesAfter int
 	// Rewritten counts the rows that moved to new files, and Purged the deleted rows that were left behind.
 	Rewritten, Purged int64
@@ -44,35 +48,35 @@ type Compaction struct {
 //
 // DuckLake's own compaction would spoil the statistics that package bounds has mended. So the rows are copied to a new
 // file, and one commit deletes them and adds that file. DuckLake retires a file whose rows are all deleted.
-func (l *Lake) Compact(ctx context.Context, opts CompactOptions) ([]Compaction, error) {
+func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compaction, error) {
 	began := time.Now()
 	spent := func() bool { return opts.Budget > 0 && time.Since(began) >= opts.Budget }
-	queue, outcomes, failure := l.planRewrites(ctx, opts)
+	queue, outcomes, failure := planRewrites(ctx, l, opts)
 	for len(queue) > 0 {
 		// Small rewrites share a commit.
 		var batch []*rewrite
 		for rows := int64(0); len(queue) > 0 && len(batch) < maxRewrites && ctx.Err() == nil; queue = queue[1:] {
 			next := queue[0]
-			if rows += next.files.Rows(); len(batch) > 0 && (rows > l.deletableRows()/4 || spent()) {
+			if rows += next.files.Rows(); len(batch) > 0 && (rows > l.DeletableRows()/4 || spent()) {
 				break
 			}
 			if !opts.DryRun {
 				// A table that cannot be read must not keep the others from their turn.
-				err := next.write(ctx, l, l.db)
-				if !opts.Thorough && next.table.Layout.arranges() && hasCode(err, fault.MemoryExhausted) {
+				err := next.write(ctx, l)
+				if !opts.Thorough && next.table.Layout.Arranges() && fault.CodeOf(err) == fault.MemoryExhausted {
 					// Rows that are too wide to sort can still be merged.
-					next.table = next.table.unarranged()
-					err = next.write(ctx, l, l.db)
+					next.table.Layout = lake.Layout{Compression: next.table.Layout.Compression}
+					err = next.write(ctx, l)
 				}
 				if err != nil {
-					failure = cmp.Or(failure, l.unlessGone(ctx, next, err))
+					failure = cmp.Or(failure, unlessGone(ctx, l, next, err))
 					continue
 				}
 			}
 			batch = append(batch, next)
 		}
 		if len(batch) > 0 && !opts.DryRun {
-			if err := l.commitRewrites(ctx, batch, opts); err != nil {
+			if err := commitRewrites(ctx, l, batch, opts); err != nil {
 				failure = cmp.Or(failure, err)
 				break
 			}
@@ -97,20 +101,20 @@ func (l *Lake) Compact(ctx context.Context, opts CompactOptions) ([]Compaction, 
 const maxRewrites = 32
 
 // planRewrites returns the rewrites that are due, those that save the most files first.
-func (l *Lake) planRewrites(ctx context.Context, opts CompactOptions) ([]*rewrite, []*Compaction, error) {
+func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*rewrite, []*Compaction, error) {
 	if len(opts.Tables) == 0 {
 		return nil, nil, nil
 	}
-	layouts, err := l.survey(ctx, opts.Tables)
-	policy := func(name Name) compaction.Policy {
+	layouts, err := survey(ctx, l, opts.Tables)
+	policy := func(name lake.Name) compaction.Policy {
 		wanted := opts.Layouts[name]
-		return compaction.Policy{Thorough: opts.Thorough, Brief: opts.Brief, MaxRows: l.deletableRows(), Layout: wanted.tag(), FileBytes: wanted.FileBytes}
+		return compaction.Policy{Thorough: opts.Thorough, Brief: opts.Brief, MaxRows: l.DeletableRows(), Layout: wanted.Tag(), FileBytes: wanted.FileBytes}
 	}
-	due := slices.DeleteFunc(slices.Clone(opts.Tables), func(name Name) bool { return len(policy(name).Choose(layouts[name.folded()].files)) == 0 })
+	due := slices.DeleteFunc(slices.Clone(opts.Tables), func(name lake.Name) bool { return len(policy(name).Choose(layouts[name.Folded()].files)) == 0 })
 	if len(due) == 0 {
 		return nil, nil, err
 	}
-	shapes, shapesErr := l.shapes(ctx)
+	shapes, shapesErr := readShapes(ctx, l)
 	catalog, err := l.Catalog(ctx)
 	if err := errors.Join(shapesErr, err); err != nil {
 		return nil, nil, err
@@ -126,17 +130,17 @@ func (l *Lake) planRewrites(ctx context.Context, opts CompactOptions) ([]*rewrit
 		if !allowed || entry.Folder == "" {
 			continue
 		}
-		table := layouts[name.folded()]
+		table := layouts[name.Folded()]
 		outcome := &Compaction{Table: name, FilesBefore: len(table.files), FilesAfter: len(table.files)}
 		outcomes = append(outcomes, outcome)
 		for _, files := range shapes[table.id].choose(policy(name), table.files) {
 			// A file can only go whole. The largest that a copy writes with the same memory is within this limit.
-			if files.Rows() > 3*l.deletableRows() {
+			if files.Rows() > 3*l.DeletableRows() {
 				outcome.Oversize++
 				continue
 			}
 			queue = append(queue, &rewrite{
-				table: Table{Name: name, Folder: entry.Folder, Layout: opts.Layouts[name]}, id: table.id, shape: shapes[table.id], files: files, outcome: outcome,
+				table: lake.Table{Name: name, Folder: entry.Folder, Layout: opts.Layouts[name]}, id: table.id, shape: shapes[table.id], files: files, outcome: outcome,
 			})
 		}
 	}
@@ -144,7 +148,7 @@ func (l *Lake) planRewrites(ctx context.Context, opts CompactOptions) ([]*rewrit
 	return queue, outcomes, nil
 }
 
-func (o CompactOptions) allows(ctx context.Context, table Name) (bool, error) {
+func (o CompactOptions) allows(ctx context.Context, table lake.Name) (bool, error) {
 	if o.Allow == nil {
 		return true, nil
 	}

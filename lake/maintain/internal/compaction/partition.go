@@ -3,13 +3,8 @@ package compaction
 import (
 	"maps"
 	"slices"
-)
 
-const (
-	// FewPartitions is the most partitions of which a write gives each a file, however small.
-	FewPartitions = 100
-	// TinyRows is the size below which a partition shares a file if there are more.
-	TinyRows = 4096
+	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 )
 
 // pools sorts small files into sets that may be merged: those of one partition, and all that hold several.
@@ -17,7 +12,9 @@ const (
 // A column of very many values would leave as many files that never find a partner. So once there are many tiny
 // partitions, they count as shared.
 func (p Policy) pools(small Group) []Group {
-	isTiny := func(f File) bool { return f.Rows < TinyRows && f.liveBytes() < p.targetBytes()/(2*FewPartitions) }
+	isTiny := func(f File) bool {
+		return f.Rows < datafile.TinyRows && f.liveBytes() < p.targetBytes()/(2*datafile.FewPartitions)
+	}
 	tiny := map[string]bool{}
 	for _, f := range small {
 		if f.Layout == p.Layout && isTiny(f) {
@@ -27,7 +24,7 @@ func (p Policy) pools(small Group) []Group {
 	byPartition := map[string]Group{}
 	for _, f := range small {
 		partition := f.Partition
-		if f.Layout != p.Layout || isTiny(f) && len(tiny) > 2*FewPartitions {
+		if f.Layout != p.Layout || isTiny(f) && len(tiny) > 2*datafile.FewPartitions {
 			partition = ""
 		}
 		byPartition[partition] = append(byPartition[partition], f)

@@ -1,4 +1,4 @@
-package lake
+package maintain
 
 import (
 	"context"
@@ -9,30 +9,33 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // catalogBatch limits the snapshots or files for which the catalog's lock is held at once.
 const catalogBatch = 2000
 
 // expire removes the snapshots before the one that was current at a time, so that the lake can still be read as of then.
-func (l *Lake) expire(ctx context.Context, at time.Time, dryRun bool) (expired int, err error) {
-	kept, err := l.lastSnapshotBy(ctx, at)
+func expire(ctx context.Context, l *lake.Lake, at time.Time, dryRun bool) (expired int, err error) {
+	kept, err := meta.LastSnapshotBy(ctx, l, at)
 	if err != nil {
 		return 0, err
 	}
-	vortex, err := l.releasedVortex(ctx, kept)
+	vortex, err := releasedVortex(ctx, l, kept)
 	if err != nil {
 		return 0, err
 	}
 	var ids []string
 	var id string
-	query := fmt.Sprintf("SELECT snapshot_id FROM %s.ducklake_snapshot WHERE snapshot_id < %d ORDER BY 1", metadata, kept)
+	query := fmt.Sprintf("SELECT snapshot_id FROM %s.ducklake_snapshot WHERE snapshot_id < %d ORDER BY 1", meta.Schema, kept)
 	if err := l.Each(ctx, query, []any{&id}, func() { ids = append(ids, id) }); err != nil {
 		return 0, err
 	}
 	for batch := range slices.Chunk(ids, catalogBatch) {
 		if !dryRun {
-			err = l.changeCatalog(ctx, "CALL ducklake_expire_snapshots('"+Alias+"', versions => ["+strings.Join(batch, ", ")+"])")
+			err = changeCatalog(ctx, l, "CALL ducklake_expire_snapshots('"+lake.Alias+"', versions => ["+strings.Join(batch, ", ")+"])")
 		}
 		if err != nil {
 			break
@@ -40,20 +43,20 @@ func (l *Lake) expire(ctx context.Context, at time.Time, dryRun bool) (expired i
 		expired += len(batch)
 	}
 	if err == nil && !dryRun {
-		err = l.scheduleVortex(ctx, slices.Collect(maps.Keys(vortex)))
+		err = scheduleVortex(ctx, l, slices.Collect(maps.Keys(vortex)))
 	}
 	return expired, err
 }
 
 // releasedFiles names the files that expiry up to a time will leave without a snapshot, and says of each whether it had
 // left the current version by another time.
-func (l *Lake) releasedFiles(ctx context.Context, expiry, left time.Time) (map[string]bool, error) {
-	kept, keptErr := l.lastSnapshotBy(ctx, expiry)
-	by, err := l.lastSnapshotBy(ctx, left)
+func releasedFiles(ctx context.Context, l *lake.Lake, expiry, left time.Time) (map[string]bool, error) {
+	kept, keptErr := meta.LastSnapshotBy(ctx, l, expiry)
+	by, err := meta.LastSnapshotBy(ctx, l, left)
 	if err := errors.Join(keptErr, err); err != nil {
 		return nil, err
 	}
-	vortex, err := l.releasedVortex(ctx, kept)
+	vortex, err := releasedVortex(ctx, l, kept)
 	if err != nil {
 		return nil, err
 	}
@@ -68,12 +71,12 @@ func (l *Lake) releasedFiles(ctx context.Context, expiry, left time.Time) (map[s
 			SELECT path, end_snapshot AS ended FROM %[1]s.ducklake_data_file
 			UNION ALL
 			SELECT d.path, least(d.end_snapshot, f.end_snapshot) FROM %[1]s.ducklake_delete_file d JOIN %[1]s.ducklake_data_file f USING (data_file_id)
-		) WHERE ended <= %[2]d`, metadata, kept), []any{&name, &ended}, func() { released[name] = ended <= by })
+		) WHERE ended <= %[2]d`, meta.Schema, kept), []any{&name, &ended}, func() { released[name] = ended <= by })
 	return released, err
 }
 
 // changeCatalog runs statements that make no snapshot.
-func (l *Lake) changeCatalog(ctx context.Context, statements ...string) error {
-	_, err := l.Transact(ctx, "", func(tx *Tx) error { return tx.Exec(ctx, statements...) })
+func changeCatalog(ctx context.Context, l *lake.Lake, statements ...string) error {
+	_, err := l.Transact(ctx, "", func(tx *lake.Tx) error { return tx.Exec(ctx, statements...) })
 	return err
 }

@@ -1,12 +1,16 @@
-package lake
+package maintain
 
 import (
 	"context"
 	"fmt"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/compaction"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/datafile"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
 // layout is how a table's rows lie in files.
@@ -17,14 +21,14 @@ type layout struct {
 
 // survey reads the layouts of tables with one query of the catalog, and returns them by folded name. It leaves out a
 // table without files, and one that somebody has partitioned.
-func (l *Lake) survey(ctx context.Context, tables []Name) (map[Name]layout, error) {
-	defer l.serially(ctx)()
+func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Name]layout, error) {
+	defer l.Serially(ctx)()
 	wanted := make([]string, len(tables))
 	for i, name := range tables {
 		wanted[i] = "(lower(" + duck.Literal(name.Schema) + "), lower(" + duck.Literal(name.Table) + "))"
 	}
-	layouts := map[Name]layout{}
-	var name Name
+	layouts := map[lake.Name]layout{}
+	var name lake.Name
 	var id int64
 	var f compaction.File
 	err := l.Each(ctx, fmt.Sprintf(`
@@ -37,11 +41,11 @@ func (l *Lake) survey(ctx context.Context, tables []Name) (map[Name]layout, erro
 		JOIN %[1]s.ducklake_data_file f ON f.table_id = t.table_id
 		LEFT JOIN (FROM %[1]s.ducklake_delete_file WHERE end_snapshot IS NULL) d USING (data_file_id)
 		WHERE s.end_snapshot IS NULL AND t.end_snapshot IS NULL AND f.end_snapshot IS NULL
-		ORDER BY data_file_id`, metadata, strings.Join(wanted, ", "), partitionedTables),
+		ORDER BY data_file_id`, meta.Schema, strings.Join(wanted, ", "), meta.PartitionedTables),
 		[]any{&name.Schema, &name.Table, &id, &f.Name, &f.Added, &f.FirstRowID, &f.Rows, &f.Bytes, &f.Deleted, &f.Churned},
 		func() {
-			f.Layout, f.Partition = placeOf(f.Name)
-			layouts[name.folded()] = layout{id, append(layouts[name.folded()].files, f)}
+			f.Layout, f.Partition = datafile.Place(f.Name)
+			layouts[name.Folded()] = layout{id, append(layouts[name.Folded()].files, f)}
 		})
 	if err != nil {
 		return nil, fmt.Errorf("list the lake's files: %w", err)
@@ -57,15 +61,15 @@ type shape struct {
 	hidesFilename, hidesRowID bool
 }
 
-// shapes returns those of all tables, by id.
-func (l *Lake) shapes(ctx context.Context) (map[int64]shape, error) {
+// readShapes returns those of all tables, by id.
+func readShapes(ctx context.Context, l *lake.Lake) (map[int64]shape, error) {
 	shapes := map[int64]shape{}
 	var id int64
 	var s shape
 	err := l.Each(ctx, `
 		SELECT table_id, max(coalesce(end_snapshot, begin_snapshot)),
 			bool_or(end_snapshot IS NULL AND lower(column_name) = 'filename'), bool_or(end_snapshot IS NULL AND lower(column_name) = 'rowid')
-		FROM `+metadata+`.ducklake_column GROUP BY ALL`,
+		FROM `+meta.Schema+`.ducklake_column GROUP BY ALL`,
 		[]any{&id, &s.version, &s.hidesFilename, &s.hidesRowID}, func() { shapes[id] = s })
 	return shapes, err
 }

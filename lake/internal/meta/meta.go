@@ -1,0 +1,40 @@
+// Package meta holds what several of the lake's packages know of DuckLake's own tables, and of what lakeferry puts in them.
+package meta
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Schema, followed by a dot and a name, is one of the catalog's own tables.
+const Schema = "__ducklake_metadata_lake"
+
+// CompactionMessage marks the snapshots that change no value. Readers of the change feed rely on it.
+const CompactionMessage = "compaction"
+
+// VortexMark is in the text of each view that stands for a Vortex table.
+const VortexMark = "Vortex file of this table"
+
+// PartitionedTables is a query for the ids of the tables that DuckLake partitions. RESET PARTITIONED BY leaves a partitioning without columns.
+const PartitionedTables = "SELECT table_id FROM " + Schema + ".ducklake_partition_info JOIN " + Schema +
+	".ducklake_partition_column USING (partition_id, table_id) WHERE end_snapshot IS NULL"
+
+// VortexFiles is a query for the Vortex files that the views of the remaining snapshots name: each one's path, and
+// the snapshot in which the last of those views ended, or NULL while one is current.
+const VortexFiles = `
+	SELECT replace(quoted, '''''', '''') AS path, if(bool_or(end_snapshot IS NULL), NULL, max(end_snapshot)) AS ended
+	FROM (SELECT unnest(regexp_extract_all(sql, '''((?:[^'']|'''')*)''', 1)) AS quoted, end_snapshot FROM ` + Schema + `.ducklake_view
+		WHERE contains(sql, '.vortex'))
+	WHERE ends_with(quoted, '.vortex') GROUP BY ALL`
+
+// Counter is the part of a lake's session that LastSnapshotBy needs.
+type Counter interface {
+	Count(ctx context.Context, statement string) (int64, error)
+}
+
+// LastSnapshotBy returns the snapshot that was current at a time, or -1 if there is none.
+func LastSnapshotBy(ctx context.Context, c Counter, at time.Time) (int64, error) {
+	return c.Count(ctx, fmt.Sprintf(`SELECT coalesce(max(snapshot_id), -1) FROM %s.ducklake_snapshot
+		WHERE epoch_us(snapshot_time::TIMESTAMPTZ) <= %d`, Schema, at.UnixMicro()))
+}

@@ -1,0 +1,3 @@
+package vortex
+
+const SmallFiles = smallFiles

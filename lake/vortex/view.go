@@ -1,0 +1,66 @@
+package vortex
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/expr"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
+)
+
+// Publish creates or replaces the view that shows the rows of files as table t. It fails if a table has the name.
+// The files must have been written for columns of the same types, in the same order.
+func Publish(ctx context.Context, tx *lake.Tx, t lake.Table, files []lake.File) error {
+	if err := Check(tx.Lake(), t); err != nil {
+		return err
+	}
+	query, err := Select(ctx, tx.Lake(), t, files)
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(t.Columns))
+	for i, c := range t.Columns {
+		names[i] = duck.Ident(c.Name)
+	}
+	if t.Folder != "" {
+		tx.Touch(t.Folder)
+	}
+	return tx.Exec(ctx, fmt.Sprintf("CREATE OR REPLACE VIEW %s (%s) AS %s", t.Name.SQL(), strings.Join(names, ", "), query))
+}
+
+// opaque hides a column from DuckDB's optimizer, which moves nothing past a call of error. Filters that reach
+// read_vortex go wrong on NOT IN with NULLs, on NaN and on -0, and its statistics leave NaN out.
+const opaque = "CASE WHEN %[1]s IS NULL OR %[1]s IS NOT NULL THEN %[2]s ELSE error('unreachable') END"
+
+// Select returns the query that reads files as t's columns, under their staged names, and prepares DuckDB for it.
+func Select(ctx context.Context, l *lake.Lake, t lake.Table, files []lake.File) (string, error) {
+	forms, err := formsOf(t)
+	if err != nil {
+		return "", err
+	}
+	var paths []string
+	for _, path := range lake.Paths(files) {
+		paths = append(paths, duck.Literal(path))
+	}
+	columns := make([]string, len(t.Columns))
+	for i, c := range t.Columns {
+		value, stored := "NULL", "f."+lake.StagedColumn(i)
+		if len(paths) > 0 {
+			value = fmt.Sprintf(opaque, stored, expr.Fill(forms[i].restore, stored))
+		}
+		columns[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, c.Type, lake.StagedColumn(i))
+	}
+	query := "SELECT " + strings.Join(columns, ", ")
+	if len(paths) == 0 {
+		return query + " WHERE 'no " + meta.VortexMark + "' IS NULL", nil
+	}
+	// read_vortex passes over a file that is missing, so the rows are counted, which reads only the footers.
+	read := "read_vortex([" + strings.Join(paths, ", ") + "])"
+	whole := fmt.Sprintf("SELECT CASE WHEN count(*) = %d THEN true ELSE error('a %s is missing') END FROM %s",
+		lake.CountRows(files), meta.VortexMark, read)
+	return query + " FROM " + read + " f WHERE (" + whole + ")", l.LoadVortex(ctx)
+}
