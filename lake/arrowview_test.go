@@ -141,7 +141,7 @@ func TestRecordsThatEndEarlyLeaveNothing(t *testing.T) {
 func TestViewsWorkDuringACommitAndSideBySide(t *testing.T) {
 	l := freshLake(t)
 	table, files := numberedTable(t, l, "t"), make([][]File, 4)
-	err := l.Commit(t.Context(), stateOf(t, l, "p"), Update{Head: []byte("1")}, func(tx *Tx) error {
+	_, err := l.Transact(t.Context(), "", func(tx *Tx) error {
 		if err := tx.Create(t.Context(), table); err != nil {
 			return err
 		}

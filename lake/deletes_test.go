@@ -12,12 +12,11 @@ import (
 func TestARebasedDeleteDoublesNoRow(t *testing.T) {
 	t.Parallel()
 	l := openLake(t, Options{Location: testenv.Database(t), MetadataSchema: `it's "odd"`, Data: t.TempDir(), Create: true})
-	state := stateOf(t, l, "p")
-	table := filledTable(t, l, state, "t", 1000)
+	table := filledTable(t, l, "t", 1000)
 	foreign := foreignWriter(t, oracle.Lake{Attach: l.Attach(), Options: []string{`METADATA_SCHEMA 'it''s "odd"'`, "DATA_INLINING_ROW_LIMIT 0"}})
 	const interruptions = 10
 	attempts := 0
-	commitHead(t, l, state, "deleted", func(tx *Tx) error {
+	transact(t, l, func(tx *Tx) error {
 		err := tx.Remove(t.Context(), table, Region{{Columns: []int{0}, Operator: "IN", Values: []string{"1000"}}})
 		attempts++
 		if attempts <= interruptions {

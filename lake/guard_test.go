@@ -2,6 +2,7 @@ package lake
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -46,18 +47,25 @@ func failCommit(proxy *testenv.Proxy, request bool, verdict testenv.Verdict) {
 }
 
 // ledger is a table to which each batch does all that makes files: it deletes a row, inserts 5 and adds a file of 7.
+// A second table counts the batches in the same transaction.
 type ledger struct {
 	*Lake
 	t       *testing.T
 	table   Table
-	state   *State
 	batches int64
+	// snapshot is the one that the last batch has made.
+	snapshot int64
 }
+
+var counter = Name{"main", "batches"}
 
 func newLedger(t *testing.T, options Options) *ledger {
 	g := &ledger{t: t}
 	g.reopen(options)
-	g.table = filledTable(t, g.Lake, g.state, "t", 1000)
+	g.table = filledTable(t, g.Lake, "t", 1000)
+	transact(t, g.Lake, func(tx *Tx) error {
+		return tx.Create(t.Context(), Table{Name: counter, Columns: []Column{{Name: "n", Type: "BIGINT"}}})
+	})
 	return g
 }
 
@@ -70,14 +78,17 @@ func (g *ledger) reopen(options Options) {
 		}
 	}
 	g.Lake = openLake(g.t, options)
-	g.state = stateOf(g.t, g.Lake, "p")
-	if g.table.Folder != "" {
-		if err := g.Sweep(g.t.Context(), []Table{g.table}); err != nil {
-			g.t.Fatal(err)
-		}
+	if g.table.Folder == "" {
+		return
 	}
-	g.batches = 0
-	_, _ = fmt.Sscanf(string(g.state.Head), "batch %d", &g.batches) // there is none at first
+	ctx := g.t.Context()
+	err := g.Read(ctx, func(s Session) (err error) {
+		g.batches, err = s.Count(ctx, "SELECT coalesce(max(n), 0) FROM "+counter.SQL())
+		return err
+	})
+	if err := errors.Join(err, g.Sweep(ctx, []Table{g.table})); err != nil {
+		g.t.Fatal(err)
+	}
 }
 
 func (g *ledger) batch(last func()) error {
@@ -87,7 +98,10 @@ func (g *ledger) batch(last func()) error {
 		return err
 	}
 	staged := stageRows(g.t, g.Lake, 5)
-	err = g.Commit(ctx, g.state, Update{Head: fmt.Append(nil, "batch ", g.batches+1)}, func(tx *Tx) error {
+	g.snapshot, err = g.Transact(ctx, "batch", func(tx *Tx) error {
+		if err := tx.Exec(ctx, "DELETE FROM "+counter.SQL(), fmt.Sprintf("INSERT INTO %s VALUES (%d)", counter.SQL(), g.batches+1)); err != nil {
+			return err
+		}
 		if err := tx.Remove(ctx, g.table, Region{{Columns: []int{0}, Operator: "IN", Values: []string{fmt.Sprint(1000 - g.batches)}}}); err != nil {
 			return err
 		}
@@ -133,7 +147,7 @@ func TestALostCommitLosesAndDoublesNothing(t *testing.T) {
 				wantFault(t, g.batch(func() {}), fault.Retry, "lake_unreachable")
 				g.reopen(options)
 				if proxy.Thaw(); g.batches != before+c.lands {
-					t.Fatalf("%s: the state went from batch %d to %d", c.name, before, g.batches)
+					t.Fatalf("%s: the lake went from batch %d to %d", c.name, before, g.batches)
 				}
 				if err := g.batch(func() {}); err != nil {
 					t.Fatalf("%s: %v", c.name, err)
@@ -159,7 +173,7 @@ func TestADelayedCommitFindsItsFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	if g.reopen(options); g.batches != 1 {
-		t.Fatalf("the delayed commit did not land: the head is %q", g.state.Head)
+		t.Fatalf("the delayed commit did not land: the lake has %d batches", g.batches)
 	}
 	g.check()
 }

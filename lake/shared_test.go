@@ -46,9 +46,7 @@ func TestForeignWritersCannotStarveACommit(t *testing.T) {
 			t.Fatalf("after %d attempts: %v, with the warnings %q", attempts, err, warnings)
 		}
 		g.check()
-		if stored := stateOf(t, g.Lake, "p").Snapshot; g.state.Snapshot != stored {
-			t.Errorf("the commit reports snapshot %d, and made %d", g.state.Snapshot, stored)
-		}
+		wantCount(t, g.Lake, "SELECT snapshot_id FROM "+counter.SQL(), g.snapshot)
 	}
 }
 
@@ -69,8 +67,7 @@ func TestTheOptionsOfAnExistingLakeHold(t *testing.T) {
 		}
 		options.MetadataSchema = "My Lake"
 		l := openLake(t, options)
-		state := stateOf(t, l, "p")
-		ours := filledTable(t, l, state, "ours", 10)
+		ours := filledTable(t, l, "ours", 10)
 		wantCount(t, l, "SELECT count(*) FROM parquet_metadata('"+data+"main/ours/*') WHERE compression = 'ZSTD'", 2)
 		file, err := l.WriteFiles(t.Context(), numberedTable(t, l, "gzipped"), firstRows(t, 10))
 		if err != nil {
@@ -79,7 +76,7 @@ func TestTheOptionsOfAnExistingLakeHold(t *testing.T) {
 		wantCount(t, l, "SELECT count(*) FROM parquet_metadata('"+file[0].Path+"') WHERE compression = 'GZIP'", 2)
 		ours.Name.Table = "inlined"
 		merge := Merge{Inserts: stageRows(t, l, 1)}
-		err = l.Commit(t.Context(), state, Update{Head: []byte{1}}, func(tx *Tx) error { return tx.Merge(t.Context(), ours, merge) })
+		_, err = l.Transact(t.Context(), "inlined", func(tx *Tx) error { return tx.Merge(t.Context(), ours, merge) })
 		wantFault(t, err, fault.Act, "lake_unsupported")
 
 		// All that a notebook needs is in the reader's statements.
@@ -113,7 +110,7 @@ func TestFilesReachAStoreInPartsAndAreSwept(t *testing.T) {
 	l := openLake(t, options)
 	l.partBytes = 1
 	const rows = 300_000
-	table := filledTable(t, l, stateOf(t, l, "p"), "t", rows)
+	table := filledTable(t, l, "t", rows)
 	stored := func() (n int) {
 		if err := l.listFiles(t.Context(), table.Folder, func(storedFile) { n++ }); err != nil {
 			t.Fatal(err)

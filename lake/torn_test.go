@@ -14,8 +14,7 @@ import (
 // misses a delete file that a commit has just replaced.
 func TestAReaderDuringCommitsSeesNoDeletedRow(t *testing.T) {
 	l := freshLake(t)
-	state := stateOf(t, l, "p")
-	tables := []Table{filledTable(t, l, state, "a", 100), filledTable(t, l, state, "b", 100)}
+	tables := []Table{filledTable(t, l, "a", 100), filledTable(t, l, "b", 100)}
 	db := oracle.Open(t, oracle.Lake{Attach: l.Attach(), ExtensionDir: testenv.ExtensionDir(t)})
 	if _, err := db.Exec("SET threads = 2"); err != nil { // one thread uses no ranges
 		t.Fatal(err)
@@ -37,7 +36,7 @@ func TestAReaderDuringCommitsSeesNoDeletedRow(t *testing.T) {
 	})
 	// The tables take turns, because SQLite gives the greatest row id out again once its row has gone.
 	for id := 1; id <= 24 && !t.Failed(); id++ {
-		commitHead(t, l, state, "next", func(tx *Tx) error {
+		transact(t, l, func(tx *Tx) error {
 			return tx.Remove(t.Context(), tables[id%2], Region{{Columns: []int{0}, Operator: "IN", Values: []string{strconv.Itoa(id)}}})
 		})
 	}
