@@ -44,7 +44,7 @@ func (l *Lake) Count(ctx context.Context, statement string) (int64, error) {
 
 // Each implements Session.
 func (l *Lake) Each(ctx context.Context, query string, dest []any, row func()) error {
-	return each(ctx, l.db, query, dest, row)
+	return l.withViews(ctx, func() error { return each(ctx, l.db, query, dest, row) })
 }
 
 // SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".

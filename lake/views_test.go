@@ -22,8 +22,8 @@ func TestTheVortexExtensionIsLoadedOnlyToReadAView(t *testing.T) {
 	for name, read := range map[string]func(l *lake.Lake) (string, error){
 		"query":   func(l *lake.Lake) (string, error) { return printed(l.Query(t.Context(), "SELECT id FROM log")) },
 		"execute": func(l *lake.Lake) (string, error) { return printed(l.Execute(t.Context(), "SELECT id FROM log")) },
-		"scan": func(l *lake.Lake) (got string, err error) {
-			err = l.Scan(t.Context(), table.Name, nil, "SELECT id FROM lake_rows", 1, func(row []string) { got = row[0] })
+		"each": func(l *lake.Lake) (got string, err error) {
+			err = l.Each(t.Context(), "SELECT id FROM "+table.Name.SQL(), []any{&got}, func() {})
 			return got, err
 		},
 	} {

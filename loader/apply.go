@@ -10,6 +10,8 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	hist "github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
@@ -17,10 +19,10 @@ import (
 type change struct {
 	lake.Merge
 	// truncated says when, if the batch begins with a TRUNCATE.
-	truncated lake.Stamp
+	truncated hist.Stamp
 	// truncatedRelations stands for Truncate in the changes of a table that is being copied.
 	truncatedRelations []uint32
-	versions           lake.Versions
+	versions           hist.Versions
 }
 
 func (c change) drop(ctx context.Context) error {
@@ -64,7 +66,7 @@ func (r *round) applyTable(ctx context.Context, tx *lake.Tx, t *plan.Table) erro
 	}
 	// A copy that was made in parts shows one position only now, so its history starts here.
 	if err == nil && t.KeepsHistory() && t.Phase == plan.Resuming {
-		err = tx.BeginVersions(ctx, t.LakeHistory(), lake.Copied{Table: t.Lake(), Mirrored: true, At: r.copied(t).At})
+		err = t.LakeHistory().Begin(ctx, tx, hist.Mirrored(t.Lake(), kept.Live(t.SoftDelete), r.copied(t).At))
 	}
 	return err
 }
@@ -129,17 +131,17 @@ func (r *round) explain(t *plan.Table, err error) error {
 }
 
 // copied returns the rows that the round has copied of a table.
-func (r *round) copied(t *plan.Table) lake.Copied {
-	return lake.Copied{Table: t.Lake(), Files: r.pendingOf(t).files, At: r.stamp(r.line, r.lineTime)}
+func (r *round) copied(t *plan.Table) hist.Copied {
+	return hist.Copied{Table: t.Lake(), Files: r.pendingOf(t).files, At: r.stamp(r.line, r.lineTime)}
 }
 
 // applyRows removes old rows first, since later changes may fall into the bounds of a partition that is gone. It adds
 // copied rows last, since they show the finish line and no change applies to them.
 func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table) error {
 	table, copied := t.Lake(), r.copied(t)
-	remove := func(region lake.Region, at lake.Stamp) error {
+	remove := func(region lake.Region, at hist.Stamp) error {
 		if t.SoftDelete {
-			return tx.MarkDeleted(ctx, table, region, at)
+			return kept.MarkDeleted(ctx, tx, table, region, at)
 		}
 		return tx.Remove(ctx, table, region)
 	}
@@ -165,7 +167,7 @@ func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table) error
 		}
 	}
 	if t.SoftDelete && len(t.NewLeaves) > 0 {
-		if err := tx.Revive(ctx, t.KeyColumns(), copied); err != nil {
+		if err := kept.Revive(ctx, tx, t.KeyColumns(), copied); err != nil {
 			return err
 		}
 	}
@@ -174,43 +176,43 @@ func (r *round) applyRows(ctx context.Context, tx *lake.Tx, t *plan.Table) error
 
 // applyVersions does to a table's history what applyRows is about to do to the table.
 func (r *round) applyVersions(ctx context.Context, tx *lake.Tx, t *plan.Table) error {
-	history, step, copied := t.LakeHistory(), t.HistoryStep, r.copied(t)
-	if err := tx.Alter(ctx, history.Name, step.Alter); err != nil {
+	h, step, copied := t.LakeHistory(), t.HistoryStep, r.copied(t)
+	if err := tx.Alter(ctx, h.Table.Name, step.Alter); err != nil {
 		return err
 	}
-	if err := tx.Refill(ctx, history.Table, step.Refill); err != nil {
+	if err := tx.Refill(ctx, h.Table, step.Refill); err != nil {
 		return err
 	}
-	match := tx.MatchVersions
+	match := h.Match
 	if step.Create {
-		match = tx.BeginVersions
+		match = h.Begin
 	}
 	if t.Copies() {
-		return match(ctx, history, copied)
+		return match(ctx, tx, copied)
 	}
 	if step.Behind {
 		at := r.stamp(max(r.state.Head.Position, t.CopiedAt), r.state.Head.AsOf)
-		if err := match(ctx, history, lake.Copied{Table: copied.Table, Mirrored: true, At: at}); err != nil {
+		if err := match(ctx, tx, hist.Mirrored(copied.Table, kept.Live(t.SoftDelete), at)); err != nil {
 			return err
 		}
 	}
 	for _, region := range t.Remove {
-		if err := tx.EndVersions(ctx, history, region, "delete", copied.At); err != nil {
+		if err := h.End(ctx, tx, region, hist.Delete, copied.At); err != nil {
 			return err
 		}
 	}
 	for _, c := range r.pendingOf(t).merges {
 		if c.Truncate {
-			if err := tx.EndVersions(ctx, history, nil, "truncate", c.truncated); err != nil {
+			if err := h.End(ctx, tx, nil, hist.Truncate, c.truncated); err != nil {
 				return err
 			}
 		}
-		if err := tx.AddVersions(ctx, history, c.versions); err != nil {
+		if err := h.Apply(ctx, tx, c.versions); err != nil {
 			return err
 		}
 	}
 	if len(t.NewLeaves) == 0 {
 		return nil
 	}
-	return tx.BeginVersions(ctx, history, copied)
+	return h.Begin(ctx, tx, copied)
 }

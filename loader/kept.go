@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lakeferry/lakeferry/lake/vortex"
-
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -21,19 +20,19 @@ func (r *round) prepareKept(ctx context.Context, tables []*plan.Table, records m
 		if t.Predecessor == nil || !t.Copies() && countRows(p.files) == 0 {
 			continue
 		}
-		kept, err := r.writeKept(ctx, t, p)
+		written, err := r.writeKept(ctx, t, p)
 		if err != nil {
 			return r.explain(t, err)
 		}
-		if misfits := r.keptMisfits(t, kept.Unused); len(misfits) > 0 {
+		if misfits := r.keptMisfits(t, written.Unused); len(misfits) > 0 {
 			r.fallBack(t, misfits)
 			return errLearnt
 		}
-		if err := r.takeKept(ctx, t, p, kept); err != nil {
+		if err := r.takeKept(ctx, t, p, written); err != nil {
 			return err
 		}
-		if len(kept.Unused) > 0 {
-			t.DropFormer(kept.Unused)
+		if len(written.Unused) > 0 {
+			t.DropFormer(written.Unused)
 			records[t.Source.OID].Former = t.Former
 		}
 	}
@@ -53,19 +52,20 @@ func (r *round) keptMisfits(t *plan.Table, unused []string) (misfits []misfit) {
 }
 
 // writeKept matches a table's copy with the rows that the lake holds.
-func (r *round) writeKept(ctx context.Context, t *plan.Table, p *pending) (_ lake.Kept, err error) {
+func (r *round) writeKept(ctx context.Context, t *plan.Table, p *pending) (_ kept.Written, err error) {
 	copied := r.copied(t)
-	copied.InVortex = t.Vortex != nil
-	copied.SelectVortex = vortex.Select
-	copied.WriteVortex = vortex.WriteQuery
-	copied.Vortex = p.vortex
-	archive, err := r.lake.Gather(ctx, *t.Predecessor, copied)
+	format := kept.Parquet
+	if t.Vortex != nil {
+		format = kept.Vortex
+		copied.Files = p.vortex
+	}
+	archive, err := kept.Gather(ctx, r.lake, *t.Predecessor, copied, format)
 	if err != nil {
-		return lake.Kept{}, err
+		return kept.Written{}, err
 	}
 	defer func() { err = errors.Join(err, archive.Drop(ctx)) }()
 	if err := r.catchArchiveUp(ctx, t, archive, p.merges); err != nil {
-		return lake.Kept{}, err
+		return kept.Written{}, err
 	}
 	switch {
 	case t.SoftDelete:
@@ -78,19 +78,23 @@ func (r *round) writeKept(ctx context.Context, t *plan.Table, p *pending) (_ lak
 
 // takeKept adds kept rows to what the table has pending. In append mode they count as part of the copy, since the
 // history follows them too, and they include the changes if the table is replaced.
-func (r *round) takeKept(ctx context.Context, t *plan.Table, p *pending, kept lake.Kept) error {
+func (r *round) takeKept(ctx context.Context, t *plan.Table, p *pending, written kept.Written) error {
 	if t.SoftDelete {
-		p.deleted = kept.Files
+		p.deleted = written.Files
 		return nil
 	}
 	read := countRows(p.files)
-	if kept.Instead {
+	if written.Instead {
 		r.lake.Discard(p.files)
 		r.lake.Discard(p.vortex)
 		p.files = nil
 		p.vortex = nil
 	}
-	p.take(output{Files: kept.Files, Vortex: kept.Vortex})
+	out := output{Files: written.Files}
+	if t.Vortex != nil {
+		out = output{Files: []lake.File{{Rows: countRows(written.Files)}}, Vortex: written.Files}
+	}
+	p.take(out)
 	p.keptRows = countRows(p.files) - read
 	if !t.Copies() {
 		return nil
@@ -99,7 +103,7 @@ func (r *round) takeKept(ctx context.Context, t *plan.Table, p *pending, kept la
 }
 
 // catchArchiveUp applies the changes since the last run, and a new filter.
-func (r *round) catchArchiveUp(ctx context.Context, t *plan.Table, archive *lake.Archive, changes []change) error {
+func (r *round) catchArchiveUp(ctx context.Context, t *plan.Table, archive *kept.Rows, changes []change) error {
 	for _, c := range changes {
 		if err := r.truncateArchive(ctx, t, archive, c); err != nil {
 			return err
@@ -119,10 +123,10 @@ func (r *round) catchArchiveUp(ctx context.Context, t *plan.Table, archive *lake
 	if _, _, readable := t.Reading(t.Filter); readable {
 		leftOut = "(" + t.Filter + ") IS NOT TRUE"
 	}
-	return r.removeMeeting(ctx, t, archive, leftOut, []lake.Region{t.Lake().Marked()}, "its filter leaves out")
+	return r.removeMeeting(ctx, t, archive, leftOut, []lake.Region{kept.Marked(t.Lake())}, "its filter leaves out")
 }
 
-func (r *round) truncateArchive(ctx context.Context, t *plan.Table, archive *lake.Archive, c change) error {
+func (r *round) truncateArchive(ctx context.Context, t *plan.Table, archive *kept.Rows, c change) error {
 	whole := c.Truncate
 	var leaves []source.Relation
 	if len(c.truncatedRelations) > 0 {
@@ -154,7 +158,7 @@ func (r *round) truncateArchive(ctx context.Context, t *plan.Table, archive *lak
 
 // removeMeeting has Postgres tell the rows that meet a condition in its SQL, since only it knows its hashes and
 // collations. rows continues the words "the rows that" in a warning.
-func (r *round) removeMeeting(ctx context.Context, t *plan.Table, archive *lake.Archive, condition string, spare []lake.Region, rows string) error {
+func (r *round) removeMeeting(ctx context.Context, t *plan.Table, archive *kept.Rows, condition string, spare []lake.Region, rows string) error {
 	columns, nums, readable := t.Reading(condition)
 	if !readable {
 		r.journal.warn("%s keeps the rows that %s, because the lake lacks the values that would tell them", t.Source, rows)
@@ -168,9 +172,9 @@ func (r *round) removeMeeting(ctx context.Context, t *plan.Table, archive *lake.
 		r.journal.warn("%s keeps the rows that %s, because they are told by a condition that %s", t.Source, rows, problem)
 		return nil
 	}
-	return archive.Remove(ctx, lake.Criterion{
+	return archive.Remove(ctx, kept.Predicate{
 		Columns: columns, Print: t.Print,
-		Meeting: func(rows int, texts [][][]byte) ([]int32, error) {
+		Matching: func(rows int, texts [][][]byte) ([]int32, error) {
 			return judge.InUTF8().Passing(ctx, r.control, rows, texts)
 		},
 	}, spare)

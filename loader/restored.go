@@ -7,7 +7,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/lake"
+	hist "github.com/lakeferry/lakeferry/loader/internal/history"
 )
 
 // isRestored reports whether the source is another database than the lake's, or has been taken back in time. Its oids
@@ -46,7 +46,7 @@ func (r *run) shiftAfter(ctx context.Context, start cdc.LSN) (uint64, error) {
 			}
 			// A pipeline that was destroyed has forgotten its position.
 			if _, exists := r.catalog.Lookup(name); exists {
-				own, err := r.lake.LastPosition(ctx, name)
+				own, err := hist.LastPosition(ctx, r.lake, name)
 				if err != nil {
 					return 0, err
 				}
@@ -63,8 +63,8 @@ func (r *run) shiftAfter(ctx context.Context, start cdc.LSN) (uint64, error) {
 }
 
 // stamp dates a version by a source position.
-func (r *round) stamp(position cdc.LSN, at time.Time) lake.Stamp {
-	return lake.Stamp{Position: uint64(position) + r.shift(), Time: at}
+func (r *round) stamp(position cdc.LSN, at time.Time) hist.Stamp {
+	return hist.Stamp{Position: uint64(position) + r.shift(), Time: at}
 }
 
 func (r *round) shift() uint64 { return max(r.state.Head.Shift, r.newShift) }

@@ -10,6 +10,7 @@ import (
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/lake"
+	hist "github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
 
@@ -83,7 +84,7 @@ func (s *stream) stageChanges(ctx context.Context, t *plan.Table, changes *cdc.C
 		m.Patches, err = stage(changes.Patches(ctx, summary.Unsent, onUnfit))
 	}
 	versions := changes.VersionSummary()
-	m.versions = lake.Versions{Kept: versions.Unsent, Lenient: filtered}
+	m.versions = hist.Versions{Unsent: versions.Unsent, Lenient: filtered}
 	if err == nil && versions.Deletes > 0 {
 		m.versions.Closings, err = stage(changes.Closings(ctx))
 	}

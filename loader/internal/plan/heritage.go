@@ -9,6 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/recast"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -110,9 +111,9 @@ func (t *Table) keepCompanionsLast() {
 }
 
 // heirsOf maps the old columns of an earlier record's lake table to the table's.
-func (t *Table) heirsOf(earlier *state.Record, old []state.KeptColumn) *lake.Predecessor {
-	p := &lake.Predecessor{
-		Name: earlier.Name(), IsView: earlier.Vortex != nil, Has: lake.Table{Columns: earlier.LakeColumns()}.Has, ByKeyAlone: t.SoftDelete,
+func (t *Table) heirsOf(earlier *state.Record, old []state.KeptColumn) *kept.Predecessor {
+	p := &kept.Predecessor{
+		Table: lake.Table{Name: earlier.Name(), Columns: earlier.LakeColumns()}, IsView: earlier.Vortex != nil, ByKeyAlone: t.SoftDelete,
 	}
 	t.Refiltered = t.Filter != "" && t.Filter != earlier.Filter
 	now := formsOnly(t.KeptColumns())
@@ -120,14 +121,14 @@ func (t *Table) heirsOf(earlier *state.Record, old []state.KeptColumn) *lake.Pre
 		p.Columns = append(p.Columns, t.heir(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
 	}
 	if !t.Copies() {
-		p.Columns = append(p.Columns, make([]lake.Heir, len(t.Former))...)
+		p.Columns = append(p.Columns, make([]kept.Mapping, len(t.Former))...)
 	} else {
 		p.Columns = append(p.Columns, t.addFormer(earlier, old, now)...)
 	}
 	if t.SoftDelete {
-		mark := lake.Heir{Kind: lake.Extra}
+		mark := kept.Mapping{Kind: kept.Extra}
 		if earlier.SoftDelete {
-			mark.Value = "t." + lake.DeletedAt
+			mark.Value = "t." + kept.DeletedAt
 		}
 		p.Columns = append(p.Columns, mark)
 	}
@@ -153,10 +154,10 @@ func (t *Table) earlierKey(earlier *state.Record) (key []int16) {
 }
 
 // comparable returns the positions of a key's columns, or nil if old and new rows cannot be compared by one of them.
-func (t *Table) comparable(key []int16, heirs []lake.Heir) (columns []int) {
+func (t *Table) comparable(key []int16, heirs []kept.Mapping) (columns []int) {
 	for _, num := range key {
 		at := t.ColumnOf(num)
-		if at < 0 || heirs[at].Kind == lake.Fresh || t.Columns[at].Mask != "" && heirs[at].Unsure {
+		if at < 0 || heirs[at].Kind == kept.Fresh || t.Columns[at].Mask != "" && heirs[at].Unsure {
 			return nil
 		}
 		columns = append(columns, at)
@@ -164,35 +165,35 @@ func (t *Table) comparable(key []int16, heirs []lake.Heir) (columns []int) {
 	return columns
 }
 
-func (t *Table) heir(c state.Column, earlier *state.Record, old, now []state.KeptColumn) lake.Heir {
+func (t *Table) heir(c state.Column, earlier *state.Record, old, now []state.KeptColumn) kept.Mapping {
 	if len(old) == 0 || c.Mask == state.MaskNull || old[0].Mask == state.MaskNull {
-		return lake.Heir{Kind: lake.Fresh}
+		return kept.Mapping{Kind: kept.Fresh}
 	}
 	unsure := t.mayDiffer(earlier, c.Num)
 	if unchanged(old, now) {
-		heir := lake.Heir{Kind: lake.Same, Value: "t." + duck.Ident(old[0].LakeName), Unsure: unsure}
+		heir := kept.Mapping{Kind: kept.Same, Value: "t." + duck.Ident(old[0].LakeName), Unsure: unsure}
 		if c.Companion {
 			heir.Value = "t." + duck.Ident(old[1].LakeName)
 		}
 		switch {
 		case c.Mask == state.MaskHMAC && earlier.KeyCheck != t.KeyCheck:
-			heir.Kind = lake.Fresh
+			heir.Kind = kept.Fresh
 		case unsure && len(t.RowKey()) == 0:
-			heir.Kind = lake.Converted // or the next copy would no longer find the row
+			heir.Kind = kept.Converted // or the next copy would no longer find the row
 		}
 		if unsure && c.Mask == "" && c.Type == (arrowconv.Type{Kind: arrowconv.Text}) && earlier == t.Before {
 			heir.Renamed = renamedLabels(earlier.Source.Attribute(c.Num).TypeFacts, t.Source.Attribute(c.Num).TypeFacts)
 		}
 		return heir
 	}
-	heir := lake.Heir{Kind: lake.Converted, Value: t.convert(old, now, c)}
+	heir := kept.Mapping{Kind: kept.Converted, Value: t.convert(old, now, c)}
 	// A hash is not the source's if the lake's old type has lost how the value was printed.
 	misprinted := c.Mask == state.MaskHMAC && !recast.Faithful(old[len(old)-1].HeldType())
 	switch {
 	case heir.Value == "":
-		heir.Kind = lake.Fresh
+		heir.Kind = kept.Fresh
 	case c.Companion:
-		heir.Kind = lake.Companion
+		heir.Kind = kept.Companion
 		heir.Of = t.ColumnOf(c.Num)
 	}
 	heir.Unsure = unsure || misprinted
@@ -202,7 +203,7 @@ func (t *Table) heir(c state.Column, earlier *state.Record, old, now []state.Kep
 
 // addFormer gives a table that is copied the former columns that it had, and one for each column that changes its form.
 // Those of a column that is dropped or hidden go.
-func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (heirs []lake.Heir) {
+func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (heirs []kept.Mapping) {
 	space := t.columnSpace()
 	// A former column that keeps its name must not lose it to a new one.
 	held := namespace{}
@@ -214,19 +215,19 @@ func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (h
 		if at < 0 || c.Mask == state.MaskNull || t.exposure.of(c) != "" {
 			continue
 		}
-		heir := lake.Heir{Kind: lake.Extra, Value: "t." + duck.Ident(c.LakeName)}
+		heir := kept.Mapping{Kind: kept.Extra, Value: "t." + duck.Ident(c.LakeName)}
 		if c.Num != 0 {
 			if unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
 				continue
 			}
-			heir.Kind = lake.Former
+			heir.Kind = kept.Former
 			heir.Of = at
 		}
 		if c.Num != 0 || space[duck.Fold(c.LakeName)] {
 			c.LakeName = freeName(c.LakeName, space, held)
 		}
 		space.take(c.LakeName)
-		if heir.Kind == lake.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
+		if heir.Kind == kept.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
 			put(&t.rechosen, c.LakeName, at)
 		}
 		t.Former = append(t.Former, c.LeftBehind())

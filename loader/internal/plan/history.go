@@ -9,6 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -30,14 +31,14 @@ func (s HistoryStep) changes(name lake.Name) bool {
 }
 
 // LakeHistory describes the table of versions as it is afterwards.
-func (t *Table) LakeHistory() lake.History {
-	h := lake.History{Table: lake.Table{Name: t.History.Name(), Columns: lake.VersionColumns(), Folder: t.HistoryStep.Folder}, Key: t.KeyColumns()}
-	h.Layout = t.HistoryLayout()
+func (t *Table) LakeHistory() history.History {
+	h := history.History{Table: lake.Table{Name: t.History.Name(), Columns: history.VersionColumns(), Folder: t.HistoryStep.Folder}, Key: t.KeyColumns()}
+	h.Table.Layout = t.HistoryLayout()
 	for _, c := range t.Columns {
-		h.Live = append(h.Live, len(h.Columns)+followerOf(c, t.History.Columns))
+		h.Live = append(h.Live, len(h.Table.Columns)+followerOf(c, t.History.Columns))
 	}
 	for _, c := range t.History.Columns {
-		h.Columns = append(h.Columns, c.Lake())
+		h.Table.Columns = append(h.Table.Columns, c.Lake())
 	}
 	return h
 }
@@ -126,7 +127,7 @@ func (in Input) planHistory(t *Table, replaced *state.Record, names map[lake.Nam
 func (t *Table) evolveHistory(old []state.KeptColumn) {
 	step, now := &t.HistoryStep, formsOnly(t.KeptColumns())
 	space := namespace{}
-	for _, c := range lake.VersionColumns() {
+	for _, c := range history.VersionColumns() {
 		space.take(c.Name)
 	}
 	for _, c := range t.Columns {

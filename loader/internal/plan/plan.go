@@ -14,6 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -98,7 +99,7 @@ type Table struct {
 
 	HistoryStep HistoryStep
 	// Predecessor is set if rows are copied, and the lake table has some that must stay although the copy lacks them.
-	Predecessor *lake.Predecessor
+	Predecessor *kept.Predecessor
 	// Refiltered is set if the predecessor may have rows that the filter now leaves out.
 	Refiltered bool
 	// Refill follows Alter.

@@ -10,6 +10,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -172,7 +173,7 @@ func reshapes(before, now state.Record) string {
 func (in Input) checkReserved(t *Table) error {
 	var reserved []lake.Column
 	if in.wantsHistory(t) {
-		reserved = lake.VersionColumns()
+		reserved = history.VersionColumns()
 	}
 	if t.SoftDelete {
 		reserved = append(reserved, state.DeletedAt)

@@ -49,7 +49,7 @@ func (t *Table) strands(old *state.Record) bool {
 		return false
 	case old.SoftDelete && t.unmarked && (old == t.Before || t.Before == nil):
 		return false
-	case t.Predecessor == nil || t.Predecessor.Name != old.Name() || (old.Mode == state.Append) != (t.Mode == state.Append):
+	case t.Predecessor == nil || t.Predecessor.Table.Name != old.Name() || (old.Mode == state.Append) != (t.Mode == state.Append):
 		return true
 	}
 	// A column that a restored table lacks may only have been renamed.

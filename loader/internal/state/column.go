@@ -5,6 +5,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 )
 
 // Column is a mirrored column.
@@ -41,7 +42,7 @@ func (c Column) HeldType() arrowconv.Type {
 }
 
 // DeletedAt is the column that SoftDelete adds.
-var DeletedAt = lake.Column{Name: lake.DeletedAt, Type: "TIMESTAMPTZ"}
+var DeletedAt = lake.Column{Name: kept.DeletedAt, Type: "TIMESTAMPTZ"}
 
 // LakeColumns describes the lake table.
 func (r Record) LakeColumns() []lake.Column {

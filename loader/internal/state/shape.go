@@ -21,7 +21,7 @@ type Shape struct {
 	// Filter is a condition in Postgres's SQL, and Inputs holds the columns that it reads.
 	Filter string   `json:"filter,omitempty"`
 	Inputs []Column `json:"inputs,omitempty"`
-	// SoftDelete gives the lake table one more column, lake.DeletedAt.
+	// SoftDelete gives the lake table one more column, kept.DeletedAt.
 	SoftDelete bool `json:"soft_delete,omitempty"`
 	// KeyCheck tells the key of the table's HMAC masks from others, without giving it away.
 	KeyCheck string `json:"key_check,omitempty"`

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/big"
@@ -25,10 +26,10 @@ type tally struct {
 	sums   [buckets]big.Int
 }
 
-// tallyQuery is the same in both dialects, but for the fence that keeps Postgres from working out each hash twice.
-func tallyQuery(rowHash, rows, fence string) string {
+// tallyQuery is the same in both dialects, but for the suffix that keeps Postgres from working out each hash twice.
+func tallyQuery(rowHash, rows, suffix string) string {
 	return fmt.Sprintf("SELECT (%s)::text, count(*)::text, sum(h)::text FROM (SELECT %s AS h FROM %s %s) hashes GROUP BY %[1]s",
-		bucketOf("h"), rowHash, rows, fence)
+		bucketOf("h"), rowHash, rows, suffix)
 }
 
 // add takes a row of tallyQuery, and returns its count.
@@ -47,31 +48,26 @@ func (t *tally) add(bucket, count, sum string) (int64, error) {
 }
 
 // compareBuckets returns the number of rows at the source, and the buckets in which the two sides differ.
-func (t *table) compareBuckets(ctx context.Context) (rows int64, suspects []hash, err error) {
+func (c comparison) compareBuckets(ctx context.Context, count countFunc) (rows int64, suspects []hash, err error) {
 	var atSource, inLake tally
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return t.tallySource(ctx, &atSource) })
-	group.Go(func() error {
-		return t.scanLake(ctx, nil, tallyQuery(lakeHash(t.lakeForms), t.lakeRows(), ""), 3, func(row []string) error {
-			_, err := inLake.add(row[0], row[1], row[2])
-			return err
-		})
-	})
+	group.Go(func() error { return c.tallySource(ctx, &atSource, count) })
+	group.Go(func() error { return c.tallyLake(ctx, &inLake) })
 	if err := group.Wait(); err != nil {
 		return 0, nil, err
 	}
-	for b, count := range atSource.counts {
-		rows += count
-		if count != inLake.counts[b] || atSource.sums[b].Cmp(&inLake.sums[b]) != 0 {
+	for b, n := range atSource.counts {
+		rows += n
+		if n != inLake.counts[b] || atSource.sums[b].Cmp(&inLake.sums[b]) != 0 {
 			suspects = append(suspects, hash(b))
 		}
 	}
 	return rows, suspects, nil
 }
 
-func (t *table) tallySource(ctx context.Context, into *tally) error {
-	query := func(rows string) string { return tallyQuery(t.sourceHash, rows, "OFFSET 0") }
-	return t.scanSource(ctx, query, func(_ context.Context, r source.Range, rows *source.Rows) error {
+func (c comparison) tallySource(ctx context.Context, into *tally, count countFunc) error {
+	query := func(r source.Range) string { return tallyQuery(c.sourceHash, c.table.sourceRows(r), "OFFSET 0") }
+	return c.source.scan(ctx, c.ranges, query, func(_ context.Context, r source.Range, rows *source.Rows) error {
 		var total int64
 		err := eachTuple(rows, 3, func(fields [][]byte) error {
 			n, err := into.add(string(fields[0]), string(fields[1]), string(fields[2]))
@@ -79,8 +75,19 @@ func (t *table) tallySource(ctx context.Context, into *tally) error {
 			return err
 		})
 		if err == nil {
-			t.progress.Add(r.Bytes, total)
+			count(r.Bytes, total)
 		}
 		return err
 	})
+}
+
+func (c comparison) tallyLake(ctx context.Context, into *tally) error {
+	var bucket, count, sum string
+	var malformed error
+	err := c.lake.each(ctx, c.table, tallyQuery(lakeHash(c.table.lakeForms), c.lakeRows, ""), []any{&bucket, &count, &sum}, func() {
+		if malformed == nil {
+			_, malformed = into.add(bucket, count, sum)
+		}
+	})
+	return cmp.Or(err, malformed)
 }

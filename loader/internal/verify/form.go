@@ -17,7 +17,8 @@ const unfitForm = "unfit"
 
 // sourceForm returns Postgres's expression for the form of x. With nulled, an unfit value counts as NULL.
 func sourceForm(t arrowconv.Type, x string, nulled bool) string {
-	form, unfit := sourceScalar(t, x), sourceUnfit(t, x)
+	form := sourceScalar(t, x)
+	unfit := sourceUnfit(t, x)
 	if t.List {
 		// In the select list unnest leaves a composite element whole.
 		elements := fmt.Sprintf("(SELECT unnest(%s) AS e) elements", x)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"sync"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
@@ -19,21 +20,22 @@ var damaged = regexp.MustCompile(`(?i)\.parquet.*(No such file|HTTP 404|too smal
 // aboutTheQuery matches the types of error that concern no file, and whose text may quote names and values.
 var aboutTheQuery = regexp.MustCompile(`^(Binder|Catalog|Conversion|Parser) Error`)
 
-// scanLake runs a query over lakeRows.
-func (t *table) scanLake(ctx context.Context, staged *lake.Staged, query string, columns int, row func([]string) error) error {
-	t.lakeMu.Lock()
-	defer t.lakeMu.Unlock()
-	var rowErr error
-	err := t.Lake.Scan(ctx, t.lakeTable, staged, query, columns, func(values []string) {
-		if rowErr == nil {
-			rowErr = row(values)
-		}
-	})
+// lakeReader runs one query at a time, since each uses all of DuckDB's threads and may use all of its memory.
+type lakeReader struct {
+	lake *lake.Lake
+	mu   sync.Mutex
+}
+
+// each runs a query over a table's rows, and calls row after it has scanned each row of the result into dest.
+func (l *lakeReader) each(ctx context.Context, t *table, query string, dest []any, row func()) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.lake.Each(ctx, query, dest, row)
 	switch {
 	case err == nil:
-		return rowErr
+		return nil
 	case !fault.Transient(err) && !aboutTheQuery.MatchString(err.Error()) && damaged.MatchString(err.Error()):
 		return damageError{err}
 	}
-	return fmt.Errorf("read the lake table of %s: %w", t.Source, err)
+	return fmt.Errorf("read the lake table of %s: %w", t.record.Source, err)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,7 +21,7 @@ const sampleSize = 10
 const surplusQuery = `
 	WITH surplus AS (
 		SELECT h, k, sum(n) AS n FROM (
-			SELECT c0::BIGINT AS h, c1::BIGINT AS k, 1 AS n FROM staged_rows
+			SELECT c0::BIGINT AS h, c1::BIGINT AS k, 1 AS n FROM %[6]s
 			UNION ALL
 			SELECT %[1]s, %[2]s, -1 FROM %[3]s WHERE %[4]s
 		) GROUP BY h, k HAVING sum(n) <> 0
@@ -31,7 +30,7 @@ const surplusQuery = `
 			max(CASE WHEN n > 0 THEN h ELSE -1 END) AS source_hash, max(CASE WHEN n < 0 THEN h ELSE -1 END) AS lake_hash
 		FROM surplus GROUP BY k
 	)
-	SELECT COLUMNS(*)::VARCHAR
+	SELECT COLUMNS(*)::BIGINT
 	FROM (SELECT sum(s - least(s, l)) AS missing, sum(l - least(s, l)) AS extra, sum(least(s, l)) AS changed FROM keys), (
 		(SELECT source_hash, lake_hash FROM keys WHERE s > 0 AND l > 0 ORDER BY k LIMIT %[5]d)
 		UNION ALL (SELECT source_hash, -1 FROM keys WHERE s > l ORDER BY k LIMIT %[5]d)
@@ -45,31 +44,27 @@ const absent hash = -1
 
 // compareRows compares the rows in some buckets one by one, or all rows if there are none. Their hashes meet in
 // DuckDB, which spills them to disk if it must.
-func (t *table) compareRows(ctx context.Context, suspects []hash) (result Result, err error) {
-	atSource, inLake := "true", "true"
+func (c comparison) compareRows(ctx context.Context, suspects []hash, count countFunc) (result Result, err error) {
+	rowHash := lakeHash(c.table.lakeForms)
+	atSource := "true"
+	inLake := "true"
 	if len(suspects) > 0 && len(suspects) < buckets {
-		atSource, inLake = oneOf(bucketOf(t.sourceHash), suspects), oneOf(bucketOf(lakeHash(t.lakeForms)), suspects)
+		atSource = oneOf(bucketOf(c.sourceHash), suspects)
+		inLake = oneOf(bucketOf(rowHash), suspects)
 	}
-	staged, rows, err := t.stageHashes(ctx, atSource)
+	staged, err := c.stageSource(ctx, atSource, count)
 	defer func() { err = errors.Join(err, staged.Drop(ctx)) }()
 	if err != nil {
 		return result, err
 	}
-	result.Rows = rows
+	result.Rows = staged.Rows()
+	var p pair
 	var pairs []pair
-	query := fmt.Sprintf(surplusQuery, lakeHash(t.lakeForms), t.lakeKeyHash(), t.lakeRows(), inLake, sampleSize)
-	err = t.scanLake(ctx, staged, query, 5, func(row []string) (err error) {
-		var p pair
-		for i, number := range []*int64{&result.Missing, &result.Extra, &result.Changed, (*int64)(&p.source), (*int64)(&p.lake)} {
-			if *number, err = strconv.ParseInt(row[i], 10, 64); err != nil {
-				return err
-			}
-		}
-		pairs = append(pairs, p)
-		return nil
-	})
+	query := fmt.Sprintf(surplusQuery, rowHash, c.table.lakeKeyHash(), c.lakeRows, inLake, sampleSize, staged.SQL())
+	dest := []any{&result.Missing, &result.Extra, &result.Changed, &p.source, &p.lake}
+	err = c.lake.each(ctx, c.table, query, dest, func() { pairs = append(pairs, p) })
 	if err == nil && len(pairs) > 0 {
-		result.Sample, err = t.name(ctx, pairs)
+		result.Sample, err = c.sample(ctx, pairs)
 	}
 	return result, err
 }
@@ -79,42 +74,44 @@ type digest struct{ hash, key hash }
 
 const digestsPerSend = 4096
 
-// stageHashes puts the digests of the source's rows that meet a condition into a scratch table, and counts them.
-func (t *table) stageHashes(ctx context.Context, condition string) (staged *lake.Staged, count int64, err error) {
+// stageSource stages the digests of the source's rows that meet a condition. They must be dropped even after an error.
+func (c comparison) stageSource(ctx context.Context, condition string, count countFunc) (staged *lake.Staged, err error) {
 	digests := make(chan []digest)
-	var total atomic.Int64
-	group, groupCtx := errgroup.WithContext(ctx)
+	send := func(ctx context.Context, r source.Range, rows *source.Rows) error {
+		n, err := c.sendDigests(ctx, rows, digests)
+		if err == nil {
+			count(r.Bytes, n)
+		}
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(digests)
-		return t.scanSource(groupCtx, t.formsQuery("''::text", condition), func(ctx context.Context, r source.Range, rows *source.Rows) error {
-			n, err := t.sendDigests(ctx, rows, digests)
-			if total.Add(n); err == nil && t.sourceHash == "" {
-				t.progress.Add(r.Bytes, n)
-			}
-			return err
-		})
+		return c.source.scan(ctx, c.ranges, c.table.formsQuery("''::text", condition), send)
 	})
 	group.Go(func() (err error) {
-		staged, err = t.stageDigests(groupCtx, digests)
+		staged, err = stageDigests(ctx, c.lake.lake, digests)
 		return err
 	})
 	err = group.Wait()
-	return staged, total.Load(), err
+	return staged, err
 }
 
-func (t *table) sendDigests(ctx context.Context, rows *source.Rows, to chan<- []digest) (count int64, err error) {
+func (c comparison) sendDigests(ctx context.Context, rows *source.Rows, to chan<- []digest) (sent int64, err error) {
 	var batch []digest
 	send := func() error {
 		select {
 		case to <- batch:
-			count, batch = count+int64(len(batch)), nil
+			sent += int64(len(batch))
+			batch = nil
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	err = t.eachRow(ctx, rows, func(row *sourceRow, _ converter) error {
-		if batch = append(batch, digest{row.hash, row.key}); len(batch) < digestsPerSend {
+	err = c.table.eachRow(rows, c.source.converter(ctx), func(row *sourceRow) error {
+		batch = append(batch, digest{row.hash, row.key})
+		if len(batch) < digestsPerSend {
 			return nil
 		}
 		return send()
@@ -122,11 +119,11 @@ func (t *table) sendDigests(ctx context.Context, rows *source.Rows, to chan<- []
 	if err == nil {
 		err = send()
 	}
-	return count, err
+	return sent, err
 }
 
 // stageDigests passes the numbers as text, which is copied and not decoded.
-func (t *table) stageDigests(ctx context.Context, from <-chan []digest) (*lake.Staged, error) {
+func stageDigests(ctx context.Context, l *lake.Lake, from <-chan []digest) (*lake.Staged, error) {
 	text := arrowconv.Type{Kind: arrowconv.Text}
 	builder := arrowconv.NewBuilder([]arrowconv.Column{{Name: "hash", Type: text}, {Name: "key", Type: text}}, arrowconv.Options{})
 	var digits []byte
@@ -143,5 +140,5 @@ func (t *table) stageDigests(ctx context.Context, from <-chan []digest) (*lake.S
 		return open, nil
 	})
 	defer reader.Release()
-	return t.Lake.Stage(ctx, reader)
+	return l.Stage(ctx, reader)
 }

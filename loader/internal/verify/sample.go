@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -20,8 +19,8 @@ type detail struct {
 	values []string
 }
 
-// name reads the rows of some pairs again, to say which they are and in which columns they differ.
-func (t *table) name(ctx context.Context, pairs []pair) ([]Difference, error) {
+// sample reads the rows of some pairs again, to say which they are and in which columns they differ.
+func (c comparison) sample(ctx context.Context, pairs []pair) ([]Difference, error) {
 	var sourceHashes, lakeHashes []hash
 	for _, p := range pairs {
 		if p.source != absent {
@@ -31,13 +30,14 @@ func (t *table) name(ctx context.Context, pairs []pair) ([]Difference, error) {
 			lakeHashes = append(lakeHashes, p.lake)
 		}
 	}
-	atSource, inLake := map[hash]detail{}, map[hash]detail{}
+	atSource := map[hash]detail{}
+	inLake := map[hash]detail{}
 	group, ctx := errgroup.WithContext(ctx)
 	if len(sourceHashes) > 0 {
-		group.Go(func() error { return t.sourceDetails(ctx, sourceHashes, atSource) })
+		group.Go(func() error { return c.sourceDetails(ctx, sourceHashes, atSource) })
 	}
 	if len(lakeHashes) > 0 {
-		group.Go(func() error { return t.lakeDetails(ctx, lakeHashes, inLake) })
+		group.Go(func() error { return c.lakeDetails(ctx, lakeHashes, inLake) })
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -48,11 +48,11 @@ func (t *table) name(ctx context.Context, pairs []pair) ([]Difference, error) {
 		l, isInLake := inLake[p.lake]
 		switch {
 		case isAtSource && p.lake == absent:
-			sample = append(sample, Difference{Kind: Missing, Key: t.describe(s.label)})
+			sample = append(sample, Difference{Kind: Missing, Key: c.table.describe(s.label)})
 		case isInLake && p.source == absent:
-			sample = append(sample, Difference{Kind: Extra, Key: t.describe(l.label)})
+			sample = append(sample, Difference{Kind: Extra, Key: c.table.describe(l.label)})
 		case isAtSource && isInLake:
-			sample = append(sample, Difference{Kind: Changed, Key: t.describe(s.label), Columns: t.differing(s, l)})
+			sample = append(sample, Difference{Kind: Changed, Key: c.table.describe(s.label), Columns: c.table.differing(s, l)})
 		default: // a view can yield other rows in each query
 		}
 	}
@@ -63,27 +63,30 @@ func (t *table) name(ctx context.Context, pairs []pair) ([]Difference, error) {
 	return sample, nil
 }
 
+// differing names the columns in which two rows differ.
 func (t *table) differing(a, b detail) (columns []string) {
-	for i, c := range t.Columns {
+	for i, c := range t.record.Columns {
 		switch {
 		case a.values[i] == b.values[i]:
 		case c.Companion:
 			columns = append(columns, c.LakeName)
 		default:
-			columns = append(columns, t.SourceName(i))
+			columns = append(columns, t.record.SourceName(i))
 		}
 	}
 	return columns
 }
 
-func (t *table) sourceDetails(ctx context.Context, wanted []hash, found map[hash]detail) error {
+func (c comparison) sourceDetails(ctx context.Context, wanted []hash, found map[hash]detail) error {
 	condition := "true"
-	if t.sourceHash != "" {
-		condition = oneOf(t.sourceHash, wanted)
+	if c.sourceHash != "" {
+		condition = oneOf(c.sourceHash, wanted)
 	}
 	var mu sync.Mutex
-	return t.scanSource(ctx, t.formsQuery(t.sourceLabel(), condition), func(ctx context.Context, _ source.Range, rows *source.Rows) error {
-		return t.eachRow(ctx, rows, func(row *sourceRow, convert converter) error {
+	query := c.table.formsQuery(c.table.sourceLabel(), condition)
+	return c.source.scan(ctx, c.ranges, query, func(ctx context.Context, _ source.Range, rows *source.Rows) error {
+		convert := c.source.converter(ctx)
+		return c.table.eachRow(rows, convert, func(row *sourceRow) error {
 			if !slices.Contains(wanted, row.hash) {
 				return nil
 			}
@@ -103,17 +106,18 @@ func (t *table) sourceDetails(ctx context.Context, wanted []hash, found map[hash
 	})
 }
 
-func (t *table) lakeDetails(ctx context.Context, wanted []hash, found map[hash]detail) error {
-	values := make([]string, len(t.lakeForms))
-	for i := range values {
-		values[i] = lakeHash(t.lakeForms[i : i+1])
+func (c comparison) lakeDetails(ctx context.Context, wanted []hash, found map[hash]detail) error {
+	forms := c.table.lakeForms
+	hashes := make([]string, len(forms))
+	for i := range hashes {
+		hashes[i] = lakeHash(forms[i : i+1])
 	}
-	rowHash := lakeHash(t.lakeForms)
-	query := fmt.Sprintf("SELECT DISTINCT (%s)::VARCHAR, %s, %s FROM %s WHERE %s",
-		rowHash, t.lakeLabel(), concat(values), t.lakeRows(), oneOf(rowHash, wanted))
-	return t.scanLake(ctx, nil, query, 3, func(row []string) error {
-		h, err := strconv.ParseInt(row[0], 10, 64)
-		found[hash(h)] = detail{label: row[1], values: strings.Split(row[2], ",")}
-		return err
+	rowHash := lakeHash(forms)
+	query := fmt.Sprintf("SELECT DISTINCT %s, %s, %s FROM %s WHERE %s",
+		rowHash, c.table.lakeLabel(), concat(hashes), c.lakeRows, oneOf(rowHash, wanted))
+	var h hash
+	var label, values string
+	return c.lake.each(ctx, c.table, query, []any{&h, &label, &values}, func() {
+		found[h] = detail{label: label, values: strings.Split(values, ",")}
 	})
 }

@@ -10,29 +10,26 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// table is the comparison of one table. In both sides' SQL its columns are c0, c1 and so on.
+// table writes the SQL that hashes and names one table's rows. In both dialects its columns are c0, c1 and so on.
 type table struct {
-	*comparer
-	state.Record
-	ranges   []source.Range
-	progress Progress
+	record state.Record
+	// nulled is set if an unfit value counts as NULL.
+	nulled bool
 
 	// key holds the columns that pair a source row with a lake row. Without any, rows are only missing or extra.
 	key []int
 	// naming holds the columns that name a row in the result.
 	naming []int
-
-	// lakeTable is the mirror or its history, and live the condition for the rows that the source should have.
-	lakeTable lake.Name
-	live      string
 	// maskKeys holds the key of each column that has an HMAC mask. It must not reach the source, so the hashing is done here.
 	maskKeys []string
 
 	sourceForms, lakeForms []string
-	// sourceHash is the expression for a row's hash, or "" if Postgres cannot convert all of the table's text.
+	// sourceHash is the expression for a row's hash, or "" if the table has a column that Postgres cannot hash.
 	sourceHash string
 }
 
@@ -42,50 +39,59 @@ const (
 	namingLength  = 100
 )
 
-func (c *comparer) newTable(record state.Record) *table {
-	t := &table{comparer: c, Record: record, key: record.NamingColumns()}
-	t.naming, t.lakeTable, t.live = t.key, t.Name(), "true"
-	if t.SoftDelete {
-		t.live = lake.DeletedAt + " IS NULL"
-	}
-	wire := t.WireColumns()
-	for i, column := range t.Columns {
+// newTable takes the name of the source database's encoding.
+func newTable(record state.Record, nulled bool, encoding string) *table {
+	key := record.NamingColumns()
+	t := &table{record: record, nulled: nulled, key: key, naming: key}
+	wire := record.WireColumns()
+	for i, column := range record.Columns {
 		if column.Mask == state.MaskHMAC {
 			column.Type = arrowconv.Type{Kind: arrowconv.Printed}
 		}
-		form := sourceForm(column.Type, alias(i), c.Nulled)
+		form := sourceForm(column.Type, alias(i), nulled)
 		if column.Mask == state.MaskNull {
 			form = "NULL"
 		}
-		t.sourceForms, t.maskKeys = append(t.sourceForms, form), append(t.maskKeys, wire[i].Key)
+		t.sourceForms = append(t.sourceForms, form)
 		t.lakeForms = append(t.lakeForms, lakeForm(column.Type, alias(i)))
-		if len(t.key) == 0 && i < namingColumns && !column.Companion {
+		t.maskKeys = append(t.maskKeys, wire[i].Key)
+		if len(key) == 0 && i < namingColumns && !column.Companion {
 			t.naming = append(t.naming, i)
 		}
 	}
-	if !slices.ContainsFunc(t.Columns, func(c state.Column) bool { return c.Type.Escaped || c.Mask == state.MaskHMAC }) {
-		t.sourceHash = sourceHash(t.sourceForms, c.Encoding.Name() != "UTF8")
+	if !slices.ContainsFunc(record.Columns, func(c state.Column) bool { return c.Type.Escaped || c.Mask == state.MaskHMAC }) {
+		t.sourceHash = sourceHash(t.sourceForms, encoding != "UTF8")
 	}
 	return t
 }
 
 func alias(column int) string { return fmt.Sprintf("c%d", column) }
 
-// sourceRows names columns, because partitions can have them in another order.
+// sourceRows is the relation of a range's rows. It names columns, because partitions can have them in another order.
 func (t *table) sourceRows(r source.Range) string {
-	columns := make([]string, len(t.Columns))
+	columns := make([]string, len(t.record.Columns))
 	for i := range columns {
-		columns[i] = pg.Ident(t.SourceName(i)) + " AS " + alias(i)
+		columns[i] = pg.Ident(t.record.SourceName(i)) + " AS " + alias(i)
 	}
-	return "(SELECT " + strings.Join(columns, ", ") + " FROM " + r.Where(t.Filter) + ") source_rows"
+	return "(SELECT " + strings.Join(columns, ", ") + " FROM " + r.Where(t.record.Filter) + ") source_rows"
 }
 
-func (t *table) lakeRows() string {
-	columns := make([]string, len(t.Columns))
-	for i, c := range t.Columns {
+// mirrorRows is the relation of the mirror's rows that are not marked as deleted.
+func (t *table) mirrorRows() string {
+	return t.lakeRows(t.record.Name(), kept.Live(t.record.SoftDelete))
+}
+
+// openVersions is the relation of the history's versions that have not ended.
+func (t *table) openVersions() string {
+	return t.lakeRows(t.record.History.Name(), history.OpenVersions)
+}
+
+func (t *table) lakeRows(name lake.Name, condition string) string {
+	columns := make([]string, len(t.record.Columns))
+	for i, c := range t.record.Columns {
 		columns[i] = duck.Ident(c.LakeName) + " AS " + alias(i)
 	}
-	return "(SELECT " + strings.Join(columns, ", ") + " FROM lake_rows WHERE " + t.live + ")"
+	return "(SELECT " + strings.Join(columns, ", ") + " FROM " + name.SQL() + " WHERE " + condition + ")"
 }
 
 // lakeKeyHash is the row's own hash if the table has no key.
@@ -114,7 +120,8 @@ func (t *table) lakeLabel() string {
 func (t *table) label(printed func(x string) string) string {
 	values := make([]string, len(t.naming))
 	for i, column := range t.naming {
-		if values[i] = printed(alias(column)); t.Columns[column].Mask != "" {
+		values[i] = printed(alias(column))
+		if t.record.Columns[column].Mask != "" {
 			values[i] = "'masked'"
 		}
 	}
@@ -125,7 +132,7 @@ func (t *table) label(printed func(x string) string) string {
 func (t *table) describe(label string) string {
 	names := make([]string, len(t.naming))
 	for i, column := range t.naming {
-		names[i] = pg.Show(t.SourceName(column))
+		names[i] = pg.Show(t.record.SourceName(column))
 	}
 	return "(" + strings.Join(names, ", ") + ")=(" + label + ")"
 }

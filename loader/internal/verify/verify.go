@@ -6,13 +6,9 @@ package verify
 
 import (
 	"context"
-	"errors"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -30,7 +26,7 @@ type Options struct {
 	// Workers limits the sessions at the source, and RangeBytes what one of their queries reads.
 	Workers    int
 	RangeBytes int64
-	// Begin announces a table and its size. All are announced before the first is read.
+	// Begin announces a table and its size. All are announced before the first is read, and one again if it starts over.
 	Begin func(t state.Record, bytes int64) Progress
 }
 
@@ -75,44 +71,28 @@ const (
 	Missing Kind = "missing"
 )
 
-// comparer is one call of Compare.
-type comparer struct {
-	Options
-	sessions sessions
-	// lakeMu has lake queries take turns, since each uses all of DuckDB's threads and may use all of its memory.
-	lakeMu sync.Mutex
-}
-
 // Compare returns a result for each record. The error wraps source.ErrChanged if DDL has spoilt the snapshot.
 func Compare(ctx context.Context, opts Options, records []state.Record) ([]Result, error) {
-	c := &comparer{Options: opts, sessions: newSessions(opts.Workers)}
-	defer c.sessions.close(ctx)
-	ranges, err := c.split(ctx, records)
+	ranges, err := split(ctx, opts, records)
 	if err != nil {
 		return nil, err
 	}
 	progress := make([]Progress, len(records))
 	for i, record := range records {
-		progress[i] = c.Begin(record, totalBytes(ranges[i]))
+		progress[i] = opts.Begin(record, totalBytes(ranges[i]))
 	}
+	atSource := newSourceReader(opts)
+	defer atSource.close(ctx)
+	inLake := &lakeReader{lake: opts.Lake}
+
 	results := make([]Result, len(records))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(c.Workers)
+	group.SetLimit(opts.Workers)
 	for i, record := range records {
 		group.Go(func() (err error) {
-			t := c.newTable(record)
-			t.ranges, t.progress = ranges[i], progress[i]
-			if results[i], err = t.compare(ctx); err == nil && results[i].Equal() && t.KeepsHistory() {
-				t.lakeTable, t.live, t.progress = t.History.Name(), lake.OpenVersions, Progress{Add: func(_, _ int64) {}, Finish: t.progress.Finish}
-				results[i], err = t.compare(ctx)
-				results[i].InHistory = true
-			}
-			if damage, ok := errors.AsType[damageError](err); ok {
-				results[i], err = Result{Damage: damage.Error(), InHistory: results[i].InHistory}, nil
-			}
-			if err == nil {
-				t.progress.Finish()
-			}
+			t := newTable(record, opts.Nulled, opts.Encoding.Name())
+			c := comparison{table: t, source: atSource, ranges: ranges[i], lake: inLake, lakeRows: t.mirrorRows(), sourceHash: t.sourceHash}
+			results[i], err = c.run(ctx, progress[i], func() Progress { return opts.Begin(record, totalBytes(ranges[i])) })
 			return err
 		})
 	}
@@ -120,19 +100,20 @@ func Compare(ctx context.Context, opts Options, records []state.Record) ([]Resul
 }
 
 // split cuts each table into ranges.
-func (c *comparer) split(ctx context.Context, records []state.Record) ([][]source.Range, error) {
+func split(ctx context.Context, opts Options, records []state.Record) ([][]source.Range, error) {
 	var leaves []source.Relation
 	for _, record := range records {
 		leaves = append(leaves, record.Source.Leaves()...)
 	}
-	sizes, err := source.Sizes(ctx, c.Snapshot.Control, leaves)
+	sizes, err := source.Sizes(ctx, opts.Snapshot.Control, leaves)
 	if err != nil {
 		return nil, err
 	}
 	ranges := make([][]source.Range, len(records))
 	for i, record := range records {
 		for _, leaf := range record.Source.Leaves() {
-			ranges[i], sizes = append(ranges[i], source.Split(leaf, sizes[0], 0, c.Workers, c.RangeBytes)...), sizes[1:]
+			ranges[i] = append(ranges[i], source.Split(leaf, sizes[0], 0, opts.Workers, opts.RangeBytes)...)
+			sizes = sizes[1:]
 		}
 	}
 	return ranges, nil
@@ -143,30 +124,4 @@ func totalBytes(ranges []source.Range) (bytes int64) {
 		bytes += r.Bytes
 	}
 	return bytes
-}
-
-// compare looks at single rows only where it must: in buckets that differ, or if Postgres cannot convert some text.
-func (t *table) compare(ctx context.Context) (Result, error) {
-	if t.sourceHash != "" {
-		rows, suspects, err := t.compareBuckets(ctx)
-		if code := pg.Code(err); code != pg.Untranslatable && code != pg.InvalidBytes {
-			if err != nil || len(suspects) == 0 {
-				return Result{Rows: rows}, err
-			}
-			return t.drillDown(ctx, rows, suspects)
-		}
-		t.sourceHash, t.progress = "", t.Begin(t.Record, totalBytes(t.ranges))
-	}
-	return t.compareRows(ctx, nil)
-}
-
-// drillDown finds the rows that make the buckets differ.
-func (t *table) drillDown(ctx context.Context, rows int64, suspects []hash) (Result, error) {
-	result, err := t.compareRows(ctx, suspects)
-	if err == nil && result.Equal() {
-		return Result{}, fault.New(fault.Retry, fault.SourceChanging, "%s differs from its lake table in one reading and not in the next", t.Source).
-			WithHint("if it is a view whose rows are not the same in every query, leave it out with --tables")
-	}
-	result.Rows = rows
-	return result, err
 }

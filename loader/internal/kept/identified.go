@@ -1,0 +1,98 @@
+package kept
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/lake"
+)
+
+// scratch owns the staged tables that matching makes along the way.
+type scratch struct {
+	lake   *lake.Lake
+	tables []*lake.Staged
+}
+
+func (s *scratch) stage(ctx context.Context, query string) (*lake.Staged, error) {
+	staged, err := s.lake.StageQuery(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	s.tables = append(s.tables, staged)
+	return staged, nil
+}
+
+func (s *scratch) drop(ctx context.Context) (err error) {
+	for _, table := range s.tables {
+		err = errors.Join(err, table.Drop(ctx))
+	}
+	return err
+}
+
+// identified is rows that have the same id each time they are read, so that they can be chosen by their ids alone.
+type identified struct {
+	table lake.Table
+	// portions holds relations with the column id and then the table's under staged names. An id starts with its
+	// portion's position. Each portion is about as large as a file should be.
+	portions []string
+}
+
+// idBits is the number of an id's bits that count within its portion.
+const idBits = 44
+
+// add takes the rows of a FROM clause, with an expression that tells them apart and a select list. It returns their portion.
+func (n *identified) add(id, values, from string) string {
+	portion := fmt.Sprintf("(SELECT %d + %s AS id, %s %s)", len(n.portions)<<idBits, id, strings.TrimPrefix(values, "SELECT "), from)
+	n.portions = append(n.portions, portion)
+	return portion
+}
+
+// addQuery is for rows that have nothing to tell them apart. It stages them, which gives each a rowid.
+func (n *identified) addQuery(ctx context.Context, s *scratch, query string) error {
+	rows, err := s.stage(ctx, query)
+	if err == nil {
+		n.add("rowid", "*", "FROM "+rows.SQL())
+	}
+	return err
+}
+
+// addPredecessor takes the old rows as of the present snapshot, since compaction gives rows other ids.
+func (n *identified) addPredecessor(ctx context.Context, s *scratch, old Predecessor) error {
+	snapshot, err := s.lake.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')")
+	if err != nil {
+		return err
+	}
+	values := selectStaged(n.table, func(column int) string { return old.Columns[column].Value })
+	from := fmt.Sprintf("FROM %s t AT (VERSION => %d) WHERE true", old.Table.Name.SQL(), snapshot)
+	if old.IsView || old.Table.Has("rowid") {
+		return n.addQuery(ctx, s, values+" "+from)
+	}
+	parts, err := s.lake.SplitByFile(ctx, old.Table.Has, from)
+	for _, part := range parts {
+		n.add("t.rowid", values, from+" AND ("+part+")")
+	}
+	return err
+}
+
+// all is the relation of all rows.
+func (n *identified) all() string {
+	none := "(SELECT 0::BIGINT AS id, * FROM (" + selectStaged(n.table, func(int) string { return "" }) + " WHERE false))"
+	return "(" + strings.Join(append([]string{none}, n.portions...), " UNION ALL ") + ")"
+}
+
+// choose returns, for each portion that has any, the relation of its rows whose ids a query yields.
+func (n *identified) choose(ctx context.Context, s *scratch, query string) (portions []string, err error) {
+	ids, err := s.stage(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	var at int
+	err = s.lake.Each(ctx, fmt.Sprintf("SELECT DISTINCT id >> %d FROM %s ORDER BY ALL", idBits, ids.SQL()), []any{&at}, func() {
+		// IS TRUE keeps DuckDB from turning the join around, and building its hash table from the rows.
+		portions = append(portions, fmt.Sprintf("(FROM %s WHERE (id IN (SELECT id FROM %s WHERE id BETWEEN %d AND %d)) IS TRUE)",
+			n.portions[at], ids.SQL(), at<<idBits, (at+1)<<idBits-1))
+	})
+	return portions, err
+}
