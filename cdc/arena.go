@@ -10,7 +10,7 @@ type span struct{ chunk, offset, length uint32 }
 
 // arena holds a batch's tuples outside Go's heap. They are freed when the batch is, and do not count towards the
 // garbage collector's goal, which would double them. They come straight from the kernel, because malloc would keep
-// freed chunks for the thread that took them, while DuckDB's threads take more for the merge.
+// freed chunks for the thread that took them, while the consumer's threads take more for their own work.
 type arena struct {
 	chunks [][]byte
 	open   int // the chunk that is being filled
@@ -59,7 +59,8 @@ func (a *arena) store(data []byte) span {
 		return span{uint32(len(a.chunks) - 1), 0, uint32(n)}
 	}
 	if n > a.free {
-		a.open, a.free = len(a.chunks), chunkBytes
+		a.open = len(a.chunks)
+		a.free = chunkBytes
 		a.addChunk(chunkBytes)
 	}
 	offset := chunkBytes - a.free

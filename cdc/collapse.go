@@ -7,18 +7,19 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
-// Changes is the net effect of a batch on one table.
+// Changes is the net effect of a batch on one table. The consumer applies it in this order: Truncated, Deletes, and then
+// Inserts and Patches. The record readers must be released before the batch is, and are for one goroutine together.
 //
 // Keys are compared by their bytes on the wire. That is enough, because Postgres sends the old key whenever an update
 // changes those bytes, and because all deletes are applied before all inserts.
 type Changes struct {
-	// Table is an index into the reader's tables.
+	// Table is an index into [Reader.Tables].
 	Table int
-	// Truncated is set if the lake's rows all go before the rest applies.
+	// Truncated is set if the consumer's rows all go before the rest applies.
 	Truncated bool
 	// TruncatedIn is the transaction that did so. With History or SoftDelete, no change in the batch precedes it.
 	TruncatedIn Commit
-	// TruncatedRelations holds those of a Lenient table whose rows go before the rest applies.
+	// TruncatedRelations holds, under [TruncateRelations], the oids of the relations whose rows go before the rest applies.
 	TruncatedRelations []uint32
 	// Inserted, Updated and Deleted count the row changes before they were collapsed.
 	Inserted, Updated, Deleted int64
@@ -45,7 +46,8 @@ type scratch struct {
 var errImpossible = errors.New("the stream shows changes that contradict its key")
 
 func (c *Changes) truncate() {
-	c.Truncated, c.index = true, index{}
+	c.Truncated = true
+	c.index = index{}
 }
 
 func (c *Changes) apply(m *pgoutput.Message, r *route) error {
@@ -67,7 +69,9 @@ func (c *Changes) apply(m *pgoutput.Message, r *route) error {
 	default:
 		c.Deleted++
 	}
-	switch keyed, keeps := len(c.table.Key) > 0, c.table.keeps(); {
+	keyed := len(c.table.Key) > 0
+	keeps := c.table.keeps()
+	switch {
 	case c.table.KeysOnly:
 		return c.touch(m)
 	case keyed && keeps:
@@ -88,7 +92,8 @@ func (c *Changes) spread(cells []pgoutput.Cell, tuple pgoutput.Tuple, r *route) 
 	cells = append(cells[:0], r.absent...)
 	for _, column := range r.columns {
 		var cell pgoutput.Cell
-		if cell, tuple = tuple.Next(); column >= 0 {
+		cell, tuple = tuple.Next()
+		if column >= 0 {
 			cells[column] = cell
 		}
 	}
@@ -221,7 +226,8 @@ func (c *Changes) applyToKey(m *pgoutput.Message, r *route) (err error) {
 		row = s.join(s.new)
 	}
 	if m.Unsent && hasUnsent(s.new) {
-		if e.origin = taken.origin; e.origin == 0 {
+		e.origin = taken.origin
+		if e.origin == 0 {
 			return errImpossible
 		}
 	}
@@ -229,7 +235,7 @@ func (c *Changes) applyToKey(m *pgoutput.Message, r *route) (err error) {
 	return nil
 }
 
-// takeOut deletes a key's row and returns it. A key that the batch has not seen yet stands for the lake's row, which is
+// takeOut deletes a key's row and returns it. A key that the batch has not seen yet stands for the consumer's row, which is
 // returned as an empty row with itself as the origin of all values.
 func (c *Changes) takeOut(identity []pgoutput.Cell) (n uint32, taken entry, err error) {
 	n, unseen, err := c.findKey(identity)
@@ -245,6 +251,7 @@ func (c *Changes) takeOut(identity []pgoutput.Cell) (n uint32, taken entry, err 
 		return 0, entry{}, errImpossible
 	}
 	taken = *e
-	e.row, e.origin = span{}, 0
+	e.row = span{}
+	e.origin = 0
 	return n, taken, nil
 }

@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,43 +11,16 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
-// Batch is the net effect of a run of changes, taken as of the end of the batch before it. It must be released.
-type Batch struct {
-	// Tables holds the tables that changed.
-	Tables []*Changes
-	// End is the position after the batch's last transaction. It is 0 if the batch ends inside a transaction that is
-	// too big for one: it must then be applied together with those that follow, up to one that has an End.
-	End LSN
-	// Last is the latest transaction up to End that changed a published table. It is zero if the reader has met none.
-	Last Commit
-
-	arena arena
-	// released, unless it is nil, tells the feed that the batch's memory is free.
-	released func()
-}
-
-// Commit identifies a transaction so closely that no other history of the log has its like.
-type Commit struct {
-	At LSN `json:"at"`
-	// Time is in microseconds since 2000.
-	Time int64 `json:"time"`
-}
-
-// Release frees the batch's memory.
-func (b *Batch) Release() {
-	b.arena.release()
-	if b.released != nil {
-		b.released()
-	}
-}
-
 // decoder turns pgoutput messages into batches, whichever way they arrive.
 type decoder struct {
-	*Reader
-	binary bool
-	routes map[uint32]*route
-	labels []map[int]*labelCheck // by table and column
-	emit   func(*Batch) error
+	tables     []Table
+	slot       string
+	batchBytes int64
+	text       func() arrowconv.Options
+	binary     bool
+	routes     map[uint32]*route
+	labels     []map[int]*labelCheck // by table and column
+	emit       func(*Batch) error
 
 	message  pgoutput.Message
 	scratch  scratch
@@ -63,15 +37,19 @@ type decoder struct {
 
 func newDecoder(r *Reader, from LSN, emit func(*Batch) error) *decoder {
 	d := &decoder{
-		Reader: r, binary: true, routes: map[uint32]*route{}, emit: emit, position: from,
+		tables: r.Tables, slot: r.Slot.Name, batchBytes: cmp.Or(r.BatchBytes, defaultBatchBytes), text: r.Text,
+		binary: true, routes: map[uint32]*route{}, emit: emit, position: from,
 		batch: &Batch{}, changes: make([]*Changes, len(r.Tables)),
+	}
+	if d.text == nil {
+		d.text = func() arrowconv.Options { return arrowconv.Options{} }
 	}
 	for i, t := range r.Tables {
 		companions := t.companions()
-		for oid, relation := range t.Relations {
-			d.routes[oid] = &route{table: i, relation: relation, companions: companions}
+		for oid, matcher := range t.Relations {
+			d.routes[oid] = &route{table: i, matcher: matcher, companions: companions}
 		}
-		d.labels = append(d.labels, newLabelChecks(&t, r.Text))
+		d.labels = append(d.labels, newLabelChecks(&t, d.text))
 		// Fill values are text, and a multiset must see a row as the same bytes before and after it gained a column.
 		// Touched keys go back to the source as text.
 		d.binary = d.binary && len(t.Fill) == 0 && !t.KeysOnly &&
@@ -87,33 +65,37 @@ func (d *decoder) decode(data []byte) error {
 	}
 	switch m.Kind {
 	case pgoutput.KindBegin:
-		d.commit, d.xid, d.open = Commit{LSN(m.CommitLSN), m.CommitTime}, m.XID, true
+		d.commit = Commit{LSN(m.CommitLSN), m.CommitTime}
+		d.xid = m.XID
+		d.open = true
 	case pgoutput.KindInsert, pgoutput.KindUpdate, pgoutput.KindDelete:
 		d.last = d.commit
 		if err := d.change(m); err != nil {
 			return err
 		}
-		if d.batch.arena.used >= d.BatchBytes {
+		if d.batch.arena.used >= d.batchBytes {
 			d.overflow = true
 			return d.flush(0)
 		}
 	case pgoutput.KindCommit:
-		d.position, d.open = max(d.position, LSN(m.EndLSN)), false
+		d.position = max(d.position, LSN(m.EndLSN))
+		d.open = false
 		// Cutting early leaves room, so that only a transaction that is large by itself is split.
-		if d.overflow || d.batch.arena.used >= d.BatchBytes-d.BatchBytes/8 {
+		if d.overflow || d.batch.arena.used >= d.batchBytes-d.batchBytes/8 {
 			d.overflow = false
 			return d.flush(d.position)
 		}
 	case pgoutput.KindRelation:
 		if r := d.routes[m.RelationID]; r != nil {
-			r.announced, r.bound = m.Relation, false
+			r.announced = m.Relation
+			r.bound = false
 		}
 	case pgoutput.KindTruncate:
 		d.last = d.commit
 		return d.truncate(m.Truncated)
 	case pgoutput.KindLogical:
-		// A mark carries the name of the pipeline's slot, which that of a fork starts with.
-		d.marked = !m.Transactional && strings.HasPrefix(d.Slot.Name, string(m.Prefix))
+		// A mark carries the name of its slot, with which the name of a fork starts.
+		d.marked = !m.Transactional && strings.HasPrefix(d.slot, string(m.Prefix))
 	case pgoutput.KindOrigin, pgoutput.KindType:
 	}
 	return nil
@@ -122,7 +104,7 @@ func (d *decoder) decode(data []byte) error {
 // wanted returns the relation's route, unless the current transaction's changes to it are to be skipped.
 func (d *decoder) wanted(oid uint32) *route {
 	r := d.routes[oid]
-	if r == nil || d.commit.At < d.position || d.commit.At < d.Tables[r.table].From {
+	if r == nil || d.commit.At < d.position || d.commit.At < d.tables[r.table].From {
 		return nil
 	}
 	return r
@@ -130,12 +112,13 @@ func (d *decoder) wanted(oid uint32) *route {
 
 func (d *decoder) change(m *pgoutput.Message) error {
 	r := d.wanted(m.RelationID)
-	if r == nil || m.Kind != pgoutput.KindInsert && d.Tables[r.table].InsertsOnly {
+	if r == nil || m.Kind != pgoutput.KindInsert && d.tables[r.table].InsertsOnly {
 		return nil
 	}
+	t := &d.tables[r.table]
 	if !r.bound {
-		err := r.bind(&d.Tables[r.table], d.Text())
-		if _, stale := errors.AsType[*StaleError](err); stale && d.Tables[r.table].Lenient {
+		err := r.bind(t, d.text())
+		if _, unmatched := errors.AsType[*ResyncError](err); unmatched && t.SkipUnmatched {
 			return nil
 		}
 		if err != nil {
@@ -146,15 +129,15 @@ func (d *decoder) change(m *pgoutput.Message) error {
 		return fmt.Errorf("a change to relation %d does not have the %d columns announced", m.RelationID, len(r.columns))
 	}
 	if m.Kind != pgoutput.KindInsert && !r.identified {
-		return &StaleError{r.table, "its replica identity was another for a while"}
+		return t.resync(r.table, "its replica identity was another for a while")
 	}
 	if m.New != nil && len(d.labels[r.table]) > 0 {
 		if err := d.checkLabels(m.New, r); err != nil {
 			return err
 		}
 	}
-	if m.New != nil && len(d.Tables[r.table].Names) > 0 && !d.namesHold(m.New, r) {
-		return &StaleError{r.table, "an object was renamed or dropped after a row had got its name"}
+	if m.New != nil && len(t.Names) > 0 && !d.namesHold(m.New, r) {
+		return t.resync(r.table, "an object was renamed or dropped after a row had got its name")
 	}
 	changes := d.changesOf(r.table)
 	if changes.table.keeps() {
@@ -162,12 +145,12 @@ func (d *decoder) change(m *pgoutput.Message) error {
 	}
 	err := changes.apply(m, r)
 	if err != nil && errors.Is(err, errImpossible) {
-		return &StaleError{r.table, err.Error()}
+		return t.resync(r.table, err.Error())
 	}
 	return err
 }
 
-// truncate empties the tables of which all relations are named. It cannot tell which rows a single leaf held.
+// truncate follows each table's TruncatePolicy.
 func (d *decoder) truncate(oids []uint32) error {
 	named := map[int][]uint32{}
 	for _, oid := range oids {
@@ -176,12 +159,12 @@ func (d *decoder) truncate(oids []uint32) error {
 		}
 	}
 	for table, relations := range named {
-		t := &d.Tables[table]
-		if !t.Lenient && (t.Outlives || len(relations) < len(t.Relations)) {
-			return &StaleError{table, "a partition was truncated"}
+		t := &d.tables[table]
+		if t.Truncate == TruncateResync || t.Truncate == TruncateTable && len(relations) < len(t.Relations) {
+			return t.resync(table, "a partition was truncated")
 		}
-		// The rows before it must reach the lake, to be kept there.
-		if (t.keeps() || t.Lenient) && d.changes[table] != nil {
+		// The rows before it must reach the consumer, which keeps some or all of them.
+		if (t.keeps() || t.Truncate == TruncateRelations) && d.changes[table] != nil {
 			d.overflow = true
 			if err := d.flush(0); err != nil {
 				return err
@@ -190,7 +173,7 @@ func (d *decoder) truncate(oids []uint32) error {
 	}
 	for table, relations := range named {
 		changes := d.changesOf(table)
-		if changes.table.Lenient {
+		if changes.table.Truncate == TruncateRelations {
 			changes.TruncatedRelations = relations
 			continue
 		}
@@ -204,9 +187,9 @@ func (d *decoder) changesOf(table int) *Changes {
 	if c := d.changes[table]; c != nil {
 		return c
 	}
-	t := &d.Tables[table]
+	t := &d.tables[table]
 	c := &Changes{
-		Table: table, table: t, columns: slices.Clone(t.Columns), tag: pgoutput.TagText, text: d.Text(),
+		Table: table, table: t, columns: slices.Clone(t.Columns), tag: pgoutput.TagText, text: d.text(),
 		arena: &d.batch.arena, scratch: &d.scratch,
 	}
 	if d.binary {
@@ -215,7 +198,8 @@ func (d *decoder) changesOf(table int) *Changes {
 	for i := range c.columns {
 		c.columns[i].Binary = d.binary
 	}
-	d.changes[table], d.batch.Tables = c, append(d.batch.Tables, c)
+	d.changes[table] = c
+	d.batch.Tables = append(d.batch.Tables, c)
 	return c
 }
 
@@ -223,8 +207,11 @@ func (d *decoder) changesOf(table int) *Changes {
 func (d *decoder) flush(end LSN) error {
 	full := d.batch
 	for _, c := range full.Tables {
-		d.changes[c.Table], c.index.slots = nil, nil
+		d.changes[c.Table] = nil
+		c.index.slots = nil
 	}
-	full.End, full.Last, d.batch = end, d.last, &Batch{}
+	full.End = end
+	full.Last = d.last
+	d.batch = &Batch{}
 	return d.emit(full)
 }

@@ -60,6 +60,3 @@ func (h *handover) next(ctx context.Context) (*Batch, error) {
 		return nil, ctx.Err()
 	}
 }
-
-// errClosed ends the decoding of a feed that is closed early.
-var errClosed = errors.New("the feed is closed")

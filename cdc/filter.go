@@ -5,20 +5,21 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
-// Judge takes the texts of some rows' Table.Inputs, by column and in the database's encoding, with nil for NULL.
-// It returns the numbers of the rows that belong in the lake.
-type Judge func(rows int, columns [][][]byte) ([]int32, error)
+// Predicate takes the texts of some rows' [Table.Inputs], by column and in the reader's encoding, with nil for NULL.
+// It returns the numbers of the rows that pass.
+type Predicate func(rows int, columns [][][]byte) ([]int32, error)
 
-// Filter takes out the rows and versions that judge rejects. Their keys stay among the deletes, which may then name
-// rows that the lake lacks. The error is a *StaleError if a value that judge needs was not sent.
-func (c *Changes) Filter(judge Judge) error {
-	f := &sieve{Changes: c, judge: judge, known: map[string]int32{}}
+// Filter takes out the rows and versions that fail the predicate. Their keys stay among the deletes, which may then name
+// rows that the consumer lacks. The error is a [*ResyncError] if a value that the predicate needs was not sent.
+func (c *Changes) Filter(predicate Predicate) error {
+	f := &sieve{changes: c, predicate: predicate, known: map[string]int32{}}
 	err := f.sift(int(c.index.count), func(i int) (span, bool) {
 		n := uint32(i)
 		return c.rowOf(c.index.at(n)), c.table.SoftDelete && c.keptAt(n).deleted
 	}, func(i int) {
 		e := c.index.at(uint32(i))
-		if e.row, e.origin, e.added = (span{}), 0, 0; len(c.table.Key) == 0 {
+		*e = entry{key: e.key, removed: e.removed}
+		if len(c.table.Key) == 0 {
 			e.removed = 0
 		}
 	})
@@ -34,10 +35,10 @@ func (c *Changes) Filter(judge Judge) error {
 	}, func(i int) { versions[i].void = true })
 }
 
-// sieve asks the judge about many rows at once, and about equal inputs only once.
+// sieve asks the predicate about many rows at once, and about equal inputs only once.
 type sieve struct {
-	*Changes
-	judge Judge
+	changes   *Changes
+	predicate Predicate
 
 	known   map[string]int32 // the number of each question, by its cells
 	columns [][][]byte
@@ -53,7 +54,7 @@ type waitingRow struct{ row, question int32 }
 const maxQuestions, maxQuestionBytes = 50_000, 8 << 20
 
 // sift drops those of n rows that fail. A row that is empty is passed over. So is one that lacks an input but is
-// spare: a deleted one, which is kept just if the lake has it.
+// spare: a deleted one, which is kept just if the consumer has it.
 func (f *sieve) sift(n int, rowAt func(int) (row span, spare bool), drop func(int)) error {
 	for i := range n {
 		row, spare := rowAt(i)
@@ -65,7 +66,8 @@ func (f *sieve) sift(n int, rowAt func(int) (row span, spare bool), drop func(in
 			return err
 		}
 		if question < 0 && !spare {
-			return &StaleError{f.Table, "Postgres did not send an out-of-line value that its filter reads, as it would with REPLICA IDENTITY FULL"}
+			return f.changes.table.resync(f.changes.Table,
+				"Postgres did not send an out-of-line value that its filter reads, as it would with REPLICA IDENTITY FULL")
 		}
 		if question >= 0 {
 			f.waiting = append(f.waiting, waitingRow{int32(i), question})
@@ -81,8 +83,9 @@ func (f *sieve) sift(n int, rowAt func(int) (row span, spare bool), drop func(in
 
 // ask returns the number of the question about a row, or -1 if the row lacks an input.
 func (f *sieve) ask(row span) (int32, error) {
-	f.cells, f.key = split(f.cells, f.arena.bytes(row)), f.key[:0]
-	for _, column := range f.table.Inputs {
+	f.cells = split(f.cells, f.changes.arena.bytes(row))
+	f.key = f.key[:0]
+	for _, column := range f.changes.table.Inputs {
 		if f.cells[column].Tag() == pgoutput.TagUnsent {
 			return -1, nil
 		}
@@ -92,13 +95,14 @@ func (f *sieve) ask(row span) (int32, error) {
 		return question, nil
 	}
 	if f.columns == nil {
-		f.columns = make([][][]byte, len(f.table.Inputs))
+		f.columns = make([][][]byte, len(f.changes.table.Inputs))
 	}
-	for i, column := range f.table.Inputs {
+	for i, column := range f.changes.table.Inputs {
 		var text []byte
 		if cell := f.cells[column]; cell.Tag() != pgoutput.TagNull {
-			plain := f.Changes.columns[column]
-			plain.Key, plain.Type.Escaped = "", false
+			plain := f.changes.columns[column]
+			plain.Key = ""
+			plain.Type.Escaped = false
 			printed, err := arrowconv.Print(plain, cell.Value(), arrowconv.Options{})
 			if err != nil {
 				return 0, err
@@ -108,7 +112,8 @@ func (f *sieve) ask(row span) (int32, error) {
 		f.columns[i] = append(f.columns[i], text)
 	}
 	question := int32(len(f.known))
-	f.known[string(f.key)], f.bytes = question, f.bytes+len(f.key)
+	f.known[string(f.key)] = question
+	f.bytes = f.bytes + len(f.key)
 	return question, nil
 }
 
@@ -116,7 +121,7 @@ func (f *sieve) settle(drop func(int)) error {
 	if len(f.waiting) == 0 {
 		return nil
 	}
-	passing, err := f.judge(len(f.known), f.columns)
+	passing, err := f.predicate(len(f.known), f.columns)
 	if err != nil {
 		return err
 	}
@@ -130,6 +135,8 @@ func (f *sieve) settle(drop func(int)) error {
 		}
 	}
 	clear(f.known)
-	f.columns, f.bytes, f.waiting = nil, 0, f.waiting[:0]
+	f.columns = nil
+	f.bytes = 0
+	f.waiting = f.waiting[:0]
 	return nil
 }

@@ -10,9 +10,9 @@ type entry struct {
 	key span
 	// row is the key's latest row. It is empty if the key ends up deleted. A multiset does not use it.
 	row span
-	// origin is, if row has unsent values, 1 + the number of the entry under whose key the lake holds them.
+	// origin is, if row has unsent values, 1 + the number of the entry under whose key the consumer holds them.
 	origin uint32
-	// removed counts the lake's rows that go: for a key, 1 if the lake holds it. added counts a multiset's new rows.
+	// removed counts the consumer's rows that go: for a key, 1 if the consumer holds it. added counts a multiset's new rows.
 	removed, added uint32
 }
 
@@ -39,7 +39,8 @@ func (x *index) find(a *arena, key []byte) (n uint32, added bool) {
 	if int(x.count)*2 >= len(x.slots) {
 		x.grow(a)
 	}
-	hash, mask := maphash.Bytes(hashSeed, key)>>32, uint64(len(x.slots)-1)
+	hash := maphash.Bytes(hashSeed, key) >> 32
+	mask := uint64(len(x.slots) - 1)
 	i := hash & mask
 	for ; x.slots[i] != 0; i = (i + 1) & mask {
 		if n := uint32(x.slots[i]) - 1; x.slots[i]>>32 == hash && bytes.Equal(a.bytes(x.at(n).key), key) {

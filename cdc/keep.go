@@ -2,7 +2,6 @@ package cdc
 
 import (
 	"encoding/binary"
-	"time"
 
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
@@ -28,7 +27,7 @@ type keptEntry struct {
 
 // version is a row as it was from one transaction to another.
 type version struct {
-	// row is empty for the version that the lake holds under the entry's key, of which only the end is new.
+	// row is empty for the version that the consumer holds under the entry's key, of which only the end is new.
 	row span
 	// origin is as for an entry.
 	entry, origin uint32
@@ -60,12 +59,6 @@ func (c *Changes) enter(commit Commit) {
 	}
 }
 
-// Clock returns the commit's time.
-func (c Commit) Clock() time.Time { return time.UnixMicro(postgresEpoch.UnixMicro() + c.Time).UTC() }
-
-// Visible returns the first position at which the transaction's changes count as made.
-func (c Commit) Visible() LSN { return c.At + 1 }
-
 func (c *Changes) keptAt(n uint32) *keptEntry {
 	for int(n) >= len(c.kept.entries) {
 		c.kept.entries = append(c.kept.entries, keptEntry{})
@@ -74,14 +67,15 @@ func (c *Changes) keptAt(n uint32) *keptEntry {
 	return &c.kept.entries[n]
 }
 
-// endVersion ends an entry's open version, or else the lake's. It returns the last version that anyone could see, and
+// endVersion ends an entry's open version, or else the consumer's. It returns the last version that anyone could see, and
 // the operation with which one that follows begins.
 func (c *Changes) endVersion(n uint32, by pgoutput.Kind) (last uint32, next pgoutput.Kind) {
 	k := &c.kept
 	if !c.table.History {
 		return 0, by
 	}
-	now, e := uint32(len(k.commits)), c.keptAt(n)
+	now := uint32(len(k.commits))
+	e := c.keptAt(n)
 	if e.open == 0 {
 		k.versions = append(k.versions, version{entry: n, to: now, ended: by})
 		c.arena.used += versionBytes
@@ -89,10 +83,14 @@ func (c *Changes) endVersion(n uint32, by pgoutput.Kind) (last uint32, next pgou
 	}
 	last = e.open
 	v := &k.versions[last-1]
-	if e.open, v.to, v.ended = v.under, now, by; v.from < now {
+	e.open = v.under
+	v.to = now
+	v.ended = by
+	if v.from < now {
 		return last, by
 	}
-	if v.void = true; v.before != 0 {
+	v.void = true
+	if v.before != 0 {
 		k.versions[v.before-1].ended = by
 	}
 	return v.before, v.began
@@ -101,7 +99,9 @@ func (c *Changes) endVersion(n uint32, by pgoutput.Kind) (last uint32, next pgou
 func (c *Changes) beginVersion(n uint32, row span, origin, before uint32, by pgoutput.Kind) {
 	if k := &c.kept; c.table.History {
 		e := c.keptAt(n)
-		k.versions = append(k.versions, version{row: row, entry: n, origin: origin, before: before, under: e.open, from: uint32(len(k.commits)), began: by})
+		k.versions = append(k.versions, version{
+			row: row, entry: n, origin: origin, before: before, under: e.open, from: uint32(len(k.commits)), began: by,
+		})
 		c.arena.used += versionBytes
 		e.open = uint32(len(k.versions))
 	}
@@ -112,7 +112,9 @@ func (c *Changes) applyKeepingMultiset(m *pgoutput.Message) error {
 	if err := c.applyToMultiset(m); err != nil {
 		return err
 	}
-	s, before, by := c.scratch, uint32(0), m.Kind
+	s := c.scratch
+	before := uint32(0)
+	by := m.Kind
 	if m.Kind != pgoutput.KindInsert {
 		n, _ := c.index.find(c.arena, s.join(s.old))
 		before, by = c.endVersion(n, m.Kind)
@@ -126,7 +128,8 @@ func (c *Changes) applyKeepingMultiset(m *pgoutput.Message) error {
 
 // applyKeeping is applyToKey with versions and deleted rows. It overwrites no row, since a version may still need it.
 func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
-	s, by := c.scratch, m.Kind
+	s := c.scratch
+	by := m.Kind
 	var old, before uint32
 	var taken entry
 	if m.Kind != pgoutput.KindInsert {
@@ -139,7 +142,8 @@ func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
 		}
 		before, by = c.endVersion(old, m.Kind)
 	}
-	n, unseen := old, false
+	n := old
+	unseen := false
 	if m.New != nil && (m.Kind == pgoutput.KindInsert || m.Old != nil) {
 		if n, unseen, err = c.findKey(s.new); err != nil {
 			return err
@@ -151,19 +155,23 @@ func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
 	if m.New == nil {
 		return nil
 	}
-	e, kept := c.index.at(n), c.keptAt(n)
+	e := c.index.at(n)
+	kept := c.keptAt(n)
 	if e.row.length > 0 && !kept.deleted {
 		return errImpossible
 	}
 	if unseen && c.table.SoftDelete {
-		e.removed = 1 // the lake may keep a deleted row under this key
+		e.removed = 1 // the consumer may keep a deleted row under this key
 	}
 	if m.Unsent && taken.row.length > 0 {
 		s.earlier = split(s.earlier, c.arena.bytes(taken.row))
 		fillUnsent(s.new, s.earlier)
 	}
-	if e.origin, kept.deleted = 0, false; m.Unsent && hasUnsent(s.new) {
-		if e.origin = taken.origin; e.origin == 0 {
+	e.origin = 0
+	kept.deleted = false
+	if m.Unsent && hasUnsent(s.new) {
+		e.origin = taken.origin
+		if e.origin == 0 {
 			return errImpossible
 		}
 	}
@@ -175,12 +183,14 @@ func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
 var unsentCell = pgoutput.Cell{pgoutput.TagUnsent}
 
 // keepDeleted puts a row that was just taken out back under its key, marked. What neither the batch nor the old tuple
-// knows of it is left unsent, and so comes from the lake.
+// knows of it is left unsent, and so comes from the consumer.
 func (c *Changes) keepDeleted(n uint32, taken entry, oldIsKey bool) {
-	s, e := c.scratch, c.index.at(n)
+	s := c.scratch
+	e := c.index.at(n)
 	switch {
 	case !oldIsKey:
-		s.earlier, taken.origin = append(s.earlier[:0], s.old...), 0
+		s.earlier = append(s.earlier[:0], s.old...)
+		taken.origin = 0
 	case taken.row.length > 0:
 		s.earlier = split(s.earlier, c.arena.bytes(taken.row))
 	default:
@@ -193,5 +203,7 @@ func (c *Changes) keepDeleted(n uint32, taken entry, oldIsKey bool) {
 		}
 	}
 	s.earlier[c.table.shown()-1] = c.kept.deletedAt
-	e.row, e.origin, c.keptAt(n).deleted = c.arena.store(s.join(s.earlier)), taken.origin, true
+	e.row = c.arena.store(s.join(s.earlier))
+	e.origin = taken.origin
+	c.keptAt(n).deleted = true
 }

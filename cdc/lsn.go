@@ -2,7 +2,7 @@ package cdc
 
 import "fmt"
 
-// LSN is a position in the source's write-ahead log. As the position of a lake, a slot or a snapshot, it includes
+// LSN is a position in the source's write-ahead log. As the position of a consumer, a slot or a snapshot, it includes
 // exactly the transactions whose commit record starts before it.
 type LSN uint64
 

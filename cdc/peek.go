@@ -3,41 +3,19 @@ package cdc
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
-	"time"
 
-	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
-// ErrUnreadable is the cause of the error for a slot that can never be read again.
-var ErrUnreadable = errors.New("the slot can no longer be read")
-
-// Reader reads a slot's changes without consuming them.
-type Reader struct {
-	Slot         Slot
-	Publications []string
-	// Tables lists the tables to read. Changes to others are skipped.
-	Tables []Table
-	// BatchBytes limits the memory of one batch, which a single row may exceed.
-	BatchBytes int64
-	// Interval, unless it is 0, is how long after a batch the Next of a [StreamFeed] settles for one that is not full.
-	Interval time.Duration
-	// Encoding is the client_encoding under which values are read, and Text makes the options to read them with.
-	Encoding string
-	Text     func() arrowconv.Options
-}
-
-// Window is a stretch of the log.
+// Window is a stretch of the log. [Slot.Pending] returns the one that holds all changes so far.
 type Window struct {
 	// From must not be before the slot's position. To must not be after the end of the flushed log.
 	From, To LSN
-	// Marked says that To comes from Slot.Mark. Not seeing that mark is then an error.
+	// Marked says that To comes from [Slot.Mark]. Not seeing that mark is then an error.
 	Marked bool
 }
 
@@ -71,7 +49,7 @@ func (r *Reader) Peek(ctx context.Context, w Window) *PeekFeed {
 			return err
 		}
 		if w.Marked && !d.marked {
-			return fmt.Errorf("the changes ended before the finish line at %s", w.To)
+			return fmt.Errorf("the changes ended before the target LSN %s", w.To)
 		}
 		return d.flush(max(d.position, w.To))
 	})
@@ -141,19 +119,7 @@ func (r *Reader) LastBefore(ctx context.Context, position LSN) (Commit, error) {
 	return last, err
 }
 
-// settings prepares a session to decode. Without room, a large transaction is spilled to disk first, and read back.
-func (r *Reader) settings(scope string) string {
-	return fmt.Sprintf("SET %[1]s logical_decoding_work_mem = '256MB'; SET %[1]s client_encoding = %[2]s", scope, pg.Literal(r.Encoding))
-}
-
-func (r *Reader) publicationNames() string {
-	names := make([]string, len(r.Publications))
-	for i, name := range r.Publications {
-		names[i] = pg.Ident(name)
-	}
-	return strings.Join(names, ",")
-}
-
+// peek passes each pgoutput message up to a position to a function.
 func (r *Reader) peek(ctx context.Context, to LSN, binary bool, message func([]byte) error) error {
 	conn := r.Slot.Conn.PgConn()
 	if err := conn.Exec(ctx, "BEGIN; "+r.settings("LOCAL")).Close(); err != nil {
@@ -170,20 +136,8 @@ func (r *Reader) peek(ctx context.Context, to LSN, binary bool, message func([]b
 	for err == nil && result.NextRow() {
 		err = message(result.Values()[0])
 	}
-	// Close reads what is left, which keeps the session and with it the pipeline's lock.
+	// Close reads what is left, which keeps the session and with it its locks.
 	_, readErr := result.Close()
 	endErr := conn.Exec(ctx, "ROLLBACK").Close()
 	return cmp.Or(err, explainRead(cmp.Or(readErr, endErr)))
-}
-
-func explainRead(err error) error {
-	switch pg.Code(err) {
-	case pg.UndefinedObject, pg.NotInState:
-		return fmt.Errorf("%w: %w", ErrUnreadable, err)
-	case pg.TooLarge:
-		return fmt.Errorf("%w: it holds a row of more than 1 GB, which Postgres cannot send: %w", ErrUnreadable, err)
-	case pg.InUse: // by the walsender of a run that was just killed
-		return pg.Lost(err, "read changes")
-	}
-	return pg.Explain(err, "read changes")
 }

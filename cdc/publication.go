@@ -11,12 +11,13 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
-// Publication is what one publication should be.
+// Publication is what one publication should be. From Postgres 18 on it also publishes stored generated columns,
+// without which the UPDATE of a table whose identity holds one would fail.
 type Publication struct {
 	Name string
 	// AppendOnly publishes inserts and truncates only, which asks no replica identity of a table.
 	AppendOnly bool
-	// Generated publishes stored generated columns, which needs Postgres 18.
+	// Generated is ignored.
 	Generated bool
 	// Members lists plain tables and leaf partitions. Unless AppendOnly is set, each must have a usable replica
 	// identity, or the application's UPDATE and DELETE on it will fail.
@@ -29,15 +30,23 @@ type Member struct {
 	Schema, Name string
 }
 
-func (p Publication) options() string {
+const canPublishGenerated = "current_setting('server_version_num')::int >= 180000"
+
+// withOptions runs a statement, which has a %s for the publication's name and one for its options.
+func (p Publication) withOptions(ctx context.Context, conn *pgx.Conn, statement string) error {
+	var generated bool
+	if err := conn.QueryRow(ctx, "SELECT "+canPublishGenerated).Scan(&generated); err != nil {
+		return err
+	}
 	options := "publish = 'insert, update, delete, truncate'"
 	if p.AppendOnly {
 		options = "publish = 'insert, truncate'"
 	}
-	if p.Generated {
+	if generated {
 		options += ", publish_generated_columns = stored"
 	}
-	return options + ", publish_via_partition_root = false"
+	_, err := conn.Exec(ctx, fmt.Sprintf(statement, pg.Ident(p.Name), options+", publish_via_partition_root = false"))
+	return err
 }
 
 // Exists reports whether the source has a publication of this name.
@@ -47,14 +56,15 @@ func (p Publication) Exists(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	return exists, pg.Explain(err, "look up publication "+p.Name)
 }
 
-// Create makes the publication, without members, unless it exists. It must exist before any slot that reads it: a
-// slot that meets a change from before its publication stops for good, or from Postgres 18 on loses the change.
+// Create makes the publication unless it exists, and leaves it to Match to add the members. It must exist before any
+// slot that reads it: a slot that meets a change from before its publication stops for good, or from Postgres 18 on
+// loses the change.
 func (p Publication) Create(ctx context.Context, conn *pgx.Conn) error {
 	exists, err := p.Exists(ctx, conn)
 	if err != nil || exists {
 		return err
 	}
-	_, err = conn.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s)", pg.Ident(p.Name), p.options()))
+	err = p.withOptions(ctx, conn, "CREATE PUBLICATION %s WITH (%s)")
 	return pg.Explain(err, "create publication "+p.Name)
 }
 
@@ -78,13 +88,13 @@ func (p Publication) Match(ctx context.Context, conn *pgx.Conn) (changed bool, e
 	var optionsRight bool
 	err = conn.QueryRow(ctx, `
 		SELECT pubinsert AND pubtruncate AND pubupdate = NOT $2 AND pubdelete = NOT $2 AND NOT pubviaroot
-			AND coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) = $3
-		FROM pg_publication p WHERE pubname = $1`, p.Name, p.AppendOnly, p.Generated).Scan(&optionsRight)
+			AND coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) = (`+canPublishGenerated+`)
+		FROM pg_publication p WHERE pubname = $1`, p.Name, p.AppendOnly).Scan(&optionsRight)
 	if err != nil {
 		return false, pg.Explain(err, "look up publication "+p.Name)
 	}
 	if !optionsRight {
-		if _, err := conn.Exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s SET (%s)", pg.Ident(p.Name), p.options())); err != nil {
+		if err := p.withOptions(ctx, conn, "ALTER PUBLICATION %s SET (%s)"); err != nil {
 			return false, pg.Explain(err, "alter publication "+p.Name)
 		}
 	}
@@ -134,9 +144,11 @@ func (p Publication) compare(ctx context.Context, conn *pgx.Conn) (extra, missin
 // alter works in small transactions, because each holds a lock on its tables, and locks are scarce.
 func (p Publication) alter(ctx context.Context, conn *pgx.Conn, verb string, members []Member) error {
 	for chunk := range slices.Chunk(members, 50) {
-		names, oids := make([]string, len(chunk)), make([]uint32, len(chunk))
+		names := make([]string, len(chunk))
+		oids := make([]uint32, len(chunk))
 		for i, m := range chunk {
-			names[i], oids[i] = "ONLY "+pg.Ident(m.Schema, m.Name), m.OID
+			names[i] = "ONLY " + pg.Ident(m.Schema, m.Name)
+			oids[i] = m.OID
 		}
 		_, err := conn.Exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s %s TABLE %s", pg.Ident(p.Name), verb, strings.Join(names, ", ")))
 		if err != nil {

@@ -6,16 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
-
-// UnfitFunc is told of a value that has become NULL because it does not fit its type. value prints any of the row's
-// columns, and gives nil for NULL or an unsent value. An error ends the records.
-type UnfitFunc func(unfit *arrowconv.UnfitError, value func(column int) (*string, error)) error
 
 // Summary says what the records of a table's changes will hold.
 type Summary struct {
@@ -38,7 +35,8 @@ func (c *Changes) Summary() Summary {
 		s.Deletes += int64(e.removed)
 		s.Inserts += int64(e.inserts())
 		if size := c.rowOf(e).length; size > 0 {
-			bytes, rows = bytes+int64(size), rows+1
+			bytes = bytes + int64(size)
+			rows = rows + 1
 		}
 		if e.origin != 0 {
 			s.Patches++
@@ -83,28 +81,31 @@ func (c *Changes) keyColumns() []arrowconv.Column {
 	return columns
 }
 
-// Deletes returns the key of each row that the lake holds and that goes or is replaced. For a multiset it returns one
-// whole row for each that goes. The reader must be released before the batch is.
+// Deletes returns the key of each row that the consumer holds and that goes or is replaced. For a multiset it returns
+// one whole row for each copy that goes. A value that does not fit its type is NULL here.
 func (c *Changes) Deletes(ctx context.Context) array.RecordReader {
 	return c.reader(ctx, c.keyColumns(), func(e *entry) uint32 { return e.removed }, func(b *arrowconv.Builder, e *entry) error {
-		// A value that does not fit can be in the lake only as NULL, which is what it becomes here.
-		return c.appendCells(b, 0, c.show(e.key), nil)
+		return c.appendCells(b, 0, c.show(e.key), ignoreUnfit)
 	})
 }
 
-// Inserts returns the complete rows to add. The reader must be released before the batch is.
-func (c *Changes) Inserts(ctx context.Context, unfit UnfitFunc) array.RecordReader {
+// Inserts returns the complete rows to add. A value that does not fit its type becomes NULL and is reported to unfit,
+// for which an unsent value is nil. If unfit is nil, such a value ends the records with an [*arrowconv.UnfitError].
+func (c *Changes) Inserts(ctx context.Context, unfit arrowconv.UnfitFunc) array.RecordReader {
 	return c.reader(ctx, c.columns[:c.table.shown()], (*entry).inserts, func(b *arrowconv.Builder, e *entry) error {
 		return c.appendCells(b, 0, c.show(c.rowOf(e)), unfit)
 	})
 }
 
 // Patches returns the rows to add that lack values which Postgres did not send, because they are stored out of line
-// and have not changed. After the table's columns come the key under which the lake holds those values, and a boolean
-// for each of Summary's Unsent columns that says whether this row lacks it. The reader must be released before the batch is.
-func (c *Changes) Patches(ctx context.Context, unsent []int, unfit UnfitFunc) array.RecordReader {
+// (TOAST) and have not changed. The consumer takes those values from its own rows, as they are before Deletes.
+//
+// After the table's columns come the key under which the consumer holds the row, each named with the prefix "old_", and
+// for each column in unsent, which is the Summary's, a boolean with the suffix "_unsent" that says whether this row lacks
+// it. unfit is as for Inserts.
+func (c *Changes) Patches(ctx context.Context, unsent []int, unfit arrowconv.UnfitFunc) array.RecordReader {
 	shown := c.table.shown()
-	columns := withFlags(slices.Concat(c.columns[:shown], c.keyColumns()), unsent)
+	columns := slices.Concat(c.columns[:shown], c.originColumns(unsent))
 	return c.reader(ctx, columns, func(e *entry) uint32 { return min(e.origin, 1) }, func(b *arrowconv.Builder, e *entry) error {
 		row := c.show(e.row)
 		if err := c.appendCells(b, 0, row, unfit); err != nil {
@@ -114,16 +115,25 @@ func (c *Changes) Patches(ctx context.Context, unsent []int, unfit UnfitFunc) ar
 	})
 }
 
-func withFlags(columns []arrowconv.Column, unsent []int) []arrowconv.Column {
-	for range unsent {
-		columns = append(columns, arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.Bool}, Binary: true})
+// originColumns describes what appendOrigin appends.
+func (c *Changes) originColumns(unsent []int) []arrowconv.Column {
+	columns := slices.Clone(c.keyColumns())
+	for i := range columns {
+		columns[i].Name = "old_" + columns[i].Name
+	}
+	for _, column := range unsent {
+		name := c.columns[column].Name + "_unsent"
+		columns = append(columns, arrowconv.Column{Name: name, Type: arrowconv.Type{Kind: arrowconv.Bool}, Binary: true})
 	}
 	return columns
 }
 
-var no, yes = []byte{0}, []byte{1}
+var (
+	no  = []byte{0}
+	yes = []byte{1}
+)
 
-// appendOrigin appends, from a column on, the key under which the lake holds what a row lacks, and the row's flags.
+// appendOrigin appends, from a column on, the key under which the consumer holds what a row lacks, and the row's flags.
 func (c *Changes) appendOrigin(b *arrowconv.Builder, column int, row pgoutput.Tuple, origin uint32, unsent []int) error {
 	c.cells = split(c.cells, row)
 	for i, of := range unsent {
@@ -135,12 +145,12 @@ func (c *Changes) appendOrigin(b *arrowconv.Builder, column int, row pgoutput.Tu
 			return err
 		}
 	}
-	return c.appendCells(b, column, c.arena.bytes(c.index.at(origin-1).key), nil)
+	return c.appendCells(b, column, c.arena.bytes(c.index.at(origin-1).key), ignoreUnfit)
 }
 
-// show returns a row or a key without the hidden columns.
+// show returns a row or a key without the columns that are only inputs.
 func (c *Changes) show(s span) pgoutput.Tuple {
-	if c.table.Hidden == 0 {
+	if c.table.InputOnly == 0 {
 		return c.arena.bytes(s)
 	}
 	return head(c.arena.bytes(s), c.table.shown())
@@ -156,7 +166,9 @@ func head(row pgoutput.Tuple, n int) pgoutput.Tuple {
 }
 
 // reader yields copies(e) rows for each entry.
-func (c *Changes) reader(ctx context.Context, columns []arrowconv.Column, copies func(*entry) uint32, appendRow func(*arrowconv.Builder, *entry) error) array.RecordReader {
+func (c *Changes) reader(
+	ctx context.Context, columns []arrowconv.Column, copies func(*entry) uint32, appendRow func(*arrowconv.Builder, *entry) error,
+) array.RecordReader {
 	var next, left uint32
 	return c.rows(ctx, columns, func(b *arrowconv.Builder) (bool, error) {
 		for ; left == 0; next++ {
@@ -170,17 +182,30 @@ func (c *Changes) reader(ctx context.Context, columns []arrowconv.Column, copies
 	})
 }
 
-// rows yields what next appends, until it returns false. The fields are named by position, so that none clash.
+// rows yields what next appends, until it returns false.
 func (c *Changes) rows(ctx context.Context, columns []arrowconv.Column, next func(*arrowconv.Builder) (bool, error)) array.RecordReader {
-	columns = slices.Clone(columns)
-	for i := range columns {
-		columns[i].Name = "c" + strconv.Itoa(i)
-	}
-	builder := arrowconv.NewBuilder(columns, c.text)
+	builder := arrowconv.NewBuilder(withDistinctNames(columns), c.text)
 	return builder.Reader(ctx, func() (bool, error) { return next(builder) })
 }
 
-func (c *Changes) appendCells(b *arrowconv.Builder, column int, row pgoutput.Tuple, unfit UnfitFunc) error {
+// withDistinctNames numbers each column that has no name, or that of an earlier one. It ignores case, as many engines do.
+func withDistinctNames(columns []arrowconv.Column) []arrowconv.Column {
+	columns = slices.Clone(columns)
+	taken := map[string]bool{"": true}
+	for i := range columns {
+		name := &columns[i].Name
+		for taken[strings.ToLower(*name)] {
+			*name += "_" + strconv.Itoa(i)
+		}
+		taken[strings.ToLower(*name)] = true
+	}
+	return columns
+}
+
+// ignoreUnfit is for a value that the consumer can hold only as NULL, or that other records report.
+func ignoreUnfit(*arrowconv.UnfitError, func(int) (*string, error)) error { return nil }
+
+func (c *Changes) appendCells(b *arrowconv.Builder, column int, row pgoutput.Tuple, unfit arrowconv.UnfitFunc) error {
 	for rest := row; len(rest) > 0; column++ {
 		var cell pgoutput.Cell
 		cell, rest = rest.Next()
@@ -200,13 +225,10 @@ func (c *Changes) appendCells(b *arrowconv.Builder, column int, row pgoutput.Tup
 	return nil
 }
 
-func (c *Changes) report(err error, row pgoutput.Tuple, report UnfitFunc) error {
+func (c *Changes) report(err error, row pgoutput.Tuple, report arrowconv.UnfitFunc) error {
 	unfit, ok := errors.AsType[*arrowconv.UnfitError](err)
-	if !ok {
+	if !ok || report == nil {
 		return err
-	}
-	if report == nil {
-		return nil
 	}
 	cells := split(nil, row)
 	return report(unfit, func(column int) (*string, error) {

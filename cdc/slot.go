@@ -26,7 +26,17 @@ func command(ctx context.Context, replication *pgconn.PgConn, text string, colum
 	return results[0].Rows[0], nil
 }
 
-// Slot is a logical replication slot, with the session that works on it.
+// ConnectReplication opens a replication session, for [Slot.Create] or [Reader.Stream], to the database that conn is
+// connected to. The role needs the REPLICATION attribute.
+func ConnectReplication(ctx context.Context, conn *pgx.Conn) (*pgconn.PgConn, error) {
+	config := conn.Config().Config.Copy()
+	config.RuntimeParams["replication"] = "database"
+	replication, err := pgconn.ConnectConfig(ctx, config)
+	return replication, pg.Explain(err, "open a replication session")
+}
+
+// Slot is a logical replication slot, with the ordinary session that works on it. Until it is dropped, Postgres
+// keeps all of the log that it has not confirmed.
 type Slot struct {
 	Conn *pgx.Conn
 	Name string
@@ -120,7 +130,8 @@ func (s Slot) Drop(ctx context.Context) error {
 	return s.exec(ctx, "drop", "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", s.Name)
 }
 
-// Fork makes a temporary copy of the slot, which can be moved on while this one stays.
+// Fork makes a temporary copy of the slot, which can be moved on while this one stays. For the copy to see this
+// slot's marks, its name must start with this slot's.
 func (s Slot) Fork(ctx context.Context, name string) (Slot, error) {
 	fork := Slot{Conn: s.Conn, Name: name, Temporary: true}
 	return fork, s.exec(ctx, "copy", "SELECT pg_copy_logical_replication_slot($1, $2, true)", s.Name, name)
@@ -135,7 +146,8 @@ func (s Slot) Advance(ctx context.Context, to LSN) error {
 		SELECT pg_replication_slot_advance(slot_name, $2::text::pg_lsn) FROM pg_replication_slots
 		WHERE slot_name = $1 AND confirmed_flush_lsn <= $2::text::pg_lsn AND %s`
 	var before string
-	if err := s.Conn.QueryRow(ctx, "SELECT max(restart_lsn::text) FROM pg_replication_slots WHERE slot_name = $1", s.Name).Scan(&before); err != nil {
+	err := s.Conn.QueryRow(ctx, "SELECT max(restart_lsn::text) FROM pg_replication_slots WHERE slot_name = $1", s.Name).Scan(&before)
+	if err != nil {
 		return pg.Explain(err, "look up slot "+s.Name)
 	}
 	if err := s.exec(ctx, "move", fmt.Sprintf(advance, "true"), s.Name, to.String()); err != nil {
@@ -145,7 +157,7 @@ func (s Slot) Advance(ctx context.Context, to LSN) error {
 		AND confirmed_flush_lsn - restart_lsn > pg_size_bytes(current_setting('wal_segment_size'))`), s.Name, to.String(), before)
 }
 
-// exec waits a little for a slot that is in use: the session of a run that was just killed may still have it.
+// exec waits a little for a slot that is in use: the session of a consumer that was just killed may still have it.
 func (s Slot) exec(ctx context.Context, verb, statement string, args ...any) error {
 	_, err := backoff.Retry(ctx, func() (pgconn.CommandTag, error) {
 		tag, err := s.Conn.Exec(ctx, statement, args...)
@@ -168,9 +180,28 @@ func (s Slot) exec(ctx context.Context, verb, statement string, args ...any) err
 func (s Slot) Mark(ctx context.Context, version int) (LSN, error) {
 	query := "SELECT pg_logical_emit_message(false, $1, '', flush => true) - '0/0'"
 	if version < 17 {
-		query = "SELECT pg_logical_emit_message(false, $1, '') - '0/0' WHERE pg_current_xact_id() IS NOT NULL"
+		query = "SELECT pg_logical_emit_message(false, $1, '') - '0/0' " +
+			"WHERE pg_current_xact_id() IS NOT NULL AND set_config('synchronous_commit', 'local', true) = 'local'"
 	}
 	var at LSN
 	err := s.Conn.QueryRow(ctx, query, s.Name).Scan((*uint64)(&at))
-	return at, pg.Explain(err, "mark the finish line")
+	return at, pg.Explain(err, "mark the target LSN")
+}
+
+// Pending returns the window from the slot's position to the present. On a primary it writes a Mark.
+func (s Slot) Pending(ctx context.Context) (Window, error) {
+	status, err := s.Status(ctx)
+	if err != nil {
+		return Window{}, err
+	}
+	if !status.Exists || status.Invalidated {
+		return Window{}, fmt.Errorf("%w: %s is gone or invalidated", ErrUnreadable, s.Name)
+	}
+	w := Window{From: status.Confirmed, To: status.Flushed}
+	var version int
+	err = s.Conn.QueryRow(ctx, "SELECT NOT pg_is_in_recovery(), current_setting('server_version_num')::int / 10000").Scan(&w.Marked, &version)
+	if err == nil && w.Marked {
+		w.To, err = s.Mark(ctx, version)
+	}
+	return w, pg.Explain(err, "look up slot "+s.Name)
 }

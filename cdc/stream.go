@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/hex"
@@ -47,9 +48,9 @@ type walsender struct {
 
 // Stream reads the changes after a position over a replication session, until ctx ends or the feed is closed. The
 // session is of no other use from then on, and the caller closes it after the feed. A server that says nothing for as
-// long as stall is given up.
+// long as stall, or for a minute if that is 0, is given up.
 func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LSN, stall time.Duration) (*StreamFeed, error) {
-	s := &walsender{conn: replication, stall: stall, confirmed: from, asOf: postgresEpoch}
+	s := &walsender{conn: replication, stall: cmp.Or(stall, time.Minute), confirmed: from, asOf: postgresEpoch}
 	s.decoder = newDecoder(r, from, nil)
 	if err := s.start(ctx, r, from); err != nil {
 		return nil, err
@@ -256,22 +257,23 @@ func (s *walsender) hand(ctx context.Context, batch *Batch, batches chan<- *Batc
 	}
 }
 
-var postgresEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
 // report sends a status update.
 func (s *walsender) report(withFlushed, askReply bool) error {
 	s.mu.Lock()
-	flushed, asOf := s.confirmed, s.asOf
+	flushed := s.confirmed
+	asOf := s.asOf
 	s.mu.Unlock()
 	if !withFlushed {
 		flushed = 0
 	}
 	s.reported = flushed
 	data := []byte{'r'}
-	for _, field := range []uint64{uint64(s.decoder.position), uint64(flushed), uint64(flushed), uint64(asOf.Sub(postgresEpoch).Microseconds())} {
+	clock := asOf.Sub(postgresEpoch).Microseconds()
+	for _, field := range []uint64{uint64(s.decoder.position), uint64(flushed), uint64(flushed), uint64(clock)} {
 		data = binary.BigEndian.AppendUint64(data, field)
 	}
-	if data = append(data, 0); askReply {
+	data = append(data, 0)
+	if askReply {
 		data[len(data)-1] = 1
 	}
 	s.conn.Frontend().Send(&pgproto3.CopyData{Data: data})

@@ -15,7 +15,8 @@ func (c *Changes) touch(m *pgoutput.Message) error {
 		}
 		// The entry has no row, so its origin is free to hold the relation.
 		if e := c.index.at(n); added {
-			e.removed, e.origin = 1, m.RelationID
+			e.removed = 1
+			e.origin = m.RelationID
 		} else if e.origin != m.RelationID {
 			e.origin = 0
 		}
@@ -33,7 +34,7 @@ func (c *Changes) touch(m *pgoutput.Message) error {
 }
 
 // Touched yields each key of a table with KeysOnly: the oid of its relation, or 0 if it was in several, and the texts of
-// its columns in the database's encoding. The slice is reused, and the texts last as long as the batch.
+// its columns in the reader's encoding. The slice is reused, and the texts last as long as the batch.
 func (c *Changes) Touched() iter.Seq2[uint32, [][]byte] {
 	return func(yield func(uint32, [][]byte) bool) {
 		texts := make([][]byte, len(c.table.Key))

@@ -11,14 +11,25 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
-// stampColumns say when and how a version began or ended: the operation, the commit's time and its position.
-var stampColumns = []arrowconv.Column{
-	{Type: arrowconv.Type{Kind: arrowconv.Text}, Binary: true},
-	{Type: arrowconv.Type{Kind: arrowconv.TimestampTZ}, Binary: true},
-	{Type: arrowconv.Type{Kind: arrowconv.Int64}, Binary: true},
+// These columns say how and when a version began or ended: the operation, the commit's time and its position.
+var (
+	beginColumns = stampColumns("begin_")
+	endColumns   = stampColumns("end_")
+)
+
+func stampColumns(prefix string) []arrowconv.Column {
+	return []arrowconv.Column{
+		{Name: prefix + "operation", Type: arrowconv.Type{Kind: arrowconv.Text}, Binary: true},
+		{Name: prefix + "time", Type: arrowconv.Type{Kind: arrowconv.TimestampTZ}, Binary: true},
+		{Name: prefix + "lsn", Type: arrowconv.Type{Kind: arrowconv.Int64}, Binary: true},
+	}
 }
 
-var operations = [256][]byte{pgoutput.KindInsert: []byte("insert"), pgoutput.KindUpdate: []byte("update"), pgoutput.KindDelete: []byte("delete")}
+var operations = [256][]byte{
+	pgoutput.KindInsert: []byte("insert"),
+	pgoutput.KindUpdate: []byte("update"),
+	pgoutput.KindDelete: []byte("delete"),
+}
 
 // VersionSummary says what the records of a table's history will hold. Deletes counts those of Closings.
 func (c *Changes) VersionSummary() Summary {
@@ -44,43 +55,45 @@ func (c *Changes) VersionSummary() Summary {
 	return s
 }
 
-// Closings returns, for each version that the lake holds and that ends, its key (in a multiset its row) and the
-// operation, time and position of its end. The reader must be released before the batch is.
+// Closings returns, for each version that the consumer holds and that ends, its key (in a multiset its row), and then
+// end_operation, end_time and end_lsn. It needs [Table.History].
 func (c *Changes) Closings(ctx context.Context) array.RecordReader {
 	key := c.keyColumns()
 	if len(c.table.Key) == 0 {
 		key = key[:c.table.values()]
 	}
-	return c.versionReader(ctx, slices.Concat(key, stampColumns), func(v *version) bool { return v.row.length == 0 }, func(b *arrowconv.Builder, v *version) error {
-		if err := c.appendCells(b, 0, head(c.arena.bytes(c.index.at(v.entry).key), len(key)), nil); err != nil {
+	wanted := func(v *version) bool { return v.row.length == 0 }
+	return c.versionReader(ctx, slices.Concat(key, endColumns), wanted, func(b *arrowconv.Builder, v *version) error {
+		if err := c.appendCells(b, 0, head(c.arena.bytes(c.index.at(v.entry).key), len(key)), ignoreUnfit); err != nil {
 			return err
 		}
 		return c.appendStamp(b, len(key), v.ended, v.to)
 	})
 }
 
-// Versions returns the versions that began in the batch: the source's columns, and the operation, time and position of
-// their beginning and of their end. With unsent it returns those that lack values, in the manner of Patches, and
-// without, the others. The reader must be released before the batch is.
-func (c *Changes) Versions(ctx context.Context, unsent []int, unfit UnfitFunc) array.RecordReader {
+// Versions returns the versions that began in the batch: the source's columns, and then begin_operation, begin_time,
+// begin_lsn and the same three for the end, which are NULL for a current version. With the VersionSummary's unsent it
+// returns those that lack values, in the manner of Patches, and with nil the others. It needs [Table.History].
+func (c *Changes) Versions(ctx context.Context, unsent []int, unfit arrowconv.UnfitFunc) array.RecordReader {
 	values := c.table.values()
-	columns := slices.Concat(c.columns[:values], stampColumns, stampColumns)
+	columns := slices.Concat(c.columns[:values], beginColumns, endColumns)
 	origin := len(columns)
 	if len(unsent) > 0 {
-		columns = withFlags(append(columns, c.keyColumns()...), unsent)
+		columns = append(columns, c.originColumns(unsent)...)
 	}
 	wanted := func(v *version) bool { return v.row.length > 0 && (v.origin != 0) == (len(unsent) > 0) }
 	return c.versionReader(ctx, columns, wanted, func(b *arrowconv.Builder, v *version) error {
-		row, report := head(c.arena.bytes(v.row), values), unfit
+		row := head(c.arena.bytes(v.row), values)
+		report := unfit
 		if v.to == 0 {
-			report = nil // the mirror gets the same row
+			report = ignoreUnfit // Inserts or Patches has the same row.
 		}
 		err := c.appendCells(b, 0, row, report)
 		if err == nil {
 			err = c.appendStamp(b, values, v.began, v.from)
 		}
 		if err == nil {
-			err = c.appendStamp(b, values+len(stampColumns), v.ended, v.to)
+			err = c.appendStamp(b, values+len(beginColumns), v.ended, v.to)
 		}
 		if err != nil || len(unsent) == 0 {
 			return err
@@ -91,28 +104,32 @@ func (c *Changes) Versions(ctx context.Context, unsent []int, unfit UnfitFunc) a
 
 func (c *Changes) appendStamp(b *arrowconv.Builder, column int, by pgoutput.Kind, commit uint32) error {
 	if commit == 0 {
-		for i := range stampColumns {
+		for i := range endColumns {
 			b.AppendNull(column + i)
 		}
 		return nil
 	}
-	at, number := c.kept.commits[commit-1], c.number[:0]
+	at := c.kept.commits[commit-1]
+	number := c.number[:0]
 	err := b.Append(column, operations[by])
 	if err == nil {
 		err = b.Append(column+1, binary.BigEndian.AppendUint64(number, uint64(at.Time)))
 	}
 	if err == nil {
-		err = b.Append(column+2, binary.BigEndian.AppendUint64(number, uint64(at.Visible())+c.table.Shift))
+		err = b.Append(column+2, binary.BigEndian.AppendUint64(number, uint64(at.Visible())+c.table.VersionOffset))
 	}
 	return err
 }
 
-func (c *Changes) versionReader(ctx context.Context, columns []arrowconv.Column, wanted func(*version) bool, appendRow func(*arrowconv.Builder, *version) error) array.RecordReader {
+func (c *Changes) versionReader(
+	ctx context.Context, columns []arrowconv.Column, wanted func(*version) bool, appendRow func(*arrowconv.Builder, *version) error,
+) array.RecordReader {
 	rest := c.kept.versions
 	return c.rows(ctx, columns, func(b *arrowconv.Builder) (bool, error) {
 		for len(rest) > 0 {
 			v := &rest[0]
-			if rest = rest[1:]; !v.void && wanted(v) {
+			rest = rest[1:]
+			if !v.void && wanted(v) {
 				return true, appendRow(b, v)
 			}
 		}

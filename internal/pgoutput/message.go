@@ -70,11 +70,14 @@ func Parse(data []byte, m *Message) error {
 	case KindInsert, KindUpdate, KindDelete:
 		m.readChange(&r)
 	case KindBegin:
-		m.CommitLSN, m.CommitTime = r.uint64(), int64(r.uint64())
+		m.CommitLSN = r.uint64()
+		m.CommitTime = int64(r.uint64())
 		m.XID = r.uint32()
 	case KindCommit:
 		r.uint8() // flags
-		m.CommitLSN, m.EndLSN, m.CommitTime = r.uint64(), r.uint64(), int64(r.uint64())
+		m.CommitLSN = r.uint64()
+		m.EndLSN = r.uint64()
+		m.CommitTime = int64(r.uint64())
 	case KindOrigin:
 		r.uint64() // position on the origin
 		r.name()

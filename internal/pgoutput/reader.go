@@ -12,7 +12,10 @@ type reader struct {
 	failed bool
 }
 
-func (r *reader) fail() { r.rest, r.failed = nil, true }
+func (r *reader) fail() {
+	r.rest = nil
+	r.failed = true
+}
 
 func (r *reader) take(n uint32) []byte {
 	if uint64(n) > uint64(len(r.rest)) {

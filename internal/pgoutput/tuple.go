@@ -50,7 +50,8 @@ func (c Cell) Value() []byte {
 
 func readTuple(r *reader) (t Tuple, count int, unsent bool) {
 	count = int(r.uint16())
-	data, end := r.rest, 0
+	data := r.rest
+	end := 0
 	for range count {
 		if end >= len(data) {
 			r.fail()

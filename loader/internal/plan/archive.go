@@ -140,7 +140,9 @@ func (t *Table) Truncation(named []uint32) (whole bool, leaves []source.Relation
 // readArchive widens the changes of a table in Append mode to the partitions that have gone or come back since the last
 // run. A table that is copied reads them too, for the rows that have come and gone, and for any TRUNCATE.
 func (t *Table) readArchive(changes *cdc.Table) {
-	changes.Outlives = len(t.Departed) > 0
+	if len(t.Departed) > 0 {
+		changes.Truncate = cdc.TruncateResync
+	}
 	for _, leaf := range t.Before.Source.Leaves() {
 		if changes.Relations[leaf.OID] != nil {
 			continue
@@ -150,12 +152,13 @@ func (t *Table) readArchive(changes *cdc.Table) {
 			now = leaf
 		}
 		changes.Relations[leaf.OID] = leafPair{leaf, now}.matcher(*t.Before, t.Record)
-		changes.Outlives = true
+		changes.Truncate = cdc.TruncateResync
 	}
 	if !t.Copies() {
 		return
 	}
-	changes.Lenient = true
+	changes.Truncate = cdc.TruncateRelations
+	changes.SkipUnmatched = true
 	changes.History = false
 	changes.Names = nil
 	for oid, match := range changes.Relations {
@@ -164,7 +167,7 @@ func (t *Table) readArchive(changes *cdc.Table) {
 }
 
 // ofPresentTypes narrows a matcher to the changes whose values have the columns' present types, which alone can be decoded.
-func (t *Table) ofPresentTypes(match cdc.Relation) cdc.Relation {
+func (t *Table) ofPresentTypes(match cdc.Matcher) cdc.Matcher {
 	wire, _ := streamed(t.Record)
 	return func(announced []cdc.Field) ([]int, bool) {
 		columns, ok := match(announced)

@@ -73,7 +73,7 @@ func (l leafPair) rowsChanged(table state.Record) string {
 //
 // Between the two fingerprints the leaf has either gained columns or lost some, and any may have been renamed. So the
 // number of columns, or else names that are known not to have changed, must say which is which.
-func (l leafPair) matcher(before, now state.Record) cdc.Relation {
+func (l leafPair) matcher(before, now state.Record) cdc.Matcher {
 	var was, is []int // the attributes that are sent, as indexes
 	_, oldColumns := streamed(before)
 	_, columns := streamed(now)

@@ -112,7 +112,7 @@ func (in Input) obstacle(begun state.Record, t *Table) string {
 // touches says how to read the keys that changes touch, in the leaves of which the scratch table has rows.
 func (t *Table) touches() cdc.Table {
 	columns, _ := streamed(t.Record)
-	changes := cdc.Table{Columns: columns, Key: t.KeyColumns(), KeysOnly: true, From: t.begun.CopiedAt, Relations: map[uint32]cdc.Relation{}}
+	changes := cdc.Table{Columns: columns, Key: t.KeyColumns(), KeysOnly: true, From: t.begun.CopiedAt, Relations: map[uint32]cdc.Matcher{}}
 	kept, _ := compareLeaves(t.begun.Source, t.Source)
 	for _, leaf := range kept {
 		if t.CopiedBlocks(leaf.now.OID) != 0 {

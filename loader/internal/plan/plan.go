@@ -280,9 +280,9 @@ func (t *Table) Changes() (cdc.Table, bool) {
 	}
 	columns, places := streamed(t.Record)
 	changes := cdc.Table{
-		Hidden: len(columns) - len(t.LakeColumns()), Former: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
+		InputOnly: len(columns) - len(t.LakeColumns()), Unversioned: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
 		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == state.Append,
-		Shift: t.shift, From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Relation{},
+		VersionOffset: t.shift, From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Matcher{},
 	}
 	changes.Names = t.nameChecks(places)
 	for _, c := range t.Inputs {

@@ -9,7 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
-// Label is a label of an enum type. The stream spells a value as it was at the time, and a rename sends no event.
+// Label is a label of an enum type. The log spells a value as it was at the time, and a rename sends no event.
 type Label struct {
 	Name string
 	// Since, unless it is 0, is the transaction before which the name may have stood for another label.
@@ -35,7 +35,7 @@ func newLabelChecks(t *Table, text func() arrowconv.Options) map[int]*labelCheck
 	return checks
 }
 
-// checkLabels returns a *StaleError if a new row holds a label that has been renamed since, or may have been.
+// checkLabels returns a *ResyncError if a new row holds a label that has been renamed since, or may have been.
 func (d *decoder) checkLabels(tuple pgoutput.Tuple, r *route) error {
 	checks := d.labels[r.table]
 	for _, column := range r.columns {
@@ -52,7 +52,7 @@ func (d *decoder) checkLabels(tuple pgoutput.Tuple, r *route) error {
 		for _, at := range used {
 			// Transaction ids wrap around.
 			if at < 0 || check.labels[at].Since != 0 && int32(d.xid-check.labels[at].Since) <= 0 {
-				return &StaleError{r.table, "a new enum label may have been renamed after rows had got it"}
+				return d.tables[r.table].resync(r.table, "a new enum label may have been renamed after rows had got it")
 			}
 		}
 	}
@@ -91,4 +91,20 @@ func (c *labelCheck) labelsIn(cell pgoutput.Cell) ([]int, error) {
 		c.used[string(cell)] = used
 	}
 	return used, nil
+}
+
+// NameCheck reports whether the text that a transaction has logged still names the objects that it named then. The
+// log spells a regclass and its kin as they were at the time, and a rename sends no event.
+type NameCheck func(text []byte, xid uint32) bool
+
+func (d *decoder) namesHold(tuple pgoutput.Tuple, r *route) bool {
+	checks := d.tables[r.table].Names
+	for _, column := range r.columns {
+		var cell pgoutput.Cell
+		cell, tuple = tuple.Next()
+		if check := checks[column]; check != nil && cell.Tag() == pgoutput.TagText && !check(cell.Value(), d.xid) {
+			return false
+		}
+	}
+	return true
 }
