@@ -2,51 +2,47 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func newCheckCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "check SOURCE LAKE",
-		Short: "Show what a sync would do, and all that would stop it",
-		Long: `Changes nothing on either side. Lists each table with its mode and size, and
+var checkCommand = &command{
+	use:   "check SOURCE LAKE",
+	short: "Show what a sync would do, and all that would stop it",
+	long: `Changes nothing on either side. Lists each table with its mode and size, and
 every problem with the SQL or the setting that fixes it. Give it the flags
 that you will give to sync.
 
 The exit code is 0 if there are warnings at most.`,
-		Example: `  lakeferry check postgres://ferry@db/shop ./lake
+	example: `  lakeferry check postgres://ferry@db/shop ./lake
   lakeferry check postgres://ferry@db/shop ./lake --tables 'public.*' --json`,
-	}
-	p := newPipeline(cmd, c)
-	p.addPlanFlags(cmd)
-	addChoiceFlag(cmd, &p.config.OnSchemaChange, "on-schema-change", "as for sync", loader.SchemaChangeApply, loader.SchemaChangeStop)
-	addChoiceFlag(cmd, &p.config.OnLostSlot, "on-lost-slot", "as for sync", loader.LostSlotStop, loader.LostSlotResync)
-	cmd.Flags().BoolVar(&p.config.Follow, "follow", false, "also check what a sync with --follow needs")
+	operands: sourceAndLake,
+	reach:    eachPipeline,
+	flags:    pipelineFlags + planFlags + "on-schema-change on-lost-slot follow config",
+	run:      runCheck,
+}
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var report loader.CheckReport
-		err := p.run(cmd, args, func(config loader.Config) (err error) {
-			config.Logger = nil // the result holds the warnings
-			report, err = loader.Check(cmd.Context(), config)
-			return err
-		})
-		switch {
-		case err != nil && report.Error == nil:
-			return err
-		case c.json:
-			return cmp.Or(err, c.printJSON(report))
-		}
-		return cmp.Or(err, printCheck(c.stdout, report))
+func runCheck(ctx context.Context, c *call) error {
+	var report loader.CheckReport
+	err := c.withLoader(func(config loader.Config) (err error) {
+		config.Logger = nil // The result holds the warnings.
+		report, err = loader.Check(ctx, config)
+		return err
+	})
+	switch {
+	case err != nil && report.Error == nil:
+		return err
+	case c.out.json:
+		return cmp.Or(err, c.out.printJSON(report))
 	}
-	return cmd
+	return cmp.Or(err, printCheck(c.out.stdout, report))
 }
 
 // printCheck puts the problems last, where a long list of tables cannot push them off the screen.

@@ -1,71 +1,77 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
 // addCompletions tells the shell where a file or a folder can stand. It would offer them everywhere.
-func addCompletions(cmd *cobra.Command) {
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		complete := cobra.NoFileCompletions
-		switch placeholder, _ := pflag.UnquoteUsage(flag); {
-		case flag.Name == "name":
-			complete = completeName
-		case flag.Name == "config":
+func addCompletions(cmd *cobra.Command, c *command, given values) {
+	folders := cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	for _, s := range c.settings() {
+		complete := cobra.FixedCompletions(s.Words, cobra.ShellCompDirectiveNoFileComp)
+		switch {
+		case s.Name == "name":
+			complete = func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+				return pipelineNames(&call{command: c, cmd: cmd, values: given}), cobra.ShellCompDirectiveNoFileComp
+			}
+		case s.Name == "config":
 			complete = cobra.FixedCompletions([]string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt)
-		case placeholder == "folder" || placeholder == "location":
-			complete = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
-		case kindOf(flag) == config.Path || kindOf(flag) == config.Bool || placeholder == "source":
-			return
+		case s.Kind == config.Folder || s.Kind == config.Location:
+			complete = folders
+		case s.Kind == config.Path || s.Kind == config.Bool:
+			continue
 		}
-		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // a flag that has a completion keeps it
-	})
+		_ = cmd.RegisterFlagCompletionFunc(s.Name, complete) // This fails only for a flag that is missing.
+	}
 	switch {
-	case cmd.ValidArgsFunction != nil:
-	case takes(cmd, "LAKE"):
-		cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	case c.takesLake():
+		cmd.ValidArgsFunction = folders
+	case c.name() == "completion":
+		cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"bash", "zsh", "fish", "powershell"}, cobra.ShellCompDirectiveNoFileComp)
 	default:
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 }
 
-// completeName offers the pipelines of the file.
-func completeName(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	_ = applyEnvironment(cmd) // a completion has no way to complain
-	if file, err := loadFile(cmd); err == nil && file != nil {
-		for _, p := range file.Pipelines {
-			names = append(names, p.Name)
-		}
+// pipelineNames drops its errors, because a completion has no way to complain.
+func pipelineNames(c *call) []string {
+	if c.readVariables() != nil {
+		return nil
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
+	file, err := loadFile(c.settings.File)
+	if err != nil {
+		return nil
+	}
+	return file.Names()
 }
 
-func newCompletionCommand(c *console) *cobra.Command {
-	return &cobra.Command{
-		Use:   "completion SHELL",
-		Short: "Print a completion script for bash, zsh, fish or powershell",
-		Long: `The script completes commands, flags, their words, and the pipelines' names.
+var completionCommand = &command{
+	use:   "completion SHELL",
+	short: "Print a completion script for bash, zsh, fish or powershell",
+	long: `The script completes commands, flags, their words, and the pipelines' names.
 The one for bash needs the package bash-completion.`,
-		Example: `  source <(lakeferry completion bash)
+	example: `  source <(lakeferry completion bash)
   lakeferry completion zsh > "${fpath[1]}/_lakeferry"
   lakeferry completion fish > ~/.config/fish/completions/lakeferry.fish`,
-		ValidArgsFunction: cobra.FixedCompletions([]string{"bash", "zsh", "fish", "powershell"}, cobra.ShellCompDirectiveNoFileComp),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			switch root := cmd.Root(); {
-			case len(args) != 1:
-			case args[0] == "bash":
-				return root.GenBashCompletionV2(c.stdout, true)
-			case args[0] == "zsh":
-				return root.GenZshCompletion(c.stdout)
-			case args[0] == "fish":
-				return root.GenFishCompletion(c.stdout, true)
-			case args[0] == "powershell":
-				return root.GenPowerShellCompletionWithDesc(c.stdout)
-			}
-			return usageError(cmd, "completion needs one of bash, zsh, fish and powershell")
-		},
+	operands: otherOperands,
+	run:      printCompletion,
+}
+
+func printCompletion(_ context.Context, c *call) error {
+	switch root := c.cmd.Root(); {
+	case len(c.args) != 1:
+	case c.args[0] == "bash":
+		return root.GenBashCompletionV2(c.out.stdout, true)
+	case c.args[0] == "zsh":
+		return root.GenZshCompletion(c.out.stdout)
+	case c.args[0] == "fish":
+		return root.GenFishCompletion(c.out.stdout, true)
+	case c.args[0] == "powershell":
+		return root.GenPowerShellCompletionWithDesc(c.out.stdout)
 	}
+	return usageError(c.cmd, "completion needs one of bash, zsh, fish and powershell")
 }

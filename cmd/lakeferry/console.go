@@ -10,10 +10,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/metrics"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
@@ -26,29 +24,14 @@ type console struct {
 	logFormat      string
 	// printedJSON keeps a failure from adding a second object to a result that already holds the error.
 	printedJSON bool
-	// shapes holds the file's settings of tables. It is nil unless the file describes the pipeline.
-	shapes []loader.TableSettings
 
-	// args is the command line, and origins holds the values that flags have taken from the file.
-	args    []string
-	origins map[string][]config.Value
 	// pipeline is set for one of several pipelines, and crowded if they write to the terminal at the same time.
 	pipeline string
 	crowded  bool
-	// fleetStatus is what status does instead of its work on single pipelines, if it is given a Temporal server.
-	fleetStatus func(*config.File) error
 
 	// monitor is nil without metrics. report is the result of a sync, for it.
 	monitor *metrics.Monitor
 	report  loader.Report
-}
-
-func (c *console) addJSONFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&c.json, "json", false, "print the result as one JSON object, on failure too")
-}
-
-func (c *console) addLogFlag(cmd *cobra.Command) {
-	addChoiceFlag(cmd, &c.logFormat, "log-format", "form of the log on stderr; auto is progress bars on a terminal, else text", "auto", "text", "json")
 }
 
 // logger writes lines to stderr.

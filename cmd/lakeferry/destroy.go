@@ -10,81 +10,75 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func newDestroyCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "destroy SOURCE [LAKE]",
-		Short: "Remove a pipeline's slot and publications from the source",
-		Long: `Stops the source from keeping WAL for a pipeline. It asks first, and refuses
+var destroyCommand = &command{
+	use:   "destroy SOURCE [LAKE]",
+	short: "Remove a pipeline's slot and publications from the source",
+	long: `Stops the source from keeping WAL for a pipeline. It asks first, and refuses
 while a run is at work. The lake keeps its tables unless --drop-data is given,
 and a later sync copies into them again.
 
 If the lake is gone, leave LAKE out: --list finds the slots that lakeferry has
 made, and --slot removes one with its publications.`,
-		Example: `  lakeferry destroy postgres://ferry@db/shop ./lake
+	example: `  lakeferry destroy postgres://ferry@db/shop ./lake
   lakeferry destroy postgres://ferry@db/shop ./lake --drop-data --yes
   lakeferry destroy postgres://db/shop --list
   lakeferry destroy postgres://db/shop --slot lakeferry_default_4f2a9c01b7e3`,
-	}
-	p := newPipelineWithoutCopy(cmd, c)
-	var config loader.DestroyConfig
-	flags := cmd.Flags()
-	yes := flags.Bool("yes", false, "do not ask")
-	flags.BoolVar(&config.DropData, "drop-data", false, "also drop the pipeline's tables and state from the lake")
-	list := flags.Bool("list", false, "remove nothing, and list the slots of all pipelines at the source")
-	flags.StringVar(&config.Slot, "slot", "", "`name` of the slot to remove, for a pipeline whose lake is gone")
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		config.Config = p.config
-		switch bySlot := flags.Changed("slot"); {
-		case bySlot && config.Slot == "":
-			return usageError(cmd, "--slot needs a value")
-		case *list && (bySlot || config.DropData):
-			return usageError(cmd, "--list removes nothing, and so takes neither --slot nor --drop-data")
-		case *list || bySlot:
-			config.Source, err = sourceAlone(cmd, args)
-		default:
-			config.Source, config.Lake, err = sourceAndLake(cmd, args)
-		}
-		if err != nil {
-			return err
-		}
-		if *list {
-			return listSlots(cmd.Context(), c, config.Config)
-		}
-		if !*yes {
-			config.Confirm = func(intent loader.DestroyReport) error { return confirmDestroy(cmd.Context(), c, intent) }
-		}
-		report, err := loader.Destroy(cmd.Context(), config)
-		switch {
-		case c.json:
-			return cmp.Or(err, c.printJSON(report))
-		case err != nil && len(report.Slots)+len(report.Publications) == 0:
-			return err
-		}
-		_, printErr := io.WriteString(c.stdout, describeRemoval(report, "removed", "dropped", "kept"))
-		return cmp.Or(err, printErr)
-	}
-	return cmd
+	operands: sourceAndLake,
+	reach:    onePipeline,
+	flags:    wholePipelineFlags + "yes drop-data list slot config",
+	run:      runDestroy,
 }
 
-func sourceAlone(cmd *cobra.Command, args []string) (string, error) {
-	if len(args) > 1 {
-		return "", usageError(cmd, "with --list or --slot, destroy takes only SOURCE")
+func runDestroy(ctx context.Context, c *call) (err error) {
+	s := &c.settings
+	config := loader.DestroyConfig{Config: s.Loader, DropData: s.DropData, Slot: s.Slot}
+	switch bySlot := c.values.has("slot"); {
+	case bySlot && config.Slot == "":
+		return usageError(c.cmd, "--slot needs a value")
+	case s.List && (bySlot || config.DropData):
+		return usageError(c.cmd, "--list removes nothing, and so takes neither --slot nor --drop-data")
+	case s.List || bySlot:
+		config.Source, err = c.sourceAlone()
+	default:
+		config.Source, config.Lake, err = c.sourceAndLake()
 	}
-	if len(args) == 1 {
-		return args[0], nil
+	if err != nil {
+		return err
 	}
-	if source, err := operand(cmd, "source"); err != nil || source != "" {
+	if s.List {
+		return listSlots(ctx, c.out, config.Config)
+	}
+	if !s.Yes {
+		config.Confirm = func(intent loader.DestroyReport) error { return confirmDestroy(ctx, c.out, intent) }
+	}
+	report, err := loader.Destroy(ctx, config)
+	switch {
+	case c.out.json:
+		return cmp.Or(err, c.out.printJSON(report))
+	case err != nil && len(report.Slots)+len(report.Publications) == 0:
+		return err
+	}
+	_, printErr := io.WriteString(c.out.stdout, describeRemoval(report, "removed", "dropped", "kept"))
+	return cmp.Or(err, printErr)
+}
+
+func (c *call) sourceAlone() (string, error) {
+	if len(c.args) > 1 {
+		return "", usageError(c.cmd, "with --list or --slot, destroy takes only SOURCE")
+	}
+	if len(c.args) == 1 {
+		return c.args[0], nil
+	}
+	if source, err := c.operand("source"); err != nil || source != "" {
 		return source, err
 	}
-	return "", usageError(cmd, "destroy needs SOURCE")
+	return "", usageError(c.cmd, "destroy needs SOURCE")
 }
 
 func listSlots(ctx context.Context, c *console, config loader.Config) error {
@@ -137,7 +131,7 @@ func confirmDestroy(ctx context.Context, c *console, intent loader.DestroyReport
 	fmt.Fprint(c.stderr, describeRemoval(intent, "will remove", "will DROP", "will keep"), "Syncing again would copy every table. Go on? [y/N] ")
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input is a no
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is a no.
 		answer <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

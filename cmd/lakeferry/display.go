@@ -13,6 +13,7 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -152,7 +153,7 @@ func (d *display) following(report loader.Report) {
 		}
 	}
 	line := "following " + english.Plural(mirrored, "table", "")
-	if report.Error != nil && report.Error.Code != codeSetAside {
+	if report.Error != nil && report.Error.Code != string(fault.TablesSetAside) {
 		line = "retrying after " + report.Error.Code
 	} else if aside > 0 {
 		line += fmt.Sprintf(", %d set aside", aside)

@@ -1,49 +1,43 @@
 package main
 
 import (
+	"context"
 	"fmt"
-
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
-func newExtensionsCommand(c *console) *cobra.Command {
-	options := extension.Options{Check: lake.CheckExtension}
-	install := &cobra.Command{
-		Use:   "install",
-		Short: "Install the DuckDB extensions that lakeferry uses",
-		Long: `Install DuckDB's extensions ahead of time, or on a network that cannot reach
+var installCommand = &command{
+	use:   "install",
+	short: "Install the DuckDB extensions that lakeferry uses",
+	long: `Install DuckDB's extensions ahead of time, or on a network that cannot reach
 DuckDB's repository. They go into --extension-dir, else ~/.duckdb/extensions.
 Each file is compared with a pinned SHA-256, and DuckDB checks its signature.`,
-		Example: `  lakeferry extensions install --from pypi
+	example: `  lakeferry extensions install --from pypi
   lakeferry extensions install --from /media/usb --extension-dir /opt/extensions`,
-		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			files, err := extension.Install(cmd.Context(), options)
-			if err != nil {
-				return err
-			}
-			if c.json {
-				return c.printJSON(struct {
-					Status     string           `json:"status"`
-					Extensions []extension.File `json:"extensions"`
-				}{"ok", files})
-			}
-			for _, file := range files {
-				fmt.Fprintln(c.stdout, describeExtension(file))
-			}
-			return nil
-		},
+	flags: "azure extension-dir from iceberg json vortex",
+	run:   runInstall,
+}
+
+func runInstall(ctx context.Context, c *call) error {
+	s := &c.settings
+	files, err := extension.Install(ctx, extension.Options{
+		From: s.From, Azure: s.Azure, Vortex: s.Vortex, Iceberg: s.Iceberg, Dir: s.Loader.ExtensionDir, Check: lake.CheckExtension,
+	})
+	if err != nil {
+		return err
 	}
-	install.Flags().StringVar(&options.From, "from", "", "`source`: a folder, a mirror's URL, or pypi (default: DuckDB's repository)")
-	install.Flags().BoolVar(&options.Azure, "azure", false, "also install the extension for az://")
-	install.Flags().BoolVar(&options.Vortex, "vortex", false, "also install the extension for Vortex tables and exports")
-	install.Flags().BoolVar(&options.Iceberg, "iceberg", false, "also install the extensions for exports to Iceberg")
-	addExtensionDirFlag(install, &options.Dir)
-	c.addJSONFlag(install)
-	return newGroup("extensions", "Manage DuckDB's extensions", install)
+	if c.out.json {
+		return c.out.printJSON(struct {
+			Status     string           `json:"status"`
+			Extensions []extension.File `json:"extensions"`
+		}{"ok", files})
+	}
+	for _, file := range files {
+		fmt.Fprintln(c.out.stdout, describeExtension(file))
+	}
+	return nil
 }
 
 func describeExtension(file extension.File) string {

@@ -1,85 +1,61 @@
 package main
 
 import (
+	"cmp"
 	"errors"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
-// errBadValue never reaches users: valueError words the message from the flag's type.
-var errBadValue = errors.New("bad value")
+// These are the flags that several commands share. Each group starts and ends with a space, so that + joins them.
+const (
+	storeFlags    = " s3-endpoint s3-region s3-url-style s3-ssl "
+	lakeFlags     = " metadata-schema" + storeFlags + "extension-dir "
+	sessionFlags  = " memory lock-timeout stall-timeout mask-key" + lakeFlags
+	pipelineFlags = " tables name workers" + sessionFlags + "cpuprofile log-format json "
+	// A command that works on a whole pipeline refuses --tables, because ignoring that could destroy more than was meant.
+	wholePipelineFlags = " name" + sessionFlags + "log-format json "
+	planFlags          = " refresh append target-schema history publication data "
+	policyFlags        = " unfit on-schema-change keep-going max-rate retry-for "
+	temporalFlags      = " temporal temporal-namespace temporal-queue temporal-tls temporal-ca temporal-cert temporal-key temporal-api-key "
+)
 
-// choice is a flag that takes one of a few words.
-type choice[T ~string] struct {
-	target *T
-	words  []string
+// addFlags gives cmd a flag for each setting. What the command line holds goes into given.
+func addFlags(cmd *cobra.Command, settings []config.Setting, given values) {
+	cmd.Flags().SortFlags = false
+	for _, s := range settings {
+		flag := cmd.Flags().VarPF(flagValue{s, given}, s.Name, "", s.Help)
+		if s.Kind == config.Bool {
+			flag.NoOptDefVal = "true"
+		}
+	}
 }
 
-// addChoiceFlag adds a flag whose default is the first of its words.
-func addChoiceFlag[T ~string](cmd *cobra.Command, target *T, name, usage string, words ...T) {
-	*target = words[0]
-	value := choice[T]{target: target}
-	for _, word := range words {
-		value.words = append(value.words, string(word))
-	}
-	cmd.Flags().Var(value, name, usage)
-	// This fails only for a flag that is missing or has a completion already.
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(value.words, cobra.ShellCompDirectiveNoFileComp))
+// flagValue checks the texts of a flag and collects them.
+type flagValue struct {
+	setting config.Setting
+	given   values
 }
 
-func (c choice[T]) Type() string { return strings.Join(c.words, "|") }
+func (f flagValue) String() string { return f.setting.Default }
 
-func (c choice[T]) String() string { return string(*c.target) }
-
-func (c choice[T]) Set(text string) error {
-	word := strings.ToLower(strings.TrimSpace(text))
-	if !slices.Contains(c.words, word) {
-		return errBadValue
+func (f flagValue) Set(text string) error {
+	if _, ok := f.setting.Parse(text); !ok {
+		return errors.New("bad value") // flagError words the message.
 	}
-	*c.target = T(word)
+	f.given[f.setting.Name] = append(f.given[f.setting.Name], config.Value{Text: text})
 	return nil
 }
 
-// byteSize is a flag that takes a size.
-type byteSize int64
-
-func (*byteSize) Type() string { return "size" }
-
-func (b *byteSize) String() string {
-	if *b == 0 {
-		return ""
-	}
-	return humanize.IBytes(uint64(*b))
+var flagTypes = map[config.Kind]string{
+	config.Bool: "bool", config.Integer: "int", config.Number: "float", config.Duration: "duration", config.Size: "size",
+	config.List: "stringArray", config.Patterns: "stringArray",
 }
 
-func (b *byteSize) Set(text string) error {
-	size, ok := config.ParseSize(text)
-	if !ok {
-		return errBadValue
-	}
-	*b = byteSize(size)
-	return nil
-}
-
-// optionalBool is a flag for a setting that is nil unless it is given.
-type optionalBool struct{ target **bool }
-
-func (optionalBool) Type() string { return "bool" }
-
-func (o optionalBool) String() string { return strconv.FormatBool(*o.target != nil && **o.target) }
-
-func (o optionalBool) Set(text string) error {
-	value, err := strconv.ParseBool(text)
-	*o.target = &value
-	return err
-}
-
-func addExtensionDirFlag(cmd *cobra.Command, dir *string) {
-	cmd.Flags().StringVar(dir, "extension-dir", "", "`folder` of DuckDB extensions, in DuckDB's layout")
+// Type is what --help shows as the value, unless the help has a word in backquotes.
+func (f flagValue) Type() string {
+	return cmp.Or(flagTypes[f.setting.Kind], strings.Join(f.setting.Words, "|"), "string")
 }

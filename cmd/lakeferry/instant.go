@@ -30,7 +30,7 @@ func parseInstant(text string, now time.Time) (instant, bool) {
 		return instant{snapshot: int64(snapshot)}, true
 	}
 	if match := timeAgo.FindStringSubmatch(text); match != nil {
-		n, _ := strconv.Atoi(match[1]) // it has only digits
+		n, _ := strconv.Atoi(match[1]) // It has only digits.
 		return instant{time: now.Add(-time.Duration(n) * timeUnits[match[2]])}, true
 	}
 	for _, clock := range []string{"", " 15:04", " 15:04:05", "T15:04", "T15:04:05"} {
@@ -43,15 +43,23 @@ func parseInstant(text string, now time.Time) (instant, bool) {
 	return instant{}, false
 }
 
-// resolve returns the instant's snapshot in a lake.
-func (i instant) resolve(ctx context.Context, options lake.Options) (int64, error) {
-	if i.time.IsZero() {
-		return i.snapshot, nil
+// snapshotAt returns the snapshot of a lake that --at names, or nil without that flag.
+func (c *call) snapshotAt(ctx context.Context, options lake.Options) (*int64, error) {
+	at, ok := parseInstant(c.settings.At, time.Now())
+	switch {
+	case c.settings.At == "":
+		return nil, nil
+	case !ok:
+		return nil, usageError(c.cmd, "--at is not a snapshot or a time").
+			WithHint("give a number such as 3, a time such as '2030-01-31 18:00' or 2030-01-31T18:00:00Z, or '2h ago'")
+	case at.time.IsZero():
+		return &at.snapshot, nil
 	}
 	opened, err := lake.Open(ctx, options)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer opened.Close()
-	return opened.SnapshotAt(ctx, i.time)
+	snapshot, err := opened.SnapshotAt(ctx, at.time)
+	return &snapshot, err
 }

@@ -2,75 +2,58 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func newMaintainCommand(c *console) *cobra.Command {
-	cmd, settings := maintainFlags(c)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		config, err := settings(args)
-		if err != nil {
-			return err
-		}
-		stop := c.watch(&config.Config)
-		report, err := loader.Maintain(cmd.Context(), config)
-		stop()
-		switch {
-		case c.json:
-			return cmp.Or(err, c.printJSON(report))
-		case err != nil && len(report.Tables) == 0 && report.Cleaning == lake.Cleaning{}:
-			return err
-		}
-		return cmp.Or(err, printMaintenance(c.stdout, report, config))
-	}
-	return cmd
-}
-
-// maintainFlags returns the command without its work, and the function that reads its settings.
-func maintainFlags(c *console) (*cobra.Command, func(args []string) (loader.MaintainConfig, error)) {
-	cmd := &cobra.Command{
-		Use:   "maintain LAKE",
-		Short: "Compact a lake's mirrored tables, and free space",
-		Long: `Merges small files, rewrites those with many deleted rows, and removes the files
+var maintainCommand = &command{
+	use:   "maintain LAKE",
+	short: "Compact a lake's mirrored tables, and free space",
+	long: `Merges small files, rewrites those with many deleted rows, and removes the files
 that no snapshot needs. It works on the tables of all the lake's pipelines, and
 on no others. It needs no source, and may run while a sync does.
 
 History is kept unless --keep is given. That expires older snapshots of the
 whole lake, other people's tables included, and cannot be undone.`,
-		Example: `  lakeferry maintain ./lake
+	example: `  lakeferry maintain ./lake
   lakeferry maintain ./lake --keep 7d --dry-run
   lakeferry maintain ./lake --keep 7d --orphans --json`,
-	}
-	var config loader.MaintainConfig
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	keep := flags.Duration("keep", 0, "expire the snapshots that have not been current for this long (default: keep all)")
-	config.Grace = flags.Duration("grace", time.Hour, "how long a replaced file stays for the queries that still read it")
-	flags.BoolVar(&config.Orphans, "orphans", false, "also remove the files that killed runs left more than a day ago")
-	flags.BoolVar(&config.DryRun, "dry-run", false, "change nothing, and print what would be done")
-	flags.Var((*byteSize)(&config.Memory), "memory", "memory budget, at least 256MiB (default 1GiB)")
-	flags.DurationVar(&config.StallTimeout, "stall-timeout", 0, "longest silence of the catalog or the store (default 1m)")
-	addLakeFlags(cmd, &config.MetadataSchema, &config.S3)
-	addExtensionDirFlag(cmd, &config.ExtensionDir)
-	c.addLogFlag(cmd)
-	c.addJSONFlag(cmd)
+	operands: lakeAlone,
+	reach:    eachPipeline,
+	flags:    "keep grace orphans dry-run memory stall-timeout" + lakeFlags + "log-format json config name",
+	run:      runMaintain,
+}
 
-	return cmd, func(args []string) (_ loader.MaintainConfig, err error) {
-		if config.Lake, err = lakeArgument(cmd, args); flags.Changed("keep") {
-			config.Keep = keep
-		}
-		return config, err
+func runMaintain(ctx context.Context, c *call) error {
+	config, err := c.maintainConfig()
+	if err != nil {
+		return err
 	}
+	stop := c.out.watch(&config.Config)
+	report, err := loader.Maintain(ctx, config)
+	stop()
+	switch {
+	case c.out.json:
+		return cmp.Or(err, c.out.printJSON(report))
+	case err != nil && len(report.Tables) == 0 && report.Cleaning == lake.Cleaning{}:
+		return err
+	}
+	return cmp.Or(err, printMaintenance(c.out.stdout, report, config))
+}
+
+func (c *call) maintainConfig() (config loader.MaintainConfig, err error) {
+	s := &c.settings
+	config = loader.MaintainConfig{Config: s.Loader, Keep: s.Keep, Grace: s.Grace, Orphans: s.Orphans, DryRun: s.DryRun}
+	config.Lake, err = c.lakeAlone()
+	return config, err
 }
 
 func printMaintenance(w io.Writer, report loader.MaintainReport, config loader.MaintainConfig) error {

@@ -2,33 +2,27 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/metrics"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func addMetricsFlags(cmd *cobra.Command) {
-	cmd.Flags().String("metrics-addr", "", "`address` on which to serve /metrics and /healthz, such as 127.0.0.1:9187")
-	cmd.Flags().String("metrics-file", "", "keep the metrics in this `file`, for node_exporter's textfile collector")
-}
-
 // startMonitor does nothing for a command without metrics.
-func (c *console) startMonitor(cmd *cobra.Command) (err error) {
-	addr, file := flagText(cmd, "metrics-addr"), flagText(cmd, "metrics-file")
-	if addr == "" && file == "" {
+func (c *call) startMonitor(ctx context.Context) (err error) {
+	addr := c.settings.MetricsAddr
+	if addr == "" && c.settings.MetricsFile == "" {
 		return nil
 	}
-	if c.monitor, err = metrics.Start(addr, file); err != nil {
-		failure := asFailure(cmd.Context(), err)
-		c.blameFile(cmd, loader.Config{}, failure)
+	if c.out.monitor, err = metrics.Start(addr, c.settings.MetricsFile); err != nil {
+		failure := asFailure(ctx, err)
+		c.nameLine(loader.Config{}, failure)
 		return failure
 	}
 	if addr != "" {
-		c.logger().Info("serving metrics", "addr", c.monitor.Addr())
+		c.out.logger().Info("serving metrics", "addr", c.out.monitor.Addr())
 	}
 	return nil
 }
@@ -39,36 +33,41 @@ func (c *console) stopMonitor() {
 	}
 }
 
-// monitored runs one pipeline's work, and records how it ended, even if that was before the loader had a report.
-func (c *console) monitored(cmd *cobra.Command, work func() error) error {
-	if c.monitor == nil {
-		return work()
+// runMonitored runs the command for one pipeline, unless err says why its settings cannot be used. It records how that
+// ended, even if it was before the loader had a report.
+func (c *call) runMonitored(ctx context.Context, err error) error {
+	out := c.out
+	if out.monitor != nil {
+		out.warnIf(out.monitor.Begin(c.pipelineName()))
 	}
-	c.warnIf(c.monitor.Begin(pipelineName(cmd)))
-	err := work()
-	if err != nil {
-		c.report.Error = asFailure(cmd.Context(), err)
+	if err == nil {
+		err = c.command.run(ctx, c)
 	}
-	c.warnIf(c.monitor.Record(pipelineName(cmd), runOf(c.report)))
+	if out.monitor != nil {
+		if err != nil {
+			out.report.Error = asFailure(ctx, err)
+		}
+		out.warnIf(out.monitor.Record(c.pipelineName(), runOf(out.report)))
+	}
 	return err
 }
 
 // observe has a sync report to the monitor while it runs.
-func (c *console) observe(cmd *cobra.Command, config *loader.Config) {
+func (c *console) observe(name string, config *loader.Config) {
 	if c.monitor == nil {
 		return
 	}
-	name, follows, log, display := pipelineName(cmd), config.Follow, config.Logger, config.Observe
+	display := config.Observe
 	config.Observe = func(report loader.Report) {
 		if display != nil {
 			display(report)
 		}
 		// A run that does not follow has not succeeded until it ends.
-		if !follows && report.Error == nil {
+		if !config.Follow && report.Error == nil {
 			return
 		}
 		if err := c.monitor.Record(name, runOf(report)); err != nil {
-			log.Warn(err.Error())
+			config.Logger.Warn(err.Error())
 		}
 	}
 }
@@ -79,8 +78,6 @@ func (c *console) warnIf(err error) {
 		c.logger().Warn(err.Error())
 	}
 }
-
-func pipelineName(cmd *cobra.Command) string { return cmp.Or(flagText(cmd, "name"), "default") }
 
 func runOf(report loader.Report) metrics.Run {
 	run := metrics.Run{
@@ -97,7 +94,7 @@ func runOf(report loader.Report) metrics.Run {
 	}
 	if failure != nil {
 		run.ErrorCode, run.ExitCode, run.Overlapped = failure.Code, failure.ExitCode, failure.ExitCode == int(fault.Busy)
-		run.Lasting = failure.Code == codeSetAside
+		run.Lasting = failure.Code == string(fault.TablesSetAside)
 	}
 	return run
 }

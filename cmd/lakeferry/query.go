@@ -6,27 +6,14 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/lake"
 )
 
-type queryCommand struct {
-	console    *console
-	options    lake.Options
-	format, at string
-	raw, write bool
-	instant    instant
-}
-
-func newQueryCommand(c *console) *cobra.Command {
-	q := &queryCommand{console: c}
-	cmd := &cobra.Command{
-		Use:   "query LAKE SQL",
-		Short: "Run SQL on a lake and print the result",
-		Long: `Run a query in DuckDB's SQL, with the lake as the default catalog. It may run
+var queryCommand = &command{
+	use:   "query LAKE SQL",
+	short: "Run SQL on a lake and print the result",
+	long: `Run a query in DuckDB's SQL, with the lake as the default catalog. It may run
 while a sync does, and changes nothing unless --write is given.
 LAKEFERRY_LAKE may stand in for LAKE.
 
@@ -35,107 +22,69 @@ has an offset), or a time ago.
 
 --write runs any statements, as one transaction. It is for tables of your own:
 a mirrored table that you change no longer equals its source.`,
-		Example: `  lakeferry query ./lake 'SELECT * FROM public.orders LIMIT 10'
+	example: `  lakeferry query ./lake 'SELECT * FROM public.orders LIMIT 10'
   lakeferry query ./lake 'FROM orders' --at 3 --format csv > orders.csv
   lakeferry query ./lake 'SELECT count(*) FROM orders' --at '2030-01-31 18:00'
   lakeferry query ./lake 'SELECT count(*) FROM orders' --at '2h ago' --json
   lakeferry query ./lake 'CREATE TABLE main.kept AS FROM orders' --write`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				args = []string{variable("lake"), args[0]}
-			}
-			if len(args) != 2 || args[0] == "" || strings.TrimSpace(args[1]) == "" {
-				return usageError(cmd, "query needs LAKE and SQL").
-					WithHint("run `lakeferry query ./lake 'SELECT …'`, with the whole query in quotes")
-			}
-			if q.at != "" && q.write {
-				return usageError(cmd, "--at cannot go with --write").WithHint("read the past in SQL instead: FROM orders AT (VERSION => 3)")
-			}
-			var ok bool
-			if q.instant, ok = parseInstant(q.at, time.Now()); !ok && q.at != "" {
-				return usageError(cmd, "--at is not a snapshot or a time").
-					WithHint("give a number such as 3, a time such as '2030-01-31 18:00' or 2030-01-31T18:00:00Z, or '2h ago'")
-			}
-			// A format on the command line wins over LAKEFERRY_JSON and the file.
-			if cmd.Flags().Changed("format") && variable("format") == "" {
-				c.json = false
-			}
-			q.options.Location, q.options.ReadOnly = args[0], !q.write
-			q.options.Work = "query"
-			q.options.Logger = c.logger()
-			return q.run(cmd.Context(), args[1])
-		},
-	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVar(&q.at, "at", "", "snapshot or `time` to read the lake at")
-	flags.BoolVar(&q.write, "write", false, "allow statements that change the lake")
-	addChoiceFlag(cmd, &q.format, "format", "how to print the rows, instead of --json", "table", "csv", "json")
-	flags.BoolVar(&q.raw, "raw", false, "in CSV, leave text that a spreadsheet would run as a formula unmarked")
-	flags.Var((*byteSize)(&q.options.Memory), "memory", "memory budget (default: DuckDB's own, or 512MiB with --write)")
-	addLakeOptions(cmd, c, &q.options)
-	oneOff(cmd, "at")
-	return cmd
+	operands: lakeAndOneMore,
+	reach:    onePipeline,
+	flags:    "at write format raw memory" + lakeFlags + "json config name",
+	run:      runQuery,
 }
 
-// addLakeOptions adds the flags of a command that opens a lake itself.
-func addLakeOptions(cmd *cobra.Command, c *console, options *lake.Options) {
-	addLakeFlags(cmd, &options.MetadataSchema, &options.S3)
-	addExtensionDirFlag(cmd, &options.ExtensionDir)
-	c.addJSONFlag(cmd)
-}
-
-// lakeArgument takes LAKE from the arguments, or from its variable.
-func lakeArgument(cmd *cobra.Command, args []string) (string, error) {
-	if len(args) == 0 {
-		args = []string{variable("lake")}
+func runQuery(ctx context.Context, c *call) error {
+	s := &c.settings
+	args, err := c.withLake()
+	switch {
+	case err != nil:
+		return err
+	case len(args) != 2 || args[0] == "" || strings.TrimSpace(args[1]) == "":
+		return usageError(c.cmd, "query needs LAKE and SQL").WithHint("run `lakeferry query ./lake 'SELECT …'`, with the whole query in quotes")
+	case s.At != "" && s.Write:
+		return usageError(c.cmd, "--at cannot go with --write").WithHint("read the past in SQL instead: FROM orders AT (VERSION => 3)")
 	}
-	if len(args) > 1 || args[0] == "" {
-		return "", usageError(cmd, "%s takes LAKE and no other argument", cmd.Name()).
-			WithHint("run `%s ./lake`, or set LAKEFERRY_LAKE", cmd.CommandPath())
+	// A format on the command line wins over LAKEFERRY_JSON and the file.
+	if c.values.has("format") && variable("format") == "" {
+		c.out.json = false
 	}
-	return args[0], nil
-}
-
-func (q *queryCommand) run(ctx context.Context, sql string) error {
-	if q.at != "" {
-		snapshot, err := q.instant.resolve(ctx, q.options)
-		if err != nil {
-			return err
-		}
-		q.options.Snapshot = &snapshot
+	options := c.lakeOptions(args[0], s.Write)
+	options.Work = "query"
+	options.Logger = c.out.logger()
+	if options.Snapshot, err = c.snapshotAt(ctx, options); err != nil {
+		return err
 	}
-	opened, err := lake.Open(ctx, q.options)
+	opened, err := lake.Open(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
 	start := opened.Query
-	if q.write {
+	if s.Write {
 		start = opened.Execute
 	}
-	rows, err := start(ctx, sql)
+	rows, err := start(ctx, args[1])
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 
-	out := bufio.NewWriterSize(q.console.stdout, 64<<10)
+	out := bufio.NewWriterSize(c.out.stdout, 64<<10)
 	var note string
 	switch {
-	case q.console.json:
-		q.console.printedJSON = true
+	case c.out.json:
+		c.out.printedJSON = true
 		err = writeObject(ctx, out, rows)
-	case q.format == "csv":
-		note, err = writeCSV(out, rows, csvOptions{raw: q.raw, terminal: terminalWidth(q.console.stdout) > 0})
-	case q.format == "json":
+	case s.Format == "csv":
+		note, err = writeCSV(out, rows, csvOptions{raw: s.Raw, terminal: terminalWidth(c.out.stdout) > 0})
+	case s.Format == "json":
 		err = writeJSON(out, rows)
 	default:
 		note, err = writeTable(out, rows)
 	}
 	err = cmp.Or(err, out.Flush())
 	if note != "" {
-		fmt.Fprintln(q.console.stderr, "note:", note)
+		fmt.Fprintln(c.out.stderr, "note:", note)
 	}
 	return err
 }

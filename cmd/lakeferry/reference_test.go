@@ -20,12 +20,11 @@ var update = flag.Bool("update", false, "write the generated files in docs")
 const regenerate = "go test ./cmd/lakeferry -run TestGeneratedDocs -update"
 
 func TestGeneratedDocs(t *testing.T) {
-	keys, _ := fileKeys()
-	schema, err := config.Schema(keys)
+	schema, err := config.Schema()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{"docs/cli.md": reference(keys), "docs/lakeferry.schema.json": string(schema)} {
+	for path, want := range map[string]string{"docs/cli.md": reference(), "docs/lakeferry.schema.json": string(schema)} {
 		if *update {
 			if err := os.WriteFile("../../"+path, []byte(want), 0o666); err != nil {
 				t.Fatal(err)
@@ -37,7 +36,7 @@ func TestGeneratedDocs(t *testing.T) {
 	}
 }
 
-func reference(keys []config.Key) string {
+func reference() string {
 	var shown []*cobra.Command
 	walk(newRootCommand(&console{}), func(cmd *cobra.Command) {
 		if !cmd.Hidden && !cmd.HasAvailableSubCommands() {
@@ -61,7 +60,7 @@ the file and how values are written, and [Output](output.md) the JSON fields and
 	for _, cmd := range shown {
 		writeCommand(&out, cmd)
 	}
-	writeKeys(&out, keys, shown)
+	writeKeys(&out)
 	out.WriteString("\n## Metrics\n\nAll have the label `pipeline`. [Monitoring](monitoring.md) says how to collect them.\n\n| Metric | Type | Meaning |\n|---|---|---|\n")
 	for _, metric := range metrics.All() {
 		name, kind := metric.Name, "gauge"
@@ -74,6 +73,14 @@ the file and how values are written, and [Output](output.md) the JSON fields and
 		fmt.Fprintf(&out, "| `%s` | %s | %s |\n", name, kind, markdown(metric.Help))
 	}
 	return out.String()
+}
+
+// walk visits a command and all below it.
+func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, sub := range cmd.Commands() {
+		walk(sub, visit)
+	}
 }
 
 func commandName(cmd *cobra.Command) string {
@@ -110,44 +117,49 @@ func writeCommand(out *strings.Builder, cmd *cobra.Command) {
 		out.WriteString("\n| Flag | Meaning |\n|---|---|\n")
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if placeholder, _ := pflag.UnquoteUsage(flag); !flag.Hidden {
-			if kindOf(flag) != config.Choice {
-				placeholder = strings.ToUpper(placeholder)
-			}
-			typed := strings.TrimSpace("--" + flag.Name + " " + strings.ReplaceAll(placeholder, "|", `\|`))
-			fmt.Fprintf(out, "| `%s` | %s |\n", typed, markdown(describeFlag(flag)))
+		setting := flag.Value.(flagValue).setting
+		placeholder, _ := pflag.UnquoteUsage(flag)
+		if setting.Kind != config.Choice {
+			placeholder = strings.ToUpper(placeholder)
 		}
+		typed := strings.TrimSpace("--" + flag.Name + " " + strings.ReplaceAll(placeholder, "|", `\|`))
+		fmt.Fprintf(out, "| `%s` | %s |\n", typed, markdown(setting.Meaning()))
 	})
 }
 
-func writeKeys(out *strings.Builder, keys []config.Key, commands []*cobra.Command) {
-	value := func(key config.Key) string {
+// reads reports whether a command takes a key from the file.
+func reads(c *command, key config.Setting) bool {
+	isFlag := slices.ContainsFunc(c.settings(), func(s config.Setting) bool { return s.Name == key.Name && s.IsKey() })
+	return c.reach != noFile && (isFlag || key.Name == "lake" && c.takesLake() || key.Name == "source" && c.operands == sourceAndLake)
+}
+
+func writeKeys(out *strings.Builder) {
+	value := func(key config.Setting) string {
 		if key.Kind == config.Choice {
 			return "`" + strings.Join(key.Words, "`, `") + "`"
 		}
 		return map[config.Kind]string{
 			config.Text: "text", config.Bool: "`true`, `false`", config.Integer: "whole number", config.Duration: "duration",
-			config.Size: "size", config.List: "list", config.Patterns: "patterns", config.Path: "path",
+			config.Size: "size", config.List: "list", config.Patterns: "patterns", config.Path: "path", config.Folder: "path",
 			config.Location: "path or URL", config.Connection: "URL or conninfo",
 		}[key.Kind]
 	}
 	out.WriteString("\n## Keys\n\nEach key of `lakeferry.yaml` means what the flag or argument of its name does.\n\n| Key | Value | Read by |\n|---|---|---|\n")
-	for _, key := range keys {
+	for _, key := range config.Keys() {
 		var readers []string
-		for _, cmd := range commands {
-			flag := cmd.Flags().Lookup(key.Name)
-			if flag != nil && fromFile(cmd, flag) || readsFile(cmd) && slices.Contains([]string{"source", "lake"}, key.Name) && takes(cmd, strings.ToUpper(key.Name)) {
-				readers = append(readers, commandName(cmd))
+		for _, c := range commands {
+			if reads(c, key) {
+				readers = append(readers, c.name())
 			}
 		}
 		where := ""
-		if key.Global {
+		if key.Scope == config.Process {
 			where = "; top level only"
 		}
-		fmt.Fprintf(out, "| `%s` | %s%s | %s |\n", key.Spelling(), value(key), where, strings.Join(readers, ", "))
+		fmt.Fprintf(out, "| `%s` | %s%s | %s |\n", key.Key(), value(key), where, strings.Join(readers, ", "))
 	}
 	out.WriteString("\n| Key in an entry of `table_settings` | Value | Meaning |\n|---|---|---|\n")
 	for _, key := range config.TableKeys() {
-		fmt.Fprintf(out, "| `%s` | %s | %s |\n", key.Spelling(), value(key), markdown(key.Help))
+		fmt.Fprintf(out, "| `%s` | %s | %s |\n", key.Key(), value(key), markdown(key.Help))
 	}
 }

@@ -2,60 +2,36 @@ package main
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 )
 
-// newCommands returns the commands with all their flags. They do not read the file yet.
-func newCommands(c *console) *cobra.Command {
-	root := newGroup("lakeferry", "Mirror a Postgres database into DuckLake",
-		newInitCommand(c),
-		newSyncCommand(c),
-		newVerifyCommand(c),
-		newQueryCommand(c),
-		newAttachCommand(c),
-		newCheckCommand(c),
-		newDestroyCommand(c),
-		newExportCommand(c),
-		newMaintainCommand(c),
-		newResyncCommand(c),
-		newSnapshotsCommand(c),
-		newStatusCommand(c),
-		newWorkerCommand(c),
-		newScheduleCommand(c),
-		newBenchCommand(c),
-		newConfigCommand(c),
-		newExtensionsCommand(c),
-		newVersionCommand(c),
-		newCompletionCommand(c),
-	)
-	walk(root, func(cmd *cobra.Command) {
-		if readsFile(cmd) {
-			addFileFlags(cmd)
-		}
-		cmd.Flags().VisitAll(widenSpellings)
-	})
-	return root
+// commands holds the commands that have no others above or below them.
+var commands = []*command{
+	attachCommand, checkCommand, completionCommand, destroyCommand, exportCommand, initCommand, maintainCommand, queryCommand,
+	resyncCommand, scheduleCommand, snapshotsCommand, statusCommand, syncCommand, verifyCommand, versionCommand, workerCommand,
 }
 
 func newRootCommand(c *console) *cobra.Command {
-	root := newCommands(c)
-	walk(root, func(cmd *cobra.Command) {
-		addCompletions(cmd)
-		if readsFile(cmd) && takes(cmd, "LAKE") {
-			cmd.RunE = c.withFile(cmd.RunE)
-		}
-	})
+	root := newGroup("lakeferry", "Mirror a Postgres database into DuckLake",
+		newGroup("config", "Describe "+config.DefaultName, schemaCommand.build(c)),
+		newGroup("extensions", "Manage DuckDB's extensions", installCommand.build(c)),
+		withBenchSubcommands(benchCommand.build(c), c),
+	)
+	for _, command := range commands {
+		root.AddCommand(command.build(c))
+	}
 	root.Long = root.Short + `.
 
 A setting can be a flag (--lock-timeout), a variable (LAKEFERRY_LOCK_TIMEOUT) or
 a key in lakeferry.yaml (lock_timeout). A flag wins over its variable, and that
 over the file.`
 	root.Example = "  lakeferry sync postgres://ferry@db/shop ./lake\n  lakeferry query ./lake 'SELECT count(*) FROM public.orders'"
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd) }
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.SetFlagErrorFunc(flagError)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 	root.SetOut(c.stdout)
@@ -71,6 +47,7 @@ func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 		// Cobra's own check would repeat an unknown word, which may be a URL with a password.
 		Args:                       cobra.ArbitraryArgs,
 		RunE:                       commandError,
+		ValidArgsFunction:          cobra.NoFileCompletions,
 		SuggestionsMinimumDistance: 2,
 	}
 	group.AddCommand(commands...)
@@ -80,13 +57,12 @@ func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 // run carries out a command line and returns the exit code.
 func run(ctx context.Context, args []string, c *console) int {
 	root := newRootCommand(c)
-	c.args = args
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	c.json = c.json || slices.Contains([]string{"true", "t", "1"}, respellBool(askedFor(cmd, args, "json")))
+	c.json = c.json || config.IsTrue(askedFor(cmd, args, "json"))
 	if strings.EqualFold(askedFor(cmd, args, "log-format"), "json") {
 		c.logFormat = "json"
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -20,65 +19,50 @@ import (
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-// job is the command line carried out for one of several pipelines, by a command and a console of its own.
+// job is the command line carried out for one of several pipelines, by a call and a console of its own.
 type job struct {
 	pipeline *config.Pipeline
-	console  *console
-	cmd      *cobra.Command
-	args     []string
-	// unfit is why the pipeline's settings cannot be used.
-	unfit   error
+	call     *call
+	// invalid is why the pipeline's settings cannot be used.
+	invalid error
 	output  bytes.Buffer
 	failure *loader.Error
 }
 
 // runSeveral runs the pipelines that follow side by side, and the others one after another, so that they stay within
 // one memory budget. A failure stops only its own pipeline.
-func (c *console) runSeveral(cmd *cobra.Command, pipelines []*config.Pipeline) (err error) {
-	if path := flagText(cmd, "cpuprofile"); path != "" {
-		stop, profileErr := startProfile(path)
-		if profileErr != nil {
-			return profileErr
-		}
-		defer func() { err = errors.Join(err, stop()) }()
-	}
-	ctx, began := cmd.Context(), time.Now()
+func (c *call) runSeveral(ctx context.Context, pipelines []*config.Pipeline) error {
+	began := time.Now()
 	jobs := make([]*job, len(pipelines))
 	for i, p := range pipelines {
 		jobs[i] = &job{pipeline: p}
-		jobs[i].prepare(ctx, c)
+		jobs[i].prepare(c)
 	}
-	follows := func(j *job) bool { return flagText(j.cmd, "follow") == "true" }
-	c.crowded = len(jobs) > 1 && slices.ContainsFunc(jobs, follows)
+	follows := func(j *job) bool { return j.call.settings.Loader.Follow }
+	c.out.crowded = len(jobs) > 1 && slices.ContainsFunc(jobs, follows)
 	inTurn := slices.DeleteFunc(slices.Clone(jobs), follows)
-	var followers sync.WaitGroup
-	for _, j := range jobs {
-		if follows(j) {
-			followers.Go(func() { j.follow(ctx, c) })
+	return profiled(c.settings.CPUProfile, func() error {
+		var followers sync.WaitGroup
+		for _, j := range jobs {
+			if follows(j) {
+				followers.Go(func() { j.follow(ctx, c) })
+			}
 		}
-	}
-	for _, j := range inTurn {
-		j.run(ctx, c)
-	}
-	followers.Wait()
-	return c.reportSeveral(cmd, jobs, time.Since(began))
+		for _, j := range inTurn {
+			j.run(ctx, c.out)
+		}
+		followers.Wait()
+		return c.out.reportSeveral(c.cmd, jobs, time.Since(began))
+	})
 }
 
-func (j *job) prepare(ctx context.Context, parent *console) {
-	j.console = &console{stderr: parent.stderr, pipeline: j.pipeline.Name, monitor: parent.monitor}
-	// The command line and the variables have been read once without an error.
-	j.cmd, j.args, _ = newCommands(j.console).Find(parent.args)
-	_, _ = j.cmd.ParseFlags(j.args), applyEnvironment(j.cmd)
-	_ = j.cmd.Flags().Set("cpuprofile", "")
-	// The file's settings for the process have been applied to the first command only.
-	for name, values := range parent.origins {
-		for _, value := range values {
-			_ = j.cmd.Flags().Set(name, value.Text)
-		}
-	}
-	j.cmd.SetContext(ctx)
-	j.console.json, j.console.logFormat = parent.json, parent.logFormat
-	j.args, j.unfit = j.console.configure(j.cmd, j.cmd.Flags().Args(), j.pipeline)
+// prepare reads the pipeline's settings, and with them its secrets.
+func (j *job) prepare(parent *call) {
+	out := parent.out
+	j.call = parent.fork()
+	j.call.out = &console{stderr: out.stderr, json: out.json, logFormat: out.logFormat, pipeline: j.pipeline.Name, monitor: out.monitor}
+	delete(j.call.values, "cpuprofile") // The parent writes one profile for all.
+	j.invalid = j.call.readPipeline(j.pipeline)
 }
 
 func (j *job) run(ctx context.Context, parent *console) {
@@ -86,43 +70,40 @@ func (j *job) run(ctx context.Context, parent *console) {
 		j.failure = asFailure(ctx, ctx.Err())
 		return
 	}
-	c := j.console
 	j.output.Reset()
-	j.failure, c.stdout, c.crowded = nil, &j.output, parent.crowded
+	j.failure = nil
+	out := j.call.out
+	out.stdout = &j.output
+	out.crowded = parent.crowded
 	heading := "pipeline " + j.pipeline.Name + "\n"
-	if !c.json && !c.crowded {
-		c.stdout = parent.stdout
-		fmt.Fprint(c.stdout, heading)
+	if !out.json && !out.crowded {
+		out.stdout = parent.stdout
+		fmt.Fprint(out.stdout, heading)
 	}
-	err := c.monitored(j.cmd, func() error {
-		if j.unfit != nil {
-			return j.unfit
-		}
-		return j.cmd.RunE(j.cmd, j.args)
-	})
-	if err != nil {
+	if err := j.call.runMonitored(ctx, j.invalid); err != nil {
 		j.failure = asFailure(ctx, err)
-		c.printFailure(j.failure)
+		out.printFailure(j.failure)
 	}
-	if !c.json && j.output.Len() > 0 {
-		_, _ = io.WriteString(parent.stdout, heading+j.output.String()) // one write, which others cannot split
+	if !out.json && j.output.Len() > 0 {
+		_, _ = io.WriteString(parent.stdout, heading+j.output.String()) // Others cannot split a single write.
 	}
 }
 
 // follow starts a pipeline again after a failure that may pass. A supervisor cannot, as the others keep the process alive.
-func (j *job) follow(ctx context.Context, parent *console) {
+func (j *job) follow(ctx context.Context, parent *call) {
 	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
-		j.run(ctx, parent)
-		limited := flagText(j.cmd, "retry-for") != "0s" || flagText(j.cmd, "max-duration") != "0s"
-		if j.failure == nil || !parent.crowded || limited || !slices.Contains([]fault.Exit{fault.Retry, fault.Busy}, fault.Exit(j.failure.ExitCode)) {
+		j.run(ctx, parent.out)
+		settings := j.call.settings.Loader
+		mayPass := j.failure != nil && slices.Contains([]fault.Exit{fault.Retry, fault.Busy}, fault.Exit(j.failure.ExitCode))
+		if !mayPass || !parent.out.crowded || settings.RetryFor != 0 || settings.MaxDuration != 0 {
 			return
 		}
-		j.console.logger().Info("starting again", "in", pause)
+		j.call.out.logger().Info("starting again", "in", pause)
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
-			j.prepare(ctx, parent)
+			j.prepare(parent)
 		}
 	}
 }
@@ -170,7 +151,7 @@ func (j *job) object() map[string]any {
 	decoder := json.NewDecoder(&j.output)
 	decoder.UseNumber()
 	if decoder.Decode(&object) != nil {
-		object = map[string]any{"status": "failed", "error": j.failure} // it was not started
+		object = map[string]any{"status": "failed", "error": j.failure} // It was not started.
 	}
 	object["name"] = j.pipeline.Name
 	return object

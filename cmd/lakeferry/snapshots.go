@@ -1,53 +1,48 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/jedib0t/go-pretty/v6/table"
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func newSnapshotsCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "snapshots LAKE",
-		Short: "List a lake's snapshots: time, source position and tables changed",
-		Long: `Lists the versions of a lake, the latest last. A snapshot's number or time is
+var snapshotsCommand = &command{
+	use:   "snapshots LAKE",
+	short: "List a lake's snapshots: time, source position and tables changed",
+	long: `Lists the versions of a lake, the latest last. A snapshot's number or time is
 what query --at takes. LAKEFERRY_LAKE may stand in for LAKE.`,
-		Example: `  lakeferry snapshots ./lake
+	example: `  lakeferry snapshots ./lake
   lakeferry snapshots ./lake --limit 0 --json`,
-	}
-	var config loader.Config
-	cmd.Flags().SortFlags = false
-	limit := cmd.Flags().Int("limit", 20, "how many of the latest snapshots to list; 0 lists all")
-	addLakeFlags(cmd, &config.MetadataSchema, &config.S3)
-	addExtensionDirFlag(cmd, &config.ExtensionDir)
-	c.addJSONFlag(cmd)
-	oneOff(cmd, "limit")
+	operands: lakeAlone,
+	reach:    onePipeline,
+	flags:    "limit" + lakeFlags + "json config name",
+	run:      runSnapshots,
+}
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if config.Lake, err = lakeArgument(cmd, args); err != nil {
-			return err
-		}
-		if *limit < 0 {
-			return usageError(cmd, "--limit cannot be negative")
-		}
-		snapshots, err := loader.Snapshots(cmd.Context(), config, *limit)
-		switch {
-		case err != nil:
-			return err
-		case c.json:
-			return c.printJSON(struct {
-				Status    string            `json:"status"`
-				Snapshots []loader.Snapshot `json:"snapshots"`
-			}{"ok", snapshots})
-		}
-		return printSnapshots(c.stdout, snapshots)
+func runSnapshots(ctx context.Context, c *call) (err error) {
+	config := c.settings.Loader
+	if config.Lake, err = c.lakeAlone(); err != nil {
+		return err
 	}
-	return cmd
+	if c.settings.Limit < 0 {
+		return usageError(c.cmd, "--limit cannot be negative")
+	}
+	snapshots, err := loader.Snapshots(ctx, config, c.settings.Limit)
+	switch {
+	case err != nil:
+		return err
+	case c.out.json:
+		return c.out.printJSON(struct {
+			Status    string            `json:"status"`
+			Snapshots []loader.Snapshot `json:"snapshots"`
+		}{"ok", snapshots})
+	}
+	return printSnapshots(c.out.stdout, snapshots)
 }
 
 // tablesPerSnapshot keeps the first copy of a large database from filling the screen.

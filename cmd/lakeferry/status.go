@@ -2,26 +2,22 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func newStatusCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "status SOURCE LAKE",
-		Short: "Show a pipeline's last run, lag, slot and tables",
-		Long: `Changes nothing and takes no lock, so it works during a sync.
+var statusCommand = &command{
+	use:   "status SOURCE LAKE",
+	short: "Show a pipeline's last run, lag, slot and tables",
+	long: `Changes nothing and takes no lock, so it works during a sync.
 
 The lag is the time since the lake was last known to lack no change. A lost
 slot gives exit code 3. With --max-lag, a greater lag gives 1, and a table that
@@ -29,48 +25,32 @@ was set aside gives 3.
 
 With --temporal, and without arguments or --name, it shows the fleet instead:
 the workers, and each schedule with its last run and lag.`,
-		Example: `  lakeferry status postgres://ferry@db/shop ./lake
+	example: `  lakeferry status postgres://ferry@db/shop ./lake
   lakeferry status postgres://ferry@db/shop ./lake --max-lag 30m --json
   lakeferry status --temporal localhost:7233`,
-	}
-	p := newPipelineWithoutCopy(cmd, c)
-	maxLag := cmd.Flags().Duration("max-lag", 0, "fail if the lake is further behind the source than this")
-	temporal := addTemporalFlags(cmd)
-	c.fleetStatus = func(file *config.File) error { return c.showFleet(cmd, *temporal, file, maxLag) }
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var report loader.StatusReport
-		err := p.run(cmd, args, func(config loader.Config) (err error) {
-			config.Logger = nil // the result holds the warnings
-			report, err = loader.Status(cmd.Context(), loader.StatusConfig{Config: config, MaxLag: *maxLag})
-			return err
-		})
-		switch {
-		case c.json && (err == nil || report.Error != nil):
-			return cmp.Or(err, c.printJSON(report))
-		case report.Name == "":
-			var out strings.Builder
-			writeLock(&out, report.Lock)
-			fmt.Fprint(c.stdout, out.String())
-			return err
-		}
-		return cmp.Or(err, printStatus(c.stdout, report))
-	}
-	return cmd
+	operands: sourceAndLake,
+	reach:    eachPipeline,
+	flags:    wholePipelineFlags + "max-lag" + temporalFlags + "config",
+	run:      runStatus,
 }
 
-// newPipelineWithoutCopy is newPipeline for a command that works on a whole pipeline and reads no rows. It refuses
-// --tables, because ignoring that could destroy more than was meant.
-func newPipelineWithoutCopy(cmd *cobra.Command, c *console) *pipeline {
-	donor := &cobra.Command{Use: cmd.Use}
-	p := newPipeline(donor, c)
-	cmd.Flags().SortFlags = false
-	donor.Flags().VisitAll(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"tables", "workers", "cpuprofile"}, flag.Name) {
-			cmd.Flags().AddFlag(flag)
-		}
+func runStatus(ctx context.Context, c *call) error {
+	var report loader.StatusReport
+	err := c.withLoader(func(config loader.Config) (err error) {
+		config.Logger = nil // The result holds the warnings.
+		report, err = loader.Status(ctx, loader.StatusConfig{Config: config, MaxLag: c.settings.MaxLag})
+		return err
 	})
-	return p
+	switch {
+	case c.out.json && (err == nil || report.Error != nil):
+		return cmp.Or(err, c.out.printJSON(report))
+	case report.Name == "":
+		var out strings.Builder
+		writeLock(&out, report.Lock)
+		fmt.Fprint(c.out.stdout, out.String())
+		return err
+	}
+	return cmp.Or(err, printStatus(c.out.stdout, report))
 }
 
 func printStatus(w io.Writer, report loader.StatusReport) error {

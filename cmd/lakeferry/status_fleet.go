@@ -2,49 +2,41 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
-	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 	"github.com/lakeferry/lakeferry/fleet"
 )
 
 // showsFleet reports whether a command line is a status that has a Temporal server, and names no single pipeline.
-func showsFleet(cmd *cobra.Command, args []string) bool {
-	return cmd.Name() == "status" && len(args) == 0 && flagText(cmd, "temporal") != "" && flagText(cmd, "name") == ""
+func (c *call) showsFleet() bool {
+	return c.command.name() == "status" && len(c.args) == 0 && c.settings.Temporal.Address != "" && c.settings.Loader.Name == ""
 }
 
-// showFleet takes the names of the pipelines that should be scheduled from the file, which may be nil.
-func (c *console) showFleet(cmd *cobra.Command, options fleet.Options, file *config.File, maxLag *time.Duration) error {
-	var names []string
-	if file != nil {
-		if err := c.apply(cmd, file.Top, func(name string) bool { return name == "max-lag" }); err != nil {
-			return err
-		}
-		for _, p := range file.Pipelines {
-			names = append(names, p.Name)
-		}
+// showFleet takes the names of the pipelines that should be scheduled from the file.
+func showFleet(ctx context.Context, c *call) error {
+	if err := c.readKeys(c.file.Top, func(s config.Setting) bool { return s.Name == "max-lag" }); err != nil {
+		return err
 	}
-	client, err := c.dial(cmd, options)
+	client, err := c.dial(ctx, c.out.logger())
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	report, err := client.Status(cmd.Context(), names)
+	report, err := client.Status(ctx, c.file.Names())
 	if err != nil {
 		return err
 	}
-	if err = report.Problem(*maxLag); err != nil {
-		report.Status, report.Error = "failed", asFailure(cmd.Context(), err)
+	if err = report.Problem(c.settings.MaxLag); err != nil {
+		report.Status, report.Error = "failed", asFailure(ctx, err)
 	}
-	if c.json {
-		return cmp.Or(err, c.printJSON(report))
+	if c.out.json {
+		return cmp.Or(err, c.out.printJSON(report))
 	}
-	return cmp.Or(err, printFleet(c.stdout, report))
+	return cmp.Or(err, printFleet(c.out.stdout, report))
 }
 
 func printFleet(w io.Writer, report fleet.Report) error {

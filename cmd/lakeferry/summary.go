@@ -101,9 +101,6 @@ func reasons(tables []loader.TableReport) string {
 	return out.String()
 }
 
-// codeSetAside is the error of a run that has done all but the tables that it has set aside.
-const codeSetAside = "tables_set_aside"
-
 func setAside(t loader.TableReport) bool { return t.Error != nil }
 
 // tablesSetAside gives the cause and the remedy for the tables that --keep-going has passed over.

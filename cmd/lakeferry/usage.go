@@ -43,7 +43,10 @@ func commandError(cmd *cobra.Command, args []string) error {
 // flagError rewords pflag's errors, which quote what was typed.
 func flagError(cmd *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		return valueError(cmd, "--"+invalid.GetFlag().Name, invalid.GetFlag())
+		if value, ours := invalid.GetFlag().Value.(flagValue); ours {
+			return usageError(cmd, "--%s must be %s", value.setting.Name, value.setting.Wants)
+		}
+		return usageError(cmd, "--%s must be true or false", invalid.GetFlag().Name) // Cobra's own flags are switches.
 	}
 	if missing, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		return usageError(cmd, "--%s needs a value", missing.GetFlag().Name)
@@ -62,28 +65,6 @@ func flagError(cmd *cobra.Command, err error) error {
 	}
 	return usageError(cmd, "an argument starts with a dash but is no flag").
 		WithHint("see `%s --help`; put -- before an argument that starts with a dash", cmd.CommandPath())
-}
-
-// valueError says what a flag takes. setting is the flag or its variable.
-func valueError(cmd *cobra.Command, setting string, flag *pflag.Flag) error {
-	return usageError(cmd, "%s must be %s", setting, wants(flag))
-}
-
-func wants(flag *pflag.Flag) string {
-	kind := flag.Value.Type()
-	switch kind {
-	case "bool":
-		kind = "true or false"
-	case "int", "int64":
-		kind = "a whole number"
-	case "duration":
-		kind = "a duration such as 30s or 5m"
-	case "size":
-		kind = "a size such as 512MB or 2GiB"
-	default:
-		kind = strings.ReplaceAll(kind, "|", " or ")
-	}
-	return kind
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {

@@ -2,51 +2,45 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/loader"
 )
 
-func newVerifyCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "verify SOURCE LAKE",
-		Short: "Compare every value in a lake with its source",
-		Long: `Catches the lake up as sync does, then compares the two at that position.
+var verifyCommand = &command{
+	use:   "verify SOURCE LAKE",
+	short: "Compare every value in a lake with its source",
+	long: `Catches the lake up as sync does, then compares the two at that position.
 The source may be written to meanwhile. Differences are named, and give exit
 code 5.
 
 --tables limits what is compared. It does not change what is mirrored.`,
-		Example: `  lakeferry verify postgres://ferry@db/shop ./lake
+	example: `  lakeferry verify postgres://ferry@db/shop ./lake
   lakeferry verify postgres://ferry@db/shop ./lake --tables orders --repair`,
-	}
-	p := newPipeline(cmd, c)
-	repair := cmd.Flags().Bool("repair", false, "copy the tables that differ again, and compare them again")
-	addChoiceFlag(cmd, &p.config.Unfit, "unfit", "as for sync, while catching up; null is the default if the pipeline has used it",
-		loader.UnfitWiden, loader.UnfitText, loader.UnfitStop, loader.UnfitNull)
-	p.config.Unfit, cmd.Flags().Lookup("unfit").DefValue = "", ""
-	addChoiceFlag(cmd, &p.config.OnSchemaChange, "on-schema-change", "as for sync, while catching up",
-		loader.SchemaChangeApply, loader.SchemaChangeStop)
+	operands: sourceAndLake,
+	reach:    eachPipeline,
+	flags:    pipelineFlags + "repair unfit on-schema-change config",
+	run:      runVerify,
+}
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var report loader.VerifyReport
-		err := p.run(cmd, args, func(config loader.Config) (err error) {
-			report, err = loader.Verify(cmd.Context(), loader.VerifyConfig{Config: config, Only: config.Tables, Repair: *repair})
-			return err
-		})
-		switch {
-		case c.json && (err == nil || report.Error != nil):
-			return cmp.Or(err, c.printJSON(report))
-		case err != nil && len(report.Verified) == 0:
-			return err
-		}
-		return cmp.Or(err, printVerdicts(c.stdout, report))
+func runVerify(ctx context.Context, c *call) error {
+	var report loader.VerifyReport
+	err := c.withLoader(func(config loader.Config) (err error) {
+		report, err = loader.Verify(ctx, loader.VerifyConfig{Config: config, Only: config.Tables, Repair: c.settings.Repair})
+		return err
+	})
+	switch {
+	case c.out.json && (err == nil || report.Error != nil):
+		return cmp.Or(err, c.out.printJSON(report))
+	case err != nil && len(report.Verified) == 0:
+		return err
 	}
-	return cmd
+	return cmp.Or(err, printVerdicts(c.out.stdout, report))
 }
 
 // printVerdicts prints the tables that are not simply equal, and one line of totals.

@@ -2,12 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"runtime"
 	"runtime/debug"
-
-	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/internal/extension"
 )
@@ -15,42 +14,38 @@ import (
 // version is set by the linker for a package. Otherwise the module's version counts.
 var version string
 
-func newVersionCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "version",
-		Short: "Print the versions of lakeferry, DuckDB and the extensions",
-		Long: `The extensions are the files that a run would load. Nothing is downloaded, so
+var versionCommand = &command{
+	use:   "version",
+	short: "Print the versions of lakeferry, DuckDB and the extensions",
+	long: `The extensions are the files that a run would load. Nothing is downloaded, so
 one that no run has needed yet may show as not installed.`,
-		Example: "  lakeferry version --json",
-		Args:    noArguments,
+	example: "  lakeferry version --json",
+	flags:   "extension-dir json",
+	run:     printVersion,
+}
+
+func printVersion(_ context.Context, c *call) error {
+	v := struct {
+		Status     string                `json:"status"`
+		Version    string                `json:"version"`
+		DuckDB     string                `json:"duckdb"`
+		Go         string                `json:"go"`
+		Platform   string                `json:"platform"`
+		Extensions []extension.Installed `json:"extensions"`
+	}{"ok", programVersion(), extension.DuckDBVersion, runtime.Version(), extension.Platform(), extension.List(c.settings.Loader.ExtensionDir)}
+	if c.out.json {
+		return c.out.printJSON(v)
 	}
-	var dir string
-	addExtensionDirFlag(cmd, &dir)
-	c.addJSONFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		v := struct {
-			Status     string                `json:"status"`
-			Version    string                `json:"version"`
-			DuckDB     string                `json:"duckdb"`
-			Go         string                `json:"go"`
-			Platform   string                `json:"platform"`
-			Extensions []extension.Installed `json:"extensions"`
-		}{"ok", programVersion(), extension.DuckDBVersion, runtime.Version(), extension.Platform(), extension.List(dir)}
-		if c.json {
-			return c.printJSON(v)
+	text := fmt.Sprintf("lakeferry %s (DuckDB %s, %s, %s)\n", v.Version, v.DuckDB, v.Go, v.Platform)
+	for _, e := range v.Extensions {
+		if e.Path == "" {
+			text += fmt.Sprintf("  %-17s not installed\n", e.Name)
+		} else {
+			text += printable(fmt.Sprintf("  %-17s %-9s %s", e.Name, e.Version, e.Path)) + "\n"
 		}
-		text := fmt.Sprintf("lakeferry %s (DuckDB %s, %s, %s)\n", v.Version, v.DuckDB, v.Go, v.Platform)
-		for _, e := range v.Extensions {
-			if e.Path == "" {
-				text += fmt.Sprintf("  %-17s not installed\n", e.Name)
-			} else {
-				text += printable(fmt.Sprintf("  %-17s %-9s %s", e.Name, e.Version, e.Path)) + "\n"
-			}
-		}
-		_, err := io.WriteString(c.stdout, text)
-		return err
 	}
-	return cmd
+	_, err := io.WriteString(c.out.stdout, text)
+	return err
 }
 
 func programVersion() string {

@@ -2,22 +2,17 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/spf13/cobra"
-
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/fleet"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
-func newWorkerCommand(c *console) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "worker",
-		Short: "Copy ranges and run schedules for Temporal, until stopped",
-		Long: `Copies ranges of tables for 'sync --temporal', and runs the syncs and the
+var workerCommand = &command{
+	use:   "worker",
+	short: "Copy ranges and run schedules for Temporal, until stopped",
+	long: `Copies ranges of tables for 'sync --temporal', and runs the syncs and the
 maintenance that 'schedule' has set up. Start any number, on any machines.
 
 It reads its pipelines, once, from lakeferry.yaml, or a single one from
@@ -25,60 +20,62 @@ LAKEFERRY_SOURCE, LAKEFERRY_LAKE and the other variables of sync. No secret
 passes through Temporal. Each lake needs a Postgres catalog and an object store.
 
 Ctrl-C or SIGTERM hands the work under way to other workers, and exits with 0.`,
-		Example: `  lakeferry worker --temporal localhost:7233
+	example: `  lakeferry worker --temporal localhost:7233
   lakeferry worker --config fleet.yaml --run-slots 4 --log-format json`,
-		Args: noArguments,
-	}
-	cmd.Flags().SortFlags = false
-	options := addTemporalFlags(cmd)
-	var slots fleet.Slots
-	cmd.Flags().IntVar(&slots.Copies, "copy-slots", 0, "ranges that a worker copies at once (default: one per CPU)")
-	cmd.Flags().IntVar(&slots.Runs, "run-slots", 0, "syncs and maintenance runs that a worker does at once, each with its own --memory (default 2)")
-	c.addLogFlag(cmd)
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		described, err := c.fleetPipelines(cmd)
-		if err != nil {
-			return err
-		}
-		pipelines := make([]fleet.Pipeline, len(described))
-		for i, p := range described {
-			if pipelines[i], err = workerPipeline(cmd.Context(), p); err != nil {
-				return err
-			}
-		}
-		client, err := c.dial(cmd, *options)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		return client.Work(cmd.Context(), pipelines, slots)
-	}
-	return cmd
+	reach: wholeFile,
+	flags: temporalFlags + "copy-slots run-slots log-format config",
+	run:   runWorker,
 }
 
-// workerPipeline returns what sync and maintain would do for a pipeline.
-func workerPipeline(ctx context.Context, p *config.Pipeline) (found fleet.Pipeline, err error) {
-	own := &console{}
-	cmd, settings, _ := syncFlags(own)
-	args, err := own.settle(ctx, cmd, p)
+func runWorker(ctx context.Context, c *call) error {
+	described, err := c.fleetPipelines()
+	if err != nil {
+		return err
+	}
+	pipelines := make([]fleet.Pipeline, len(described))
+	for i, p := range described {
+		if pipelines[i], err = workerPipeline(c, p); err != nil {
+			return err
+		}
+	}
+	client, err := c.dial(ctx, c.out.logger())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return client.Work(ctx, pipelines, c.settings.Slots)
+}
+
+// workerPipeline returns what sync and maintain would do for a pipeline, if they were given no flags.
+func workerPipeline(c *call, p *config.Pipeline) (found fleet.Pipeline, err error) {
+	read := func(other *command) (*call, error) {
+		own := c.as(other)
+		if p.Name != "" {
+			own.values["name"] = []config.Value{{Text: p.Name}} // LAKEFERRY_NAME must not rename every pipeline.
+		}
+		if err := own.readVariables(); err != nil {
+			return nil, err
+		}
+		return own, own.readPipeline(p)
+	}
+	sync, err := read(syncCommand)
 	if err != nil {
 		return found, err
 	}
-	if found.Sync, err = settings.complete(cmd, args); err != nil {
-		if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Code == "usage" {
-			failure.Message = "a worker needs the source and the lake of pipeline " + pipelineName(cmd)
-			failure.Hint = "give source and lake in " + config.DefaultName + ", or set LAKEFERRY_SOURCE and LAKEFERRY_LAKE"
-		}
+	found.Sync = sync.settings.Loader
+	if found.Sync.Source, found.Sync.Lake, err = sync.bothOperands(); err != nil {
 		return found, err
 	}
-	if err := lake.CheckShared(found.Sync.Lake, found.Sync.Data); err != nil {
-		return found, fmt.Errorf("pipeline %s: %w", pipelineName(cmd), err)
+	if found.Sync.Source == "" || found.Sync.Lake == "" {
+		return found, usageError(c.cmd, "a worker needs the source and the lake of pipeline %s", sync.pipelineName()).
+			WithHint("give source and lake in %s, or set LAKEFERRY_SOURCE and LAKEFERRY_LAKE", config.DefaultName)
 	}
-	own = &console{}
-	cmd, maintenance := maintainFlags(own)
-	if args, err = own.settle(ctx, cmd, p); err == nil {
-		found.Maintain, err = maintenance(args)
+	if err := lake.CheckShared(found.Sync.Lake, found.Sync.Data); err != nil {
+		return found, fmt.Errorf("pipeline %s: %w", sync.pipelineName(), err)
+	}
+	maintain, err := read(maintainCommand)
+	if err == nil {
+		found.Maintain, err = maintain.maintainConfig()
 	}
 	return found, err
 }

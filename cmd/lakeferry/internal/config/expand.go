@@ -16,16 +16,16 @@ var (
 )
 
 // checkReferences refuses what looks like a reference but would be taken as it stands.
-func (f *File) checkReferences(key Key, it item) error {
+func (f *File) checkReferences(key Setting, it item) error {
 	if rest := reference.ReplaceAllString(it.text, " "); strings.Contains(rest, "${") || bareVariable.MatchString(rest) {
-		return f.errorAt(it.line, "%s has a $ that starts no valid reference", key.Spelling()).
+		return f.errorAt(it.line, "%s has a $ that starts no valid reference", key.Key()).
 			WithHint("write ${NAME}, ${NAME:-default} or ${file:PATH}; $${ stands for ${ itself")
 	}
 	return nil
 }
 
 // expand replaces the references in a text. What they stand for is not expanded again.
-func (f *File) expand(key Key, it item) (string, error) {
+func (f *File) expand(key Setting, it item) (string, error) {
 	var out strings.Builder
 	rest := it.text
 	for at := reference.FindStringIndex(rest); at != nil; at = reference.FindStringIndex(rest) {
@@ -37,7 +37,8 @@ func (f *File) expand(key Key, it item) (string, error) {
 		switch {
 		case path != "":
 			secret, err := readText(f.path(path))
-			if value = strings.TrimRight(secret, "\n"); err != nil {
+			value = strings.TrimRight(secret, "\n")
+			if err != nil {
 				return "", f.errorAt(it.line, "cannot read %s: %v", f.path(path), err).WithHint("check the path, and that this user may read the file")
 			} else if value == "" {
 				return "", f.errorAt(it.line, "%s is empty", f.path(path)).WithHint("write the value into it")

@@ -16,6 +16,12 @@ import (
 // DefaultName is the file that is read from the working directory.
 const DefaultName = "lakeferry.yaml"
 
+// These keys give the file its structure.
+const (
+	pipelinesKey = "pipelines"
+	rulesKey     = "table_settings"
+)
+
 // File is a configuration whose structure and literal values have been checked. Variables and secrets are read only when
 // a setting is asked for, so one that is missing stops only the commands and pipelines that need it.
 type File struct {
@@ -25,11 +31,8 @@ type File struct {
 	// Pipelines holds the entries of the key "pipelines" in their order. Each has what it inherits from Top.
 	Pipelines []*Pipeline
 
-	dir     string
-	keys    []Key
-	refused map[string]string
-	lines   []string
-	merges  int
+	dir   string
+	lines []string
 }
 
 // Pipeline is a set of settings.
@@ -37,26 +40,29 @@ type Pipeline struct {
 	// Name is empty for File.Top.
 	Name     string
 	file     *File
-	settings settings
-	rules    []settings
+	settings block
+	rules    []block
 }
 
-// Load reads a file. refused holds the names of the flags that are no keys, each with a hint.
-func Load(path string, keys []Key, refused map[string]string) (*File, error) {
+// Load reads a file. An empty path gives one without settings.
+func Load(path string) (*File, error) {
+	f := &File{Path: path}
+	f.Top = &Pipeline{file: f, settings: block{}}
+	if path == "" {
+		return f, nil
+	}
 	text, err := readText(path)
 	if err != nil {
 		name := "the configuration file"
 		if ext := filepath.Ext(path); ext == ".yaml" || ext == ".yml" {
-			name = path // any other text may be a SOURCE that followed a bare --config
+			name = path // Any other text may be a SOURCE that followed a bare --config.
 		}
 		return nil, fault.New(fault.Usage, fault.ConfigInvalid, "cannot read %s: %w", name, err).
 			WithHint("check --config and LAKEFERRY_CONFIG; `lakeferry init` writes a new file")
 	}
-	f := &File{Path: path, keys: keys, refused: refused}
 	if f.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	f.Top = &Pipeline{file: f, settings: settings{}}
 	root, err := f.parse(text)
 	if err != nil || root == nil {
 		return f, err
@@ -70,7 +76,7 @@ func Load(path string, keys []Key, refused map[string]string) (*File, error) {
 		switch {
 		case e.name == pipelinesKey:
 			pipelines = e.value
-		case strings.HasPrefix(e.name, "x-"): // a place for anchors
+		case strings.HasPrefix(e.name, "x-"): // Such a key is a place for anchors.
 		default:
 			if err := f.Top.add(e); err != nil {
 				return nil, err
@@ -81,6 +87,14 @@ func Load(path string, keys []Key, refused map[string]string) (*File, error) {
 		return f, f.readPipelines(pipelines)
 	}
 	return f, nil
+}
+
+// Names returns the names of the Pipelines.
+func (f *File) Names() (names []string) {
+	for _, p := range f.Pipelines {
+		names = append(names, p.Name)
+	}
+	return names
 }
 
 var pipelineName = regexp.MustCompile(`^[a-z0-9_]{1,30}$`)
@@ -121,45 +135,36 @@ func (f *File) readPipelines(node *yaml.Node) error {
 }
 
 func (p *Pipeline) add(e entry) (err error) {
-	f, inner := p.file, p.Name != ""
+	f := p.file
+	inner := p.Name != ""
 	if underscored(e.name) == rulesKey {
 		p.rules, err = f.readRules(e.value)
 		return err
 	}
-	key, known := findKey(f.keys, e.name)
-	switch hint, refused := f.refused[strings.ReplaceAll(e.name, "_", "-")]; {
-	case !known && refused:
-		return f.errorAt(e.line, "%s cannot be set in the file", e.name).WithHint("%s", hint)
-	case inner && (key.Global || e.name == pipelinesKey):
+	key, known := find(Keys(), e.name)
+	switch flag, isFlag := find(new(Settings).table(), e.name); {
+	case !known && isFlag:
+		return f.errorAt(e.line, "%s cannot be set in the file", e.name).
+			WithHint("give --%s on the command line of the one run that needs it", flag.Name)
+	case inner && (key.Scope == Process || e.name == pipelinesKey):
 		return f.errorAt(e.line, "%s cannot be set for one pipeline", e.name).WithHint("move it to the top level")
 	case inner && key.Name == "name":
 		return f.errorAt(e.line, "the pipeline has the name %s already", p.Name).WithHint("remove this line")
 	case !known:
-		if _, ok := findKey(ruleKeys, e.name); ok {
+		if _, ok := find(TableKeys(), e.name); ok {
 			return f.errorAt(e.line, "%s is a setting of a table", e.name).WithHint("put it into an entry of %s", rulesKey)
 		}
-		return f.unknownKey(e, append(spellings(f.keys), pipelinesKey, rulesKey))
+		return f.unknownKey(e, Keys(), pipelinesKey, rulesKey)
 	}
-	return p.settings.read(f, key, e)
+	return f.read(p.settings, key, e)
 }
 
-func findKey(keys []Key, name string) (Key, bool) {
-	i := slices.IndexFunc(keys, func(k Key) bool { return k.Spelling() == underscored(name) })
-	if i < 0 {
-		return Key{}, false
+func (f *File) unknownKey(e entry, keys []Setting, others ...string) error {
+	var valid []string
+	for _, key := range keys {
+		valid = append(valid, key.Key())
 	}
-	return keys[i], true
-}
-
-func spellings(keys []Key) []string {
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = key.Spelling()
-	}
-	return names
-}
-
-func (f *File) unknownKey(e entry, valid []string) error {
+	valid = append(valid, others...)
 	err := f.errorAt(e.line, "unknown key%s", mention(e.name))
 	if near := Nearest(e.name, valid); near != "" {
 		return err.WithHint("did you mean %s?", near)
@@ -167,7 +172,13 @@ func (f *File) unknownKey(e entry, valid []string) error {
 	return err.WithHint("the keys here are %s", strings.Join(slices.Sorted(slices.Values(valid)), ", "))
 }
 
-func (f *File) place(line int) string { return fmt.Sprintf("%s:%d", f.Path, line) }
+// place names a line of the file, or the whole file for line 0.
+func (f *File) place(line int) string {
+	if line == 0 {
+		return f.Path
+	}
+	return fmt.Sprintf("%s:%d", f.Path, line)
+}
 
 func (f *File) errorAt(line int, format string, args ...any) *fault.Error {
 	return fault.New(fault.Usage, fault.ConfigInvalid, "%s: %s", f.place(line), fmt.Sprintf(format, args...))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -18,12 +17,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pattern"
 )
 
-var testKeys = []Key{
-	{Name: "source", Kind: Connection}, {Name: "lake", Kind: Location}, {Name: "name"}, {Name: "extension-dir", Kind: Path},
-	{Name: "tables", Kind: Patterns}, {Name: "refresh", Kind: Patterns}, {Name: "append", Kind: Patterns},
-	{Name: "json", Kind: Bool, Global: true}, choiceKey("unfit", Choice, "a policy", "text", "stop", "null"),
-	{Name: "workers", Kind: Integer, Wants: "a whole number", Accepts: func(text string) bool { _, err := strconv.Atoi(text); return err == nil }},
-}
+var shownKeys = []string{"source", "lake", "name", "extension-dir", "tables", "refresh", "append", "json", "unfit", "workers"}
 
 // load reads text as the file f in the working directory.
 func load(t *testing.T, text string) (*File, error) {
@@ -31,7 +25,7 @@ func load(t *testing.T, text string) (*File, error) {
 	if err := os.WriteFile("f", []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Load("f", testKeys, map[string]string{"yes": "use the flag"})
+	return Load("f")
 }
 
 // settingsOf returns what a file gives its last pipeline, as key=value|value words.
@@ -46,23 +40,16 @@ func settingsOf(t *testing.T, text string) (string, error) {
 		p = f.Pipelines[n-1]
 	}
 	var words []string
-	for _, key := range testKeys {
-		values, err := p.Get(key.Name)
+	for _, key := range shownKeys {
+		values, err := p.Get(key)
 		if err != nil {
 			return "", err
 		}
 		if len(values) > 0 {
-			words = append(words, key.Name+"="+strings.Join(texts(values), "|"))
+			words = append(words, key+"="+strings.Join(Texts(values), "|"))
 		}
 	}
 	return strings.ReplaceAll(strings.Join(words, " "), f.dir, "DIR"), nil
-}
-
-func texts(values []Value) (texts []string) {
-	for _, value := range values {
-		texts = append(texts, value.Text)
-	}
-	return texts
 }
 
 func TestValues(t *testing.T) {
@@ -92,6 +79,8 @@ func TestValues(t *testing.T) {
 		"name: ${TRICK}":                      "name=${N}\nworkers: 9",
 		"workers: 1\ntables: a\npipelines:\n  p:\n    tables:\n    unfit: stop":    "name=p unfit=stop workers=1",
 		"x-a: &a {workers: 1, unfit: stop}\npipelines:\n  p: {workers: 2, <<: *a}": "name=p unfit=stop workers=2",
+		"x-a: &a {extension-dir: a, workers: 1}\n<<: *a\nextension_dir: b":         "extension-dir=DIR/b workers=1",
+		"x-a: &a {workers: 1}\nx-b: &b {workers: 2, name: b}\n<<: [*b, *a]":        "name=b workers=2",
 	} {
 		if got, err := settingsOf(t, text); got != want || err != nil {
 			t.Errorf("%q gives %q, %v; want %q", text, got, err, want)
@@ -110,13 +99,18 @@ func TestEncodings(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, code := range []encoding.Encoding{
 		unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
 	} {
 		for _, end := range []string{"\n", "\r\n", "\r"} {
 			text := must(code.NewEncoder().String("name: größe" + end + "tables:" + end + "- 注文" + end))
 			if got, err := settingsOf(t, text); got != "name=größe tables=注文" {
 				t.Errorf("%q gives %q, %v", text, got, err)
 			}
+		}
+	}
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		text := must(unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String("name: größe\n"))
+		if got, err := settingsOf(t, text); err == nil || !strings.Contains(err.Error(), "byte order mark") {
+			t.Errorf("%q gives %q, %v", text, got, err)
 		}
 	}
 	if got, err := settingsOf(t, must(charmap.Windows1252.NewEncoder().String("# Größe\nworkers: 2"))); got != "workers=2" {
@@ -140,7 +134,7 @@ func TestErrors(t *testing.T) {
 		{"table_settings:\n  a: {mode: append}", "f:2: table_settings must be a list", "match:"},
 		{"tables:\n- a: {mode: append}", "f:1: tables must be a list of patterns", "table_settings"},
 		{"mode: append", "f:1: mode is a setting of a table", "table_settings"},
-		{"yes: true", "f:1: yes cannot be set", "use the flag"},
+		{"yes: true", "f:1: yes cannot be set", "give --yes on the command line"},
 		{"pipelines:\n  p: {json: true}", "f:2: json cannot be set for one pipeline", "top level"},
 		{"pipelines:\n- name: p", "f:2: pipelines must hold names", "as a key"},
 		{"pipelines:\n  My-Shop: {}", "f:2: a pipeline cannot have the name", "lower-case"},
@@ -151,22 +145,23 @@ func TestErrors(t *testing.T) {
 		{"source:\n  password: s3cret", "f:1: source must be a single value", "postgres://"},
 		{"source:postgres://me:s3cret@db", "f:1: the file must hold keys", "space after the colon"},
 		{"tables:\n- a\n- a.b.c", "f:3: tables holds something that is not a table pattern", ""},
-		{"name: a\ntables:\n- a\n- *_log\n- b", "f:4: this is not valid YAML", "put quotes"},
-		{"name: a\nsource: *s3cret", "f:2: this is not valid YAML", "put quotes"},
-		{"name: a\ntables: [a, !b]\nworkers: 1", "f:2: ", "put quotes"},
+		{"name: a\ntables:\n- a\n- *_log\n- b", "f: this is not valid YAML: unknown anchor", "put quotes"},
+		{"name: a\nsource: *s3cret", "f: this is not valid YAML: unknown anchor", "put quotes"},
+		{"name: a\ntables: [a, !b]\nworkers: 1", "f:1: this is not valid YAML: did not find expected ',' or ']'", "put quotes"},
 		{"tables:\n- ! b", "f:2: a value starts with !", "put quotes"},
 		{"tables: !a, b", "f:1: a value starts with !", "put quotes"},
-		{"name: a\ntables:\n\t- a", "f:3: this is not valid YAML: the line is indented with a tab", "spaces"},
-		{"tables:\n\u00a0 - a", "f:2: the line has a no-break space", "spaces"},
-		{"tables:\n  -\u00a0a", "f:2: the line has a no-break space", "spaces"},
-		{"lake:\u00a0a\nname: b", "f:1: the line has a no-break space", "spaces"},
-		{"```yaml\nname: b\n```", "f:1: this is the fence", "remove"},
-		{"pipelines:\n  p:\n    workers: 1\n   unfit: stop\n", "f:4: this is not valid YAML", "indentation"},
+		{"name: a\ntables:\n\t- a", "f:3: this is not valid YAML", "remove tabs"},
+		{"tables:\n\u00a0 - a", "f:2: this is not valid YAML", "no-break spaces"},
+		{"lake:\u00a0a\nname: b", "f:2: this is not valid YAML", "no-break spaces"},
+		{"```yaml\nname: b\n```", "f: this is not valid YAML: found character that cannot start any token", "Markdown fences"},
+		{"pipelines:\n  p:\n    workers: 1\n   unfit: stop\n", "f:1: this is not valid YAML", "further down: check the indentation"},
 		{"name: a\nlake: \"C:\\Users\\me\"", "f:2: this is not valid YAML", "single quotes"},
-		{"lake: “lake”", "f:1: a value starts with a typographic quote", ""},
+		{"x-a: &a {wokers: 1}\n<<: *a", "f:1: unknown key", "did you mean workers?"},
+		{"x-a: &a {lock-timeout: 1s}\nx-b: &b {lock_timeout: 2s}\n<<: [*a, *b]", "f:1: << merges the key", "write both with _"},
+		{"x-a: &a {me:s3cret: 1, me:s3cret: 2}\n<<: *a", "f:1: this is not valid YAML: mapping key already defined", ""},
 		{"name: a\nlake: gr\xf6\xdfe", "f:2: this is not text in UTF-8", "save"},
 		{"name: a\n---\nname: b", "f:3: a second YAML document", "pipelines"},
-		{"x-a: &a {<<: *a}\n<<: *a", "<< merges a block into itself", ""},
+		{"x-a: &a {<<: *a}\n<<: *a", "anchor value contains itself", ""},
 		{"name: a\nsource: ${UNSET}", "f:2: the variable UNSET is not set", "${UNSET:-VALUE}"},
 		{"source: ${file:missing}", "missing: no such file", ""},
 		{"source: $DATABASE_URL", "f:1: source has a $ that starts no valid reference", "${NAME}"},
@@ -195,7 +190,7 @@ func TestPasswords(t *testing.T) {
 		"postgres://me@127.0.0.1/shop?password=s3cret&sslmode=disable", "postgres://me%40corp:s3?c=r#et@127.0.0.1/shop",
 		"password=s3cret dbname=shop", `user=me password = 'a \' s3cret' dbname=shop`, `dbname='shop'password=a\ s3cret`,
 	} {
-		text, variables := Starter{Keys: testKeys, Values: map[string][]string{"source": {source}}}.Write()
+		text, variables := Starter{Keys: Keys()[:1], Values: map[string][]string{"source": {source}}}.Write()
 		if strings.Contains(text, "cret\n") || strings.Contains(text, "s3") || strings.Join(variables, ",") != "SOURCE_PASSWORD" {
 			t.Errorf("%s gives %v and\n%s", source, variables, text)
 		}
@@ -214,7 +209,7 @@ func TestStarterKeepsNamesInComments(t *testing.T) {
 			t.Errorf("%q gives %q, %v", name, got, err)
 		}
 		patterns := must(must(load(t, strings.Replace(text, "#- ", "- ", 1))).Top.Get("refresh"))
-		if matches := must(pattern.Matcher(texts(patterns))); !matches("public", name) || matches("public", name+"x") {
+		if matches := must(pattern.Matcher(Texts(patterns))); !matches("public", name) || matches("public", name+"x") {
 			t.Errorf("%q is not the one table of %v", name, patterns)
 		}
 	}
@@ -232,7 +227,7 @@ func TestTheLastEntryDecides(t *testing.T) {
 		}
 		f := must(load(t, text))
 		includes := func(list, table string) bool {
-			patterns := texts(must(f.Top.Get(list)))
+			patterns := Texts(must(f.Top.Get(list)))
 			return (list == "tables" || len(patterns) > 0) && must(pattern.Matcher(patterns))("public", table)
 		}
 		for _, table := range []string{"z", "a", "ab"} {

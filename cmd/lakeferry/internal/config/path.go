@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// ExpandHome replaces a leading ~, which no shell does in a file, in a variable or after --flag=.
-func ExpandHome(path string) string {
+// expandHome replaces a leading ~, which no shell does in a file, in a variable or after --flag=.
+func expandHome(path string) string {
 	if home, err := os.UserHomeDir(); err == nil && inHome(path) {
 		return home + path[1:]
 	}
@@ -17,7 +17,7 @@ func ExpandHome(path string) string {
 
 // Absolute spells a path from the working directory in full.
 func Absolute(path string) string {
-	if absolute, err := filepath.Abs(ExpandHome(path)); err == nil {
+	if absolute, err := filepath.Abs(expandHome(path)); err == nil {
 		return absolute
 	}
 	return path
@@ -27,7 +27,8 @@ func inHome(path string) bool { return path == "~" || strings.HasPrefix(path, "~
 
 // path makes a path absolute. It starts at the file's folder, so that the working directory does not matter.
 func (f *File) path(path string) string {
-	if path = ExpandHome(path); filepath.IsAbs(path) || inHome(path) {
+	path = expandHome(path)
+	if filepath.IsAbs(path) || inHome(path) {
 		return path
 	}
 	return filepath.Join(f.dir, path)

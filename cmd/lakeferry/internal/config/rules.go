@@ -1,37 +1,17 @@
 package config
 
 import (
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// ruleKeys holds the keys of an entry of table_settings. For each key, the last entry that matches a table decides.
-var ruleKeys = append([]Key{
-	{Name: "match", Kind: Patterns, Help: "patterns of the tables that this entry is for"},
-	choiceKey("mode", Choice, "how the tables are kept up to date; stream falls back to refresh for a table without a replica identity", "stream", "refresh", "append"),
-	choiceKey("exclude", Bool, "true leaves the tables out; false takes them in, even if tables does not", boolWords...),
-}, shapeKeys...)
-
-// TableKeys returns the keys of an entry of table_settings.
-func TableKeys() []Key { return slices.Clone(ruleKeys) }
-
-func choiceKey(name string, kind Kind, help string, words ...string) Key {
-	key := Key{Name: name, Kind: kind, Help: help, Words: words, Wants: strings.Join(words, " or ")}
-	if kind == Bool {
-		key.Wants = "true or false"
-	}
-	key.Accepts = func(text string) bool { return slices.Contains(words, strings.ToLower(text)) }
-	return key
-}
-
-func (f *File) readRules(node *yaml.Node) ([]settings, error) {
+func (f *File) readRules(node *yaml.Node) ([]block, error) {
 	const shape = "write each entry like `- {match: public.events, mode: append}`"
 	if node.Kind != yaml.SequenceNode && !isNull(node) {
 		return nil, f.errorAt(node.Line, "%s must be a list", rulesKey).WithHint(shape)
 	}
-	rules := []settings{}
+	rules := []block{}
 	for _, element := range node.Content {
 		if resolved(element).Kind != yaml.MappingNode {
 			return nil, f.errorAt(element.Line, "an entry of %s must hold keys with values", rulesKey).WithHint(shape)
@@ -40,13 +20,13 @@ func (f *File) readRules(node *yaml.Node) ([]settings, error) {
 		if err != nil {
 			return nil, err
 		}
-		rule := settings{}
+		rule := block{}
 		for _, e := range entries {
-			key, known := findKey(ruleKeys, e.name)
+			key, known := find(TableKeys(), e.name)
 			if !known {
-				return nil, f.unknownKey(e, spellings(ruleKeys))
+				return nil, f.unknownKey(e, TableKeys())
 			}
-			if err := rule.read(f, key, e); err != nil {
+			if err := f.read(rule, key, e); err != nil {
 				return nil, err
 			}
 		}
@@ -65,14 +45,14 @@ func (p *Pipeline) applyRules(name string, list []Value) ([]Value, error) {
 		return list, nil
 	}
 	for _, rule := range p.rules {
-		decision, err := rule.get(p.file, decides)
+		decision, err := p.file.get(rule, decides)
 		if err != nil {
 			return nil, err
 		}
 		if len(decision) == 0 {
 			continue
 		}
-		matches, err := rule.get(p.file, "match")
+		matches, err := p.file.get(rule, "match")
 		if err != nil {
 			return nil, err
 		}
@@ -83,12 +63,12 @@ func (p *Pipeline) applyRules(name string, list []Value) ([]Value, error) {
 			}
 			switch word := strings.ToLower(decision[0].Text); {
 			case word == name && len(list) == 0:
-			case word == name || word == "false" || word == "no" || word == "off":
+			case word == name || name == "tables" && !IsTrue(word):
 				match.Text = "+" + match.Text
 			case name == "tables" || len(list) > 0:
 				match.Text = "!" + match.Text
 			default:
-				continue // an exclusion alone would give all other tables this mode
+				continue // An exclusion alone would give all other tables this mode.
 			}
 			list = append(list, match)
 		}

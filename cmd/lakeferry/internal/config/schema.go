@@ -20,29 +20,30 @@ type schema struct {
 	Definitions map[string]*schema `json:"definitions,omitempty"`
 }
 
-// Schema returns the JSON Schema of a file with these keys. It describes the usual spellings; Load takes a few more.
-func Schema(keys []Key) ([]byte, error) {
+// Schema returns the JSON Schema of the file. It describes the usual spellings; Load takes a few more.
+func Schema() ([]byte, error) {
 	definitions := map[string]*schema{}
 	object := func(types ...string) schema {
 		return schema{Type: types, Properties: map[string]schema{}, Others: new(false)}
 	}
 	rule, pipeline, file := object("object"), object("object", "null"), object("object", "null")
 	define := func(name string, s schema, inPipeline bool) {
-		definitions[name], file.Properties[name] = &s, schema{Ref: "#/definitions/" + name}
+		definitions[name] = &s
+		file.Properties[name] = schema{Ref: "#/definitions/" + name}
 		if inPipeline {
 			pipeline.Properties[name] = file.Properties[name]
 		}
 	}
-	for _, key := range ruleKeys {
-		rule.Properties[key.Spelling()] = key.schema()
+	for _, key := range TableKeys() {
+		rule.Properties[key.Key()] = key.schema()
 	}
 	rule.Required = []string{"match"}
 	define(rulesKey, schema{
 		Description: "settings for the tables that match a pattern; a later entry wins over an earlier one",
 		Type:        []string{"array", "null"}, Items: &rule,
 	}, true)
-	for _, key := range keys {
-		define(key.Spelling(), key.schema(), !key.Global && key.Name != "name")
+	for _, key := range Keys() {
+		define(key.Key(), key.schema(), key.Scope != Process && key.Name != "name")
 	}
 	file.Properties[pipelinesKey] = schema{
 		Description: "several pipelines by name; each inherits the keys of the top level",
@@ -54,7 +55,7 @@ func Schema(keys []Key) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-func (k Key) schema() schema {
+func (k Setting) schema() schema {
 	text := []string{"string"}
 	var value schema
 	switch k.Kind {
@@ -69,9 +70,9 @@ func (k Key) schema() schema {
 	case Choice:
 		value.Enum = k.Words
 	case List, Patterns:
-		return schema{Description: k.Help, Type: []string{"array", "string", "null"}, Items: &schema{Type: text}}
+		return schema{Description: k.Meaning(), Type: []string{"array", "string", "null"}, Items: &schema{Type: text}}
 	default:
-		return schema{Description: k.Help, Type: []string{"string", "null"}}
+		return schema{Description: k.Meaning(), Type: []string{"string", "null"}}
 	}
-	return schema{Description: k.Help, AnyOf: []schema{value, {Type: []string{"string", "null"}, Pattern: `\$\{`}}}
+	return schema{Description: k.Meaning(), AnyOf: []schema{value, {Type: []string{"string", "null"}, Pattern: `\$\{`}}}
 }

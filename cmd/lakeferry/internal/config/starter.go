@@ -19,8 +19,8 @@ import (
 // Starter is what a first file is written from.
 type Starter struct {
 	Database string
-	Keys     []Key
-	// Values holds the settings that are in force, by Key.Name. The other keys become comments.
+	Keys     []Setting
+	// Values holds the settings that are in force, by Setting.Name. The other keys become comments.
 	Values map[string][]string
 	Tables []StarterTable
 }
@@ -50,25 +50,25 @@ func (s Starter) Write() (file string, variables []string) {
 			value = strings.ReplaceAll(value, "${", "$${")
 			if key.Kind == Connection || key.Kind == Location {
 				var used []string
-				value, used = withoutPasswords(value, strings.ToUpper(key.Spelling()))
+				value, used = withoutPasswords(value, strings.ToUpper(key.Key()))
 				variables = append(variables, used...)
 			}
 			written[i] = quote(value)
 		}
 		value := strings.Join(written, ", ")
-		if key.isList() {
+		if key.IsList() {
 			value = "[" + value + "]"
 		}
 		out.WriteString("\n")
-		comment(&out, "", key.Help)
-		fmt.Fprintf(&out, "%s: %s\n", key.Spelling(), value)
+		comment(&out, "", key.Meaning())
+		fmt.Fprintf(&out, "%s: %s\n", key.Key(), value)
 	}
 	s.writeTables(&out)
 	for _, key := range s.Keys {
 		if _, ok := s.Values[key.Name]; !ok {
 			out.WriteString("\n")
-			comment(&out, "", key.Help)
-			fmt.Fprintln(&out, strings.TrimSpace("#"+key.Spelling()+": "+key.example()))
+			comment(&out, "", key.Meaning())
+			fmt.Fprintln(&out, strings.TrimSpace("#"+key.Key()+": "+key.example()))
 		}
 	}
 	return out.String(), variables
@@ -103,8 +103,8 @@ func (s Starter) writeTables(out *strings.Builder) {
 
 var statedDefault = regexp.MustCompile(`\(default "?([^ ",)]+)"?\)`)
 
-func (k Key) example() string {
-	if match := statedDefault.FindStringSubmatch(k.Help); match != nil {
+func (k Setting) example() string {
+	if match := statedDefault.FindStringSubmatch(k.Meaning()); match != nil {
 		return match[1]
 	}
 	if k.Kind == Bool {

@@ -1,12 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -14,81 +16,46 @@ import (
 
 const quoteHint = `put quotes around a value that starts with * ! % @ or {, or holds ": " or " #", as in ['public.*', '!tmp_*']`
 
-var oddSeparator = regexp.MustCompile(`^(-|(- +)?[\w-]+:) *\x{a0}`)
+// idleTabs matches the indentation of an empty line or a comment. YAML allows tabs there, but the library does not.
+var idleTabs = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#|$)`)
 
 // parse returns the file's one document, or nil if it is empty.
 func (f *File) parse(text string) (*yaml.Node, error) {
+	// Bytes that are not UTF-8 do no harm in a comment, and scalar refuses them in a value.
+	text = idleTabs.ReplaceAllString(strings.ToValidUTF8(text, string(utf8.RuneError)), "$1")
 	f.lines = strings.Split(text, "\n")
-	for i, line := range f.lines {
-		content := strings.TrimLeftFunc(line, unicode.IsSpace)
-		indent := line[:len(line)-len(content)]
-		switch {
-		case content == "" || content[0] == '#':
-			// Tabs on such a line, or a comment in another encoding, are no reason to refuse a file.
-			f.lines[i] = strings.Repeat(" ", utf8.RuneCountInString(indent)) + strings.ToValidUTF8(content, "?")
-		case !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
-			return nil, f.errorAt(i+1, "this is not text in UTF-8 or UTF-16").WithHint("save the file as UTF-8")
-		case strings.Trim(indent, " \t") != "" || oddSeparator.MatchString(content):
-			return nil, f.errorAt(i+1, "the line has a no-break space where YAML needs a space").WithHint("type its spaces again")
-		case strings.HasPrefix(content, "```"):
-			return nil, f.errorAt(i+1, "this is the fence of a Markdown block").WithHint("remove it, and the one at the end")
-		}
-	}
-	documents, err := decode(f.lines)
-	switch {
-	case err != nil:
-		return nil, f.syntaxError(err)
-	case len(documents) > 1:
-		return nil, f.errorAt(documents[1].Line, "a second YAML document starts here").
-			WithHint("remove the ---, and put several pipelines under the key %s", pipelinesKey)
-	case len(documents) == 0:
-		return nil, nil
-	}
-	return documents[0], nil
-}
-
-// decode returns the documents that are not empty.
-func decode(lines []string) ([]*yaml.Node, error) {
-	decoder := yaml.NewDecoder(strings.NewReader(strings.Join(lines, "\n")))
-	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	var root *yaml.Node
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if root := document.Content[0]; !isNull(root) {
-			documents = append(documents, root)
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, f.syntaxError(err)
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, f.errorAt(document.Content[0].Line, "a second YAML document starts here").
+				WithHint("remove the ---, and put several pipelines under the key %s", pipelinesKey)
+		default:
+			root = document.Content[0]
 		}
 	}
 }
 
-var errorPlace = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var (
+	// libraryError matches the line, if there is one, and the cause in an error of the YAML library.
+	libraryError = regexp.MustCompile(`^(?:yaml: )?(?:unmarshal errors:\s+)?(?:line (\d+): )?(.*)`)
+	// repeated matches what such a cause repeats of the file, which may be a password.
+	repeated = regexp.MustCompile("(anchor|key) ['\"].*['\"]| `.*`")
+)
 
-// syntaxError finds the line itself, because the parser names none for some errors and the enclosing block's for others.
 func (f *File) syntaxError(err error) error {
-	cause := errorPlace.ReplaceAllString(err.Error(), "")
-	numbers := make([]int, len(f.lines))
-	for i := range numbers {
-		numbers[i] = i + 1
-	}
-	at, _ := slices.BinarySearchFunc(numbers[:len(numbers)-1], cause, func(n int, cause string) int {
-		if _, err := decode(f.lines[:n]); err != nil && strings.HasSuffix(err.Error(), cause) {
-			return 0
-		}
-		return -1
-	})
-	hint := "check the indentation, and " + quoteHint
-	switch line := f.lines[at]; {
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		cause, hint = "the line is indented with a tab", "indent it with spaces"
-	case strings.HasPrefix(cause, "unknown anchor"):
-		cause, hint = "a value starts with *, which refers to an anchor", quoteHint
-	case strings.Contains(cause, "escape") || strings.Contains(cause, "hexdecimal"):
-		hint = "use single quotes around a value with a backslash"
-	}
-	return f.errorAt(at+1, "this is not valid YAML: %s", cause).WithHint("%s", hint)
+	match := libraryError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1]) // It is 0 if the library names none.
+	return f.errorAt(line, "this is not valid YAML: %s", repeated.ReplaceAllString(match[2], "$1")).WithHint(
+		"the cause may be further down: check the indentation, remove tabs, no-break spaces and Markdown fences, "+
+			"use single quotes around a backslash, and %s", quoteHint)
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
@@ -103,14 +70,13 @@ func resolved(node *yaml.Node) *yaml.Node {
 // scalar returns a value as it was typed. YAML takes a bare !tmp_* for a tag, and would drop it.
 func (f *File) scalar(node *yaml.Node) (string, error) {
 	tagged := !strings.HasPrefix(node.Tag, "!!")
-	first, _ := utf8.DecodeRuneInString(node.Value)
 	switch {
 	case tagged && node.Value == "":
 		return node.Tag, nil
 	case tagged || strings.HasPrefix(f.from(node), "! "):
 		return "", f.errorAt(node.Line, "a value starts with !, which is a tag in YAML").WithHint("%s", quoteHint)
-	case strings.ContainsRune("“”„‘’«", first):
-		return "", f.errorAt(node.Line, "a value starts with a typographic quote").WithHint(`use ' or "`)
+	case strings.ContainsRune(node.Value, utf8.RuneError):
+		return "", f.errorAt(node.Line, "this is not text in UTF-8 or UTF-16").WithHint("save the file as UTF-8")
 	}
 	return strings.TrimSpace(node.Value), nil
 }
@@ -128,50 +94,45 @@ type entry struct {
 	value *yaml.Node
 }
 
-// maxMerges ends a chain of << keys that leads back to itself.
-const maxMerges = 1000
-
-// entries lists a mapping, with what its << key merges in. what names the mapping for an error.
+// entries lists a mapping in its order, and then what its << key merges in. what names the mapping for an error.
 func (f *File) entries(node *yaml.Node, what string) ([]entry, error) {
-	if node = resolved(node); isNull(node) {
-		return nil, nil
-	}
-	if node.Kind != yaml.MappingNode {
+	node = resolved(node)
+	if node.Kind != yaml.MappingNode && !isNull(node) {
 		return nil, f.errorAt(node.Line, "%s must hold keys with values", what).
 			WithHint("write one `key: value` on each line, with a space after the colon")
 	}
-	var own []entry
-	var merged []*yaml.Node
-	find := func(name string) int {
-		return slices.IndexFunc(own, func(e entry) bool { return underscored(e.name) == underscored(name) })
-	}
+	var entries []entry
+	lines := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := pair[0], resolved(pair[1])
-		switch earlier := find(key.Value); {
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
-		case key.Tag == "!!merge":
-			merged = append(merged, value)
-		case earlier >= 0:
-			return nil, f.errorAt(key.Line, "the key%s is already on line %d", mention(key.Value), own[earlier].line).WithHint("remove one of the two")
-		default:
-			own = append(own, entry{key.Value, key.Line, value})
+		key := pair[0]
+		if earlier, twice := lines[underscored(key.Value)]; twice {
+			return nil, f.errorAt(key.Line, "the key%s is already on line %d", mention(key.Value), earlier).WithHint("remove one of the two")
+		}
+		lines[underscored(key.Value)] = key.Line
+		if key.Tag != "!!merge" {
+			entries = append(entries, entry{key.Value, key.Line, resolved(pair[1])})
 		}
 	}
-	for _, other := range merged {
-		if f.merges++; f.merges > maxMerges {
-			return nil, f.errorAt(node.Line, "<< merges a block into itself").WithHint("refer to an anchor outside this block")
-		}
-		inherited, err := f.entries(other, "<<")
-		if err != nil {
-			return nil, err
-		}
-		own = append(own, slices.DeleteFunc(inherited, func(e entry) bool { return find(e.name) >= 0 })...)
+	var merged map[string]yaml.Node
+	if err := node.Decode(&merged); err != nil {
+		return nil, f.syntaxError(err)
 	}
-	return own, nil
+	inFileOrder := func(a, b string) int { return cmp.Or(merged[a].Line-merged[b].Line, merged[a].Column-merged[b].Column) }
+	for _, name := range slices.SortedFunc(maps.Keys(merged), inFileOrder) {
+		value := merged[name]
+		if _, own := lines[underscored(name)]; own {
+			continue
+		}
+		if _, twice := merged[underscored(name)]; twice && name != underscored(name) {
+			return nil, f.errorAt(value.Line, "<< merges the key%s in two spellings", mention(name)).WithHint("write both with _")
+		}
+		entries = append(entries, entry{name, value.Line, resolved(&value)})
+	}
+	return entries, nil
 }
 
-func underscored(name string) string { return strings.ReplaceAll(name, "-", "_") }
+// plainWord matches the only kind of text from the file that an error repeats. Any other may hold a password.
+var plainWord = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_ -]{0,39}$`)
 
 // mention returns a space and the word, or nothing if the word may be a secret.
 func mention(word string) string {

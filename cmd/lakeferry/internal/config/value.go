@@ -16,11 +16,21 @@ type Value struct {
 	Place, Key string
 }
 
-// settings is indexed by Key.Name.
-type settings map[string]setting
+// Texts returns the texts of some values.
+func Texts(values []Value) []string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = value.Text
+	}
+	return texts
+}
 
-type setting struct {
-	key   Key
+// block holds the settings of one mapping of the file, by Setting.Name.
+type block map[string]written
+
+// written is a setting as it stands in the file.
+type written struct {
+	key   Setting
 	line  int
 	items []item
 }
@@ -32,17 +42,18 @@ type item struct {
 }
 
 // read adds a setting. One without a value has no items, and so takes back what a pipeline has inherited.
-func (s settings) read(f *File, key Key, e entry) error {
+func (f *File) read(b block, key Setting, e entry) error {
 	nodes := []*yaml.Node{e.value}
-	if key.isList() && e.value.Kind == yaml.SequenceNode {
+	if key.IsList() && e.value.Kind == yaml.SequenceNode {
 		nodes = e.value.Content
 	}
-	read := setting{key: key, line: e.line}
+	read := written{key: key, line: e.line}
 	for _, node := range nodes {
-		if node = resolved(node); node.Kind != yaml.ScalarNode {
+		node = resolved(node)
+		if node.Kind != yaml.ScalarNode {
 			return f.shapeError(key, e.line)
 		}
-		// null is one of the words of --unfit, and may be a table's name.
+		// The word null is one of the words of --unfit, and may be a table's name.
 		if isNull(node) && !slices.Contains(key.Words, strings.ToLower(node.Value)) && (node == e.value || node.Value == "") {
 			continue
 		}
@@ -61,59 +72,63 @@ func (s settings) read(f *File, key Key, e entry) error {
 		}
 		read.items = append(read.items, it)
 	}
-	s[key.Name] = read
+	b[key.Name] = read
 	return nil
 }
 
-func (f *File) shapeError(key Key, line int) error {
+func (f *File) shapeError(key Setting, line int) error {
 	switch key.Kind {
 	case Patterns:
-		return f.errorAt(line, "%s must be a list of patterns", key.Spelling()).
+		return f.errorAt(line, "%s must be a list of patterns", key.Key()).
 			WithHint("write it like ['public.*', '!tmp_*']; settings for single tables go under %s", rulesKey)
 	case List:
-		return f.errorAt(line, "%s must be a list of texts", key.Spelling()).WithHint("%s", key.Help)
+		return f.errorAt(line, "%s must be a list of texts", key.Key()).WithHint("%s", key.Meaning())
 	case Connection:
-		return f.errorAt(line, "%s must be a single value", key.Spelling()).WithHint("write it as postgres://USER@HOST:5432/DATABASE")
+		return f.errorAt(line, "%s must be a single value", key.Key()).WithHint("write it as postgres://USER@HOST:5432/DATABASE")
 	}
-	return f.errorAt(line, "%s must be a single value", key.Spelling()).WithHint("%s", quoteHint)
+	return f.errorAt(line, "%s must be a single value", key.Key()).WithHint("%s", quoteHint)
 }
 
 // values expands and checks an item. An empty one gives no value, and one with patterns gives one for each.
-func (f *File) values(key Key, it item) ([]Value, error) {
+func (f *File) values(key Setting, it item) ([]Value, error) {
 	text, err := f.expand(key, it)
 	if err != nil || text == "" {
 		return nil, err
 	}
 	texts := []string{text}
 	switch key.Kind {
-	case Path:
+	case Path, Folder:
 		texts[0] = f.path(text)
 	case Location:
 		texts[0] = Locate(text, f.path)
 	case Patterns:
 		if texts, err = pattern.Split(texts); err != nil {
-			return nil, f.errorAt(it.line, "%s holds something that is not a table pattern", key.Spelling()).
+			return nil, f.errorAt(it.line, "%s holds something that is not a table pattern", key.Key()).
 				WithHint(`write schema.table or table, with * and ? as wildcards, ! to exclude, and "quotes" around odd names`)
 		}
 	}
-	if key.Accepts != nil && !key.Accepts(text) {
-		err := f.errorAt(it.line, "%s must be %s", key.Spelling(), key.Wants)
-		if near := Nearest(text, key.Words); near != "" {
+	if _, ok := key.Parse(text); !ok {
+		err := f.errorAt(it.line, "%s must be %s", key.Key(), key.Wants)
+		words := key.Words
+		if key.Kind == Bool {
+			words = []string{"true", "false", "yes", "no", "on", "off"}
+		}
+		if near := Nearest(text, words); near != "" {
 			return nil, err.WithHint("did you mean %s?", near)
 		}
-		return nil, err.WithHint("%s: %s", key.Spelling(), key.Help)
+		return nil, err.WithHint("%s: %s", key.Key(), key.Meaning())
 	}
 	values := make([]Value, len(texts))
 	for i, text := range texts {
-		values[i] = Value{text, f.place(it.line), key.Spelling()}
+		values[i] = Value{text, f.place(it.line), key.Key()}
 	}
 	return values, nil
 }
 
-func (s settings) get(f *File, name string) ([]Value, error) {
+func (f *File) get(b block, name string) ([]Value, error) {
 	var all []Value
-	for _, it := range s[name].items {
-		values, err := f.values(s[name].key, it)
+	for _, it := range b[name].items {
+		values, err := f.values(b[name].key, it)
 		if err != nil {
 			return nil, err
 		}
@@ -128,7 +143,7 @@ func (p *Pipeline) Get(name string) ([]Value, error) {
 	if name == "name" && p.Name != "" {
 		return []Value{{Text: p.Name}}, nil
 	}
-	values, err := p.settings.get(p.file, name)
+	values, err := p.file.get(p.settings, name)
 	if err != nil {
 		return nil, err
 	}

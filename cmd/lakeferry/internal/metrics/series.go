@@ -20,7 +20,7 @@ var (
 	succeeded   = &Metric{Name: "lakeferry_last_run_success", Help: "1 if the last run ended without an error, else 0."}
 	exitCode    = &Metric{Name: "lakeferry_last_run_exit_code", Help: "Exit code of the last run; 3 means that a person must act."}
 	duration    = &Metric{Name: "lakeferry_last_run_duration_seconds", Help: "How long the last run took, or has been following."}
-	caughtUp    = &Metric{Name: "lakeferry_caught_up", Help: "1 if the last run reached its finish line, else 0."}
+	caughtUp    = &Metric{Name: "lakeferry_caught_up", Help: "1 if the last run reached its target LSN, else 0."}
 	failures    = &Metric{Name: "lakeferry_failures_total", Label: "code", Counter: true, Help: "Failures by error code, retried ones included."}
 	rows        = &Metric{Name: "lakeferry_rows_total", Label: "operation", Counter: true, Help: "Rows copied, and row changes inserted, updated and deleted."}
 	tables      = &Metric{Name: "lakeferry_tables", Label: "mode", Help: "Mirrored tables by mode."}

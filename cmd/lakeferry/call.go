@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"runtime/pprof"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader"
+)
+
+// call is a command line that is being carried out, for the whole file or for one of its pipelines.
+type call struct {
+	command *command
+	// cmd gives usage errors the command's path.
+	cmd  *cobra.Command
+	out  *console
+	args []string
+
+	// The settings are decoded from the values, whenever those have grown.
+	values   values
+	settings config.Settings
+	file     *config.File
+	// pipeline is nil until one has been chosen.
+	pipeline *config.Pipeline
+}
+
+// start adds the variables and the file to what the command line gives, and runs the command for each pipeline that is meant.
+func (c *call) start(ctx context.Context) error {
+	err := c.readVariables()
+	if err == nil && c.command.reach != noFile {
+		c.file, err = loadFile(c.settings.File)
+	}
+	if c.file != nil && err == nil {
+		err = c.readKeys(c.file.Top, func(s config.Setting) bool { return s.Scope == config.Process })
+	}
+	c.out.json = c.settings.JSON
+	c.out.logFormat = c.settings.LogFormat
+	switch {
+	case err != nil:
+		return err
+	case c.command.reach == noFile || c.command.reach == wholeFile:
+		return c.command.run(ctx, c)
+	case c.showsFleet():
+		return showFleet(ctx, c)
+	}
+	chosen, several, err := c.choosePipelines()
+	if err != nil {
+		return err
+	}
+	if err := c.startMonitor(ctx); err != nil {
+		return err
+	}
+	defer c.out.stopMonitor()
+	if several {
+		return c.runSeveral(ctx, chosen)
+	}
+	return c.runMonitored(ctx, c.readPipeline(chosen[0]))
+}
+
+// fork returns a call that can be given a pipeline's values without changing c.
+func (c *call) fork() *call {
+	forked := *c
+	forked.values = maps.Clone(c.values)
+	return &forked
+}
+
+func (c *call) pipelineName() string { return cmp.Or(c.settings.Loader.Name, "default") }
+
+// lakeOptions is for a command that opens a lake itself.
+func (c *call) lakeOptions(location string, write bool) lake.Options {
+	s := c.settings.Loader
+	return lake.Options{
+		Location: location, ReadOnly: !write, MetadataSchema: s.MetadataSchema, S3: s.S3, ExtensionDir: s.ExtensionDir, Memory: s.Memory,
+	}
+}
+
+// withLoader calls work with the pipeline's finished configuration, under the progress display and the profile.
+// The display is closed when it returns, so results can be printed.
+func (c *call) withLoader(work func(loader.Config) error) (err error) {
+	settings := c.settings.Loader
+	if settings.Source, settings.Lake, err = c.sourceAndLake(); err != nil {
+		return err
+	}
+	return profiled(c.settings.CPUProfile, func() error {
+		defer c.out.watch(&settings)()
+		err := work(settings)
+		c.nameLine(settings, err)
+		return err
+	})
+}
+
+// profiled writes a CPU profile of work, unless path is empty.
+func profiled(path string, work func() error) error {
+	if path == "" {
+		return work()
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		// The path is left out: if the flag's value was forgotten, it is SOURCE.
+		return fault.New(fault.Usage, fault.BadUsage, "cannot write the CPU profile: %w", errors.Unwrap(err)).
+			WithHint("give --cpuprofile a file in a folder that exists")
+	}
+	if err = pprof.StartCPUProfile(file); err == nil {
+		err = work()
+		pprof.StopCPUProfile()
+	}
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+)
+
+// fileOperand returns a single value, such as "source" or "lake", from the file. Its text is empty if there is none.
+func (c *call) fileOperand(name string) (config.Value, error) {
+	if c.pipeline == nil {
+		return config.Value{}, nil
+	}
+	found, err := c.pipeline.Get(name)
+	if len(found) == 0 {
+		return config.Value{}, err
+	}
+	return found[0], nil
+}
+
+// operand returns "source" or "lake" for a command line that leaves it out: its variable, else the file's value.
+func (c *call) operand(name string) (string, error) {
+	if text := variable(name); text != "" {
+		return text, nil
+	}
+	value, err := c.fileOperand(name)
+	return value.Text, err
+}
+
+func (c *call) bothOperands() (source, lake string, err error) {
+	source, err = c.operand("source")
+	lake, lakeErr := c.operand("lake")
+	return source, lake, cmp.Or(err, lakeErr)
+}
+
+// sourceAndLake takes SOURCE and LAKE from the arguments, and those that are left out from their variables or the file.
+func (c *call) sourceAndLake() (source, lake string, err error) {
+	args := c.args
+	switch {
+	case len(args) > 2:
+		return "", "", usageError(c.cmd, "%s takes SOURCE and LAKE, but got %d arguments", c.cmd.Name(), len(args)).
+			WithHint("put quotes around a pattern with * and around an argument with spaces")
+	case len(args) == 2:
+		source = args[0]
+		lake = args[1]
+	default:
+		if source, lake, err = c.bothOperands(); err != nil {
+			return "", "", err
+		}
+	}
+	switch {
+	case len(args) != 1:
+	case source == "":
+		source = args[0]
+	case lake == "":
+		lake = args[0]
+	default:
+		// A guess could be harmful, as a Postgres URL is valid in both places.
+		return "", "", usageError(c.cmd, "variables or the file give both SOURCE and LAKE, so one argument could mean either").
+			WithHint("give both SOURCE and LAKE, or neither")
+	}
+	if source == "" || lake == "" {
+		return "", "", usageError(c.cmd, "%s needs SOURCE and LAKE", c.cmd.Name()).WithHint(
+			"run `%s postgres://USER@HOST/DATABASE ./lake`, set LAKEFERRY_SOURCE and LAKEFERRY_LAKE, or give source and lake in %s",
+			c.cmd.CommandPath(), config.DefaultName)
+	}
+	// A script with CRLF line ends must not make a second lake.
+	return source, strings.TrimRight(lake, "\r\n"), nil
+}
+
+// lakeArgument returns the argument that stands for LAKE, if the command line has enough of them.
+func (c *call) lakeArgument() (string, bool) {
+	switch {
+	case c.command.operands == sourceAndLake && len(c.args) > 1:
+		return c.args[1], true
+	case c.command.operands == lakeAlone && len(c.args) > 0, c.command.operands == lakeAndOneMore && len(c.args) > 1:
+		return c.args[0], true
+	}
+	return "", false
+}
+
+// withLake returns the arguments of a command that starts with LAKE. If that is left out, it comes from its variable or the file.
+func (c *call) withLake() ([]string, error) {
+	if _, given := c.lakeArgument(); given {
+		return c.args, nil
+	}
+	lake, err := c.operand("lake")
+	return append([]string{lake}, c.args...), err
+}
+
+// lakeAlone returns the one operand of a command.
+func (c *call) lakeAlone() (string, error) {
+	args, err := c.withLake()
+	if err == nil && (len(args) > 1 || args[0] == "") {
+		err = usageError(c.cmd, "%s takes LAKE and no other argument", c.cmd.Name()).
+			WithHint("run `%s ./lake`, or set LAKEFERRY_LAKE", c.cmd.CommandPath())
+	}
+	return args[0], err
+}
+
+// namesOtherLake reports whether the file has a lake, and the arguments another.
+func (c *call) namesOtherLake() bool {
+	argument, given := c.lakeArgument()
+	if !given || !c.pipeline.Has("lake") {
+		return false
+	}
+	own, _ := c.fileOperand("lake") // A lake that cannot be read is not known to be the same.
+	return config.Locate(argument, config.Absolute) != config.Locate(own.Text, config.Absolute)
+}
