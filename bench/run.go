@@ -16,7 +16,7 @@ import (
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/bench/internal/shared"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader"
 )
@@ -83,7 +83,7 @@ func (b *benchmark) run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	if slices.ContainsFunc(workloads, isShared) {
-		options := objstore.Options{Endpoint: b.S3.Endpoint, Region: b.S3.Region, URLStyle: b.S3.URLStyle, NoSSL: b.S3.NoSSL, Stall: time.Minute}
+		options := store.Options{Endpoint: b.S3.Endpoint, Region: b.S3.Region, URLStyle: b.S3.URLStyle, NoSSL: b.S3.NoSSL, Stall: time.Minute}
 		if b.shared, err = shared.Open(ctx, b.Catalog, b.Bucket, b.space.Name, options); err != nil {
 			return err
 		}

@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -16,8 +15,8 @@ import (
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
-	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // TestEveryBaseline runs a workload of each kind. Package workload tests the statements of the others.
@@ -58,13 +57,13 @@ func TestEveryBaseline(t *testing.T) {
 func TestObjectStore(t *testing.T) {
 	config, server := tiny(t, "object-store", "duckdb,appender"), testenv.S3(t)
 	config.Catalog, config.Bucket, config.S3.Endpoint = config.Source, server.Folder(), server.Endpoint()
-	store, err := objstore.Open(t.Context(), config.Bucket, objstore.Options{Endpoint: server.Endpoint(), Stall: time.Minute})
+	files, err := store.Open(t.Context(), config.Bucket, store.Options{Endpoint: server.Endpoint(), Stall: time.Minute})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer store.Close()
+	defer files.Close()
 	bystander := config.Bucket + "lakeferry_bench_other/a.parquet"
-	if err := store.Put(t.Context(), bystander, io.NewSectionReader(strings.NewReader("a"), 0, 1)); err != nil {
+	if err := files.Put(t.Context(), bystander, []byte("a")); err != nil {
 		t.Fatal(err)
 	}
 	report, err := Run(t.Context(), config)
@@ -75,7 +74,7 @@ func TestObjectStore(t *testing.T) {
 		checkFigures(t, report.Workloads[0], r)
 	}
 	var left []string
-	err = store.List(t.Context(), config.Bucket, func(o objstore.Object) { left = append(left, o.URL) })
+	err = files.List(t.Context(), config.Bucket, func(o store.File) { left = append(left, o.Path) })
 	if err != nil || !slices.Equal(left, []string{bystander}) {
 		t.Errorf("the bucket holds %v, %v", left, err)
 	}

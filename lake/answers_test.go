@@ -13,7 +13,7 @@ func inLake(t *testing.T, l *Lake, statements ...string) {
 func answer(t *testing.T, l *Lake, query string) string {
 	t.Helper()
 	var text string
-	if err := l.db.QueryRowContext(t.Context(), "SELECT coalesce(("+query+")::VARCHAR, 'NULL')").Scan(&text); err != nil {
+	if err := l.Each(t.Context(), "SELECT coalesce(("+query+")::VARCHAR, 'NULL')", []any{&text}, func() {}); err != nil {
 		t.Fatalf("%s: %v", query, err)
 	}
 	return text

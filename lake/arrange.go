@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -25,8 +27,8 @@ type piece struct {
 }
 
 // writeRows writes what a query yields, under the table's column names, as the table's layout calls for.
-func (l *Lake) writeRows(ctx context.Context, s session, t Table, query string) ([]File, error) {
-	if t.Layout.arranges() {
+func (l *Lake) writeRows(ctx context.Context, s engine.Session, t Table, query string) ([]File, error) {
+	if t.Layout.Arranges() {
 		wide, err := l.tooWideToSort(ctx, s, t, query)
 		if err != nil {
 			return nil, err
@@ -36,7 +38,7 @@ func (l *Lake) writeRows(ctx context.Context, s session, t Table, query string) 
 		}
 		t = t.unarranged()
 	}
-	return l.writeFile(ctx, s, t, func(target string) (int64, error) { return count(ctx, s, "COPY ("+query+") TO "+target) })
+	return l.writeFile(ctx, s, t, func(target string) (int64, error) { return s.Count(ctx, "COPY ("+query+") TO "+target) })
 }
 
 // arrangeRecords stops early if the rows are wide, so that they are sorted a few at a time.
@@ -45,26 +47,26 @@ func (l *Lake) arrangeRecords(ctx context.Context, t Table, records array.Record
 	if err != nil {
 		return nil, err
 	}
-	file, err := l.arrange(ctx, l.db, t, SelectAs(t, func(column int) string { return "s." + StagedColumn(column) })+" FROM "+staged.SQL()+" s")
+	file, err := l.arrange(ctx, l.engine.Session, t, SelectAs(t, func(column int) string { return "s." + StagedColumn(column) })+" FROM "+staged.SQL()+" s")
 	return file, errors.Join(err, staged.Drop(ctx))
 }
 
 // arrange sorts rows into a scratch table, which spills to disk, and then writes one file at a time. So the memory that
 // it needs does not grow with the number of partitions.
-func (l *Lake) arrange(ctx context.Context, s session, t Table, query string) (whole []File, err error) {
-	if s == session(l.db) {
-		conn, err := l.db.Conn(ctx) // a temporary table belongs to one connection
+func (l *Lake) arrange(ctx context.Context, s engine.Session, t Table, query string) (whole []File, err error) {
+	if s.Pooled() {
+		conn, err := l.engine.Conn(ctx) // a temporary table belongs to one connection
 		if err != nil {
 			return nil, err
 		}
-		defer discardConn(conn)
-		s = conn
+		defer engine.Discard(conn)
+		s = engine.On(conn)
 	}
 	// A sort takes what memory there is, and the workers of a copy would starve each other.
-	l.arranging.Lock()
-	defer l.arranging.Unlock()
+	l.sorting.Lock()
+	defer l.sorting.Unlock()
 	sorted := duck.Ident("temp", "main", l.UniqueName("sorted"))
-	rows, err := count(ctx, s, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
+	rows, err := s.Count(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
 		sorted, ordinal, query, t.Layout.orderBy()))
 	if err != nil {
 		return nil, err
@@ -74,7 +76,7 @@ func (l *Lake) arrange(ctx context.Context, s session, t Table, query string) (w
 		whole, err = l.writePieces(ctx, s, t, sorted, pieces)
 	}
 	if err == nil {
-		err = exec(ctx, s, "DROP TABLE "+sorted)
+		err = s.Exec(ctx, "DROP TABLE "+sorted)
 	}
 	if err != nil {
 		l.abandon(whole, err)
@@ -103,7 +105,7 @@ func (y Layout) orderBy() string {
 
 // divide cuts sorted rows between partitions. Of very many partitions only the large ones get a piece, and those
 // between them share one.
-func divide(ctx context.Context, s session, y Layout, sorted string, rows int64) ([]piece, error) {
+func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows int64) ([]piece, error) {
 	var pieces []piece
 	var done int64
 	upTo := func(end int64, partition string) {
@@ -117,7 +119,7 @@ func divide(ctx context.Context, s session, y Layout, sorted string, rows int64)
 			keys[i], hashes[i] = t.sql()+" AS "+StagedColumn(i), "hash("+StagedColumn(i)+")"
 		}
 		var p piece
-		err := each(ctx, s, fmt.Sprintf(`
+		err := s.Each(ctx, fmt.Sprintf(`
 			WITH partitions AS (SELECT %s, min(n) AS low, max(n) + 1 AS high FROM (SELECT %s, %s AS n FROM %s) GROUP BY ALL)
 			SELECT low, high, left(md5([%s]::VARCHAR), 12) FROM partitions
 			WHERE high - low >= %d OR (SELECT count(*) FROM partitions) <= %d ORDER BY low`,
@@ -137,7 +139,7 @@ func divide(ctx context.Context, s session, y Layout, sorted string, rows int64)
 
 // writePieces returns the files that it has written, also with an error. A file's size is known only once it is
 // written, so one that turns out too large is written again in shorter pieces.
-func (l *Lake) writePieces(ctx context.Context, s session, t Table, sorted string, pieces []piece) (whole []File, err error) {
+func (l *Lake) writePieces(ctx context.Context, s engine.Session, t Table, sorted string, pieces []piece) (whole []File, err error) {
 	for _, p := range pieces {
 		t.partition = p.partition
 		for files := int64(1); p.first < p.end; {
@@ -169,4 +171,22 @@ func (l *Lake) writePieces(ctx context.Context, s session, t Table, sorted strin
 		}
 	}
 	return whole, nil
+}
+
+// WriteInOrder is WriteQuery for rows that are there to stay, such as those of a compaction. It keeps the order that the
+// query yields on one thread, unless the layout has another, and takes more time to make the files small.
+func (l *Lake) WriteInOrder(ctx context.Context, t Table, query string) ([]File, error) {
+	return l.writeInOrder(ctx, l.engine.Session, t, query)
+}
+
+// WriteInOrder is Lake.WriteInOrder for a query that sees the transaction's changes. The files outlast a rollback.
+func (tx *Tx) WriteInOrder(ctx context.Context, t Table, query string) ([]File, error) {
+	return tx.lake.writeInOrder(ctx, tx.session, t, query)
+}
+
+func (l *Lake) writeInOrder(ctx context.Context, s engine.Session, t Table, query string) ([]File, error) {
+	if t.Layout.Arranges() {
+		return l.arrange(ctx, s, t, query)
+	}
+	return l.makeParquet(ctx, s, t, func(path string) (int64, error) { return l.copyCompactly(ctx, s, t, query, path) })
 }

@@ -162,11 +162,3 @@ func TestViewsWorkDuringACommitAndSideBySide(t *testing.T) {
 	wantCount(t, l, "SELECT count(*) FROM lake.main.t WHERE note = 'row ' || id", 60_000)
 	wantNoScratch(t, l)
 }
-
-func TestAnotherDriverLayoutIsRefused(t *testing.T) {
-	for _, conn := range []any{new(struct{}), new(struct{ conn struct{ Ptr uintptr } })} {
-		if _, err := connectionHandle(conn); err == nil {
-			t.Errorf("took a handle from %T", conn)
-		}
-	}
-}

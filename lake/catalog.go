@@ -11,6 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // Name names a lake table.
@@ -19,8 +20,12 @@ type Name struct{ Schema, Table string }
 // SQL returns the quoted name by which a Session knows the table.
 func (n Name) SQL() string { return duck.Ident(Alias, n.Schema, n.Table) }
 
-// folded is the form in which DuckDB compares names.
-func (n Name) folded() Name { return Name{duck.Fold(n.Schema), duck.Fold(n.Table)} }
+// Folded is the form in which DuckDB compares names.
+func (n Name) Folded() Name { return Name{duck.Fold(n.Schema), duck.Fold(n.Table)} }
+
+// HasPlaceholder reports whether text holds a word such as {DATA_PATH}, which DuckLake would replace in a name, a path
+// or a default value.
+func HasPlaceholder(text string) bool { return bounds.HasPlaceholder(text) }
 
 // Column is a column of a lake table.
 type Column struct {
@@ -65,7 +70,7 @@ type Entry struct {
 
 // Catalog reads the lake's current schemas, tables and views.
 func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
-	defer l.serially(ctx)()
+	defer l.Serially(ctx)()
 	c := Catalog{schemas: map[string]string{}, entries: map[Name]Entry{}}
 	var name Name
 	var entry Entry
@@ -95,12 +100,12 @@ func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
 		UNION ALL
 		SELECT schema_name, folder, view_name, '', begin_snapshot, 0, false, false
 		FROM %[1]s.ducklake_view JOIN schemas USING (schema_id) WHERE end_snapshot IS NULL`,
-		metadata, duck.Literal(l.data), meta.PartitionedTables, largeTableRows, largeTableBytes),
+		meta.Schema, duck.Literal(l.DataPath()), meta.PartitionedTables, largeTableRows, largeTableBytes),
 		[]any{&name.Schema, &schemaFolder, &name.Table, &entry.Folder, &entry.Named, &entry.Reshaped, &entry.Partitioned, &isLarge},
 		func() {
 			c.schemas[duck.Fold(name.Schema)] = schemaFolder
 			if name.Table != "" {
-				c.entries[name.folded()] = entry
+				c.entries[name.Folded()] = entry
 			}
 			if isLarge {
 				large[entry.Folder] = true
@@ -109,13 +114,13 @@ func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, fmt.Errorf("read the lake's catalog: %w", err)
 	}
-	l.adjustThreads(ctx, func(t *threads) { t.large = large })
+	l.large.Store(&large)
 	return c, nil
 }
 
 // Lookup finds the table or view that has this name in any letter case.
 func (c Catalog) Lookup(name Name) (Entry, bool) {
-	entry, ok := c.entries[name.folded()]
+	entry, ok := c.entries[name.Folded()]
 	return entry, ok
 }
 
@@ -139,4 +144,23 @@ var notPlain = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 // NewFolder returns the folder that a new table of this name will get from Tx.Create. Its schema must exist.
 func (c Catalog) NewFolder(name Name) string {
 	return c.schemas[duck.Fold(name.Schema)] + notPlain.ReplaceAllString(name.Table, "_") + "/"
+}
+
+// A table, or a merge's rows, are large from these sizes on.
+const (
+	largeTableRows, largeTableBytes = 2 << 20, 32 << 20
+	largeMergeRows                  = 100_000
+)
+
+// isLarge goes by the last look at the catalog.
+func (l *Lake) isLarge(t Table) bool {
+	large := l.large.Load()
+	return large == nil || (*large)[t.Folder]
+}
+
+// MayScan gives the rest of the transaction's statements all threads, if a table or the rows for it are many.
+func (tx *Tx) MayScan(t Table, rows int64) {
+	if tx.lake.isLarge(t) || rows >= largeMergeRows {
+		tx.UseAllThreads()
+	}
 }

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // Comment sets comments by column name, and the table's own under "". An empty text removes one.

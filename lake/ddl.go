@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -133,7 +135,7 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 	}
 	for _, clause := range clauses {
 		err := tx.Exec(ctx, "ALTER TABLE "+name.SQL()+" "+clause)
-		if sortedByColumn.MatchString(dissect(err).core) {
+		if sortedByColumn.MatchString(engine.Dissect(err).Core) {
 			return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
 				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.SQL())
 		}

@@ -4,22 +4,24 @@ import (
 	"context"
 	"os"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // copyCompactly writes a query's rows to a local file, with delta encodings where it can. Without them the file would be
 // larger and slower to scan than those of a copy.
-func (l *Lake) copyCompactly(ctx context.Context, s session, t Table, query, path string) (int64, error) {
+func (l *Lake) copyCompactly(ctx context.Context, s engine.Session, t Table, query, path string) (int64, error) {
 	statement := "COPY (" + query + ") TO " + duck.Literal(path) + " (" + l.parquetOptions(t)
-	if l.parquetSettings(t.Name)["PARQUET_VERSION"] != "" {
-		return count(ctx, s, statement+")")
+	if l.settings.parquet(t.Name)["PARQUET_VERSION"] != "" {
+		return s.Count(ctx, statement+")")
 	}
-	rows, err := count(ctx, s, statement+", PARQUET_VERSION V2)")
+	rows, err := s.Count(ctx, statement+", PARQUET_VERSION V2)")
 	if err != nil {
 		return 0, err
 	}
 	// DuckDB gives 33 bits to the deltas of 32-bit values that lie far apart, which other Parquet readers refuse.
-	tooWide, err := count(ctx, s, `
+	tooWide, err := s.Count(ctx, `
 		SELECT count(*) FROM parquet_metadata(`+duck.Glob(path)+`)
 		WHERE type = 'INT32' AND contains(encodings, 'DELTA') AND stats_max_value IS NOT NULL AND NOT coalesce(
 			try(stats_max_value::BIGINT - least(stats_min_value::BIGINT, 0) < 2147483648),
@@ -28,7 +30,7 @@ func (l *Lake) copyCompactly(ctx context.Context, s session, t Table, query, pat
 		return rows, err
 	}
 	if err := os.Remove(path); err != nil {
-		return 0, explain(err)
+		return 0, engine.Explain(err)
 	}
-	return count(ctx, s, statement+")")
+	return s.Count(ctx, statement+")")
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
@@ -23,7 +24,7 @@ func TestCheckExtensionTakesOneThatNeedsAnother(t *testing.T) {
 	if err := os.WriteFile(spoilt, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := CheckExtension(t.Context(), spoilt); !hasCode(err, "extension_invalid") {
+	if err := CheckExtension(t.Context(), spoilt); fault.CodeOf(err) != "extension_invalid" {
 		t.Errorf("a changed file gave %v", err)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
@@ -26,7 +28,7 @@ func verdict(err error) string {
 	if failure, ok := errors.AsType[*fault.Error](err); ok {
 		return fmt.Sprint(failure.Exit, failure.Code, failure.Hint)
 	}
-	return fmt.Sprint("failed: ", err != nil, ", lost a race: ", lostRace(err))
+	return fmt.Sprint("failed: ", err != nil, ", lost a race: ", engine.LostRace(err))
 }
 
 func TestUsersTextDecidesNoVerdict(t *testing.T) {
@@ -81,7 +83,7 @@ func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
 			t.Errorf("%v\n got %s\nwant %s", err, verdict(err), want)
 		}
 	}
-	if err := commit("23505", "doppelter Schlüsselwert"); !lostRace(err) {
+	if err := commit("23505", "doppelter Schlüsselwert"); !engine.LostRace(err) {
 		t.Errorf("%v is no lost race", err)
 	}
 	wantFault(t, commit("53100", "Platte voll"), fault.Act, "disk_full")
@@ -93,15 +95,15 @@ func TestTheSystemsFailuresAreKnownByTheirReason(t *testing.T) {
 	t.Parallel()
 	l := freshLake(t)
 	wantFault(t, l.Exec(t.Context(), "COPY (FROM range(99999)) TO '/dev/full' (FORMAT csv, USE_TMP_FILE false)"), fault.Act, "disk_full")
-	wantFault(t, explain(&fs.PathError{Op: "write", Path: "f", Err: syscall.EDQUOT}), fault.Act, "disk_full")
-	wantFault(t, explain(&fs.PathError{Op: "open", Path: "disk is full", Err: syscall.EROFS}), fault.Act, "lake_unwritable")
-	if err := explain(&fs.PathError{Op: "open", Path: "permission denied", Err: syscall.ENOENT}); verdict(err) != verdict(fs.ErrNotExist) {
+	wantFault(t, engine.Explain(&fs.PathError{Op: "write", Path: "f", Err: syscall.EDQUOT}), fault.Act, "disk_full")
+	wantFault(t, engine.Explain(&fs.PathError{Op: "open", Path: "disk is full", Err: syscall.EROFS}), fault.Act, "lake_unwritable")
+	if err := engine.Explain(&fs.PathError{Op: "open", Path: "permission denied", Err: syscall.ENOENT}); verdict(err) != verdict(fs.ErrNotExist) {
 		t.Errorf("a missing file gives %s", verdict(err))
 	}
 	refused := func(path string) error {
-		return l.blameUsersFile(explain(fromEngine(`IO Error: Cannot open file "` + path + `": Permission denied`)))
+		return l.blameUsersFile(engine.Explain(engine.NewError(`IO Error: Cannot open file "` + path + `": Permission denied`)))
 	}
-	wantFault(t, refused(l.data+"main/t/f.parquet"), fault.Act, "lake_unwritable")
+	wantFault(t, refused(l.DataPath()+"main/t/f.parquet"), fault.Act, "lake_unwritable")
 	wantFault(t, refused("/srv/theirs.csv"), fault.Usage, "query_failed")
 	err := l.Exec(t.Context(), "SET memory_limit = '20MB'", "SET max_temp_directory_size = '1MB'",
 		"CREATE TABLE memory.big AS SELECT md5(range::TEXT) FROM range(3000000)")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	bindings "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -27,7 +29,7 @@ func (l *Lake) executeOnce(ctx context.Context, statements string) (*Rows, error
 	var rows *Rows
 	var failed error
 	_, err := l.Transact(ctx, "", func(tx *Tx) error {
-		tx.Touch(l.data)
+		tx.Touch(l.DataPath())
 		tx.UseAllThreads()
 		if rows, failed = tx.execute(ctx, statements); failed != nil {
 			return errors.New("a statement failed") // its own text is the user's, and may look like a lost race
@@ -48,9 +50,9 @@ var checkpoint = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n|/\*.*?\*/)*(force\s+)?
 
 func (tx *Tx) execute(ctx context.Context, text string) (*Rows, error) {
 	// The user's statements can wait for anything, such as a pipe, so only the use of the CPU or the disk is progress.
-	defer tx.lake.turns.Computing()()
-	conn := tx.conn.Conn
-	handle, err := rawConnection(conn)
+	conn, done := tx.Conn()
+	defer done()
+	handle, err := engine.Handle(conn)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +88,7 @@ func (tx *Tx) execute(ctx context.Context, text string) (*Rows, error) {
 		}
 		result, err := conn.ExecContext(ctx, statement)
 		if err != nil {
-			return nil, explain(err)
+			return nil, engine.Explain(err)
 		}
 		n, _ := result.RowsAffected() // the driver's cannot fail
 		changed += n
@@ -124,7 +126,7 @@ func countStatements(handle bindings.Connection, text string) (int, error) {
 	n := bindings.ExtractStatements(handle, text, &extracted)
 	defer bindings.DestroyExtracted(&extracted)
 	if message := bindings.ExtractStatementsError(extracted); message != "" {
-		return 0, explain(fromEngine(message))
+		return 0, engine.Explain(engine.NewError(message))
 	}
 	return int(n), nil
 }
@@ -137,7 +139,7 @@ func statementType(handle bindings.Connection, statement string) (bindings.State
 	var prepared bindings.PreparedStatement
 	defer bindings.DestroyPrepare(&prepared)
 	if bindings.Prepare(handle, statement, &prepared) == bindings.StateError {
-		return bindings.StatementTypeInvalid, explain(fromEngine(bindings.PrepareError(prepared)))
+		return bindings.StatementTypeInvalid, engine.Explain(engine.NewError(bindings.PrepareError(prepared)))
 	}
 	return bindings.PreparedStatementType(prepared), nil
 }

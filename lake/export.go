@@ -83,7 +83,7 @@ func Export(ctx context.Context, lake Options, opts ExportOptions) (_ Exported, 
 		return Exported{}, err
 	}
 	defer e.to.close()
-	if err := l.load(ctx, extensions); err != nil {
+	if err := l.LoadExtensions(ctx, extensions...); err != nil {
 		return Exported{}, err
 	}
 	if err := e.to.claim(ctx); err != nil {
@@ -107,15 +107,15 @@ type exporter struct {
 // pin settles on a snapshot, and lists its tables.
 func (e *exporter) pin(ctx context.Context) ([]Name, error) {
 	var micros int64
-	err := each(ctx, e.lake.db, fmt.Sprintf(`SELECT snapshot_id, epoch_us(snapshot_time::TIMESTAMPTZ)
-		FROM %s.ducklake_snapshot WHERE snapshot_id = (FROM ducklake_current_snapshot('%s'))`, metadata, Alias),
+	err := e.lake.Each(ctx, fmt.Sprintf(`SELECT snapshot_id, epoch_us(snapshot_time::TIMESTAMPTZ)
+		FROM %s.ducklake_snapshot WHERE snapshot_id = (FROM ducklake_current_snapshot('%s'))`, meta.Schema, Alias),
 		[]any{&e.result.Snapshot, &micros}, func() { e.result.SnapshotTime = time.UnixMicro(micros).UTC() })
 	if err != nil {
 		return nil, err
 	}
 	var names []Name
 	var name Name
-	err = each(ctx, e.lake.db, fmt.Sprintf(`
+	err = e.lake.Each(ctx, fmt.Sprintf(`
 		SELECT schema_name, name FROM (
 			SELECT schema_id, table_name AS name, begin_snapshot, end_snapshot FROM %[1]s.ducklake_table
 			UNION ALL
@@ -123,13 +123,13 @@ func (e *exporter) pin(ctx context.Context) ([]Name, error) {
 		) t JOIN %[1]s.ducklake_schema USING (schema_id)
 		WHERE t.begin_snapshot <= %[2]d AND coalesce(t.end_snapshot > %[2]d, true) AND schema_name <> '%[4]s'
 			AND NOT starts_with(name, '%[5]s') ORDER BY ALL`,
-		metadata, e.result.Snapshot, meta.VortexMark, StateSchema, PartialPrefix), []any{&name.Schema, &name.Table}, func() { names = append(names, name) })
+		meta.Schema, e.result.Snapshot, meta.VortexMark, StateSchema, PartialPrefix), []any{&name.Schema, &name.Table}, func() { names = append(names, name) })
 	return names, err
 }
 
 func (e *exporter) run(ctx context.Context, names []Name, done func(ExportedTable)) error {
 	// Without order, DuckDB need not hold back rows, and can limit row groups by bytes.
-	err := exec(ctx, e.lake.db, "SET GLOBAL preserve_insertion_order = false", "SET GLOBAL enable_external_file_cache = false", "SET GLOBAL TimeZone = 'UTC'")
+	err := e.lake.Exec(ctx, "SET GLOBAL preserve_insertion_order = false", "SET GLOBAL enable_external_file_cache = false", "SET GLOBAL TimeZone = 'UTC'")
 	if err != nil {
 		return err
 	}

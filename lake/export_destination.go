@@ -7,9 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/internal/paths"
+
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 const (
@@ -22,9 +23,9 @@ const (
 // destination is where an export goes.
 type destination struct {
 	// root is an absolute path or a URL, with a trailing slash.
-	root string
-	// files has root as its data path. It shares the lake's engine, and has no catalog.
-	files *Lake
+	root  string
+	files *Store
+	stall time.Duration
 	// marker is a file, and draft the local folder in which tables wait until all are written.
 	marker, draft string
 	// schemas holds the folders that this export has begun in root.
@@ -40,36 +41,25 @@ func (l *Lake) openDestination(ctx context.Context, given string) (*destination,
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(canonical(root), canonical(l.data)) {
-		return nil, destinationError("the destination lies within the lake's data path, %q", l.data).
+	if strings.HasPrefix(canonical(root), canonical(l.DataPath())) {
+		return nil, destinationError("the destination lies within the lake's data path, %q", l.DataPath()).
 			WithHint("choose a place outside it: DuckLake's clean-up removes files there that it does not know")
 	}
 	word := rand.Text()
-	d := &destination{root: root, files: &Lake{db: l.db, opts: l.opts, data: root, spill: l.spill, turns: l.turns}, marker: root + exportMarker + word}
-	if !isURL(root) {
+	d := &destination{root: root, marker: root + exportMarker + word, stall: l.opts.stall()}
+	if !store.IsURL(root) {
 		d.draft = root + "." + exportMarker + word + "/"
-		return d, nil
 	}
-	d.files.opts.ReadOnly = false
-	store, err := objstore.Open(ctx, root, d.files.opts.store())
-	if err != nil {
-		return nil, err
-	}
-	d.files.store = scopedStore{store, root}
-	if err = l.load(ctx, []string{objstore.Extension(root)}); err == nil {
-		err = d.files.grantAccess(ctx)
-	}
-	if err != nil {
-		d.close()
-		return nil, err
-	}
-	return d, nil
+	d.files, err = l.OpenStore(ctx, root)
+	return d, err
 }
+
+func (d *destination) close() { d.files.Close() }
 
 // parseDestination does not repeat a URL, which may hold a secret.
 func parseDestination(given string) (string, error) {
-	if given = strings.TrimPrefix(given, "file://"); isURL(given) {
-		if given = strings.TrimRight(given, "/") + "/"; objstore.Check(given) != nil {
+	if given = strings.TrimPrefix(given, "file://"); store.IsURL(given) {
+		if given = strings.TrimRight(given, "/") + "/"; store.Check(given) != nil {
 			return "", destinationError("the destination is not a bucket and a plain folder in a store that lakeferry knows").
 				WithHint(`give a folder, or s3://, gs:// or az://bucket/folder without a login, parameters or any of * [ { } \`)
 		}
@@ -78,17 +68,17 @@ func parseDestination(given string) (string, error) {
 	if given == "" {
 		return "", destinationError("no destination was given").WithHint("name a new folder, such as ./export")
 	}
-	if isAddress(given) {
+	if paths.IsAddress(given) {
 		return "", destinationError("the destination is not a folder or a store that lakeferry knows").
-			WithHint("give a folder, or a URL that starts with s3://, gs:// or az://; %s", oddFolderHint)
+			WithHint("give a folder, or a URL that starts with s3://, gs:// or az://; %s", paths.OddFolderHint)
 	}
-	root, err := localPath(given)
+	root, err := paths.Local(given)
 	return strings.TrimSuffix(root, "/") + "/", err
 }
 
 // canonical spells a folder without links, and a URL without the variants of its scheme. The folder need not exist.
 func canonical(folder string) string {
-	if _, rest, _ := strings.Cut(folder, "://"); isURL(folder) {
+	if _, rest, _ := strings.Cut(folder, "://"); store.IsURL(folder) {
 		return folder[:1] + "://" + rest
 	}
 	folder, _ = filepath.Abs(folder) // it fails only without a working directory
@@ -96,27 +86,4 @@ func canonical(folder string) string {
 		return strings.TrimSuffix(resolved, "/") + "/"
 	}
 	return canonical(filepath.Dir(folder)) + filepath.Base(folder) + "/"
-}
-
-// scopedStore gives DuckDB a secret for one folder, beside the lake's own.
-type scopedStore struct {
-	objstore.Store
-	folder string
-}
-
-func (s scopedStore) Access(ctx context.Context) ([]string, time.Time, error) {
-	statements, expires, err := s.Store.Access(ctx)
-	for i, statement := range statements {
-		statements[i] = strings.Replace(statement, "SECRET lake_store (", "SECRET export_store (SCOPE "+duck.Literal(s.folder)+", ", 1)
-	}
-	return statements, expires, err
-}
-
-func (d *destination) close() {
-	if d.files.stopRenewing != nil {
-		d.files.stopRenewing()
-	}
-	if d.files.store != nil {
-		d.files.store.Close()
-	}
 }

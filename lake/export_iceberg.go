@@ -15,9 +15,9 @@ import (
 func (e *exporter) completeIceberg(ctx context.Context, folder string) error {
 	folder += "metadata/"
 	var written []string
-	err := e.to.files.listFiles(ctx, folder, func(file storedFile) {
-		if strings.HasSuffix(file.path, ".metadata.json") {
-			written = append(written, file.path)
+	err := e.to.files.List(ctx, folder, func(file StoredFile) {
+		if strings.HasSuffix(file.Path, ".metadata.json") {
+			written = append(written, file.Path)
 		}
 	})
 	if err != nil {
@@ -27,7 +27,7 @@ func (e *exporter) completeIceberg(ctx context.Context, folder string) error {
 		return fmt.Errorf("DuckDB wrote %d Iceberg metadata files", len(written))
 	}
 	var text string
-	if err := each(ctx, e.lake.db, "SELECT content FROM read_text("+duck.Glob(written[0])+")", []any{&text}, func() {}); err != nil {
+	if err := e.lake.Each(ctx, "SELECT content FROM read_text("+duck.Glob(written[0])+")", []any{&text}, func() {}); err != nil {
 		return err
 	}
 	mended, err := mendIceberg([]byte(text))
@@ -35,9 +35,9 @@ func (e *exporter) completeIceberg(ctx context.Context, folder string) error {
 		return fmt.Errorf("read DuckDB's Iceberg metadata: %w", err)
 	}
 	e.reveal = append(e.reveal, func() error {
-		return errors.Join(e.to.put(ctx, folder+"v1.metadata.json", mended), e.to.put(ctx, folder+"version-hint.text", []byte("1")))
+		return errors.Join(e.to.files.Put(ctx, folder+"v1.metadata.json", mended), e.to.files.Put(ctx, folder+"version-hint.text", []byte("1")))
 	})
-	return e.to.files.removeFiles(ctx, []string{written[0], folder + "version-hint.text"})
+	return e.to.files.Remove(ctx, []string{written[0], folder + "version-hint.text"})
 }
 
 // mendIceberg adds what version 2 of the specification requires and DuckDB leaves out.

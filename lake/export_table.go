@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/lakeferry/lakeferry/internal/store"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -28,10 +28,10 @@ func (e *exporter) table(ctx context.Context, name Name) (ExportedTable, error) 
 		return table, err
 	}
 	copyTo := func(target, options string) (err error) {
-		table.Rows, err = count(ctx, e.lake.db, fmt.Sprintf("COPY (%s) TO %s (%s)", query, duck.Literal(target), options))
+		table.Rows, err = e.lake.Count(ctx, fmt.Sprintf("COPY (%s) TO %s (%s)", query, duck.Literal(target), options))
 		return err
 	}
-	groups := fmt.Sprintf("ROW_GROUP_SIZE_BYTES %d", e.lake.rowGroupBytes())
+	groups := fmt.Sprintf("ROW_GROUP_SIZE_BYTES %d", e.lake.RowGroupBytes())
 	switch e.result.Format {
 	case Parquet:
 		err = copyTo(strings.TrimSuffix(folder, "/"), fmt.Sprintf("FORMAT parquet, FILE_SIZE_BYTES %d, %s", exportFileBytes, groups))
@@ -45,27 +45,20 @@ func (e *exporter) table(ctx context.Context, name Name) (ExportedTable, error) 
 	if err != nil {
 		return table, err
 	}
-	return table, e.to.files.listFiles(ctx, folder, func(file storedFile) {
-		if suffix := path.Ext(file.path); suffix == ".parquet" || suffix == ".vortex" {
-			table.Files, table.Bytes = table.Files+1, table.Bytes+file.size
+	return table, e.to.files.List(ctx, folder, func(file StoredFile) {
+		if suffix := path.Ext(file.Path); suffix == ".parquet" || suffix == ".vortex" {
+			table.Files, table.Bytes = table.Files+1, table.Bytes+file.Size
 		}
 	})
 }
 
 // throughDisk makes a file with a writer that can reach no store.
 func (d *destination) throughDisk(ctx context.Context, target string, write func(local string) error) error {
-	if !isURL(target) {
+	if !store.IsURL(target) {
 		return write(target)
 	}
-	if err := os.MkdirAll(d.files.spill, 0o700); err != nil {
-		return explain(err)
-	}
-	local := filepath.Join(d.files.spill, "export")
-	defer os.Remove(local)
-	if err := write(local); err != nil {
-		return err
-	}
-	return d.files.upload(ctx, local, target)
+	_, err := d.files.Make(ctx, target, func(local string) (bool, error) { return true, write(local) })
+	return err
 }
 
 var oddInFolder = regexp.MustCompile(`[^A-Za-z0-9_-]+`)

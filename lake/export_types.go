@@ -77,7 +77,7 @@ func (e *exporter) selection(ctx context.Context, table *ExportedTable, relation
 	var columns []Column
 	var c Column
 	err := e.lake.withViews(ctx, func() error {
-		return each(ctx, e.lake.db, "SELECT column_name, column_type FROM (DESCRIBE FROM "+relation+")", []any{&c.Name, &c.Type}, func() { columns = append(columns, c) })
+		return e.lake.Each(ctx, "SELECT column_name, column_type FROM (DESCRIBE FROM "+relation+")", []any{&c.Name, &c.Type}, func() { columns = append(columns, c) })
 	})
 	if err != nil {
 		return "", err
@@ -89,7 +89,7 @@ func (e *exporter) selection(ctx context.Context, table *ExportedTable, relation
 			checks[i] = "coalesce(bool_or(" + expr.Fill(forms[i].unfit, "t."+duck.Ident(c.Name)) + "), false)"
 		}
 	}
-	if err := each(ctx, e.lake.db, "SELECT "+strings.Join(checks, ", ")+" FROM "+relation+" GROUP BY ()", dest, func() {}); err != nil {
+	if err := e.lake.Each(ctx, "SELECT "+strings.Join(checks, ", ")+" FROM "+relation+" GROUP BY ()", dest, func() {}); err != nil {
 		return "", err
 	}
 	values := make([]string, len(columns))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,14 +11,16 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // File is a file in a table's folder. No snapshot names it until Tx.AddFiles does.
@@ -55,18 +56,17 @@ func (l *Lake) Claim(ctx context.Context, owner string) error {
 	l.owner = owner
 	spill := filepath.Join(os.TempDir(), "lakeferry-"+owner)
 	if err := errors.Join(os.RemoveAll(spill), os.Mkdir(spill, 0o700)); err != nil {
-		return fmt.Errorf("prepare a temporary folder: %w", explain(err))
+		return fmt.Errorf("prepare a temporary folder: %w", engine.Explain(err))
 	}
-	l.spill = spill
-	return l.Exec(ctx, "SET temp_directory = "+duck.Literal(spill))
+	return l.engine.SpillTo(ctx, spill)
 }
 
 func (l *Lake) filePrefix() string { return "lakeferry-" + l.owner + "-" }
 
 // Discard removes files that no commit was asked to add. What it cannot remove is left for Sweep.
 func (l *Lake) Discard(files []File) {
-	if !l.guard.sealed.Load() {
-		_ = l.removeFiles(context.Background(), Paths(files))
+	if !l.engine.Sealed() {
+		_ = l.store.Remove(context.Background(), Paths(files))
 	}
 }
 
@@ -79,10 +79,10 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 	group.SetLimit(8)
 	for _, t := range tables {
 		group.Go(func() error {
-			return l.listFiles(listing, t.Folder+l.filePrefix(), func(file storedFile) {
+			return l.store.List(listing, t.Folder+l.filePrefix(), func(file StoredFile) {
 				mu.Lock()
 				defer mu.Unlock()
-				unknown[filepath.Base(file.path)] = file.path
+				unknown[filepath.Base(file.Path)] = file.Path
 			})
 		})
 	}
@@ -99,18 +99,18 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 	}
 	defer unlock()
 	var path string
-	query := fmt.Sprintf("SELECT path FROM %[1]s.ducklake_data_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion", metadata) +
+	query := fmt.Sprintf("SELECT path FROM %[1]s.ducklake_data_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion", meta.Schema) +
 		" UNION ALL SELECT path FROM (" + meta.VortexFiles + ")"
 	if err := l.Each(ctx, query, []any{&path}, func() { delete(unknown, filepath.Base(path)) }); err != nil {
 		return err
 	}
-	_ = l.removeFiles(ctx, slices.Collect(maps.Values(unknown))) // what stays does no harm
+	_ = l.store.Remove(ctx, slices.Collect(maps.Values(unknown))) // what stays does no harm
 	return nil
 }
 
 // AddFiles makes the files' rows part of the table.
 func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
-	if err := tx.lake.checkNotInlined(t.Name); err != nil {
+	if err := tx.lake.settings.checkNotInlined(t.Name); err != nil {
 		return err
 	}
 	paths := Paths(files)
@@ -131,50 +131,29 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 // MakeFile makes one durable file of any format in a table's folder, under a new name that ends in suffix. The function
 // write must create the file at the local path that it is given. If it reports no rows, there is no file.
 func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(local string) (rows int64, err error)) (File, error) {
-	name := l.filePrefix() + uuid.Must(uuid.NewV7()).String() + suffix
-	file, local, mode := File{Path: folder + name}, folder+name, fs.FileMode(0o777)
-	if isURL(folder) {
-		local, mode = filepath.Join(l.spill, name), 0o700
-	}
-	err := os.MkdirAll(filepath.Dir(local), mode)
-	if err != nil {
-		return File{}, explain(err)
-	}
-	if file.Rows, err = write(local); err == nil && file.Rows > 0 {
-		file.Bytes, err = l.keep(ctx, local, file.Path)
-	}
+	file := File{Path: folder + l.filePrefix() + uuid.Must(uuid.NewV7()).String() + suffix}
+	size, err := l.store.Make(ctx, file.Path, func(local string) (keep bool, err error) {
+		file.Rows, err = write(local)
+		return file.Rows > 0, err
+	})
 	if err != nil || file.Rows == 0 {
-		file = File{}
+		return File{}, err
 	}
-	if local != file.Path {
-		_ = os.Remove(local) // Sweep or Close will try again
-	}
-	return file, err
+	file.Bytes = size
+	return file, nil
 }
 
 // makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
-func (l *Lake) makeParquet(ctx context.Context, s session, t Table, write func(local string) (rows int64, err error)) ([]File, error) {
+func (l *Lake) makeParquet(ctx context.Context, s engine.Session, t Table, write func(local string) (rows int64, err error)) ([]File, error) {
 	file, err := l.MakeFile(ctx, t.Folder, datafile.Suffix(t.Layout.Tag(), t.partition), func(local string) (int64, error) {
 		rows, err := write(local)
 		if err != nil || rows == 0 {
 			return 0, err
 		}
-		return rows, explain(bounds.Mend(ctx, s, local))
+		return rows, engine.Explain(bounds.Mend(ctx, s, local))
 	})
 	if file.Path == "" {
 		return nil, err
 	}
 	return []File{file}, nil
-}
-
-// keep makes a local file durable at path, which is either its own or a URL, and returns its size.
-func (l *Lake) keep(ctx context.Context, local, path string) (int64, error) {
-	info, err := os.Stat(local)
-	if err != nil {
-		return 0, explain(err)
-	}
-	if local == path {
-		return info.Size(), syncFile(local)
-	}
-	return info.Size(), l.upload(ctx, local, path)
 }

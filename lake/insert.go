@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lakeferry/lakeferry/internal/bounds"
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // InsertFrom appends a relation that has the table's columns under staged names: by INSERT where that is safe, else as a
@@ -33,7 +33,7 @@ func (tx *Tx) InsertFrom(ctx context.Context, t Table, relation string, rows, ro
 // they leave a column all NULL, a second write in the same transaction spoils its bounds. Nor does an
 // INSERT know of a layout.
 func (tx *Tx) insertIsSafe(ctx context.Context, t Table, relation string, rows, rowBytes int64) (bool, error) {
-	if t.Layout.tag() != "" || rows > bounds.MaxInsertRows || rows*rowBytes > tx.lake.rowGroupBytes() {
+	if t.Layout.Tag() != "" || rows > bounds.MaxInsertRows || rows*rowBytes > tx.lake.RowGroupBytes() {
 		return false, nil
 	}
 	staged := make([]bounds.Column, len(t.Columns))

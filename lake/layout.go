@@ -47,12 +47,12 @@ func (t Term) sql() string {
 		column, fmt.Sprintf(period, moment))
 }
 
-// arranges reports whether rows must be gathered before they can be written.
-func (y Layout) arranges() bool { return len(y.Partition)+len(y.Sort) > 0 || y.FileBytes > 0 }
+// Arranges reports whether rows must be gathered before they can be written.
+func (y Layout) Arranges() bool { return len(y.Partition)+len(y.Sort) > 0 || y.FileBytes > 0 }
 
-// tag tells the files of this layout from others. It is "" for the zero value.
-func (y Layout) tag() string {
-	if !y.arranges() && y.Compression == "" {
+// Tag tells the files of this layout from others. It is "" for the zero value.
+func (y Layout) Tag() string {
+	if !y.Arranges() && y.Compression == "" {
 		return ""
 	}
 	text := fmt.Sprintf("%s %d", y.Compression, y.FileBytes)

@@ -11,7 +11,7 @@ func laidOut(t *testing.T, l *Lake, table Table, query string) {
 	t.Helper()
 	name := table.Name.Table
 	inLake(t, l, "CREATE OR REPLACE TABLE memory."+name+" AS "+query, "CREATE TABLE IF NOT EXISTS lake."+name+" AS FROM memory."+name+" LIMIT 0")
-	table.Folder = l.data + "main/" + name + "/"
+	table.Folder = l.DataPath() + "main/" + name + "/"
 	err := l.transact(t.Context(), func(tx *Tx) error {
 		files, err := tx.WriteQuery(t.Context(), table, "FROM memory."+name)
 		if err != nil {
@@ -43,7 +43,7 @@ func TestAnyValueCanBeAPartition(t *testing.T) {
 		laidOut(t, l, Table{Name: Name{"main", name}, Layout: Layout{Partition: by("v", c.kind, c.unit)}}, "SELECT unnest(["+c.values+"])::"+c.kind+" AS v")
 		wantAnswer(t, l, liveFiles(name), c.files)
 		wantAnswer(t, l, contents("lake."+name), answer(t, l, contents("memory."+name)))
-		wantAnswer(t, l, "SELECT DISTINCT parse_dirpath(filename) FROM lake."+name, l.data+"main/"+name)
+		wantAnswer(t, l, "SELECT DISTINCT parse_dirpath(filename) FROM lake."+name, l.DataPath()+"main/"+name)
 	}
 	for _, filter := range []string{
 		"t0 WHERE v IS NULL", "t0 WHERE v = ''", "t0 WHERE v >= '{'", "t0 WHERE v = repeat('語', 100)", "t0 WHERE v = '%2F'", "t1 WHERE v = 0.99", "t1 WHERE v > 1",
@@ -52,7 +52,7 @@ func TestAnyValueCanBeAPartition(t *testing.T) {
 		wantAnswer(t, l, "SELECT count(*) FROM lake."+filter, answer(t, l, "SELECT count(*) FROM memory."+filter))
 	}
 	var key, plan string
-	err := l.db.QueryRowContext(t.Context(), "EXPLAIN ANALYZE FROM lake.t4 WHERE v >= '2024-01-01 00:00:00+00' AND v < '2024-02-01 00:00:00+00'").Scan(&key, &plan)
+	err := l.Each(t.Context(), "EXPLAIN ANALYZE FROM lake.t4 WHERE v >= '2024-01-01 00:00:00+00' AND v < '2024-02-01 00:00:00+00'", []any{&key, &plan}, func() {})
 	if read := regexp.MustCompile(`Total Files Read: (\d+)`).FindStringSubmatch(plan); err != nil || read == nil || read[1] != "1" {
 		t.Errorf("a month was not read from one file: %v\n%s", err, plan)
 	}

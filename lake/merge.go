@@ -46,7 +46,7 @@ func (m Merge) Drop(ctx context.Context) error {
 func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 	tx.Touch(t.Folder)
 	if m.Deletes.Rows() > 0 {
-		tx.mayScan(t, m.Deletes.Rows())
+		tx.MayScan(t, m.Deletes.Rows())
 	}
 	if m.Truncate {
 		if err := tx.Remove(ctx, t, nil); err != nil {
@@ -76,9 +76,8 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 }
 
 func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
-	// To skip files by the keys' bounds, DuckLake reads all statistics of a SQLite catalog, twice. After some hundred
-	// commits that takes longer than scanning a small table, so an expression hides its key.
-	hidden := tx.lake.loc.kind == sqliteCatalog && !isURL(t.Folder) && !tx.lake.isLarge(t)
+	// An expression around the key keeps DuckLake from looking for files that it can skip.
+	hidden := tx.lake.catalog.SlowStatistics() && !tx.lake.store.Remote() && !tx.lake.isLarge(t)
 	terms := make([]string, len(m.Key))
 	for i, column := range m.Key {
 		if terms[i] = t.Ref(column); hidden {

@@ -1,60 +1,48 @@
 package lake
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/objstore"
-	"github.com/lakeferry/lakeferry/internal/pgcatalog"
-	"github.com/lakeferry/lakeferry/internal/turn"
+	"github.com/lakeferry/lakeferry/internal/extension"
+	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake/internal/catalog"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+	"github.com/lakeferry/lakeferry/lake/internal/pgcatalog"
 )
+
+// Alias is the name under which a Session knows the lake.
+const Alias = meta.Alias
 
 // Lake is an attached DuckLake. Its methods are safe for concurrent use.
 //
-// After an error with the code lake_unreachable or store_unreachable, close it and open it again.
+// After an error with the code fault.LakeUnreachable or fault.StoreUnreachable, close it and open it again.
 type Lake struct {
-	db        *sql.DB
-	opts      Options
-	loc       location
-	settings  map[Name]map[string]string // see setting
-	data      string                     // the data path, with a trailing slash
-	memory    int64
-	owner     string // see Claim
-	spill     string
-	partBytes int64
-	serial    atomic.Int64
-	arranging sync.Mutex // see arrange
-	threads   threads
+	opts     Options
+	settings settings
+	// owner is the word that the names of new files carry.
+	owner string
 
-	// These are nil unless the catalog is in Postgres.
-	server   *pgcatalog.Catalog
-	relay    *pgcatalog.Relay
-	database *pgcatalog.Identity
+	engine  *engine.Engine
+	catalog catalog.Catalog
+	store   *Store
 
-	// store is nil if the files are local.
-	store        objstore.Store
-	stopRenewing func()
-
-	guard   guard
-	turns   *turn.Taker
-	starved atomic.Bool // the warning has been given
-	// unshielded holds what shieldCommitted has yet to do.
-	unshielded struct {
-		sync.Mutex
-		tables Claims
-	}
+	// large holds the folders of the tables that are worth all threads. It is nil until the catalog has been read.
+	large      atomic.Pointer[map[string]bool]
+	unshielded unshielded
+	// sorting lets one writer sort at a time, because a sort takes what memory there is.
+	sorting sync.Mutex
+	// rebased is set once a transaction has let DuckLake move it on top of other commits.
+	rebased atomic.Bool
 }
 
 // Open attaches a lake. If there is none and opts.Create is not set, the error wraps ErrMissing.
@@ -71,132 +59,170 @@ func Open(ctx context.Context, opts Options) (*Lake, error) {
 
 // newLake checks the options, and touches nothing.
 func newLake(opts Options) (*Lake, error) {
-	loc, err := parseLocation(opts.Location, opts.Data)
+	c, err := catalog.New(opts.catalog())
 	if err != nil {
 		return nil, err
 	}
-	if opts.MetadataSchema != "" && loc.kind == sqliteCatalog {
-		return nil, fault.New(fault.Usage, fault.LakeInvalid, "a SQLite catalog has no schemas").WithHint("leave --metadata-schema out")
-	}
-	l := &Lake{
-		opts: opts, loc: loc, memory: cmp.Or(opts.Memory, 512<<20), owner: "0", partBytes: defaultPartBytes,
-		spill: filepath.Join(os.TempDir(), "lakeferry-"+rand.Text()),
-	}
-	if err := loc.checkShared(""); opts.Shared && err != nil {
+	if err := checkShared(c, ""); opts.Shared && err != nil {
 		return nil, err
 	}
-	if loc.kind == postgresCatalog {
-		l.server = pgcatalog.New(loc.server, opts.MetadataSchema, opts.stall())
-	}
-	l.unshielded.tables = Claims{}
-	l.turns = turn.NewTaker(l.lockOf(), cmp.Or(opts.Work, "lakeferry"), opts.stall(), opts.log())
+	l := &Lake{opts: opts, owner: "0", catalog: c}
+	l.store = l.newStore("")
 	return l, nil
 }
 
 func (l *Lake) open(ctx context.Context) error {
-	exists, data, err := l.look(ctx)
+	exists, data, err := l.catalog.Look(ctx)
 	if err != nil {
 		return err
 	}
 	if !exists && !l.opts.Create {
-		return l.missing()
+		return l.catalog.Missing()
 	}
 	if !exists && data == "" {
 		return errNoData()
 	}
-	if err := l.loc.checkShared(data); l.opts.Shared && err != nil {
+	if err := checkShared(l.catalog, data); l.opts.Shared && err != nil {
 		return err
 	}
 	// Loading extensions takes CPU time, and reaching the store takes round trips.
 	var group errgroup.Group
-	group.Go(func() error { return l.start(ctx, l.loc.extensions(data)) })
-	group.Go(func() error { return l.openStore(ctx, data) })
+	group.Go(func() error { return l.start(ctx, data) })
+	group.Go(func() error { return l.reachStore(ctx, data) })
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	defer l.serially(ctx)()
+	defer l.engine.Serially(ctx)()
 	if err := l.attach(ctx, exists); err != nil {
 		return err
 	}
-	if err := l.readSettings(ctx, l.opts); err != nil {
+	if !l.opts.ReadOnly {
+		if err := l.settings.checkWritable(l.catalog); err != nil {
+			return err
+		}
+	}
+	if err := l.catalog.Guard(ctx); err != nil {
 		return err
 	}
-	if err := l.keepReadsWhole(ctx); err != nil {
+	if err := l.reachStore(ctx, l.DataPath()); err != nil {
 		return err
 	}
-	if err := l.openStore(ctx, l.data); err != nil {
-		return err
-	}
-	return l.grantAccess(ctx)
+	return l.store.grantAccess(ctx)
 }
 
-// look finds out without DuckDB whether there is a catalog. data is the data path that the lake has or would get, or
-// is empty if only DuckDB can read it.
-func (l *Lake) look(ctx context.Context) (exists bool, data string, err error) {
-	if l.server != nil {
-		facts, err := l.server.Look(ctx)
-		l.database = facts.Database
-		return facts.DataPath != "", cmp.Or(facts.DataPath, l.loc.data), err
+// start starts the engine, with the extensions for the catalog and for a data path.
+func (l *Lake) start(ctx context.Context, data string) (err error) {
+	if l.engine, err = engine.Start(ctx, l.opts.ExtensionDir); err != nil {
+		return err
 	}
-	if _, err = os.Stat(l.loc.file); errors.Is(err, fs.ErrNotExist) {
-		return false, l.loc.data, nil
-	} else if err != nil {
-		return false, "", unusable(l.loc, err)
+	if err := l.engine.Load(ctx, l.extensions(data)...); err != nil {
+		return err
 	}
-	return true, "", nil
+	if l.opts.ReadOnly && l.opts.Memory == 0 {
+		return nil
+	}
+	if err := l.Exec(ctx, fmt.Sprintf("SET memory_limit = '%dB'", l.opts.memory())); err != nil || l.opts.ReadOnly {
+		return err
+	}
+	return l.engine.PrepareWriting(ctx)
 }
 
-func (l *Lake) missing() error {
-	failure := fault.New(fault.Usage, fault.LakeMissing, "%w at %q", ErrMissing, l.loc)
-	if l.server != nil {
-		return failure.WithHint("check the database and --metadata-schema, or run `lakeferry sync` to make the lake")
+func (l *Lake) extensions(data string) []string {
+	if name := store.Extension(data); name != "" {
+		return append(l.catalog.Extensions(), name)
 	}
-	return failure.WithHint("check the path, or run `lakeferry sync` to make the lake")
+	return l.catalog.Extensions()
+}
+
+// attach attaches the lake and reads its settings.
+func (l *Lake) attach(ctx context.Context, exists bool) error {
+	// The data path is there for good, so a wrong bucket must be found out before the lake is made.
+	data, _ := l.catalog.NewData()
+	err := l.catalog.Attach(ctx, l.engine, exists, func() error { return l.reachStore(ctx, data) })
+	if err != nil {
+		return err
+	}
+	l.settings, err = readSettings(ctx, l.engine.Session)
+	l.store.root = l.settings.dataPath()
+	return err
+}
+
+// reachStore connects to the store of a data path, unless it has done so or none is needed. A writer also tries its rights.
+func (l *Lake) reachStore(ctx context.Context, data string) error {
+	if l.store.Remote() {
+		return nil
+	}
+	if err := l.store.connect(ctx, data, l.opts.store()); err != nil || l.opts.ReadOnly {
+		return err
+	}
+	removing, err := l.store.files.Probe(ctx, data)
+	if fault.CodeOf(removing) == fault.StoreUnreachable {
+		return removing
+	} else if removing != nil {
+		l.opts.warn("files that the lake no longer needs will stay in the store: %v", removing)
+	}
+	return err
 }
 
 func errNoData() error {
 	return fault.New(fault.Usage, fault.LakeInvalid, "a new lake with a Postgres catalog needs a place for its files").
-		WithHint("add --data with a URL such as s3://bucket/lake, or a folder that all its users can reach")
-}
-
-func (l *Lake) warn(format string, args ...any) {
-	if l.opts.Warn != nil {
-		l.opts.Warn(fmt.Sprintf(format, args...))
-	}
-}
-
-// Attach returns the argument of ATTACH with which any DuckDB opens this lake. It holds no password.
-func (l *Lake) Attach() string { return l.loc.attach() }
-
-// IsCatalogTable reports whether a table of some Postgres database is part of this lake's catalog.
-func (l *Lake) IsCatalogTable(database *pgcatalog.Identity, schema, table string) bool {
-	return l.database.Same(database) && l.server.Owns(schema, table)
+		WithHint("add %s with a URL such as s3://bucket/lake, or a folder that all its users can reach", term.Data)
 }
 
 // Close detaches the lake and removes what was spilled to disk.
 func (l *Lake) Close() (err error) {
-	if l.stopRenewing != nil {
-		l.stopRenewing()
+	l.store.Close()
+	if l.engine != nil {
+		err = l.engine.Close()
 	}
-	if l.db != nil {
-		err = l.db.Close()
-	}
-	if l.relay != nil {
-		l.relay.Close()
-	}
-	if l.server != nil {
-		l.server.Close()
-	}
-	if l.store != nil {
-		l.store.Close()
-	}
-	return errors.Join(err, os.RemoveAll(l.spill))
+	l.catalog.Close()
+	return err
 }
 
 // DataPath returns the folder or URL under which the lake has its files, with a trailing slash.
-func (l *Lake) DataPath() string { return l.data }
+func (l *Lake) DataPath() string { return l.store.root }
 
-// UniqueName returns a name for a scratch table that this Lake has not returned before.
-func (l *Lake) UniqueName(prefix string) string {
-	return fmt.Sprintf("%s_%d", prefix, l.serial.Add(1))
+// Attach returns the argument of ATTACH with which any DuckDB opens this lake. It holds no password.
+func (l *Lake) Attach() string { return l.catalog.Target() }
+
+// ReaderSQL returns the statements, without semicolons, with which another DuckDB attaches this lake as "lake". They
+// hold no secret: the reader's own environment supplies the catalog's password and the store's keys.
+func (l *Lake) ReaderSQL(readOnly bool) []string {
+	names := l.catalog.Extensions()
+	if used, _ := l.hasVortexViews(context.Background()); used { // without it, DuckDB names the extension that it lacks
+		names = append(names, extension.Vortex)
+	}
+	forStore, secrets := l.store.files.ReaderSQL()
+	var statements []string
+	for _, name := range append(names, forStore...) {
+		statements = append(statements, "INSTALL "+name, "LOAD "+name)
+	}
+	return append(append(statements, secrets...), l.catalog.ReaderSQL(readOnly))
 }
+
+// Vacuum writes a catalog file anew and empties its log, so that what was deleted from the catalog is in neither. Other
+// processes may read and write meanwhile, but the Lake must be idle, and can only be closed afterwards. A Postgres
+// catalog is left to its server.
+func (l *Lake) Vacuum(ctx context.Context) error {
+	if err := l.catalog.Vacuum(ctx); err != nil {
+		return fmt.Errorf("clear the catalog's free pages: %w", err)
+	}
+	return nil
+}
+
+// Database tells a Postgres database from others, by whatever address it is reached.
+type Database struct{ identity *pgcatalog.Identity }
+
+// IdentifyDatabase returns the database of a connection.
+func IdentifyDatabase(ctx context.Context, conn *pgconn.PgConn) (Database, error) {
+	identity, err := pgcatalog.Identify(ctx, conn)
+	return Database{identity}, err
+}
+
+// IsCatalogTable reports whether a table of some Postgres database is part of this lake's catalog.
+func (l *Lake) IsCatalogTable(database Database, schema, table string) bool {
+	return l.catalog.Holds(database.identity, schema, table)
+}
+
+// CheckExtension loads an extension file into a DuckDB of its own, which checks its version and signature.
+func CheckExtension(ctx context.Context, path string) error { return engine.CheckExtension(ctx, path) }

@@ -2,10 +2,13 @@ package lake
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/lake/internal/catalog"
+
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // Options says which lake to open, and how.
@@ -60,8 +63,23 @@ func (o Options) stall() time.Duration {
 
 func (o Options) log() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
 
-func (o Options) store() objstore.Options {
-	return objstore.Options{
+func (o Options) store() store.Options {
+	return store.Options{
 		Endpoint: o.S3.Endpoint, Region: o.S3.Region, URLStyle: o.S3.URLStyle, NoSSL: o.S3.NoSSL, Anonymous: o.ReadOnly, Stall: o.stall(),
+	}
+}
+
+func (o Options) memory() int64 { return cmp.Or(o.Memory, 512<<20) }
+
+func (o Options) warn(format string, args ...any) {
+	if o.Warn != nil {
+		o.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+func (o Options) catalog() catalog.Options {
+	return catalog.Options{
+		Location: o.Location, Data: o.Data, Schema: o.MetadataSchema, Create: o.Create, ReadOnly: o.ReadOnly, Snapshot: o.Snapshot,
+		Stall: o.stall(), Work: cmp.Or(o.Work, "lakeferry"), Log: o.log(),
 	}
 }

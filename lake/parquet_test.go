@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/pqfile"
+	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
 // TestOwnWriterAgreesWithDuckDB has both writers write the same random records. LAKEFERRY_PARQUET_SEEDS runs more.
@@ -121,8 +121,8 @@ func writeBothWays(t *testing.T, l *Lake, records []arrow.RecordBatch, groupByte
 		t.Fatal(err)
 	}
 	ours, theirs = duck.Literal(file.Name()), duck.Literal(dir+"/theirs.parquet")
-	rows, ownErr := pqfile.Write(t.Context(), file, readerOf(t, records), groupBytes)
-	want, err := l.scanOnce(t.Context(), readerOf(t, records), func(view string) string { return "COPY (FROM " + view + ") TO " + theirs })
+	rows, ownErr := parquet.Write(t.Context(), file, readerOf(t, records), groupBytes)
+	want, err := l.ScanOnce(t.Context(), readerOf(t, records), func(view string) string { return "COPY (FROM " + view + ") TO " + theirs })
 	if err := errors.Join(ownErr, err, file.Close()); err != nil || rows != want {
 		t.Fatalf("wrote %d rows of %d: %v", rows, want, err)
 	}

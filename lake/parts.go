@@ -8,15 +8,11 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 )
 
-// defaultPartBytes limits the records that wait in one local file for their upload. A view, which is copied in one
-// piece, could otherwise fill the disk.
-const defaultPartBytes = 512 << 20
-
 // writeParts writes records for a store or a layout as several files, if they are many.
 func (l *Lake) writeParts(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
 	var whole []File
 	for part := (&partReader{RecordReader: records}); !part.ended; {
-		part.left = l.partBytes
+		part.left = l.store.partBytes
 		file, err := l.writeRecords(ctx, t, part)
 		if err != nil {
 			l.abandon(whole, err)
@@ -29,7 +25,7 @@ func (l *Lake) writeParts(ctx context.Context, t Table, records array.RecordRead
 
 // abandon removes the parts that were written before an error, unless that would only wait for the store again.
 func (l *Lake) abandon(parts []File, cause error) {
-	if !hasCode(cause, fault.StoreUnreachable) {
+	if fault.CodeOf(cause) != fault.StoreUnreachable {
 		l.Discard(parts)
 	}
 }

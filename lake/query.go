@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -34,7 +36,7 @@ type Rows struct {
 // Query runs one SELECT, or a statement like it such as DESCRIBE, with the lake as the default catalog and public, if
 // there is one, as the default schema. It changes nothing. Rows are produced as they are read.
 func (l *Lake) Query(ctx context.Context, query string) (*Rows, error) {
-	conn, err := l.db.Conn(ctx)
+	conn, err := l.engine.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -46,13 +48,13 @@ func (l *Lake) Query(ctx context.Context, query string) (*Rows, error) {
 		rows, err = startQuery(ctx, conn, query)
 	}
 	if err != nil {
-		discardConn(conn)
+		engine.Discard(conn)
 		return nil, l.blameUsersFile(queryError(ctx, err))
 	}
 	endQuery := rows.close
 	rows.close = func() {
 		endQuery()
-		discardConn(conn)
+		engine.Discard(conn)
 	}
 	return rows, nil
 }
@@ -62,15 +64,15 @@ var outsideKinds = []string{"IO", "HTTP", "Connection", "TransactionContext"}
 
 func queryError(ctx context.Context, err error) error {
 	_, known := errors.AsType[*fault.Error](err)
-	f := dissect(err)
+	f := engine.Dissect(err)
 	switch {
 	case err == nil || known:
 		return err
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case slices.Contains(outsideKinds, f.kind):
+	case slices.Contains(outsideKinds, f.Kind):
 		return fault.New(fault.Retry, fault.QueryFailed, "%w", err).WithHint("check that the lake and the files that the query names can be reached")
-	case f.opens("Parser", "Expected a single SELECT"):
+	case f.Opens("Parser", "Expected a single SELECT"):
 		return fault.New(fault.Usage, fault.QueryFailed, "the SQL is not one SELECT").WithHint("give one SELECT, or add --write to run other statements")
 	}
 	return fault.New(fault.Usage, fault.QueryFailed, "%w", err).WithHint("write DuckDB's SQL; `SHOW ALL TABLES` lists the tables")
@@ -78,18 +80,18 @@ func queryError(ctx context.Context, err error) error {
 
 // blameUsersFile keeps a file that the user's statement names, and may not use, from being blamed on the lake.
 func (l *Lake) blameUsersFile(err error) error {
-	f := dissect(err)
-	if !hasCode(err, fault.LakeUnwritable) || f.kind != "IO" || strings.Contains(f.core, `"`+strings.TrimSuffix(l.data, "/")) {
+	f := engine.Dissect(err)
+	if fault.CodeOf(err) != fault.LakeUnwritable || f.Kind != "IO" || strings.Contains(f.Core, `"`+strings.TrimSuffix(l.DataPath(), "/")) {
 		return err
 	}
 	return fault.New(fault.Usage, fault.QueryFailed, "%w", errors.Unwrap(err)).WithHint("check this user's rights to the file that the query names")
 }
 
 func useLake(ctx context.Context, conn *sql.Conn) error {
-	if exec(ctx, conn, "SET search_path = '"+Alias+".public,"+Alias+".main'") == nil {
+	if engine.On(conn).Exec(ctx, "SET search_path = '"+Alias+".public,"+Alias+".main'") == nil {
 		return nil
 	}
-	return exec(ctx, conn, "USE "+Alias)
+	return engine.On(conn).Exec(ctx, "USE "+Alias)
 }
 
 // writingFunction finds, in a plan, the table functions that have effects or that run SQL which the plan does not show.
@@ -101,10 +103,10 @@ var writingFunction = regexp.MustCompile(`"name": "(DUCKLAKE_(?:CLEANUP|DELETE_O
 func checkReadsOnly(ctx context.Context, conn *sql.Conn, query string) error {
 	var kind, plan string
 	if err := conn.QueryRowContext(ctx, "EXPLAIN (FORMAT json) FROM query("+duck.Literal(query)+")").Scan(&kind, &plan); err != nil {
-		if dissect(err).opens("Invalid Input", "Cannot append to a readonly database") {
+		if engine.Dissect(err).Opens("Invalid Input", "Cannot append to a readonly database") {
 			return refuseWriting("the query") // the search for orphans writes while it is planned
 		}
-		return explain(err)
+		return engine.Explain(err)
 	}
 	if found := writingFunction.FindStringSubmatch(plan); found != nil {
 		return refuseWriting(strings.ToLower(found[1]))
@@ -135,9 +137,9 @@ func startQuery(ctx context.Context, conn *sql.Conn, query string) (*Rows, error
 	next := func(values []sql.NullString) (bool, error) {
 		more, err := s.next(values)
 		// When another thread fails, a stream may hear only that it was interrupted. Without streaming, DuckDB says why.
-		if err != nil && ctx.Err() == nil && dissect(err).kind == "INTERRUPT" {
+		if err != nil && ctx.Err() == nil && engine.Dissect(err).Kind == "INTERRUPT" {
 			_, cause := conn.ExecContext(ctx, "SELECT max(length(COLUMNS(*))) FROM ("+texts+")", query)
-			err = cmp.Or(explain(cause), err)
+			err = cmp.Or(engine.Explain(cause), err)
 		}
 		return more, queryError(ctx, err)
 	}
@@ -147,7 +149,7 @@ func startQuery(ctx context.Context, conn *sql.Conn, query string) (*Rows, error
 func describe(ctx context.Context, conn *sql.Conn, query string) ([]ResultColumn, error) {
 	rows, err := conn.QueryContext(ctx, "FROM query(?) LIMIT 0", query)
 	if err != nil {
-		return nil, explain(err)
+		return nil, engine.Explain(err)
 	}
 	defer rows.Close()
 	types, err := rows.ColumnTypes()

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lakeferry/lakeferry/fault"
 )
 
 // printed reads a result as words.
@@ -53,7 +55,7 @@ func TestQueryChangesNothing(t *testing.T) {
 	inLake(t, writer, "CREATE TABLE lake.t AS FROM range(9)", "INSERT INTO lake.t VALUES (9)", "INSERT INTO lake.t VALUES (10)",
 		"DELETE FROM lake.t WHERE range = 1", "DELETE FROM lake.t WHERE range = 2",
 		"CREATE VIEW lake.tidy AS FROM ducklake_cleanup_old_files('lake', cleanup_all => true)")
-	folder := writer.data + "main/t/"
+	folder := writer.DataPath() + "main/t/"
 	if err := os.WriteFile(folder+"pending.parquet", nil, 0o666); err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +74,7 @@ func TestQueryChangesNothing(t *testing.T) {
 		"FROM checkpoint('lake')",
 		"FROM enable_logging(storage_path = '" + folder + "log')",
 	} {
-		if _, err := printed(reader.Query(t.Context(), query)); !hasCode(err, "query_failed") {
+		if _, err := printed(reader.Query(t.Context(), query)); fault.CodeOf(err) != "query_failed" {
 			t.Errorf("%s: %v", query, err)
 		}
 		if after := answer(t, writer, "SELECT s FROM ("+state+") s"); after != before {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
@@ -61,8 +63,8 @@ func (r Region) SQL(columns []Column) (string, error) {
 // bytesPerDeletedRow is what DuckLake holds, outside DuckDB's memory limit, for each row of a DELETE.
 const bytesPerDeletedRow = 64
 
-// deletableRows is how many rows one DELETE should take at most.
-func (l *Lake) deletableRows() int64 { return l.memory / 2 / bytesPerDeletedRow }
+// DeletableRows is how many rows one DELETE should take at most.
+func (l *Lake) DeletableRows() int64 { return l.opts.memory() / 2 / bytesPerDeletedRow }
 
 // Remove deletes a region's rows. The table keeps its comments, options and change feed.
 // A large region goes a few files at a time, which bounds the memory that DuckLake needs.
@@ -72,9 +74,9 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 		return err
 	}
 	tx.Touch(t.Folder)
-	tx.mayScan(t, 0)
+	tx.MayScan(t, 0)
 	rows := "FROM " + t.Name.SQL() + " t WHERE " + condition
-	limit := tx.lake.deletableRows()
+	limit := tx.lake.DeletableRows()
 	total, err := tx.Count(ctx, "SELECT count(*) "+rows)
 	if err != nil || total == 0 {
 		return err
@@ -82,7 +84,7 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 	if total <= limit {
 		return tx.Exec(ctx, "DELETE "+rows)
 	}
-	parts, err := splitByFile(ctx, tx.conn, t.Has, rows, limit)
+	parts, err := splitByFile(ctx, tx.session, t.Has, rows, limit)
 	if err != nil {
 		return err
 	}
@@ -97,7 +99,7 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 // splitByFile returns conditions that together cover the rows. Each has whole files, and at most limit rows unless one
 // file has more.
 // hides is the table's Has, since a column of its own hides the one that DuckLake adds.
-func splitByFile(ctx context.Context, s session, hides func(string) bool, rows string, limit int64) ([]string, error) {
+func splitByFile(ctx context.Context, s engine.Session, hides func(string) bool, rows string, limit int64) ([]string, error) {
 	// file_index holds only within one statement, so it groups rows but cannot find them again.
 	query := "SELECT t.filename, 0, 0, count(*) " + rows + " GROUP BY ALL"
 	if hides("filename") {
@@ -110,7 +112,7 @@ func splitByFile(ctx context.Context, s session, hides func(string) bool, rows s
 	var file string
 	var first, last, inFile int64
 	inGroup := limit
-	err := each(ctx, s, query, []any{&file, &first, &last, &inFile}, func() {
+	err := s.Each(ctx, query, []any{&file, &first, &last, &inFile}, func() {
 		if inGroup += inFile; inGroup > limit {
 			groups, inGroup = append(groups, nil), inFile
 		}

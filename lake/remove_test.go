@@ -4,16 +4,16 @@ import "testing"
 
 func TestRemoveGoesFileByFile(t *testing.T) {
 	l := freshLake(t)
-	l.memory = 2 * bytesPerDeletedRow * 10
+	l.opts.Memory = 2 * bytesPerDeletedRow * 10
 	for _, column := range []string{"n", "filename"} {
-		table := Table{Name: Name{"main", column}, Columns: []Column{{column, "BIGINT"}}, Folder: l.data}
+		table := Table{Name: Name{"main", column}, Columns: []Column{{column, "BIGINT"}}, Folder: l.DataPath()}
 		insert := "INSERT INTO lake." + column + " FROM range(8)"
 		inLake(t, l, "CREATE TABLE lake."+column+" ("+column+" BIGINT)", insert, insert)
 		err := l.transact(t.Context(), func(tx *Tx) error {
 			if err := tx.Exec(t.Context(), insert); err != nil {
 				return err
 			}
-			if parts, err := splitByFile(t.Context(), tx.conn, table.Has, "FROM "+table.Name.SQL()+" t WHERE true", 10); len(parts) != 3 {
+			if parts, err := splitByFile(t.Context(), tx.session, table.Has, "FROM "+table.Name.SQL()+" t WHERE true", 10); len(parts) != 3 {
 				t.Errorf("%s: got %q, %v", column, parts, err)
 			}
 			return tx.Remove(t.Context(), table, Region{{Columns: []int{0}, Operator: ">", Values: []string{"1"}}})

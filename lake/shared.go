@@ -1,27 +1,34 @@
 package lake
 
-import "github.com/lakeferry/lakeferry/fault"
+import (
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake/internal/catalog"
+)
 
 // CheckShared fails unless processes on several machines could write to a lake with this Options.Location and
 // Options.Data. It touches nothing, and so cannot tell where an existing lake has its files; Options.Shared does.
 func CheckShared(location, data string) error {
-	loc, err := parseLocation(location, data)
+	c, err := catalog.New(Options{Location: location, Data: data}.catalog())
 	if err != nil {
 		return err
 	}
-	return loc.checkShared(loc.data)
+	defer c.Close()
+	data, _ = c.NewData()
+	return checkShared(c, data)
 }
 
-func (loc location) checkShared(data string) error {
+func checkShared(c catalog.Catalog, data string) error {
 	local := "its catalog is a file"
-	if loc.kind == postgresCatalog {
-		if data == "" || isURL(data) {
+	if c.Shared() {
+		if data == "" || store.IsURL(data) {
 			return nil
 		}
 		local = "its data is in a folder"
 	}
 	return fault.New(fault.Usage, fault.LakeNotShared, "workers cannot write to this lake: %s, which only one machine sees", local).
-		WithHint("use a Postgres catalog and --data with a URL such as s3://bucket/lake, or sync without --temporal")
+		WithHint("use a Postgres catalog and %s with a URL such as s3://bucket/lake, or sync without %s", term.Data, term.Temporal)
 }
 
 // Assist has files carry the word of an owner whom another process has claimed, so that its Sweep removes those that

@@ -108,17 +108,17 @@ func TestFilesReachAStoreInPartsAndAreSwept(t *testing.T) {
 	}
 	options.Data = "" // now only the catalog file says that there is a store
 	l := openLake(t, options)
-	l.partBytes = 1
+	l.store.partBytes = 1
 	const rows = 300_000
 	table := filledTable(t, l, "t", rows)
 	stored := func() (n int) {
-		if err := l.listFiles(t.Context(), table.Folder, func(storedFile) { n++ }); err != nil {
+		if err := l.store.List(t.Context(), table.Folder, func(StoredFile) { n++ }); err != nil {
 			t.Fatal(err)
 		}
 		return n
 	}
 	parts := stored()
-	if local, _ := os.ReadDir(l.spill); parts < 2 || len(local) > 0 {
+	if local, _ := os.ReadDir(l.engine.Spill()); parts < 2 || len(local) > 0 {
 		t.Errorf("the store has %d parts, and the spill folder %v", parts, local)
 	}
 	for name, remove := range map[string]func([]File) error{

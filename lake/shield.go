@@ -2,12 +2,16 @@ package lake
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"maps"
 	"math"
 	"strings"
+	"sync"
 
-	"github.com/lakeferry/lakeferry/internal/bounds"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // Claims holds tables by name, each with the latest snapshot in which it can have got that name. A table that got the
@@ -17,10 +21,11 @@ type Claims map[Name]int64
 // Always is the claim to whichever table has a name.
 const Always = math.MaxInt64
 
-func (c Claims) folded() Claims {
+// Folded returns the claims by folded names.
+func (c Claims) Folded() Claims {
 	folded := make(Claims, len(c))
 	for name, snapshot := range c {
-		folded[name.folded()] = max(snapshot, folded[name.folded()])
+		folded[name.Folded()] = max(snapshot, folded[name.Folded()])
 	}
 	return folded
 }
@@ -35,38 +40,38 @@ func (c Claims) folded() Claims {
 // Shield before it commits, for the sake of an earlier one that was killed in between. It makes no snapshot, and takes
 // the turn only if there is something to do.
 func (l *Lake) Shield(ctx context.Context, claims Claims) error {
-	done := l.serially(ctx)
-	statements, err := l.shielding(ctx, l.db, claims)
+	done := l.Serially(ctx)
+	statements, err := l.shielding(ctx, l.engine.Session, claims)
 	done()
 	if err != nil || len(statements) == 0 {
 		return err
 	}
-	_, err = l.Transact(ctx, "", func(tx *Tx) error { return l.shield(ctx, tx.conn, claims) })
+	_, err = l.Transact(ctx, "", func(tx *Tx) error { return l.shield(ctx, tx.session, claims) })
 	return err
 }
 
 // shield must be called with the turn, in a transaction.
-func (l *Lake) shield(ctx context.Context, s session, claims Claims) error {
+func (l *Lake) shield(ctx context.Context, s engine.Session, claims Claims) error {
 	statements, err := l.shielding(ctx, s, claims)
 	if err != nil {
 		return err
 	}
-	return exec(ctx, s, statements...)
+	return s.Exec(ctx, statements...)
 }
 
 // shielding returns the statements that do what is still to be done. They work on all tables at once, where DuckLake's
 // set_option would take two commits of the catalog for each.
-func (l *Lake) shielding(ctx context.Context, s session, claims Claims) ([]string, error) {
-	options := l.metadataTable("ducklake_metadata")
-	stats := l.metadataTable("ducklake_table_column_stats")
-	claims = claims.folded()
+func (l *Lake) shielding(ctx context.Context, s engine.Session, claims Claims) ([]string, error) {
+	options := l.MetadataTable("ducklake_metadata")
+	stats := l.MetadataTable("ducklake_table_column_stats")
+	claims = claims.Folded()
 	var name Name
 	var id string
 	var named int64
 	var lacks struct{ compaction, inlining, bounds bool }
 	var compactable, inlinable, unbounded []string
 	// A table's own choice of inlining stays, since this engine has read it already. checkNotInlined refuses it.
-	err := each(ctx, s, fmt.Sprintf(`
+	err := s.Each(ctx, fmt.Sprintf(`
 		WITH options AS MATERIALIZED (FROM %[1]s WHERE scope = 'table')
 		SELECT schema_name, table_name, table_id, t.begin_snapshot,
 			table_id NOT IN (SELECT scope_id FROM options WHERE key = 'auto_compact' AND value = 'false') AS compactable,
@@ -74,9 +79,9 @@ func (l *Lake) shielding(ctx context.Context, s session, claims Claims) ([]strin
 			table_id IN (SELECT table_id FROM %[2]s WHERE %[3]s) AS unbounded
 		FROM %[4]s t JOIN %[5]s s USING (schema_id)
 		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL AND (compactable OR inlinable OR unbounded)`,
-		options, stats, bounds.Unbounded, l.metadataTable("ducklake_table"), l.metadataTable("ducklake_schema")),
+		options, stats, bounds.Unbounded, l.MetadataTable("ducklake_table"), l.MetadataTable("ducklake_schema")),
 		[]any{&name.Schema, &name.Table, &id, &named, &lacks.compaction, &lacks.inlining, &lacks.bounds}, func() {
-			if named > claims[name.folded()] {
+			if named > claims[name.Folded()] {
 				return
 			}
 			if lacks.compaction {
@@ -111,26 +116,29 @@ func (l *Lake) shielding(ctx context.Context, s session, claims Claims) ([]strin
 func (l *Lake) shieldCommitted(ctx context.Context, tables Claims) error {
 	l.unshielded.Lock()
 	defer l.unshielded.Unlock()
+	if l.unshielded.tables == nil {
+		l.unshielded.tables = Claims{}
+	}
 	maps.Copy(l.unshielded.tables, tables)
 	if len(l.unshielded.tables) == 0 {
 		return nil
 	}
-	defer l.serially(ctx)()
-	conn, err := l.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer discardConn(conn)
-	s := l.metered(conn)
-	if err := exec(ctx, s, "BEGIN"); err != nil {
-		return err
-	}
-	if err := l.shield(ctx, s, l.unshielded.tables); err != nil {
-		return err
-	}
-	if err := exec(ctx, s, "COMMIT"); err != nil {
-		return err
-	}
-	clear(l.unshielded.tables)
-	return nil
+	defer l.Serially(ctx)()
+	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
+		s := l.metered(conn)
+		if err := l.shield(ctx, s, l.unshielded.tables); err != nil {
+			return err
+		}
+		if err := s.Exec(ctx, "COMMIT"); err != nil {
+			return err
+		}
+		clear(l.unshielded.tables)
+		return nil
+	})
+}
+
+// unshielded holds the tables that shieldCommitted has yet to shield.
+type unshielded struct {
+	sync.Mutex
+	tables Claims
 }

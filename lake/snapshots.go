@@ -12,7 +12,7 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/pgcatalog"
+	"github.com/lakeferry/lakeferry/lake/internal/pgcatalog"
 )
 
 // Snapshot is one version of a lake.
@@ -57,7 +57,7 @@ func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
 			SELECT snapshot_id, epoch_us(snapshot_time::TIMESTAMPTZ), coalesce(author, ''), coalesce(commit_message, ''), coalesce(changes_made, '')
 			FROM %[1]s.ducklake_snapshot LEFT JOIN %[1]s.ducklake_snapshot_changes USING (snapshot_id)
 			ORDER BY snapshot_id DESC LIMIT nullif(%[2]d, 0)
-		) ORDER BY snapshot_id`, metadata, limit),
+		) ORDER BY snapshot_id`, meta.Schema, limit),
 		[]any{&s.ID, &micros, &s.Author, &s.Message, &entry}, func() {
 			s.Time = time.UnixMicro(micros).UTC()
 			snapshots, entries = append(snapshots, s), append(entries, entry)
@@ -102,7 +102,7 @@ func (l *Lake) nameHistory(ctx context.Context) (nameHistory, error) {
 	err := l.Each(ctx, fmt.Sprintf(`
 		SELECT table_id, schema_name, table_name, t.begin_snapshot
 		FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema USING (schema_id)
-		WHERE schema_name <> '%[2]s' ORDER BY t.begin_snapshot`, metadata, StateSchema),
+		WHERE schema_name <> '%[2]s' ORDER BY t.begin_snapshot`, meta.Schema, StateSchema),
 		[]any{&id, &n.Schema, &n.Table, &n.snapshot}, func() {
 			h.byTable[id], h.bySnapshot[n.snapshot] = append(h.byTable[id], n), append(h.bySnapshot[n.snapshot], id)
 		})

@@ -2,8 +2,14 @@ package lake
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"strings"
+
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
@@ -19,69 +25,56 @@ type Session interface {
 	Each(ctx context.Context, query string, dest []any, row func()) error
 }
 
-// statements is the Session of a pool or of one connection.
-type statements struct{ on session }
-
-func (s statements) Exec(ctx context.Context, list ...string) error { return exec(ctx, s.on, list...) }
-
-func (s statements) Count(ctx context.Context, statement string) (int64, error) {
-	return count(ctx, s.on, statement)
-}
-
-func (s statements) Each(ctx context.Context, query string, dest []any, row func()) error {
-	return each(ctx, s.on, query, dest, row)
-}
-
 // Exec implements Session.
 func (l *Lake) Exec(ctx context.Context, statements ...string) error {
-	return exec(ctx, l.db, statements...)
+	return l.engine.Exec(ctx, statements...)
 }
 
 // Count implements Session.
 func (l *Lake) Count(ctx context.Context, statement string) (int64, error) {
-	return count(ctx, l.db, statement)
+	return l.engine.Count(ctx, statement)
 }
 
 // Each implements Session.
 func (l *Lake) Each(ctx context.Context, query string, dest []any, row func()) error {
-	return l.withViews(ctx, func() error { return each(ctx, l.db, query, dest, row) })
+	return l.withViews(ctx, func() error { return l.engine.Each(ctx, query, dest, row) })
 }
 
 // SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".
 // Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
 func (l *Lake) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
-	return splitByFile(ctx, l.db, has, from, l.deletableRows())
+	return splitByFile(ctx, l.engine.Session, has, from, l.DeletableRows())
 }
 
 // Exec implements Session.
 func (tx *Tx) Exec(ctx context.Context, statements ...string) error {
-	return exec(ctx, tx.conn, statements...)
+	return tx.session.Exec(ctx, statements...)
 }
 
 // Count implements Session.
 func (tx *Tx) Count(ctx context.Context, statement string) (int64, error) {
-	return count(ctx, tx.conn, statement)
+	return tx.session.Count(ctx, statement)
 }
 
 // Each implements Session.
 func (tx *Tx) Each(ctx context.Context, query string, dest []any, row func()) error {
-	return each(ctx, tx.conn, query, dest, row)
+	return tx.session.Each(ctx, query, dest, row)
 }
 
 // SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".
 // Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
 func (tx *Tx) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
-	return splitByFile(ctx, tx.conn, has, from, tx.lake.deletableRows())
+	return splitByFile(ctx, tx.session, has, from, tx.lake.DeletableRows())
 }
 
 // WriteQuery writes the result of a query, whose columns are named like the table's, to new files in the table's folder.
 func (l *Lake) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	return l.writeRows(ctx, l.db, t, query)
+	return l.writeRows(ctx, l.engine.Session, t, query)
 }
 
 // WriteQuery is Lake.WriteQuery for a query that sees the transaction's changes. The files are removed if it is rolled back.
 func (tx *Tx) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	files, err := tx.lake.writeRows(ctx, tx.conn, t, query)
+	files, err := tx.lake.writeRows(ctx, tx.session, t, query)
 	tx.written = append(tx.written, files...)
 	return files, err
 }
@@ -89,19 +82,11 @@ func (tx *Tx) WriteQuery(ctx context.Context, t Table, query string) ([]File, er
 // Read calls read with a session that sees one snapshot of the lake. It is for small queries, which run on one thread.
 // It first waits until no commit of an earlier process can still land.
 func (l *Lake) Read(ctx context.Context, read func(s Session) error) error {
-	if err := l.settle(ctx); err != nil {
+	if err := l.catalog.Settle(ctx); err != nil {
 		return err
 	}
-	defer l.serially(ctx)()
-	conn, err := l.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer discardConn(conn)
-	if err := exec(ctx, conn, "BEGIN"); err != nil {
-		return err
-	}
-	return read(statements{conn})
+	defer l.Serially(ctx)()
+	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error { return read(engine.On(conn)) })
 }
 
 // HasTable reports whether a table has exactly this name. It is cheaper than Lake.Catalog.
@@ -109,7 +94,7 @@ func HasTable(ctx context.Context, s Session, name Name) (bool, error) {
 	n, err := s.Count(ctx, fmt.Sprintf(`
 		SELECT count(*) FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id)
 		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL AND schema_name = %[2]s AND table_name = %[3]s`,
-		metadata, duck.Literal(name.Schema), duck.Literal(name.Table)))
+		meta.Schema, duck.Literal(name.Schema), duck.Literal(name.Table)))
 	return n > 0, err
 }
 
@@ -128,3 +113,36 @@ func SelectAs(t Table, value func(column int) string) string {
 
 // Ref returns the expression for a column, in a statement that gives the table the alias t.
 func (t Table) Ref(column int) string { return "t." + duck.Ident(t.Columns[column].Name) }
+
+// UniqueName returns a name for a scratch table that this Lake has not returned before.
+func (l *Lake) UniqueName(prefix string) string { return l.engine.UniqueName(prefix) }
+
+// MetadataTable names one of the catalog's own tables for a statement that writes to it.
+func (l *Lake) MetadataTable(name string) string { return l.catalog.Table(name) }
+
+// LoadExtensions loads DuckDB extensions, and downloads those that are missing. It costs nothing the second time.
+func (l *Lake) LoadExtensions(ctx context.Context, names ...string) error {
+	return l.engine.Load(ctx, names...)
+}
+
+// Serially has DuckDB use one thread until done is called, which halves the CPU time of small queries on the catalog.
+func (l *Lake) Serially(ctx context.Context) (done func()) { return l.engine.Serially(ctx) }
+
+// ScanOnce shows records to DuckDB as a view, and runs the statement that is made from the view's name, which must yield
+// one number. The statement must read the view once, with all its columns in order and without a filter, and cannot be
+// part of a transaction. The caller keeps its reference to records.
+func (l *Lake) ScanOnce(ctx context.Context, records array.RecordReader, statement func(view string) string) (int64, error) {
+	return l.engine.ScanOnce(ctx, records, statement)
+}
+
+// Conn returns a connection of the caller's own, outside any transaction. It is closed by done.
+func (l *Lake) Conn(ctx context.Context) (conn *sql.Conn, done func(), err error) {
+	conn, err = l.engine.Conn(ctx)
+	return conn, func() { engine.Discard(conn) }, err
+}
+
+// Conn returns the transaction's connection, for statements that can wait for anything, such as a pipe. Until done is
+// called, those who wait for the catalog lock take the use of the CPU or the disk for progress.
+func (tx *Tx) Conn() (conn *sql.Conn, done func()) {
+	return tx.conn, tx.lake.catalog.Taker().Computing()
+}

@@ -27,9 +27,9 @@ type Staged struct {
 // over. So wide rows go into several tables, which are read as one.
 func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, error) {
 	s := &Staged{lake: l}
-	for part := (&narrowPart{RecordReader: records, limit: l.memory / 32}); !part.ended; part.rows, part.bytes = 0, 0 {
+	for part := (&narrowPart{RecordReader: records, limit: l.opts.memory() / 32}); !part.ended; part.rows, part.bytes = 0, 0 {
 		name := duck.Ident("memory", "main", l.UniqueName("staged"))
-		rows, err := l.scanOnce(ctx, part, func(view string) string {
+		rows, err := l.ScanOnce(ctx, part, func(view string) string {
 			return fmt.Sprintf("CREATE TABLE %s (%s) AS FROM %s", name, StagedColumns(records.Schema().NumFields()), view)
 		})
 		if err != nil {
@@ -77,7 +77,7 @@ func (s *Staged) Drop(ctx context.Context) error {
 	}
 	var err error
 	for _, part := range s.parts {
-		err = errors.Join(err, exec(context.WithoutCancel(ctx), s.lake.db, "DROP TABLE "+part))
+		err = errors.Join(err, s.lake.Exec(context.WithoutCancel(ctx), "DROP TABLE "+part))
 	}
 	return err
 }

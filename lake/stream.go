@@ -6,6 +6,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	bindings "github.com/duckdb/duckdb-go-bindings"
 )
 
@@ -26,7 +28,7 @@ type stream struct {
 // openStream starts a query with one parameter, all of whose columns are VARCHAR. The stream has conn to itself until
 // it is closed.
 func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*stream, error) {
-	handle, err := rawConnection(conn)
+	handle, err := engine.Handle(conn)
 	if err != nil {
 		return nil, err
 	}
@@ -34,22 +36,14 @@ func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*
 	switch {
 	case bindings.Prepare(handle, query, &s.prepared) == bindings.StateError,
 		bindings.BindVarchar(s.prepared, 1, parameter) == bindings.StateError:
-		err = fromEngine(bindings.PrepareError(s.prepared))
+		err = engine.NewError(bindings.PrepareError(s.prepared))
 	case bindings.ExecutePreparedStreaming(s.prepared, &s.result) == bindings.StateError:
-		err = fromEngine(bindings.ResultError(&s.result))
+		err = engine.NewError(bindings.ResultError(&s.result))
 	default:
 		return s, nil
 	}
 	s.close()
-	return nil, explain(err)
-}
-
-func rawConnection(conn *sql.Conn) (handle bindings.Connection, err error) {
-	err = conn.Raw(func(driverConn any) error {
-		handle.Ptr, err = connectionHandle(driverConn)
-		return err
-	})
-	return handle, err
+	return nil, engine.Explain(err)
 }
 
 // interruptOnCancel keeps interrupting, because DuckDB forgets an interrupt when a statement starts.
@@ -99,7 +93,7 @@ func (s *stream) fetch(columns int) (bool, error) {
 	s.texts, s.valid, s.rows, s.row = s.texts[:0], s.valid[:0], 0, 0
 	if s.chunk = bindings.FetchChunk(s.result); s.chunk.Ptr == nil {
 		if message := bindings.ResultError(&s.result); message != "" {
-			return false, explain(fromEngine(message))
+			return false, engine.Explain(engine.NewError(message))
 		}
 		return false, nil
 	}

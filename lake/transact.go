@@ -3,9 +3,10 @@ package lake
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"fmt"
 	"time"
+
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 
 	"github.com/cenkalti/backoff/v5"
 
@@ -16,7 +17,8 @@ import (
 // Tx is a lake transaction. After any of its methods fails, the only thing left to do is to return the error.
 type Tx struct {
 	lake    *Lake
-	conn    meteredConn
+	conn    *sql.Conn
+	session engine.Session
 	folders map[string]bool // where files may have been written
 	written []File          // by this attempt, and so not needed by the next
 	// filled holds the tables that were made or given files, under their present names.
@@ -41,7 +43,7 @@ func (tx *Tx) Lake() *Lake { return tx.lake }
 // transact takes the turn and runs statements in one lake transaction. Unless the error is a lost race, the
 // transaction may have landed all the same.
 func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) error {
-	unlock, err := l.lockCatalog(ctx)
+	unlock, err := l.catalog.Lock(ctx)
 	if err != nil {
 		return err
 	}
@@ -49,18 +51,26 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	if err := l.shieldCommitted(ctx, nil); err != nil {
 		return err
 	}
-	conn, err := l.db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer discardConn(conn)
+	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
+		tx := &Tx{lake: l, conn: conn, session: l.metered(conn), folders: map[string]bool{}, filled: map[Name]bool{}}
+		tx.widen = l.engine.Serially(ctx)
+		defer tx.widen()
+		return tx.run(ctx, statements)
+	})
+}
 
-	tx := &Tx{lake: l, conn: l.metered(conn), folders: map[string]bool{}, filled: map[Name]bool{}, widen: l.serially(ctx)}
-	began := time.Now()
-	defer tx.widen()
-	if err := exec(ctx, conn, "BEGIN"); err != nil {
-		return err
+// metered returns a session whose statements count as progress for those who wait for the catalog lock.
+func (l *Lake) metered(conn *sql.Conn) engine.Session {
+	if l.store.Remote() {
+		// A statement that waits for a store uses no CPU, and each of its requests has a timeout.
+		return engine.On(conn).Metered(l.catalog.Taker().Transferring)
 	}
+	return engine.On(conn).Metered(l.catalog.Taker().Computing)
+}
+
+func (tx *Tx) run(ctx context.Context, statements func(tx *Tx) error) (err error) {
+	l := tx.lake
+	began := time.Now()
 	// After a failed statement COMMIT would report success while it rolls back.
 	if err = statements(tx); err == nil {
 		err = l.syncFolders(tx.folders, began)
@@ -71,8 +81,8 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	// An interrupted COMMIT can still land, so nothing from here on is cancelled.
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
-		if hasCode(err, fault.StoreUnreachable) {
-			l.seal() // or the rollback would wait for the store once per file
+		if fault.CodeOf(err) == fault.StoreUnreachable {
+			l.engine.Seal() // or the rollback would wait for the store once per file
 		}
 		_ = tx.Exec(ctx, "ROLLBACK") // the server ends what a lost connection leaves
 		l.Discard(tx.written)
@@ -94,26 +104,17 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 
 func (tx *Tx) commit(ctx context.Context) error {
 	l := tx.lake
-	defer l.serially(ctx)()
-	l.guard.committing.Store(true)
-	err := tx.Exec(ctx, "COMMIT")
-	l.guard.committing.Store(false)
+	defer l.Serially(ctx)()
+	err := l.catalog.Commit(ctx, tx.session)
 	if err != nil {
 		// Only a lost race is known not to land later. Other files are left to Sweep, which makes sure of that.
-		if lostRace(err) {
+		if engine.LostRace(err) {
 			l.Discard(tx.written)
 		}
 		return fmt.Errorf("commit to the lake: %w", err)
 	}
 	tx.snapshot, err = tx.Count(ctx, "SELECT coalesce(id, 0)::BIGINT FROM ducklake_last_committed_snapshot('"+Alias+"')")
 	return err
-}
-
-// discardConn closes a connection instead of returning it to the pool, so that nothing of its state is left.
-// It rolls back first: closing would too, but if that fails because the catalog is gone, DuckDB aborts the process.
-func discardConn(conn *sql.Conn) {
-	_, _ = conn.ExecContext(context.Background(), "ROLLBACK") // most have no transaction
-	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 }
 
 // Transact runs statements in one transaction, and returns the snapshot that it made. A message that is not empty is shown
@@ -143,9 +144,9 @@ func (l *Lake) Transact(ctx context.Context, message string, statements func(tx 
 		switch {
 		case err == nil:
 			return last.snapshot, nil
-		case hasCode(err, fault.MemoryExhausted) && l.starve(ctx):
+		case fault.CodeOf(err) == fault.MemoryExhausted && l.engine.Starve(ctx):
 			// Each thread holds a row group several times over, so wide rows may yet fit with one.
-		case !lostRace(err):
+		case !engine.LostRace(err):
 			return 0, err
 		case starving && time.Since(began) > replayFor:
 			return 0, fault.New(fault.Retry, fault.LakeLocked, "other writers got in the way %d times: %w", lost+1, err).
@@ -165,8 +166,8 @@ func (l *Lake) Transact(ctx context.Context, message string, statements func(tx 
 // allowRebase lets DuckLake move this transaction on top of the commits that came in between, instead of failing it.
 // No other lakeferry can be among those, so the fence still holds.
 func (tx *Tx) allowRebase(ctx context.Context) error {
-	if !tx.lake.starved.Swap(true) {
-		tx.lake.warn("other programs commit to the lake so often that lakeferry lets DuckLake merge its commits with theirs; " +
+	if !tx.lake.rebased.Swap(true) {
+		tx.lake.opts.warn("other programs commit to the lake so often that lakeferry lets DuckLake merge its commits with theirs; " +
 			"tables are right, but time travel to one of their snapshots can show lakeferry's next deletes early")
 	}
 	return tx.Exec(ctx, "SET SESSION ducklake_max_retry_count = 50", "SET SESSION ducklake_retry_wait_ms = 10", "SET SESSION ducklake_retry_backoff = 1.05")

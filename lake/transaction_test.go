@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // transact commits, and returns the snapshot.
@@ -106,7 +107,7 @@ func TestACommitIsReplayedAfterAForeignWrite(t *testing.T) {
 		err := tx.Remove(t.Context(), table, Region{{Columns: []int{0}, Operator: ">", Values: []string{"8"}}})
 		attempts++
 		if attempts == 1 {
-			if err := exec(t.Context(), foreign.db, "CREATE TABLE lake.main.theirs AS SELECT 1 AS n"); err != nil {
+			if err := foreign.Exec(t.Context(), "CREATE TABLE lake.main.theirs AS SELECT 1 AS n"); err != nil {
 				t.Error(err)
 			}
 		}
@@ -118,7 +119,7 @@ func TestACommitIsReplayedAfterAForeignWrite(t *testing.T) {
 	wantCount(t, l, fmt.Sprintf("SELECT count(*) FROM lake.main.theirs AT (VERSION => %d)", snapshot-1), 1)
 	wantCount(t, l, fmt.Sprintf("SELECT count(*) FROM lake.main.t AT (VERSION => %d)", snapshot-1), 7)
 	wantCount(t, l, "SELECT count(*) FROM lake.main.t", 5)
-	wantCount(t, l, "SELECT count(*) FROM "+metadata+".ducklake_inlined_data_tables", 0)
+	wantCount(t, l, "SELECT count(*) FROM "+meta.Schema+".ducklake_inlined_data_tables", 0)
 
 	if _, err := l.Transact(t.Context(), "again", deleting); !errors.Is(err, ErrDiverged) {
 		t.Errorf("deleting rows that are gone gives %v", err)
@@ -131,7 +132,7 @@ func TestAddedFilesSurviveOddFoldersAndNames(t *testing.T) {
 	l := openLake(t, Options{Location: filepath.Join(t.TempDir(), "id=7", "[a]'s"), Create: true})
 	filledTable(t, l, "two words", 4)
 	wantCount(t, l, `SELECT sum(id)::BIGINT FROM lake.main."two words"`, 10)
-	wantCount(t, l, "SELECT count(*) FROM "+metadata+".ducklake_data_file WHERE NOT path_is_relative::BOOLEAN", 0)
+	wantCount(t, l, "SELECT count(*) FROM "+meta.Schema+".ducklake_data_file WHERE NOT path_is_relative::BOOLEAN", 0)
 }
 
 func TestSweepRemovesOnlyTheOwnersUncommittedFiles(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Usage is what a table holds now.
@@ -46,7 +47,7 @@ func (l *Lake) Usages(ctx context.Context, messagePrefix string) (map[Name]Usage
 			greatest(changes.at_time, made.at_time)
 		FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id) LEFT JOIN files USING (table_id)
 		LEFT JOIN changes USING (table_id) LEFT JOIN commits made ON made.snapshot_id = t.begin_snapshot
-		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL`, metadata, duck.Literal(messagePrefix)),
+		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL`, meta.Schema, duck.Literal(messagePrefix)),
 		[]any{&name.Schema, &name.Table, &u.Rows, &u.Files, &u.Bytes, &changed}, func() {
 			u.Changed = changed.Time
 			usages[name] = u

@@ -7,19 +7,22 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // CheckVortexStore fails unless DuckDB could read Vortex files under the data path. Its reader has a client of its own,
 // which ignores DuckDB's secrets.
 func (l *Lake) CheckVortexStore() error {
-	if l.store == nil {
+	if !l.store.Remote() {
 		return nil
 	}
-	missing, ok := objstore.MissingVariables(l.store)
-	if !ok || !strings.HasPrefix(l.data, "s3://") {
+	missing, ok := store.MissingVariables(l.store.files)
+	if !ok || !strings.HasPrefix(l.DataPath(), "s3://") {
 		return fault.New(fault.Usage, fault.FormatUnsupported, "Vortex tables need a data path that is a folder or starts with s3://").
 			WithHint("keep the table in Parquet")
 	}
@@ -35,7 +38,7 @@ func (l *Lake) LoadVortex(ctx context.Context) error {
 	if err := l.CheckVortexStore(); err != nil {
 		return err
 	}
-	return l.load(ctx, []string{extension.Vortex})
+	return l.LoadExtensions(ctx, extension.Vortex)
 }
 
 // DropView removes a view. Earlier snapshots still show it.
@@ -45,7 +48,7 @@ func (tx *Tx) DropView(ctx context.Context, name Name) error {
 
 // hasVortexViews reports whether a view of any snapshot reads Vortex files.
 func (l *Lake) hasVortexViews(ctx context.Context) (bool, error) {
-	n, err := l.Count(ctx, "SELECT count(*) FROM (FROM "+metadata+".ducklake_view WHERE contains(sql, 'read_vortex') LIMIT 1)")
+	n, err := l.Count(ctx, "SELECT count(*) FROM (FROM "+meta.Schema+".ducklake_view WHERE contains(sql, 'read_vortex') LIMIT 1)")
 	return n > 0, err
 }
 
@@ -54,7 +57,7 @@ var lacksVortex = regexp.MustCompile(`^Table Function with name "?read_vortex\b`
 // withViews calls read, and once more if it needed the Vortex extension, which takes long to load.
 func (l *Lake) withViews(ctx context.Context, read func() error) error {
 	err := read()
-	if f := dissect(err); f.kind != "Catalog" || !lacksVortex.MatchString(f.core) {
+	if f := engine.Dissect(err); f.Kind != "Catalog" || !lacksVortex.MatchString(f.Core) {
 		return err
 	}
 	if err := l.LoadVortex(ctx); err != nil {

@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // sortableBytes limits what 2,048 rows may take together. DuckDB's sort yields that many at a time, however wide they
 // are, and cannot spill them.
-func (l *Lake) sortableBytes() int64 { return l.memory / 16 }
+func (l *Lake) sortableBytes() int64 { return l.opts.memory() / 16 }
 
 // tooWideToSort reads a query's values of variable size.
-func (l *Lake) tooWideToSort(ctx context.Context, s session, t Table, query string) (bool, error) {
+func (l *Lake) tooWideToSort(ctx context.Context, s engine.Session, t Table, query string) (bool, error) {
 	var sizes []string
 	for _, c := range t.Columns {
 		if c.Type == "BLOB" {
@@ -26,7 +28,7 @@ func (l *Lake) tooWideToSort(ctx context.Context, s session, t Table, query stri
 		return false, nil
 	}
 	// A sort can bring the widest together.
-	widest, err := count(ctx, s, fmt.Sprintf("SELECT coalesce(list_sum(max(list_sum([%s])::BIGINT, 2048)), 0)::BIGINT FROM (%s)", strings.Join(sizes, ", "), query))
+	widest, err := s.Count(ctx, fmt.Sprintf("SELECT coalesce(list_sum(max(list_sum([%s])::BIGINT, 2048)), 0)::BIGINT FROM (%s)", strings.Join(sizes, ", "), query))
 	return widest > l.sortableBytes(), err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/internal/pgcatalog"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -36,7 +35,7 @@ func (r *run) openLake(ctx context.Context, create bool) (err error) {
 // catalogTables returns a function that reports whether a source table is part of the lake's own catalog. It asks the
 // lake that is open when it is called: until there is one, the catalog has no tables.
 func (r *run) catalogTables(ctx context.Context) (func(schema, table string) bool, error) {
-	database, err := pgcatalog.Identify(ctx, r.control.PgConn())
+	database, err := lake.IdentifyDatabase(ctx, r.control.PgConn())
 	if err != nil {
 		return nil, pg.Explain(err, "identify the source database")
 	}

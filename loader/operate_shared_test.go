@@ -31,7 +31,7 @@ func TestOperatingASharedLake(t *testing.T) {
 	}
 	asGuest := func(c *Config) { c.Lake = strings.Replace(c.Lake, "postgres@", "catalog_guest@", 1) }
 	wantHints(func(*Config) {})
-	wantHints(func(c *Config) { asGuest(c); c.MetadataSchema, c.Data = "meta", "" }, "GRANT CREATE ON DATABASE", "--data")
+	wantHints(func(c *Config) { asGuest(c); c.MetadataSchema, c.Data = "meta", "" }, "GRANT CREATE ON DATABASE", "add Data ")
 	wantHints(func(c *Config) {
 		asGuest(c)
 		c.Lake, c.Data = strings.Replace(c.Lake, "/test_", "/missing_", 1), "s3://missing/lake"

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -89,7 +88,7 @@ func (r *round) originalsTable(ctx context.Context, tables []*plan.Table, purgin
 		relogged := r.cfg.Unfit == UnfitNull && t.Copies() && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
 		u.added = append(u.added, r.pendingOf(t).originals...)
 		// DuckLake cannot filter by a text that holds a placeholder, so such a table keeps its older entries.
-		if exists && relogged && !slices.ContainsFunc([]string{t.Source.Schema, t.Source.Name}, bounds.HasPlaceholder) {
+		if exists && relogged && !slices.ContainsFunc([]string{t.Source.Schema, t.Source.Name}, lake.HasPlaceholder) {
 			u.outdated = append(u.outdated, originalsOf(t.Source))
 		}
 	}

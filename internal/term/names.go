@@ -32,6 +32,7 @@ const (
 	S3Endpoint     Setting = "S3.Endpoint"
 	S3Region       Setting = "S3.Region"
 	S3URLStyle     Setting = "S3.URLStyle"
+	S3SSL          Setting = "S3.SSL" // the opposite of S3NoSSL
 	S3NoSSL        Setting = "S3.NoSSL"
 )
 

@@ -89,7 +89,7 @@ func remove(ctx context.Context, l *lake.Lake, opts CleanOptions, ours map[strin
 	}
 	var dead, orphaned lake.Removal
 	var orphans []string
-	err := l.ListFiles(ctx, l.DataPath(), func(f lake.StoredFile) {
+	err := l.Store().List(ctx, l.DataPath(), func(f lake.StoredFile) {
 		folder, name := path.Split(f.Path)
 		if _, ok := due[name]; ok {
 			dead.Bytes += f.Size
@@ -109,7 +109,7 @@ func remove(ctx context.Context, l *lake.Lake, opts CleanOptions, ours map[strin
 		return fmt.Errorf("remove dead files: %w", err)
 	}
 	if done.Dead = dead; !opts.DryRun {
-		if err := l.RemoveFiles(ctx, orphans); err != nil {
+		if err := l.Store().Remove(ctx, orphans); err != nil {
 			return fmt.Errorf("remove orphans: %w", err)
 		}
 	}

@@ -80,7 +80,7 @@ func removeDead(ctx context.Context, l *lake.Lake, files []deadFile) error {
 		for i, f := range batch {
 			paths[i], listed[i] = f.path, duck.Literal(f.listed)
 		}
-		if err := l.RemoveFiles(ctx, paths); err != nil {
+		if err := l.Store().Remove(ctx, paths); err != nil {
 			return err
 		}
 		err := changeCatalog(ctx, l, fmt.Sprintf("DELETE FROM %s WHERE path IN (%s)",

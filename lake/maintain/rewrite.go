@@ -26,14 +26,14 @@ type rewrite struct {
 
 // rewriter is a Lake or a Tx.
 type rewriter interface {
-	Rewrite(ctx context.Context, t lake.Table, query string) ([]lake.File, error)
+	WriteInOrder(ctx context.Context, t lake.Table, query string) ([]lake.File, error)
 }
 
 // write copies the rows that the files have left.
 func (r *rewrite) write(ctx context.Context, to rewriter) (err error) {
 	// The window keeps the scan on one thread. Rows then stay in order, and so row groups keep their narrow bounds.
 	query := fmt.Sprintf("FROM %s WHERE %s QUALIFY row_number() OVER () > 0", r.table.Name.SQL(), r.shape.rowsOf(r.files))
-	if r.written, err = to.Rewrite(ctx, r.table, query); err != nil {
+	if r.written, err = to.WriteInOrder(ctx, r.table, query); err != nil {
 		return fmt.Errorf("compact %s.%s: %w", r.table.Name.Schema, r.table.Name.Table, err)
 	}
 	return nil

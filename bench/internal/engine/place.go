@@ -9,7 +9,7 @@ import (
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/objstore"
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // Place says where a lake is: in Folder, or else in a Schema of a Postgres Catalog, with its files in a store at Data.
@@ -52,7 +52,7 @@ func (e *Engine) attachFolder(ctx context.Context, folder, options string) error
 }
 
 func (e *Engine) attachShared(ctx context.Context, p Place, options string) error {
-	if err := e.load(ctx, "ducklake", "postgres_scanner", objstore.Extension(p.Data)); err != nil {
+	if err := e.load(ctx, "ducklake", "postgres_scanner", store.Extension(p.Data)); err != nil {
 		return err
 	}
 	if e.Exec(ctx, p.Access...) != nil {

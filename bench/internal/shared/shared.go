@@ -10,22 +10,22 @@ import (
 	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/objstore"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Lake is a schema of the catalog's database and a folder of the bucket. Nothing outside those is ever removed.
 type Lake struct {
 	place engine.Place
-	store objstore.Store
+	store store.Store
 }
 
 // Open makes sure that both can be reached, and makes nothing. name must be one that nobody else uses.
-func Open(ctx context.Context, catalog, bucket, name string, options objstore.Options) (*Lake, error) {
+func Open(ctx context.Context, catalog, bucket, name string, options store.Options) (*Lake, error) {
 	data := strings.TrimRight(bucket, "/") + "/" + name + "/"
-	if objstore.Check(data) != nil {
+	if store.Check(data) != nil {
 		return nil, fault.New(fault.Usage, fault.BadUsage, "%s is not the URL of a store", term.Bucket).WithHint("write it as s3://bucket/folder")
 	}
 	conn, err := scratch.Connect(ctx, catalog)
@@ -35,19 +35,19 @@ func Open(ctx context.Context, catalog, bucket, name string, options objstore.Op
 			WithHint("give the URL of a Postgres database that exists, in which the role may create a schema")
 	}
 	source.Close(ctx, conn.PgConn())
-	store, err := objstore.Open(ctx, data, options)
+	files, err := store.Open(ctx, data, options)
 	if err != nil {
 		return nil, err
 	}
-	removing, err := objstore.Probe(ctx, store, data)
+	removing, err := files.Probe(ctx, data)
 	if err == nil {
 		err = removing
 	}
 	if err != nil {
-		store.Close()
+		files.Close()
 		return nil, err
 	}
-	return &Lake{place: engine.Place{Catalog: catalog, Schema: name + "_catalog", Data: data}, store: store}, nil
+	return &Lake{place: engine.Place{Catalog: catalog, Schema: name + "_catalog", Data: data}, store: files}, nil
 }
 
 // Place returns the lake's place, with keys that are fresh.
@@ -59,8 +59,8 @@ func (l *Lake) Place(ctx context.Context) (place engine.Place, err error) {
 
 // ParquetBytes returns the size of the lake's data and delete files.
 func (l *Lake) ParquetBytes(ctx context.Context) (bytes int64, err error) {
-	err = l.store.List(ctx, l.place.Data, func(o objstore.Object) {
-		if path.Ext(o.URL) == ".parquet" {
+	err = l.store.List(ctx, l.place.Data, func(o store.File) {
+		if path.Ext(o.Path) == ".parquet" {
 			bytes += o.Size
 		}
 	})
@@ -78,10 +78,10 @@ func (l *Lake) Clear(ctx context.Context) error {
 		return pg.Explain(err, "drop the scratch catalog")
 	}
 	var urls []string
-	if err := l.store.List(ctx, l.place.Data, func(o objstore.Object) { urls = append(urls, o.URL) }); err != nil {
+	if err := l.store.List(ctx, l.place.Data, func(o store.File) { urls = append(urls, o.Path) }); err != nil {
 		return err
 	}
-	return objstore.RemoveAll(ctx, l.store, urls)
+	return l.store.Remove(ctx, urls)
 }
 
 // Remove clears the lake for good, even if ctx has ended.

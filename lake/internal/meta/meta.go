@@ -7,8 +7,11 @@ import (
 	"time"
 )
 
+// Alias is the name under which the lake is attached.
+const Alias = "lake"
+
 // Schema, followed by a dot and a name, is one of the catalog's own tables.
-const Schema = "__ducklake_metadata_lake"
+const Schema = "__ducklake_metadata_" + Alias
 
 // CompactionMessage marks the snapshots that change no value. Readers of the change feed rely on it.
 const CompactionMessage = "compaction"

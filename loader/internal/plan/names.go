@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/bounds"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -35,7 +35,7 @@ func (n namespace) assign(names []string) map[string]string {
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(b, a) })
 	assigned := make(map[string]string, len(names))
 	for _, name := range names {
-		if folded := duck.Fold(name); !n[folded] && !bounds.HasPlaceholder(name) && !reserved(folded) {
+		if folded := duck.Fold(name); !n[folded] && !lake.HasPlaceholder(name) && !reserved(folded) {
 			assigned[name] = name
 			n.take(name)
 		}

@@ -1,0 +1,136 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
+)
+
+// bucket is what differs from one object store to another.
+type bucket interface {
+	upload(ctx context.Context, url string, content *io.SectionReader) error
+	// remove does not fail if there is no such object.
+	remove(ctx context.Context, url string) error
+	List(ctx context.Context, prefix string, visit func(File)) error
+	Access(ctx context.Context) (statements []string, expires time.Time, err error)
+	ReaderSQL() (extensions, statements []string)
+	Close()
+}
+
+// remote is the Store of an object store.
+type remote struct {
+	bucket
+	meter Meter
+}
+
+func (remote) Remote() bool { return true }
+
+func (r remote) Make(ctx context.Context, url, scratch string, write func(local string) (bool, error)) (int64, error) {
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return 0, err
+	}
+	local := filepath.Join(scratch, path.Base(url))
+	defer os.Remove(local)
+	if keep, err := write(local); err != nil || !keep {
+		return 0, err
+	}
+	file, err := os.Open(local)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	defer r.meter.Transferring()()
+	return info.Size(), r.upload(ctx, url, io.NewSectionReader(file, 0, info.Size()))
+}
+
+func (r remote) Put(ctx context.Context, url string, content []byte) error {
+	return r.upload(ctx, url, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
+}
+
+// Remove has several requests under way, because not every store has one request for many objects.
+func (r remote) Remove(ctx context.Context, urls []string) error {
+	defer r.meter.Transferring()()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallel)
+	for _, url := range urls {
+		r.meter.Step()
+		group.Go(func() error { return r.remove(ctx, url) })
+	}
+	return group.Wait()
+}
+
+func (r remote) CheckRights(ctx context.Context, folder string) error {
+	return r.List(ctx, folder+".lakeferry-probe", func(File) {})
+}
+
+func (r remote) Probe(ctx context.Context, folder string) (removing, err error) {
+	url := folder + ".lakeferry-probe-" + rand.Text()
+	if err := r.List(ctx, url, func(File) {}); err != nil {
+		return nil, err
+	}
+	if err := r.Put(ctx, url, []byte("probe")); err != nil {
+		return nil, err
+	}
+	return r.remove(context.WithoutCancel(ctx), url), nil
+}
+
+// createSecret returns the statement that gives DuckDB a secret, for all URLs of its type unless there is a scope.
+func createSecret(scope, parameters string) string {
+	if scope != "" {
+		return "CREATE OR REPLACE SECRET export_store (SCOPE " + duck.Literal(scope) + ", " + parameters + ")"
+	}
+	return "CREATE OR REPLACE SECRET lake_store (" + parameters + ")"
+}
+
+// split takes a URL apart as DuckDB does: nothing in it is escaped.
+func split(url string) (scheme, bucket, key string) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	bucket, key, _ = strings.Cut(rest, "/")
+	return scheme, bucket, key
+}
+
+// parallel is the number of requests that one call has under way.
+const parallel = 8
+
+// limitStalls makes a transport give up on a connection that moves no byte for some time.
+func limitStalls(transport *http.Transport, stall time.Duration) {
+	transport.IdleConnTimeout, transport.TLSHandshakeTimeout = stall/2, stall
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{Timeout: min(stall, 15*time.Second)}).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return watchedConn{conn, stall}, nil
+	}
+}
+
+type watchedConn struct {
+	net.Conn
+	stall time.Duration
+}
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(c.stall)) // it fails only if Read will
+	return c.Conn.Read(p)
+}
+
+func (c watchedConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(c.stall)) // it fails only if Write will
+	return c.Conn.Write(p)
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/term"
+)
+
+// place says where the requests for a bucket go.
+type place struct {
+	gcs bool
+	// endpoint is a host with an optional port and path. It is empty for AWS.
+	endpoint       string
+	region         string
+	pathStyle, ssl bool
+}
+
+// newPlace takes from the AWS configuration the endpoint and the region that the options leave out.
+func newPlace(folder string, options Options, configuredEndpoint, configuredRegion string) (place, error) {
+	scheme, bucket, _ := split(folder)
+	p := place{gcs: slices.Contains(gcsSchemes, scheme), region: cmp.Or(options.Region, configuredRegion, "us-east-1"), ssl: !options.NoSSL}
+	if p.gcs {
+		configuredEndpoint, p.region = "storage.googleapis.com", cmp.Or(options.Region, "auto")
+	}
+	if endpoint := cmp.Or(options.Endpoint, configuredEndpoint); endpoint != "" {
+		if !strings.Contains(endpoint, "://") {
+			endpoint = "//" + endpoint
+		}
+		u, err := url.Parse(endpoint)
+		if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || !slices.Contains([]string{"", "http", "https"}, u.Scheme) {
+			return p, fault.New(fault.Usage, fault.BadUsage, "the S3 endpoint is not a host or the URL of one").
+				WithHint("write it as host:port or https://host:port, without a login")
+		}
+		if u.Scheme == "https" && options.NoSSL {
+			return p, fault.New(fault.Usage, fault.BadUsage, "the S3 endpoint starts with https://, and %s is false", term.S3SSL).
+				WithHint("leave one of them out")
+		}
+		p.endpoint, p.ssl = u.Host+strings.TrimRight(u.Path, "/"), p.ssl && u.Scheme != "http"
+	}
+	switch options.URLStyle {
+	case "":
+		// A dot in the bucket's name would not match the wildcard in AWS's certificate.
+		p.pathStyle = !p.isAWS() || strings.Contains(bucket, ".")
+	case "path", "vhost":
+		p.pathStyle = options.URLStyle == "path"
+	default:
+		return p, fault.New(fault.Usage, fault.BadUsage, "%q is not an S3 URL style", options.URLStyle).WithHint("choose path or vhost")
+	}
+	return p, nil
+}
+
+func (p place) isAWS() bool { return p.endpoint == "" }
+
+func (p place) url() *string {
+	if p.isAWS() {
+		return nil
+	}
+	if p.ssl {
+		return new("https://" + p.endpoint)
+	}
+	return new("http://" + p.endpoint)
+}
+
+// secret returns a CREATE SECRET statement, given the options that say who asks.
+func (p place) secret(scope, login string) string {
+	kind, style, endpoint := "s3", "vhost", p.endpoint
+	if p.gcs {
+		kind = "gcs"
+	}
+	if p.pathStyle {
+		style = "path"
+	}
+	if p.isAWS() {
+		if endpoint = "s3." + p.region + ".amazonaws.com"; strings.HasPrefix(p.region, "cn-") {
+			endpoint += ".cn"
+		}
+	}
+	return createSecret(scope, fmt.Sprintf("TYPE %s, %s, REGION %s, ENDPOINT %s, URL_STYLE '%s', USE_SSL %t",
+		kind, login, duck.Literal(p.region), duck.Literal(endpoint), style, p.ssl))
+}

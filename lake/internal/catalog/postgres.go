@@ -1,0 +1,133 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/pgcatalog"
+)
+
+// postgres is a catalog in Postgres, which DuckDB reaches through a relay.
+//
+// When a COMMIT fails, DuckLake removes the transaction's data and delete files, although the server may have taken the
+// commit and only its reply was lost. The relay tells of such a failure before DuckDB knows, and the engine is then sealed.
+type postgres struct {
+	base
+	server *pgcatalog.Catalog
+	relay  *pgcatalog.Relay
+	// database is nil until Look has found it.
+	database *pgcatalog.Identity
+	// committing is set during Commit, so that a failure in what DuckLake does after the server's COMMIT counts too.
+	committing atomic.Bool
+}
+
+func newPostgres(b base) (Catalog, error) {
+	server := pgcatalog.New(b.loc.server, b.opts.Schema, b.opts.Stall)
+	b.useLock(server.Lock())
+	return &postgres{base: b, server: server}, nil
+}
+
+func (p *postgres) Target() string { return "ducklake:postgres:" + p.loc.server.Conninfo() }
+
+func (p *postgres) ReaderSQL(readOnly bool) string { return p.readerSQL(p.Target(), readOnly) }
+
+func (p *postgres) Extensions() []string { return []string{"ducklake", "postgres_scanner"} }
+
+func (p *postgres) Shared() bool { return true }
+
+func (p *postgres) Look(ctx context.Context) (exists bool, data string, err error) {
+	facts, err := p.server.Look(ctx)
+	p.database = facts.Database
+	return facts.DataPath != "", cmp.Or(facts.DataPath, p.loc.data), err
+}
+
+func (p *postgres) Missing() error {
+	return p.missing("the database and " + term.MetadataSchema.String())
+}
+
+func (p *postgres) CheckRights(ctx context.Context, reachable bool) []error {
+	if !reachable {
+		return nil
+	}
+	return []error{p.server.CheckRights(ctx)}
+}
+
+func (p *postgres) Holds(database *pgcatalog.Identity, schema, table string) bool {
+	return p.database.Same(database) && p.server.Owns(schema, table)
+}
+
+func (p *postgres) Attach(ctx context.Context, e *engine.Engine, exists bool, creating func() error) (err error) {
+	p.engine = e
+	if p.relay, err = p.server.StartRelay(ctx, p.failed, p.taker.Step); err != nil {
+		return err
+	}
+	if p.opts.Create && !exists {
+		if err := p.createDatabase(ctx); err != nil {
+			return err
+		}
+		// Two processes must not both set up the catalog's tables.
+		unlock, err := p.Lock(ctx)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		if err := p.server.CreateSchema(ctx); err != nil {
+			return err
+		}
+	}
+	// The schema becomes the default one, and DuckDB reads the definitions of no other.
+	return p.attach(ctx, p, "ducklake:postgres:"+p.relay.Conninfo(), creating, "META_SCHEMA "+duck.Literal(p.server.Schema()))
+}
+
+func (p *postgres) createDatabase(ctx context.Context) error {
+	if p.database != nil {
+		return nil
+	}
+	if err := p.server.CreateDatabase(ctx); err != nil {
+		return err
+	}
+	_, _, err := p.Look(ctx)
+	return err
+}
+
+func (p *postgres) failed(duringCommit bool) {
+	if duringCommit || p.committing.Load() {
+		p.engine.Seal()
+	}
+}
+
+// Settle waits for the lock only if a commit is under way. Taking the lock has settled them all, so a read from within
+// a transaction never waits for that transaction.
+func (p *postgres) Settle(ctx context.Context) error {
+	if p.opts.ReadOnly || p.taker.Holding() {
+		return nil
+	}
+	if committing, err := p.server.Committing(ctx); err != nil || !committing {
+		return err
+	}
+	unlock, err := p.Lock(ctx)
+	if err == nil {
+		unlock()
+	}
+	return err
+}
+
+func (p *postgres) Commit(ctx context.Context, s engine.Session) error {
+	p.committing.Store(true)
+	defer p.committing.Store(false)
+	return s.Exec(ctx, "COMMIT")
+}
+
+// Vacuum leaves the catalog to its server.
+func (p *postgres) Vacuum(context.Context) error { return nil }
+
+func (p *postgres) Close() {
+	if p.relay != nil {
+		p.relay.Close()
+	}
+	p.server.Close()
+}

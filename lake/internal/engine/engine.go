@@ -1,0 +1,154 @@
+// Package engine runs the embedded DuckDB: its settings, extensions and threads, Arrow views, and the classes of its errors.
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/extension"
+	"github.com/lakeferry/lakeferry/internal/term"
+)
+
+// Engine is an in-memory DuckDB. Its Session runs each statement on any connection. It is safe for concurrent use.
+type Engine struct {
+	Session
+	db           *sql.DB
+	extensionDir string
+	spill        string
+	names        atomic.Int64
+	threads      threads
+	seal         sync.Once
+	sealed       atomic.Bool
+}
+
+// Start starts a DuckDB that loads no extension by itself. extensionDir is searched first by Load.
+func Start(ctx context.Context, extensionDir string) (*Engine, error) {
+	const settings = "?autoinstall_known_extensions=false&autoload_known_extensions=false&threads="
+	connector, err := duckdb.NewConnector(fmt.Sprint(settings, runtime.GOMAXPROCS(0)), nil)
+	if err != nil {
+		return nil, fmt.Errorf("start DuckDB: %w", err)
+	}
+	db := sql.OpenDB(connector)
+	e := &Engine{Session: Session{on: db}, db: db, extensionDir: extensionDir}
+	// DuckDB makes the folder when it first spills. Its default is the working directory.
+	if err := e.SpillTo(ctx, filepath.Join(os.TempDir(), "lakeferry-"+rand.Text())); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+// PrepareWriting gives the engine the settings that a lake's writer needs. DuckLake must be loaded.
+func (e *Engine) PrepareWriting(ctx context.Context) error {
+	return e.Exec(ctx,
+		// Row groups can be limited by bytes only if order need not be kept.
+		"SET GLOBAL preserve_insertion_order = false",
+		// Filters derived from a join are checked against file statistics, which lose some floats and texts.
+		"SET GLOBAL disabled_optimizers = 'join_filter_pushdown'",
+		// DuckLake's own retry backdates deletes into the other writer's snapshot. A transaction is replayed instead.
+		"SET GLOBAL ducklake_max_retry_count = 0",
+		// Cached file contents would fill the memory limit with data that is read once.
+		"SET GLOBAL enable_external_file_cache = false",
+	)
+}
+
+// SpillTo names the folder for temporary files, which Close removes. The engine must be idle.
+func (e *Engine) SpillTo(ctx context.Context, folder string) error {
+	e.spill = folder
+	return e.Exec(ctx, "SET temp_directory = "+duck.Literal(folder))
+}
+
+// Spill returns the folder for temporary files, which may not exist yet.
+func (e *Engine) Spill() string { return e.spill }
+
+// Load loads extensions, and downloads those that are missing. It costs nothing the second time.
+func (e *Engine) Load(ctx context.Context, extensions ...string) error {
+	for _, name := range extensions {
+		path, err := extension.Find(ctx, name, e.extensionDir)
+		if err != nil {
+			return err
+		}
+		if err := e.loadFile(ctx, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) loadFile(ctx context.Context, path string) error {
+	if err := e.Exec(ctx, "LOAD "+duck.Literal(path)); err != nil {
+		return fault.New(fault.Act, fault.ExtensionInvalid, "load extension %q: %w", path, err).
+			WithHint("remove the file and run %s", term.InstallExtensions)
+	}
+	return nil
+}
+
+// CheckExtension loads an extension file into a DuckDB of its own, which checks its version and signature.
+func CheckExtension(ctx context.Context, path string) error {
+	e, err := Start(ctx, "")
+	if err != nil {
+		return err
+	}
+	// An extension that gets as far as asking for another has passed both checks.
+	err = e.loadFile(ctx, path)
+	if strings.Contains(strings.ReplaceAll(Dissect(err).Core, path, ""), "install the required extension") {
+		err = nil
+	}
+	return errors.Join(err, e.Close())
+}
+
+// UniqueName returns a name that the engine has not returned before.
+func (e *Engine) UniqueName(prefix string) string {
+	return fmt.Sprintf("%s_%d", prefix, e.names.Add(1))
+}
+
+// Conn returns a connection of the caller's own, which must be given to Discard.
+func (e *Engine) Conn(ctx context.Context) (*sql.Conn, error) { return e.db.Conn(ctx) }
+
+// InTransaction calls work in a transaction on a connection of its own. It is rolled back unless work commits it.
+func (e *Engine) InTransaction(ctx context.Context, work func(conn *sql.Conn) error) error {
+	conn, err := e.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer Discard(conn)
+	if err := On(conn).Exec(ctx, "BEGIN"); err != nil {
+		return err
+	}
+	return work(conn)
+}
+
+// Discard closes a connection instead of returning it to the pool, so that nothing of its state is left.
+// It rolls back first: closing would too, but if that fails because the catalog is gone, DuckDB aborts the process.
+func Discard(conn *sql.Conn) {
+	_, _ = conn.ExecContext(context.Background(), "ROLLBACK") // most have no transaction
+	_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+}
+
+// Seal keeps the engine from touching any file, in any store. That cannot be undone.
+func (e *Engine) Seal() {
+	e.seal.Do(func() {
+		e.sealed.Store(true)
+		// This fails only if the engine is closed or invalid, and then it removes nothing either.
+		_ = e.Exec(context.Background(), "SET GLOBAL enable_external_access = false")
+	})
+}
+
+// Sealed reports whether Seal has been called.
+func (e *Engine) Sealed() bool { return e.sealed.Load() }
+
+// Close stops the engine and removes what was spilled to disk.
+func (e *Engine) Close() error { return errors.Join(e.db.Close(), os.RemoveAll(e.spill)) }

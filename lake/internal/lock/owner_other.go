@@ -1,0 +1,6 @@
+//go:build !linux
+
+package lock
+
+// lockedBy knows no holder, because only Linux lists its locks.
+func lockedBy(string) Party { return Party{} }

@@ -1,0 +1,108 @@
+package pgcatalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/term"
+)
+
+const noDatabase = "3D000"
+
+// setUpSession undoes defaults of the server or the role that would do harm. A commit must be on disk before the
+// source is told to forget its changes; a transaction is idle for as long as a merge takes; and the server must notice
+// a client that died with its machine.
+const setUpSession = `
+	SELECT set_config(name, value, false)
+	FROM (VALUES ('synchronous_commit', 'off', 'on'), ('idle_in_transaction_session_timeout', NULL, '0'),
+		('transaction_timeout', NULL, '0'), ('standard_conforming_strings', 'off', 'on'),
+		('tcp_keepalives_idle', NULL, '30'), ('tcp_keepalives_interval', NULL, '10'), ('tcp_keepalives_count', NULL, '6')) v (name, old, value)
+	WHERE current_setting(name, true) = coalesce(old, current_setting(name, true))`
+
+// connect opens a session in a database of the catalog's server.
+func (c *Catalog) connect(ctx context.Context, database string) (*pgconn.PgConn, error) {
+	config := c.address.config.Copy()
+	config.Database, config.ConnectTimeout = database, cmp.Or(config.ConnectTimeout, min(c.stall, 15*time.Second))
+	conn, err := pgconn.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, c.explain(ctx, err)
+	}
+	if _, err := c.run(ctx, conn, setUpSession); err != nil {
+		hangUp(conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// run sends statements, and returns the rows of the last one as text.
+func (c *Catalog) run(ctx context.Context, conn *pgconn.PgConn, sql string) ([][][]byte, error) {
+	limited, cancel := context.WithTimeout(ctx, c.stall)
+	defer cancel()
+	results, err := conn.Exec(limited, sql).ReadAll()
+	if err != nil {
+		return nil, c.explain(ctx, err)
+	}
+	return results[len(results)-1].Rows, nil
+}
+
+// hangUp does not wait for a server that may be frozen. The server rolls back what the session leaves.
+func hangUp(conn *pgconn.PgConn) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx)
+	_ = conn.Conn().Close()
+	select {
+	case <-conn.CleanupDone():
+	case <-ctx.Done():
+	}
+}
+
+// Unreachable is the error for a failure of a catalog that may pass.
+func Unreachable(format string, args ...any) *fault.Error {
+	return fault.New(fault.Retry, fault.LakeUnreachable, format, args...).
+		WithHint("check that the catalog's server is running and can be reached, then run again; a slow one needs a longer %s", term.StallTimeout)
+}
+
+func (c *Catalog) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	if !answered {
+		if errors.Is(err, context.DeadlineExceeded) {
+			return Unreachable("the lake's catalog at %s does not answer", c.address)
+		}
+		lines := strings.Split(err.Error(), "\n")
+		cause := strings.TrimSpace(lines[len(lines)-1])
+		if strings.Contains(cause, "x509:") || strings.Contains(cause, "server refused TLS") {
+			return fault.New(fault.Act, fault.LakeAuth, "cannot trust the lake's catalog at %s: %s", c.address, cause).
+				WithHint("check the host name, sslmode and sslrootcert")
+		}
+		return Unreachable("cannot reach the lake's catalog at %s: %s", c.address, cause)
+	}
+	failure := func(exit fault.Exit, code fault.Code) *fault.Error {
+		refusal := fault.New(exit, code, "the lake's catalog at %s says: %s", c.address, server.Message)
+		refusal.Cause = server
+		return refusal
+	}
+	switch code := server.Code; {
+	case strings.HasPrefix(code, "28"):
+		return failure(fault.Act, fault.LakeAuth).
+			WithHint("check the user and the password, in the URL, PGPASSWORD or ~/.pgpass, and that pg_hba.conf admits this host")
+	case code == pg.InsufficientPrivilege:
+		return failure(fault.Act, fault.LakeUnwritable).WithHint("grant the right to role %s", pg.Show(c.address.config.User))
+	case code == pg.DiskFull:
+		return failure(fault.Act, fault.DiskFull).WithHint("free disk space at the catalog's server")
+	case slices.Contains([]string{noDatabase, pg.UndefinedObject, "22023", "42601"}, code):
+		return failure(fault.Usage, fault.LakeInvalid).WithHint("check the database and the parameters in the lake's URL")
+	}
+	return failure(fault.Retry, fault.LakeUnreachable).WithHint("run again when the server accepts connections")
+}
