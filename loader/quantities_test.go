@@ -25,7 +25,7 @@ func TestResyncChoosesTypesAnew(t *testing.T) {
 		if got := lakeText(t, cfg, report, describeT); got != "k:VARCHAR "+columns {
 			t.Fatalf("the columns are %s, want %s after the key", got, columns)
 		}
-		if got := slices.ContainsFunc(report.Warnings, func(w string) bool { return strings.Contains(w, "as text: n; `lakeferry resync`") }); got != named {
+		if got := slices.ContainsFunc(report.Warnings, func(w string) bool { return strings.Contains(w, "as text: n; Resync") }); got != named {
 			t.Fatalf("the warnings are %q", report.Warnings)
 		}
 	}

@@ -18,17 +18,27 @@ import (
 // any. Unquoted text matches as it is typed and also in lower case, as SQL would read it. A name without
 // quotes also matches with its accents composed, as macOS may hand them over apart from their letters.
 type Pattern struct {
-	Text          string
-	Exclude       bool
-	Add           bool // it takes tables in on top of what the patterns before it give
-	Wild          bool // the table part has a wildcard
-	schema, Table *regexp.Regexp
+	// Text is the pattern as it was typed.
+	Text string
+	// Exclude is set by a !. Add is set by a +, which takes tables in on top of what the patterns before it give.
+	Exclude, Add bool
+	// Wild is set if the table part has a wildcard.
+	Wild bool
+
+	// schema is nil if the pattern has none.
+	schema, table *regexp.Regexp
 	// parts holds the schema, if there is one, and the table, as they were typed.
 	parts []string
 }
 
+// Matches reports whether the pattern has a table, be it to take it in or to exclude it.
 func (p Pattern) Matches(schema, table string) bool {
-	return (p.schema == nil || p.schema.MatchString(schema)) && p.Table.MatchString(table)
+	return (p.schema == nil || p.schema.MatchString(schema)) && p.table.MatchString(table)
+}
+
+// InAnyCase returns a function that reports whether the table part would match a name if letter case did not count.
+func (p Pattern) InAnyCase() func(table string) bool {
+	return regexp.MustCompile("(?i)" + p.table.String()).MatchString
 }
 
 // List is patterns in the order in which they were given.
@@ -42,7 +52,8 @@ func Split(entries []string) ([]string, error) {
 	texts := []string{}
 	for _, entry := range entries {
 		for _, text := range splitUnquoted(entry, ",\n") {
-			if text = strings.TrimSpace(text); text != "" {
+			text = strings.TrimSpace(text)
+			if text != "" {
 				texts = append(texts, text)
 			}
 		}
@@ -53,18 +64,20 @@ func Split(entries []string) ([]string, error) {
 
 func splitUnquoted(s, separators string) []string {
 	var parts []string
-	quoted, start := false, 0
+	quoted := false
+	start := 0
 	for i, r := range s {
 		if r == '"' {
 			quoted = !quoted
 		} else if !quoted && strings.ContainsRune(separators, r) {
-			parts, start = append(parts, s[start:i]), i+1
+			parts = append(parts, s[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, s[start:])
 }
 
-// Parse takes texts from Split.
+// Parse compiles texts that hold one pattern each, as Split returns them.
 func Parse(texts []string) (List, error) {
 	parsed := make(List, len(texts))
 	for i, text := range texts {
@@ -75,11 +88,11 @@ func Parse(texts []string) (List, error) {
 		}
 		parts := splitUnquoted(body, ".")
 		p.parts = parts
-		p.Table, p.Wild = compileName(parts[len(parts)-1])
+		p.table, p.Wild = compileName(parts[len(parts)-1])
 		if len(parts) == 2 {
 			p.schema, _ = compileName(parts[0])
 		}
-		if p.Table == nil || len(parts) == 2 && p.schema == nil || len(parts) > 2 {
+		if p.table == nil || len(parts) == 2 && p.schema == nil || len(parts) > 2 {
 			return nil, fault.New(fault.Usage, fault.PatternInvalid, "%q is not a table pattern", text).
 				WithHint(`write schema.table or table, with * and ? as wildcards, ! to exclude, and "quotes" around odd names`)
 		}
@@ -98,13 +111,16 @@ func compileName(name string) (re *regexp.Regexp, wild bool) {
 		switch {
 		case r == '"':
 			// The second of two quotes inside a quoted name opens it again, and stands for one.
-			if quoted = !quoted; !quoted || i == 0 || name[i-1] != '"' {
+			quoted = !quoted
+			if !quoted || i == 0 || name[i-1] != '"' {
 				continue
 			}
 		case !quoted && r == '*':
-			literal, wild = ".*", true
+			literal = ".*"
+			wild = true
 		case !quoted && r == '?':
-			literal, wild = ".", true
+			literal = "."
+			wild = true
 		}
 		typed.WriteString(literal)
 		if !quoted {
@@ -125,7 +141,9 @@ func compileName(name string) (re *regexp.Regexp, wild bool) {
 // Include reports whether some pattern takes the table in, and none excludes it but those before a + that takes it in.
 // A list with only ! and + starts from all tables. With exactOnly, wildcards take nothing in.
 func (ps List) Include(schema, table string, exactOnly bool) bool {
-	included, excluded, fromAll := false, false, !exactOnly
+	included := false
+	excluded := false
+	fromAll := !exactOnly
 	for _, p := range ps {
 		fromAll = fromAll && (p.Exclude || p.Add)
 		switch {
@@ -133,7 +151,8 @@ func (ps List) Include(schema, table string, exactOnly bool) bool {
 		case p.Exclude:
 			excluded = true
 		case !exactOnly || !p.Wild:
-			included, excluded = true, excluded && !p.Add
+			included = true
+			excluded = excluded && !p.Add
 		}
 	}
 	return (included || fromAll) && !excluded
@@ -161,7 +180,7 @@ func (ps List) ExcludesSchema(schema string) bool {
 func (p Pattern) Covers(other Pattern) bool {
 	text := func(part string) string { return strings.ReplaceAll(strings.TrimSpace(part), `"`, "") }
 	inSchema := p.schema == nil || other.schema == nil || p.schema.MatchString(text(other.parts[0]))
-	return inSchema && p.Table.MatchString(text(other.parts[len(other.parts)-1]))
+	return inSchema && p.table.MatchString(text(other.parts[len(other.parts)-1]))
 }
 
 // Chooses reports whether the pattern is one of those that make a list start from no table.
@@ -174,7 +193,7 @@ func Narrow(standing, given []string) ([]string, error) {
 	if err := cmp.Or(standingErr, err); err != nil {
 		return nil, err
 	}
-	parsed, _ := Parse(slices.Concat(standing, given)) // Split has
+	parsed, _ := Parse(slices.Concat(standing, given)) // Split has checked them.
 	replaces := slices.ContainsFunc(parsed[len(standing):], Pattern.Chooses)
 	narrowed := []string{}
 	for _, p := range parsed[:len(standing)] {

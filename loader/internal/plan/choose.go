@@ -7,6 +7,7 @@ import (
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -77,6 +78,6 @@ func (in Input) noteTextQuantities(t *Table) {
 	}
 	if len(names) > 0 {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s has quantities that the lake holds, sorts and compares as text: %s; "+
-			"`lakeferry resync` makes them numbers", t.Source, strings.Join(names, ", ")))
+			"%s makes them numbers", t.Source, strings.Join(names, ", "), term.Resync))
 	}
 }

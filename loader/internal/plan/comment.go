@@ -7,7 +7,7 @@ import (
 
 // planComments finds the comments that have changed at the source since they were last carried over. It does not look
 // at the lake's, so one that was made there stays until the source has something new to say.
-func (in Input) planComments(t *Table, replaced *state.Record) error {
+func (in Input) planComments(t *Table) error {
 	if t.Vortex != nil {
 		return nil // each commit replaces its view
 	}
@@ -25,7 +25,7 @@ func (in Input) planComments(t *Table, replaced *state.Record) error {
 		t.Comments[num] = text
 	}
 	var old state.Record
-	for _, r := range []*state.Record{replaced, t.Before} {
+	for _, r := range []*state.Record{t.replaced, t.Before} {
 		if r != nil && !t.Create && r.Name() == t.From {
 			old = *r
 		}

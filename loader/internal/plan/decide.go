@@ -84,7 +84,8 @@ func decide(before, now state.Record, text arrowconv.Options) Step {
 		return step // the lake keeps the rows of a partition that is gone
 	}
 	var reason string
-	if step.Remove, reason = removedRegions(before, now); reason != "" {
+	step.Remove, reason = removedRegions(before, now)
+	if reason != "" {
 		return again(reason)
 	}
 	return step
@@ -133,7 +134,8 @@ func (s *Step) alterColumns(before, now state.Record, kept []leafPair, text arro
 		}
 	}
 	for i, c := range now.Columns {
-		a, name := now.Source.Attribute(c.Num), pg.Show(now.SourceName(i))
+		a := now.Source.Attribute(c.Num)
+		name := pg.Show(now.SourceName(i))
 		var knownFacts []string
 		old := before.Counterpart(c)
 		if old < 0 && before.ColumnOf(c.Num) >= 0 {

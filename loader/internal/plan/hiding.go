@@ -96,8 +96,8 @@ func newHider(selector *Selector, records map[uint32]state.Record, tables []sour
 // wildcard cannot show what its kin hide. What the lake remembers holds until an entry that is new, or that names the
 // table, says otherwise: an old one with a wildcard may only be what is left when a stricter one has gone missing.
 func (h *hider) of(t source.Table) hiding {
-	own := ruleOn(h.selector.rules, nameOf(t.Relation), t.Relation)
-	past := h.recall(t, own)
+	own := applyRules(h.selector.rules, nameOf(t.Relation), t.Relation)
+	past := h.hiddenBefore(t, own)
 	result := hiding{masks: map[int16]string{}, kin: past.kin, suspects: past.suspects}
 	inherited := h.inherited(t, past.kin)
 	for i, a := range t.Attributes {
@@ -130,7 +130,7 @@ func (h *hider) of(t source.Table) hiding {
 }
 
 // hideGenerated hides each column that is computed from a hidden one, unless a rule speaks of it.
-func (h *hiding) hideGenerated(t source.Table, own ruling) {
+func (h *hiding) hideGenerated(t source.Table, own ruleEffect) {
 	for generated, inputs := range t.Lineage.Inputs {
 		if own.columns[generated].value != "" {
 			continue
@@ -145,9 +145,9 @@ func (h *hiding) hideGenerated(t source.Table, own ruling) {
 }
 
 // inherited returns what the rules for a table's kin, and for the tables that a view reads, hide of it.
-func (h *hider) inherited(t source.Table, kin []state.SourceName) (result ruling) {
-	take := func(name state.SourceName) ruling {
-		theirs := ruleOn(h.selector.rules, name, t.Relation)
+func (h *hider) inherited(t source.Table, kin []state.SourceName) (result ruleEffect) {
+	take := func(name state.SourceName) ruleEffect {
+		theirs := applyRules(h.selector.rules, name, t.Relation)
 		for num, said := range theirs.columns {
 			if secrecy(said.value) > secrecy(result.columns[num].value) {
 				put(&result.columns, num, said)
@@ -190,8 +190,8 @@ func (h hiding) notes(t source.Table) (notes []string) {
 		}
 	}
 	if len(names) > 0 {
-		notes = append(notes, t.String()+" keeps "+strings.Join(names, ", ")+" hidden, as the lake remembers, although no table setting asks for that; "+
-			"name each in a setting, or in unmask to show it")
+		notes = append(notes, t.String()+" keeps "+strings.Join(names, ", ")+
+			" hidden, as the lake remembers, although no table setting asks for that; name each in a setting, or in unmask to show it")
 	}
 	if slices.Contains(h.remembered, 0) {
 		notes = append(notes, t.String()+" keeps its filter, as the lake remembers, although no table setting asks for that; "+

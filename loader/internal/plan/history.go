@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -32,7 +31,10 @@ func (s HistoryStep) changes(name lake.Name) bool {
 
 // LakeHistory describes the table of versions as it is afterwards.
 func (t *Table) LakeHistory() history.History {
-	h := history.History{Table: lake.Table{Name: t.History.Name(), Columns: history.VersionColumns(), Folder: t.HistoryStep.Folder}, Key: t.KeyColumns()}
+	h := history.History{
+		Table: lake.Table{Name: t.History.Name(), Columns: history.VersionColumns(), Folder: t.HistoryStep.Folder},
+		Key:   t.KeyColumns(),
+	}
 	h.Table.Layout = t.HistoryLayout()
 	for _, c := range t.Columns {
 		h.Live = append(h.Live, len(h.Table.Columns)+followerOf(c, t.History.Columns))
@@ -45,10 +47,10 @@ func (t *Table) LakeHistory() history.History {
 
 // historyNames tells the names that a table of versions cannot have (false) from those that one of them is about to
 // keep or give up (true).
-func (in Input) historyNames(tables []*Table) map[lake.Name]bool {
+func historyNames(tables []*Table) map[lake.Name]bool {
 	names := map[lake.Name]bool{}
 	for _, t := range tables {
-		if at := t.latestHistory(); at >= 0 && in.wantsHistory(t) {
+		if at := t.latestHistory(); at >= 0 && t.settings.History {
 			names[folded(t.KeptTables[at].Name())] = true
 		}
 		for _, shelving := range t.Shelving {
@@ -59,10 +61,6 @@ func (in Input) historyNames(tables []*Table) map[lake.Name]bool {
 		names[folded(t.Name())] = false
 	}
 	return names
-}
-
-func (in Input) wantsHistory(t *Table) bool {
-	return in.Selector.Settings(t.Source.Schema, t.Source.Name).History
 }
 
 func (t *Table) historyName() lake.Name {
@@ -82,8 +80,8 @@ func (t *Table) latestHistory() int {
 		own = len(t.Before.SideTables())
 	}
 	latest := -1
-	for i, shelf := range t.KeptTables {
-		if shelf.Versions && shelf.LakeSchema == t.LakeSchema && (i < own || t.Before == nil) {
+	for i, side := range t.KeptTables {
+		if side.Versions && side.LakeSchema == t.LakeSchema && (i < own || t.Before == nil) {
 			latest = i
 		}
 	}
@@ -91,13 +89,13 @@ func (t *Table) latestHistory() int {
 }
 
 // planHistory continues the history that a table had, or that of the table which it replaces.
-func (in Input) planHistory(t *Table, replaced *state.Record, names map[lake.Name]bool) error {
+func (in Input) planHistory(t *Table, names map[lake.Name]bool) error {
 	var old state.KeptTable
 	if at := t.latestHistory(); at >= 0 {
 		old = t.KeptTables[at]
 		t.KeptTables = slices.Delete(t.KeptTables, at, at+1)
 	}
-	if !in.wantsHistory(t) {
+	if !t.settings.History {
 		if old.Versions {
 			t.History = &state.History{SideTable: old.SideTable, Paused: true}
 		}
@@ -112,7 +110,7 @@ func (in Input) planHistory(t *Table, replaced *state.Record, names map[lake.Nam
 			WithHint("drop or rename that table, or turn history off for %s", t.Source)}
 	}
 	entry, _ := in.Catalog.Lookup(old.Name())
-	earlier := cmp.Or(t.Before, replaced)
+	earlier := t.earlier()
 	followed := old.Versions && earlier.KeepsHistory() && earlier.History.Name() == old.Name()
 	t.HistoryStep = HistoryStep{Create: !old.Versions, From: old.Name(), Behind: !followed, Folder: entry.Folder}
 	if !old.Versions && in.Catalog.HasSchema(t.LakeSchema) {
@@ -125,7 +123,8 @@ func (in Input) planHistory(t *Table, replaced *state.Record, names map[lake.Nam
 // evolveHistory appends the columns that are new or have another form. The others keep their values, under another
 // name if theirs is taken, unless the user has hidden them since.
 func (t *Table) evolveHistory(old []state.KeptColumn) {
-	step, now := &t.HistoryStep, formsOnly(t.KeptColumns())
+	step := &t.HistoryStep
+	now := formsOnly(t.KeptColumns())
 	space := namespace{}
 	for _, c := range history.VersionColumns() {
 		space.take(c.Name)

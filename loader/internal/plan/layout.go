@@ -33,16 +33,16 @@ func checkFiles(r state.Rule) error {
 }
 
 // layOut resolves the settings for the files of a table whose columns are settled.
-func (t *Table) layOut(settings Settings) (err error) {
+func (t *Table) layOut() (err error) {
 	var before state.Layout
 	if t.Before != nil {
 		before = t.Before.Layout
 	}
-	t.Layout = state.Layout{Compression: settings.Compression, FileBytes: settings.FileBytes}
-	if t.Layout.Partition, err = t.terms("partition_by", settings.PartitionBy, before.Partition); err != nil {
+	t.Layout = state.Layout{Compression: t.settings.Compression, FileBytes: t.settings.FileBytes}
+	if t.Layout.Partition, err = t.terms("partition_by", t.settings.PartitionBy, before.Partition); err != nil {
 		return err
 	}
-	t.Layout.Sort, err = t.terms("sort_by", settings.SortBy, before.Sort)
+	t.Layout.Sort, err = t.terms("sort_by", t.settings.SortBy, before.Sort)
 	return err
 }
 
@@ -52,11 +52,14 @@ func (t *Table) terms(setting string, texts []string, before []state.Term) (term
 		if i := slices.IndexFunc(before, func(old state.Term) bool { return old.Text == text }); term.Num == 0 && i >= 0 {
 			term = before[i] // its column has been renamed or dropped
 		}
-		at, has := t.ColumnOf(term.Num), "has "+strconv.Quote(text)+" in "+setting
+		at := t.ColumnOf(term.Num)
+		has := "has " + strconv.Quote(text) + " in " + setting
 		if at < 0 {
-			return nil, refuse(t.Source, has+", which names no mirrored column", "write a column, year(column), month(column) or day(column), or take the term out")
+			return nil, refuse(t.Source, has+", which names no mirrored column",
+				"write a column, year(column), month(column) or day(column), or take the term out")
 		}
-		c, name := t.Columns[at], pg.Show(t.SourceName(at))
+		c := t.Columns[at]
+		name := pg.Show(t.SourceName(at))
 		switch {
 		case term.Descending && setting == "partition_by":
 			return nil, refuse(t.Source, has+", but partitions have no order", "leave DESC out, or move the term to sort_by")
@@ -74,12 +77,15 @@ func (t *Table) terms(setting string, texts []string, before []state.Term) (term
 
 // parseTerm prefers a column whose name only looks like a term.
 func (t *Table) parseTerm(text string) state.Term {
-	term, name := state.Term{Text: text}, strings.TrimSpace(text)
+	term := state.Term{Text: text}
+	name := strings.TrimSpace(text)
 	if m := orderedTerm.FindStringSubmatch(name); m != nil && columnNamed(t.Source.Relation, name) == 0 {
-		name, term.Descending = m[1], strings.EqualFold(m[2], "desc")
+		name = m[1]
+		term.Descending = strings.EqualFold(m[2], "desc")
 	}
 	if m := periodTerm.FindStringSubmatch(name); m != nil && columnNamed(t.Source.Relation, name) == 0 {
-		name, term.Unit = m[2], strings.ToLower(m[1])
+		name = m[2]
+		term.Unit = strings.ToLower(m[1])
 	}
 	term.Num = columnNamed(t.Source.Relation, name)
 	return term

@@ -77,10 +77,13 @@ func (l leafPair) matcher(before, now state.Record) cdc.Matcher {
 	var was, is []int // the attributes that are sent, as indexes
 	_, oldColumns := streamed(before)
 	_, columns := streamed(now)
-	// lost says that columns were dropped, and ghosts that one of those was not among the earlier ones that are sent.
-	lost, ghosts, namesConstant := false, false, true
+	// lost says that columns were dropped, and lostUnsent that one of those was not among the earlier ones that are sent.
+	lost := false
+	lostUnsent := false
+	namesConstant := true
 	for i, a := range l.now.Attributes {
-		existed, wasSent := i < len(l.before.Attributes), false
+		existed := i < len(l.before.Attributes)
+		wasSent := false
 		if existed && !l.before.Attributes[i].Dropped {
 			_, wasSent = oldColumns[l.before.Attributes[i].Name]
 		}
@@ -88,7 +91,8 @@ func (l leafPair) matcher(before, now state.Record) cdc.Matcher {
 		switch {
 		case a.Dropped && existed && l.before.Attributes[i].Dropped:
 		case a.Dropped:
-			lost, ghosts = true, ghosts || !wasSent
+			lost = true
+			lostUnsent = lostUnsent || !wasSent
 		case isSent:
 			is = append(is, i)
 			namesConstant = namesConstant && existed && l.before.Attributes[i].Xmin == a.Xmin
@@ -110,7 +114,7 @@ func (l leafPair) matcher(before, now state.Record) cdc.Matcher {
 			return nil, false
 		case n == len(is):
 			attributes = is
-		case n == len(was) && !ghosts:
+		case n == len(was) && !lostUnsent:
 			attributes = was
 		case namesConstant:
 			for _, field := range announced {
@@ -127,10 +131,12 @@ func (l leafPair) matcher(before, now state.Record) cdc.Matcher {
 func (l leafPair) columnsOf(attributes []int, announced []cdc.Field, columns map[string]int) ([]int, bool) {
 	result := make([]int, len(attributes))
 	for i, at := range attributes {
-		if result[i] = -1; at < 0 || l.now.Attributes[at].Dropped {
+		result[i] = -1
+		if at < 0 || l.now.Attributes[at].Dropped {
 			continue
 		}
-		a, oid := l.now.Attributes[at], announced[i].TypeOID
+		a := l.now.Attributes[at]
+		oid := announced[i].TypeOID
 		column, mirrored := columns[a.Name]
 		if !mirrored || column >= 0 && oid != a.TypeOID && (at >= len(l.before.Attributes) || oid != l.before.Attributes[at].TypeOID) {
 			return nil, false

@@ -28,10 +28,12 @@ func Treat(t source.Table, selector *Selector, version int) Treatment {
 	case onRequest(t.Kind) && tr.Mode == "":
 		tr.Mode = state.Refresh
 	case obstacle != "":
-		tr.Mode, tr.Warning = state.Refresh, obstacle
+		tr.Mode = state.Refresh
+		tr.Warning = obstacle
 	case tr.Mode == "":
 		tr.Mode = state.Stream
-		if tr.Key, tr.Warning = t.StreamKey(version); tr.Warning != "" {
+		tr.Key, tr.Warning = t.StreamKey(version)
+		if tr.Warning != "" {
 			tr.Mode = state.Refresh
 		}
 	}

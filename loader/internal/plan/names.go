@@ -23,13 +23,13 @@ func schemaNamespace() namespace {
 
 func (n namespace) take(lakeName string) { n[duck.Fold(lakeName)] = true }
 
-// reserved reports whether a folded name starts like one of DuckLake's own, or like that of a scratch table.
+// reserved reports whether a folded name starts like one of DuckLake's own, or like that of a partial copy.
 func reserved(name string) bool {
 	return strings.HasPrefix(name, "_ducklake_internal_") || strings.HasPrefix(name, state.PartialPrefix)
 }
 
 // assign gives each source name a lake name. That is the name itself unless the lake cannot hold it. It then gets a
-// suffix from its own hash, which a name that comes later is unlikely to want. Of twins, the lower-case one wins.
+// suffix from its own hash, which a name that comes later is unlikely to want. Of two that differ only in case, the lower-case one wins.
 func (n namespace) assign(names []string) map[string]string {
 	names = slices.Clone(names)
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(b, a) })
@@ -63,10 +63,12 @@ func (n namespace) assign(names []string) map[string]string {
 // anew, and those that are mapped to one name share it.
 func nameSchemas(known map[string]string, tables []*Table, s *Selector) map[string]string {
 	space := schemaNamespace()
-	schemas, byTarget := map[string]string{}, map[string]string{}
+	schemas := map[string]string{}
+	byTarget := map[string]string{}
 	for schema, lakeName := range known {
 		if target := s.targets.of(schema); target == s.previousTargets.of(schema) {
-			schemas[schema], byTarget[target] = lakeName, lakeName
+			schemas[schema] = lakeName
+			byTarget[target] = lakeName
 			space.take(lakeName)
 		}
 	}
@@ -86,15 +88,14 @@ func nameSchemas(known map[string]string, tables []*Table, s *Selector) map[stri
 // nameTables gives each table its lake name. A table keeps the one it has for as long as its own name stays. One that
 // takes the source name of a table that is gone takes its lake name too, and so replaces it.
 func nameTables(tables []*Table, gone []state.Record, schemas map[string]string) {
-	type sourceName struct{ schema, table string }
-	inherited := map[sourceName]string{}
+	inherited := map[state.SourceName]string{}
 	spaces := map[string]namespace{} // by lake schema
 	for _, lakeSchema := range schemas {
 		spaces[lakeSchema] = namespace{}
 	}
 	for _, r := range gone {
 		if r.LakeSchema == schemas[r.Source.Schema] {
-			inherited[sourceName{r.Source.Schema, r.Source.Name}] = r.LakeTable
+			inherited[nameOf(r.Source.Relation)] = r.LakeTable
 		}
 		if space, used := spaces[r.LakeSchema]; used {
 			space.take(r.LakeTable)
@@ -102,8 +103,10 @@ func nameTables(tables []*Table, gone []state.Record, schemas map[string]string)
 	}
 	fresh := map[string][]string{}
 	for _, t := range tables {
-		schema, name := t.Source.Schema, t.Source.Name
-		t.LakeSchema, t.LakeTable = schemas[schema], inherited[sourceName{schema, name}]
+		schema := t.Source.Schema
+		name := t.Source.Name
+		t.LakeSchema = schemas[schema]
+		t.LakeTable = inherited[nameOf(t.Source.Relation)]
 		if b := t.Before; b != nil && b.Source.Schema == schema && b.Source.Name == name && b.LakeSchema == t.LakeSchema {
 			t.LakeTable = b.LakeTable
 		}

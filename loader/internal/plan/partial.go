@@ -32,24 +32,31 @@ func (t *Table) CopiedBlocks(leaf uint32) int64 {
 	return t.begun.Partial.Blocks[leaf]
 }
 
-// Unfinished returns the plan for the scratch table, to which some more ranges are added. They must follow on from its
-// blocks without a gap. line is the position of their snapshot.
-func (t *Table) Unfinished(line cdc.LSN, more []source.Range) *Table {
-	scratch := &Table{Record: t.Record, Step: Step{Cause: t.Cause}, Phase: t.Phase, Create: t.Phase != Resuming, Folder: t.Folder, begun: t.begun}
-	scratch.History, scratch.Comments, scratch.Partial = nil, nil, &state.Partial{Blocks: map[uint32]int64{}}
-	scratch.LakeTable, scratch.CopiedAt = fmt.Sprintf("%s%s_%x", state.PartialPrefix, path.Base(t.Folder), uint64(line)), line
+// Unfinished returns the plan for the table of the partial copy, to which some more ranges are added. They must follow
+// on from its blocks without a gap. snapshot is the position at which they were read.
+func (t *Table) Unfinished(snapshot cdc.LSN, more []source.Range) *Table {
+	record := t.Record
+	record.History = nil
+	record.Comments = nil
+	record.Partial = &state.Partial{Blocks: map[uint32]int64{}}
 	if t.Phase == Resuming {
-		scratch.LakeTable, scratch.CopiedAt = t.begun.LakeTable, t.begun.CopiedAt
-		maps.Copy(scratch.Partial.Blocks, t.begun.Partial.Blocks)
+		record.LakeTable = t.begun.LakeTable
+		record.CopiedAt = t.begun.CopiedAt
+		maps.Copy(record.Partial.Blocks, t.begun.Partial.Blocks)
+	} else {
+		record.LakeTable = fmt.Sprintf("%s%s_%x", state.PartialPrefix, path.Base(t.Folder), uint64(snapshot))
+		record.CopiedAt = snapshot
 	}
 	for _, part := range more {
-		scratch.Partial.Blocks[part.Relation.OID] = cmp.Or(part.End, state.AllBlocks)
+		record.Partial.Blocks[part.Relation.OID] = cmp.Or(part.End, state.AllBlocks)
 	}
-	scratch.From = scratch.Name()
-	return scratch
+	return &Table{
+		Record: record, Step: Step{Cause: t.Cause}, Phase: t.Phase, begun: t.begun,
+		Create: t.Phase != Resuming, From: record.Name(), Folder: t.Folder,
+	}
 }
 
-// Resume has the table take over the scratch table of a record, instead of being made.
+// Resume has the table take over the lake table of a partial copy, instead of being made.
 func (t *Table) Resume(begun state.Record) {
 	t.Phase = Resuming
 	t.begun = &begun
@@ -59,7 +66,8 @@ func (t *Table) Resume(begun state.Record) {
 
 // splitPartials takes the records of partial copies out of in.Records. To the rest of a plan their tables are new.
 func (in *Input) splitPartials() {
-	in.partials, in.Records = map[uint32]state.Record{}, maps.Clone(in.Records)
+	in.partials = map[uint32]state.Record{}
+	in.Records = maps.Clone(in.Records)
 	for oid, record := range in.Records {
 		if record.Partial != nil {
 			in.partials[oid] = record
@@ -71,10 +79,12 @@ func (in *Input) splitPartials() {
 // resume continues each partial copy that can go on, and abandons the others.
 func (in Input) resume(p *Plan) {
 	for _, oid := range slices.Sorted(maps.Keys(in.partials)) {
-		begun, reason := in.partials[oid], "the table is gone, set aside or no longer selected"
+		begun := in.partials[oid]
+		reason := "the table is gone, set aside or no longer selected"
 		if i := slices.IndexFunc(p.Tables, func(t *Table) bool { return t.Source.OID == oid }); i >= 0 {
 			t := p.Tables[i]
-			if reason = in.obstacle(begun, t); reason == "" {
+			reason = in.obstacle(begun, t)
+			if reason == "" {
 				entry, _ := in.Catalog.Lookup(begun.Name())
 				t.Folder = entry.Folder
 				t.Resume(begun)
@@ -109,7 +119,7 @@ func (in Input) obstacle(begun state.Record, t *Table) string {
 	return ""
 }
 
-// touches says how to read the keys that changes touch, in the leaves of which the scratch table has rows.
+// touches says how to read the keys that changes touch, in the leaves of which the partial copy has rows.
 func (t *Table) touches() cdc.Table {
 	columns, _ := streamed(t.Record)
 	changes := cdc.Table{Columns: columns, Key: t.KeyColumns(), KeysOnly: true, From: t.begun.CopiedAt, Relations: map[uint32]cdc.Matcher{}}

@@ -27,7 +27,8 @@ func removedRegions(before, now state.Record) (regions []lake.Region, obstacle s
 			if !ok {
 				return nil, fmt.Sprintf("partition %s is gone, and its rows cannot be told by its bounds", part)
 			}
-			region, level = append(region, limits...), parent
+			region = append(region, limits...)
+			level = parent
 		}
 		regions = append(regions, region)
 	}
@@ -51,7 +52,8 @@ func boundLimits(bound string, parent source.Relation, before, now state.Record)
 	if parent.CustomOrder || len(words) < 4 || words[2] != "IN" && words[2] != "FROM" {
 		return nil, false
 	}
-	isList, values := words[2] == "IN", words[3:]
+	isList := words[2] == "IN"
+	values := words[3:]
 	var columns []int
 	oldColumns := before.Positions()
 	for _, name := range parent.Names(parent.PartitionKey) {
@@ -60,7 +62,8 @@ func boundLimits(bound string, parent source.Relation, before, now state.Record)
 			return nil, false
 		}
 		c := before.Columns[old]
-		a, column := before.Source.Attribute(c.Num), now.ColumnOf(c.Num)
+		a := before.Source.Attribute(c.Num)
+		column := now.ColumnOf(c.Num)
 		bytewise := c.Type.Kind == arrowconv.Text && !a.Loose && (a.TypeOID == textOID || a.TypeOID == varcharOID || len(a.TypeFacts) > 0)
 		if column < 0 || !slices.Contains(ordered, c.Type.Kind) && (!isList || !bytewise) {
 			return nil, false
@@ -101,7 +104,8 @@ func rangeLimit(now state.Record, columns []int, words []string, operator, pastE
 		if !ok {
 			return nil, false
 		}
-		limit.Columns, limit.Values = append(limit.Columns, columns[i]), append(limit.Values, value)
+		limit.Columns = append(limit.Columns, columns[i])
+		limit.Values = append(limit.Values, value)
 	}
 	if len(limit.Columns) == 0 {
 		return nil, true

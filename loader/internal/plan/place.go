@@ -14,9 +14,9 @@ func (in Input) intact(r state.Record) bool {
 }
 
 // step decides between a copy and a merge. It looks at the lake and at the run, and leaves the fingerprints to decide.
-func (in Input) step(t *Table, replaced *state.Record) Step {
+func (in Input) step(t *Table) Step {
 	b := t.Before
-	switch {
+	switch replaced := t.replaced; {
 	case b == nil && replaced != nil && replaced.Foreign && !replaced.Retired:
 		return copyFor(Added, "the source is another database than before", "")
 	case b == nil && replaced != nil && !replaced.Retired:
@@ -70,37 +70,35 @@ func (in Input) withoutFallbacks(t *Table) state.Record {
 	return now
 }
 
-// place decides which lake table takes the rows. One that has the right columns is kept, and with it its comments,
-// options and change feed.
-func (in Input) place(t *Table, replaced *state.Record) {
-	if t.Vortex != nil {
-		in.placeVortex(t, replaced)
-		return
-	}
-	t.Create, t.From = true, t.Name()
-	for _, old := range []*state.Record{t.Before, replaced} {
-		if old == nil || !old.Owns(in.Catalog) {
-			continue
-		}
-		if t.strands(old) {
-			in.shelve(t, old)
-			continue
-		}
-		if old.Vortex != nil {
-			t.DropViews = append(t.DropViews, old.Name())
-			continue
-		}
-		fits := in.intact(*old) && old.LakeSchema == t.LakeSchema && slices.Equal(old.LakeColumns(), t.LakeColumns()) && sameMasks(*old, t.Record)
-		if t.Create && (!t.Copies() || fits) {
+// place decides which lake table takes the rows, and what becomes of the earlier ones. One that has the right columns is
+// kept, and with it its comments, options and change feed.
+func (in Input) place(t *Table) {
+	t.Create = true
+	t.From = t.Name()
+	for _, old := range t.earlierRecords() {
+		switch {
+		case !old.Owns(in.Catalog):
+		case t.wouldLose(old):
+			in.keepTable(t, old)
+		case old.Vortex != nil:
+			t.succeedView(old)
+		case t.Create && t.Vortex == nil && (!t.Copies() || in.fits(*old, t)):
 			entry, _ := in.Catalog.Lookup(old.Name())
-			t.Create, t.From, t.Folder = false, old.Name(), entry.Folder
-		} else {
+			t.Create = false
+			t.From = old.Name()
+			t.Folder = entry.Folder
+		default:
 			t.Drop = append(t.Drop, old.Name())
 		}
 	}
-	if t.Create && in.Catalog.HasSchema(t.LakeSchema) {
+	if t.Folder == "" && in.Catalog.HasSchema(t.LakeSchema) {
 		t.Folder = in.Catalog.NewFolder(t.Name())
 	}
+}
+
+// fits reports whether an earlier record's lake table can take the table's copy.
+func (in Input) fits(old state.Record, t *Table) bool {
+	return in.intact(old) && old.LakeSchema == t.LakeSchema && slices.Equal(old.LakeColumns(), t.LakeColumns()) && sameMasks(old, t.Record)
 }
 
 // sameMasks compares by position. A lake table whose column gets a mask is made anew, because its statistics hold values.

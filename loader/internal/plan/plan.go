@@ -13,6 +13,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -110,16 +111,25 @@ type Table struct {
 	// Exposed names the columns whose values the lake has had, and is no longer to have.
 	Exposed []string
 
+	settings settings
+	// replaced, which may be nil, is the record of a table that is gone and whose lake name this one takes.
+	replaced *state.Record
 	// begun is the record of the partial copy of a table that is Resuming.
 	begun    *state.Record
 	exposure exposure
 	// rechosen leads from the lake names of former columns to the columns whose types only the lake has changed.
 	rechosen map[string]int
-	// unmarked is set if an entry has turned soft delete off.
-	unmarked bool
 	shift    uint64
 	maskKey  string
 }
+
+// earlierRecords returns those whose lake tables the table takes over or drops, its own first.
+func (t *Table) earlierRecords() []*state.Record {
+	return slices.DeleteFunc([]*state.Record{t.Before, t.replaced}, func(r *state.Record) bool { return r == nil })
+}
+
+// earlier returns the first of earlierRecords, or nil.
+func (t *Table) earlier() *state.Record { return cmp.Or(t.Before, t.replaced) }
 
 // Lake describes the lake table as it is afterwards.
 func (t *Table) Lake() lake.Table {
@@ -149,66 +159,25 @@ func Make(in Input) (*Plan, error) {
 	in.hider = newHider(in.Selector, in.Records, in.Tables)
 	in.splitPartials()
 	p := &Plan{}
-	gone := maps.Clone(in.Records)
-	for _, table := range in.Tables {
-		treatment := Treat(table, in.Selector, in.Version)
-		if treatment.Mode == state.None {
-			p.Skipped = append(p.Skipped, table)
-			continue
-		}
-		if code := in.Aside[table.OID]; code != "" {
-			p.Aside = append(p.Aside, in.behind(table, code))
-		} else {
-			t, err := in.newTable(table, treatment)
-			if err != nil {
-				return nil, err
-			}
-			p.Tables = append(p.Tables, t)
-		}
-		delete(gone, table.OID)
-	}
-	var goneInOrder []state.Record
-	for _, oid := range slices.Sorted(maps.Keys(gone)) {
-		goneInOrder = append(goneInOrder, gone[oid])
+	gone, err := in.sortTables(p)
+	if err != nil {
+		return nil, err
 	}
 	p.Schemas = nameSchemas(in.Schemas, p.Tables, in.Selector)
-	nameTables(p.Tables, goneInOrder, p.Schemas)
-
-	owners := make(map[lake.Name]state.Record, len(in.Records))
-	for _, r := range in.Records {
-		owners[folded(r.Name())] = r
+	nameTables(p.Tables, inOrder(gone), p.Schemas)
+	if err := in.claimNames(p, gone); err != nil {
+		return nil, err
 	}
-	replacing := map[*Table]*state.Record{}
+	names := historyNames(p.Tables)
 	for _, t := range p.Tables {
-		owner, claimed := owners[folded(t.Name())]
-		if _, exists := in.Catalog.Lookup(t.Name()); exists && (!claimed || !owner.Owns(in.Catalog)) {
-			return nil, &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
-				"the lake has a table %s that this pipeline did not make", pg.Show(t.LakeSchema, t.LakeTable)).
-				WithHint("drop or rename it in the lake, choose another schema with --target-schema, or leave %s out with --tables", t.Source)}
-		}
-		if claimed && in.Aside[owner.Source.OID] != "" {
-			return nil, &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
-				"the lake name of %s still belongs to a table that is set aside", t.Source).WithHint("cure that table's problem")}
-		}
-		var replaced *state.Record
-		if _, isGone := gone[owner.Source.OID]; claimed && isGone {
-			replaced, p.Replaced = &owner, append(p.Replaced, owner)
-			delete(gone, owner.Source.OID)
-		}
-		t.Independent = t.Before == nil && !claimed
-		replacing[t] = replaced
-		in.keepShelves(t, replaced)
-	}
-	names := in.historyNames(p.Tables)
-	for _, t := range p.Tables {
-		if err := in.planTable(t, replacing[t], names); err != nil {
+		if err := in.planTable(t, names); err != nil {
 			return nil, err
 		}
 	}
 	in.purgeRetired(p, gone)
 	noteLookAlikes(p.Tables)
-	for _, r := range goneInOrder {
-		if _, stays := gone[r.Source.OID]; stays && !r.Retired {
+	for _, r := range inOrder(gone) {
+		if !r.Retired {
 			p.Retiring = append(p.Retiring, r)
 		}
 	}
@@ -216,23 +185,84 @@ func Make(in Input) (*Plan, error) {
 	return p, nil
 }
 
-// planTable plans the way from what the lake has to a table's record. replaced, which may be nil, is the record of a
-// table that is gone and whose lake name it takes.
-func (in Input) planTable(t *Table, replaced *state.Record, historyNames map[lake.Name]bool) error {
-	t.Step = in.step(t, replaced)
+// inOrder returns records by their oids.
+func inOrder(records map[uint32]state.Record) (sorted []state.Record) {
+	for _, oid := range slices.Sorted(maps.Keys(records)) {
+		sorted = append(sorted, records[oid])
+	}
+	return sorted
+}
+
+// sortTables puts each selected table in p.Tables, p.Aside or p.Skipped. It returns the records of the tables that are in
+// neither of the first two.
+func (in Input) sortTables(p *Plan) (gone map[uint32]state.Record, err error) {
+	gone = maps.Clone(in.Records)
+	for _, table := range in.Tables {
+		treatment := Treat(table, in.Selector, in.Version)
+		if treatment.Mode == state.None {
+			p.Skipped = append(p.Skipped, table)
+			continue
+		}
+		delete(gone, table.OID)
+		if code := in.Aside[table.OID]; code != "" {
+			p.Aside = append(p.Aside, in.behind(table, code))
+			continue
+		}
+		t, err := in.newTable(table, treatment)
+		if err != nil {
+			return nil, err
+		}
+		p.Tables = append(p.Tables, t)
+	}
+	return gone, nil
+}
+
+// claimNames makes sure that each table may have its lake name. If it takes that from a table that is gone, the record
+// moves from gone to p.Replaced.
+func (in Input) claimNames(p *Plan, gone map[uint32]state.Record) error {
+	owners := make(map[lake.Name]state.Record, len(in.Records))
+	for _, r := range in.Records {
+		owners[folded(r.Name())] = r
+	}
+	for _, t := range p.Tables {
+		owner, claimed := owners[folded(t.Name())]
+		if _, exists := in.Catalog.Lookup(t.Name()); exists && (!claimed || !owner.Owns(in.Catalog)) {
+			return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
+				"the lake has a table %s that this pipeline did not make", pg.Show(t.LakeSchema, t.LakeTable)).
+				WithHint("drop or rename it in the lake, choose another schema with %s, or leave %s out with %s",
+					term.TargetSchemas, t.Source, term.Tables)}
+		}
+		if claimed && in.Aside[owner.Source.OID] != "" {
+			return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
+				"the lake name of %s still belongs to a table that is set aside", t.Source).WithHint("cure that table's problem")}
+		}
+		if _, isGone := gone[owner.Source.OID]; claimed && isGone {
+			t.replaced = &owner
+			p.Replaced = append(p.Replaced, owner)
+			delete(gone, owner.Source.OID)
+		}
+		t.Independent = t.Before == nil && !claimed
+		in.takeOverSideTables(t)
+	}
+	return nil
+}
+
+// planTable plans the way from what the lake has to a table's record.
+func (in Input) planTable(t *Table, historyNames map[lake.Name]bool) error {
+	t.Step = in.step(t)
 	if t.Cause.given() {
 		t.Phase = Copying
 	}
-	t.planArchive(cmp.Or(t.Before, replaced))
-	t.findExposed(replaced)
-	in.planHeritage(t, replaced)
-	if err := in.planHistory(t, replaced, historyNames); err != nil {
+	t.noteDeparted()
+	t.findExposed()
+	in.planKeptRows(t)
+	if err := in.planHistory(t, historyNames); err != nil {
 		return err
 	}
-	in.place(t, replaced)
-	t.Purges = in.purgeShelves(&t.Record, t.exposure)
+	in.place(t)
+	t.Purges = in.purgeSideTables(&t.Record, t.exposure)
 	t.placePurges()
-	return cmp.Or(in.checkUnpartitioned(t), in.planComments(t, replaced))
+	return cmp.Or(in.checkUnpartitioned(t), in.planComments(t))
 }
 
 // behind returns the record of a table that is set aside.
@@ -254,11 +284,13 @@ func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error
 	t := &Table{
 		Record:  state.Record{Source: table, Mode: treatment.Mode, Key: treatment.Key},
 		Omitted: treatment.Omitted, Warning: treatment.Warning, shift: in.Shift, maskKey: in.MaskKey,
+		settings: in.Selector.settingsOf(table.Schema, table.Name),
 	}
 	if before, ok := in.Records[table.OID]; ok {
-		t.Before, t.CopiedAt = &before, before.CopiedAt
+		t.Before = &before
+		t.CopiedAt = before.CopiedAt
 	} else if begun, ok := in.partials[table.OID]; ok {
-		// Its columns keep the types, names and masks that they have in the scratch table.
+		// Its columns keep the types, names and masks that they have in the partial copy.
 		t.Before = &begun
 		defer func() { t.Before = nil }()
 	}
@@ -266,7 +298,7 @@ func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error
 		return nil, err
 	}
 	nameColumns(t.Record, t.Before)
-	return t, in.checkReserved(t)
+	return t, t.checkReserved()
 }
 
 // Changes says how to read the table's changes, or returns false if this run has no use for them.
@@ -274,8 +306,8 @@ func (t *Table) Changes() (cdc.Table, bool) {
 	if t.Phase == Resuming {
 		return t.touches(), true
 	}
-	archives := t.Reconciles() && t.Before != nil && !t.Before.Retired
-	if t.Copies() && !archives || !t.Streamed() {
+	appends := t.Reconciles() && t.Before != nil && !t.Before.Retired
+	if t.Copies() && !appends || !t.Streamed() {
 		return cdc.Table{}, false
 	}
 	columns, places := streamed(t.Record)
@@ -293,7 +325,7 @@ func (t *Table) Changes() (cdc.Table, bool) {
 		changes.Relations[leaf.now.OID] = leaf.matcher(*t.Before, t.Record)
 	}
 	if t.Mode == state.Append {
-		t.readArchive(&changes)
+		t.widenForAppend(&changes)
 	}
 	return changes, true
 }

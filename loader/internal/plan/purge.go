@@ -43,7 +43,7 @@ func (e exposure) ofName(column string) string {
 	mask := e.masks[columnCalled(e.table.Relation, column)]
 	alone := source.Relation{Attributes: []source.Attribute{{Name: column}}}
 	for _, name := range append([]state.SourceName{nameOf(e.table.Relation)}, e.hider.records[e.table.OID].Kin...) {
-		mask = stricter(mask, ruleOn(e.hider.selector.rules, name, alone).columns[1].value)
+		mask = stricter(mask, applyRules(e.hider.selector.rules, name, alone).columns[1].value)
 	}
 	return mask
 }
@@ -66,12 +66,12 @@ func (in Input) purge(name lake.Name, columns []state.KeptColumn, e exposure) (s
 	return staying, Purge{lake.Table{Name: name, Folder: entry.Folder}, drop}
 }
 
-// purgeShelves takes the hidden columns out of a record's shelves, and out of its history unless that follows a table.
-func (in Input) purgeShelves(r *state.Record, e exposure) (steps []Purge) {
+// purgeSideTables takes the hidden columns out of a record's kept tables, and out of its history unless that follows a table.
+func (in Input) purgeSideTables(r *state.Record, e exposure) (steps []Purge) {
 	r.KeptTables = slices.Clone(r.KeptTables)
-	for i, shelf := range r.KeptTables {
-		if e.ofAny(shelf.Columns) {
-			staying, step := in.purge(shelf.Name(), shelf.Columns, e)
+	for i, side := range r.KeptTables {
+		if e.ofAny(side.Columns) {
+			staying, step := in.purge(side.Name(), side.Columns, e)
 			r.KeptTables[i].Columns = staying
 			steps = append(steps, step)
 		}
@@ -86,7 +86,7 @@ func (in Input) purgeShelves(r *state.Record, e exposure) (steps []Purge) {
 	return steps
 }
 
-// placePurges gives those of the shelves that the catalog does not know yet their folders.
+// placePurges gives those of the kept tables that the catalog does not know yet their folders.
 func (t *Table) placePurges() {
 	for _, shelving := range t.Shelving {
 		for i := range t.Purges {
@@ -127,7 +127,7 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
 			}
 		}
 		r := in.stillOwned(before)
-		steps := in.purgeShelves(&r, e)
+		steps := in.purgeSideTables(&r, e)
 		if before.Owns(in.Catalog) {
 			steps = append(steps, in.purgeMirror(&r, e)...)
 		}
@@ -182,12 +182,10 @@ func (in Input) purgeMirror(r *state.Record, e exposure) []Purge {
 }
 
 // findExposed names the columns that any lake table of the earlier records holds in the clear, and that are hidden now.
-func (t *Table) findExposed(replaced *state.Record) {
+func (t *Table) findExposed() {
 	var columns []state.KeptColumn
-	for _, old := range []*state.Record{t.Before, replaced} {
-		if old != nil {
-			columns = append(columns, renumber(old.AllColumns(), old, t)...)
-		}
+	for _, old := range t.earlierRecords() {
+		columns = append(columns, renumber(old.AllColumns(), old, t)...)
 	}
 	t.Exposed = t.exposure.names(columns)
 }

@@ -12,8 +12,12 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// Settings are those of one table, apart from what is hidden, with its columns as the user names them.
-type Settings struct {
+// settings are those of one table, apart from what is hidden, with its columns as the user names them.
+//
+// A new table setting needs a field in state.Rule and in its public twin loader.TableSettings, a field here, and a line
+// in settingsOf. Input.shape then acts on it. If it changes which rows the lake table has, it is also kept in
+// state.Shape, and reshapes compares it.
+type settings struct {
 	History, SoftDelete bool
 	// Unmarked is set if a rule has turned soft delete off, as opposed to none having a say.
 	Unmarked            bool
@@ -43,41 +47,42 @@ func parseRules(given []state.Rule) ([]rule, error) {
 		}
 		for column, mask := range r.Masks {
 			if mask != state.MaskNull && mask != state.MaskHMAC && mask != state.MaskNone {
-				return nil, fault.New(fault.Usage, fault.ConfigInvalid, "the mask of column %q cannot be %q", column, mask).WithHint("use hmac, null or none")
+				return nil, fault.New(fault.Usage, fault.ConfigInvalid, "the mask of column %q cannot be %q", column, mask).
+					WithHint("use hmac, null or none")
 			}
 		}
 		if err := checkFiles(r); err != nil {
 			return nil, err
 		}
 		rules[i].Rule = r
-		rules[i].match, _ = pattern.Parse(texts) // pattern.Split has
+		rules[i].match, _ = pattern.Parse(texts) // pattern.Split has checked them.
 	}
 	return rules, nil
 }
 
-// Settings returns those of a table. The last rule with a say decides.
-func (s *Selector) Settings(schema, table string) Settings {
-	settings := Settings{History: s.History != nil && *s.History}
+// settingsOf merges the rules that match a table. The last one with a say decides.
+func (s *Selector) settingsOf(schema, table string) settings {
+	merged := settings{History: s.History != nil && *s.History}
 	for _, r := range s.rules {
 		if !r.match.Include(schema, table, false) {
 			continue
 		}
-		settings.History = *cmp.Or(r.History, &settings.History)
-		settings.SoftDelete = *cmp.Or(r.SoftDelete, &settings.SoftDelete)
+		merged.History = *cmp.Or(r.History, &merged.History)
+		merged.SoftDelete = *cmp.Or(r.SoftDelete, &merged.SoftDelete)
 		if r.SoftDelete != nil {
-			settings.Unmarked = !*r.SoftDelete
+			merged.Unmarked = !*r.SoftDelete
 		}
 		if r.PartitionBy != nil {
-			settings.PartitionBy = r.PartitionBy
+			merged.PartitionBy = r.PartitionBy
 		}
 		if r.SortBy != nil {
-			settings.SortBy = r.SortBy
+			merged.SortBy = r.SortBy
 		}
-		settings.Compression = cmp.Or(r.Compression, settings.Compression)
-		settings.FileBytes = cmp.Or(r.FileBytes, settings.FileBytes)
-		settings.Format = cmp.Or(r.Format, settings.Format)
+		merged.Compression = cmp.Or(r.Compression, merged.Compression)
+		merged.FileBytes = cmp.Or(r.FileBytes, merged.FileBytes)
+		merged.Format = cmp.Or(r.Format, merged.Format)
 	}
-	return settings
+	return merged
 }
 
 // checkRules takes a new rule that matches no table, or hides a column that none of its tables has, for a typing

@@ -38,7 +38,10 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []state.Withheld) {
 		if !excludes || l.Parent != 0 || onRequest(l.Kind) {
 			continue
 		}
-		w := state.Withheld{OID: l.OID, SourceName: state.SourceName{Schema: l.Schema, Table: l.Name}, Parts: slices.Clone(children[l.OID]), Cause: state.ExcludedByWildcard}
+		w := state.Withheld{
+			OID: l.OID, SourceName: state.SourceName{Schema: l.Schema, Table: l.Name},
+			Parts: slices.Clone(children[l.OID]), Cause: state.ExcludedByWildcard,
+		}
 		for i := 0; i < len(w.Parts); i++ {
 			w.Parts = append(w.Parts, children[w.Parts[i]]...)
 		}
@@ -52,16 +55,19 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []state.Withheld) {
 
 // Apply returns the chosen tables that may be mirrored, and all tables that are withheld. excluded comes from Excluded.
 func (s Screen) Apply(chosen []source.Table, excluded []state.Withheld) (admitted []source.Table, withheld []state.Withheld) {
-	sieve := &sieve{Screen: s, chosen: chosen, excluded: excluded, byOID: map[uint32]state.Withheld{}, byName: map[state.SourceName]state.Withheld{}}
+	screen := &screening{
+		Screen: s, chosen: chosen, excluded: excluded,
+		byOID: map[uint32]state.Withheld{}, byName: map[state.SourceName]state.Withheld{},
+	}
 	for _, w := range s.Withheld {
-		sieve.index(w)
+		screen.index(w)
 	}
 	withheld = slices.Clone(excluded)
 	for _, t := range chosen {
-		cause, origin := sieve.causeOf(t)
+		cause, origin := screen.causeOf(t)
 		if cause == "" {
 			var attached []state.Withheld
-			t.Parts, attached = sieve.admittedParts(t)
+			t.Parts, attached = screen.admittedParts(t)
 			admitted = append(admitted, t)
 			withheld = append(withheld, attached...)
 			continue
@@ -75,8 +81,8 @@ func (s Screen) Apply(chosen []source.Table, excluded []state.Withheld) (admitte
 	return admitted, withheld
 }
 
-// sieve is one call of Screen.Apply.
-type sieve struct {
+// screening is one call of Screen.Apply.
+type screening struct {
 	Screen
 	chosen   []source.Table
 	excluded []state.Withheld
@@ -84,20 +90,20 @@ type sieve struct {
 	// have no oid or stay withheld if they are made anew.
 	byOID  map[uint32]state.Withheld
 	byName map[state.SourceName]state.Withheld
-	// hider and twins are nil until they are needed. twins holds, by signature, the tables that are known.
-	hider *hider
-	twins map[string][]twin
+	// hider and originals are nil until they are needed. originals holds, by signature, the tables that are known.
+	hider     *hider
+	originals map[string][]original
 }
 
-// twin is a table of which a new one may be a copy.
-type twin struct {
+// original is a table of which a new one may be a copy.
+type original struct {
 	name state.SourceName
 	// table is nil if all its rows are left out.
 	table   *source.Table
 	retired bool
 }
 
-func (s *sieve) index(w state.Withheld) {
+func (s *screening) index(w state.Withheld) {
 	if w.OID == 0 || w.Reason() != "" {
 		s.byName[w.SourceName] = w
 	}
@@ -107,7 +113,7 @@ func (s *sieve) index(w state.Withheld) {
 	}
 }
 
-func (s *sieve) earlier(r source.Relation) (state.Withheld, bool) {
+func (s *screening) earlier(r source.Relation) (state.Withheld, bool) {
 	if w, found := s.byOID[r.OID]; found {
 		return w, true
 	}
@@ -115,7 +121,7 @@ func (s *sieve) earlier(r source.Relation) (state.Withheld, bool) {
 	return w, found
 }
 
-func (s *sieve) hides() *hider {
+func (s *screening) hides() *hider {
 	if s.hider == nil {
 		s.hider = newHider(s.Selector, s.Records, s.chosen)
 	}
@@ -123,7 +129,7 @@ func (s *sieve) hides() *hider {
 }
 
 // causeOf returns "" for a table that may be mirrored.
-func (s *sieve) causeOf(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
+func (s *screening) causeOf(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	name := nameOf(t.Relation)
 	record, known := s.Records[t.OID]
 	if known && !record.Retired {
@@ -139,7 +145,7 @@ func (s *sieve) causeOf(t source.Table) (cause state.WithheldCause, origin state
 		cause, origin = s.exclusionOf(t)
 	}
 	if cause == "" && !wasWithheld && !known && s.Established {
-		origin = s.original(t)
+		origin = s.originalOf(t)
 	}
 	if cause == "" && origin != (state.SourceName{}) && !s.Selector.namesApart(name, origin) {
 		cause = state.LookAlike
@@ -148,7 +154,7 @@ func (s *sieve) causeOf(t source.Table) (cause state.WithheldCause, origin state
 }
 
 // exclusionOf says why a table counts as excluded although no present pattern leaves it out, or returns "".
-func (s *sieve) exclusionOf(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
+func (s *screening) exclusionOf(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	name := nameOf(t.Relation)
 	w, wasWithheld := s.earlier(t.Relation)
 	excludedEarlier, byName := s.Selector.heldExcludes.Excludes(t.Schema, t.Name)
@@ -169,7 +175,7 @@ func (s *sieve) exclusionOf(t source.Table) (cause state.WithheldCause, origin s
 }
 
 // excludedParent finds a table that t inherits from and that is left out.
-func (s *sieve) excludedParent(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
+func (s *screening) excludedParent(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	for _, parent := range t.Lineage.Parents {
 		name := state.SourceName{Schema: parent.Schema, Table: parent.Name}
 		present, _ := s.Selector.tables.Excludes(parent.Schema, parent.Name)
@@ -180,14 +186,14 @@ func (s *sieve) excludedParent(t source.Table) (cause state.WithheldCause, origi
 	return "", origin
 }
 
-// original names a table with the same columns that is not mirrored in full. It returns the zero name if there is none, or if a
+// originalOf names a table with the same columns that is not mirrored in full. It returns the zero name if there is none, or if a
 // table with those columns shows all that t would.
-func (s *sieve) original(t source.Table) (name state.SourceName) {
+func (s *screening) originalOf(t source.Table) (name state.SourceName) {
 	own := s.hides().of(t)
-	if s.twins == nil {
-		s.findTwins()
+	if s.originals == nil {
+		s.findOriginals()
 	}
-	for _, other := range s.twins[t.Signature()] {
+	for _, other := range s.originals[t.Signature()] {
 		if other.table == nil {
 			name = cmp.Or(name, other.name)
 			continue
@@ -202,18 +208,18 @@ func (s *sieve) original(t source.Table) (name state.SourceName) {
 	return name
 }
 
-// findTwins takes each table both as it is and as it was, since a copy may have been made before it changed or went.
-func (s *sieve) findTwins() {
-	s.twins = map[string][]twin{}
+// findOriginals takes each table both as it is and as it was, since a copy may have been made before it changed or went.
+func (s *screening) findOriginals() {
+	s.originals = map[string][]original{}
 	for _, w := range slices.Concat(s.excluded, s.Withheld) {
 		if w.Cause == state.Stricter {
 			continue
 		}
-		s.twins[w.Signature] = append(s.twins[w.Signature], twin{name: cmp.Or(w.Origin, w.SourceName)})
+		s.originals[w.Signature] = append(s.originals[w.Signature], original{name: cmp.Or(w.Origin, w.SourceName)})
 	}
 	add := func(t source.Table, retired bool) {
 		signature := t.Signature()
-		s.twins[signature] = append(s.twins[signature], twin{nameOf(t.Relation), &t, retired})
+		s.originals[signature] = append(s.originals[signature], original{nameOf(t.Relation), &t, retired})
 	}
 	for _, t := range s.chosen {
 		record, known := s.Records[t.OID]
@@ -235,12 +241,14 @@ func (s *sieve) findTwins() {
 }
 
 // admittedParts leaves out the partitions whose rows must not reach the table.
-func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld []state.Withheld) {
+func (s *screening) admittedParts(t source.Table) (parts []source.Relation, withheld []state.Withheld) {
 	out := map[uint32]bool{}
 	for _, part := range t.Parts {
 		if cause := s.causeOfPart(t, part); cause != "" && !s.Selector.takesIn(nameOf(part)) {
 			out[part.OID] = true
-			withheld = append(withheld, state.Withheld{OID: part.OID, SourceName: nameOf(part), Signature: part.Signature(), Cause: cause, Origin: nameOf(t.Relation)})
+			withheld = append(withheld, state.Withheld{
+				OID: part.OID, SourceName: nameOf(part), Signature: part.Signature(), Cause: cause, Origin: nameOf(t.Relation),
+			})
 		}
 	}
 	if len(out) == 0 {
@@ -254,7 +262,7 @@ func (s *sieve) admittedParts(t source.Table) (parts []source.Relation, withheld
 	}), withheld
 }
 
-func (s *sieve) causeOfPart(t source.Table, part source.Relation) state.WithheldCause {
+func (s *screening) causeOfPart(t source.Table, part source.Relation) state.WithheldCause {
 	record, known := s.Records[t.OID]
 	if _, mirrored := record.Source.Find(part.OID); mirrored && !record.Retired {
 		return ""
@@ -277,7 +285,8 @@ func (s *sieve) causeOfPart(t source.Table, part source.Relation) state.Withheld
 		return ""
 	}
 	// The partition's settings would hold for the whole table, and take values out of rows that only the lake has.
-	whole, alone := t, t
+	whole := t
+	alone := t
 	whole.Parts = []source.Relation{part}
 	alone.Parts = nil
 	if s.hides().of(alone).covers(t.Relation, s.hides().of(whole), t.Relation) {
@@ -299,8 +308,9 @@ func noteLookAlikes(tables []*Table) {
 		if len(hiding) == 0 || !t.Independent || t.Hides() {
 			continue
 		}
-		if twin := hiding[t.Source.Signature()]; twin != nil {
-			t.Notes = append(t.Notes, t.Source.String()+" has the columns of "+twin.Source.String()+", but hides none of them; if it is a copy, give it the same settings")
+		if other := hiding[t.Source.Signature()]; other != nil {
+			t.Notes = append(t.Notes, t.Source.String()+" has the columns of "+other.Source.String()+
+				", but hides none of them; if it is a copy, give it the same settings")
 		}
 	}
 }

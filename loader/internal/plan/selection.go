@@ -2,13 +2,13 @@ package plan
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -25,42 +25,34 @@ type Selector struct {
 }
 
 // NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
-func NewSelector(given, previous state.Selection) (*Selector, error) {
-	s := &Selector{previous: previous}
-	for _, list := range []struct {
-		given, previous []string
-		texts           *[]string
-		parsed          *pattern.List
-	}{
-		{given.Tables, previous.Tables, &s.Tables, &s.tables},
-		{given.Refresh, previous.Refresh, &s.Refresh, &s.refresh},
-		{given.Append, previous.Append, &s.Append, &s.append},
-	} {
-		if *list.texts = list.given; list.given == nil {
-			*list.texts = list.previous
-		}
-		var err error
-		if *list.parsed, err = pattern.Parse(*list.texts); err != nil {
-			return nil, err
-		}
+func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
+	s := &Selector{previous: previous, Selection: state.Selection{
+		Tables:  orPrevious(given.Tables, previous.Tables),
+		Refresh: orPrevious(given.Refresh, previous.Refresh),
+		Append:  orPrevious(given.Append, previous.Append),
+		Targets: orPrevious(given.Targets, previous.Targets),
+		Rules:   orPrevious(given.Rules, previous.Rules),
+		History: cmp.Or(given.History, previous.History),
+	}}
+	s.HeldRules = holdRules(previous, s.Rules)
+	if s.tables, err = pattern.Parse(s.Tables); err != nil {
+		return nil, err
+	}
+	if s.refresh, err = pattern.Parse(s.Refresh); err != nil {
+		return nil, err
+	}
+	if s.append, err = pattern.Parse(s.Append); err != nil {
+		return nil, err
 	}
 	if err := s.holdPatterns(); err != nil {
 		return nil, err
 	}
-	if s.Targets = given.Targets; given.Targets == nil {
-		s.Targets = previous.Targets
-	}
-	if s.History, s.Rules = cmp.Or(given.History, previous.History), given.Rules; given.Rules == nil {
-		s.Rules = previous.Rules
-	}
-	var err error
 	if s.rules, err = parseRules(s.Rules); err != nil {
 		return nil, err
 	}
 	for i, r := range s.rules {
 		s.rules[i].fresh = !slices.ContainsFunc(previous.Rules, hidingLike(r.Rule))
 	}
-	s.HeldRules = holdRules(previous, s.Rules)
 	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
 		return nil, err
 	}
@@ -71,6 +63,13 @@ func NewSelector(given, previous state.Selection) (*Selector, error) {
 	return s, err
 }
 
+func orPrevious[T any](given, previous []T) []T {
+	if given == nil {
+		return previous
+	}
+	return given
+}
+
 // holdPatterns keeps a new list of tables from widening the selection by what it leaves unsaid. One that only excludes
 // narrows the previous list, and an earlier exclusion holds until a new pattern takes its tables in.
 func (s *Selector) holdPatterns() error {
@@ -78,7 +77,7 @@ func (s *Selector) holdPatterns() error {
 	if err != nil {
 		return err
 	}
-	if len(s.tables) > 0 && !slices.ContainsFunc(s.tables, func(p pattern.Pattern) bool { return !p.Exclude }) {
+	if len(s.tables) > 0 && !s.Includes() {
 		choosing := slices.DeleteFunc(slices.Clone(previous), func(p pattern.Pattern) bool { return !p.Chooses() })
 		s.tables = append(choosing, s.tables...)
 		s.Tables = nil
@@ -135,21 +134,21 @@ func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
 		return l.Parent != 0 && !s.nameable[state.SourceName{Schema: l.Schema, Table: l.Name}]
 	})
 	for _, list := range []struct {
-		flag       string
+		setting    term.Setting
 		patterns   pattern.List
 		previous   []string
 		candidates []source.Listed
 	}{
-		{"--tables", s.tables, s.previous.Tables, roots},
-		{"--refresh", s.refresh, s.previous.Refresh, chosen},
-		{"--append", s.append, s.previous.Append, chosen},
+		{term.Tables, s.tables, s.previous.Tables, roots},
+		{term.Refresh, s.refresh, s.previous.Refresh, chosen},
+		{term.Append, s.append, s.previous.Append, chosen},
 	} {
 		for _, p := range list.patterns {
 			matched := slices.ContainsFunc(list.candidates, func(l source.Listed) bool {
 				return p.Matches(l.Schema, l.Name) && (!p.Wild || !onRequest(l.Kind))
 			})
 			if !p.Exclude && !matched && !slices.Contains(list.previous, p.Text) {
-				return nil, unmatched(list.flag, p, listed)
+				return nil, unmatched(list.setting, p, listed)
 			}
 		}
 	}
@@ -158,17 +157,17 @@ func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
 
 func onRequest(kind source.Kind) bool { return kind != source.Plain && kind != source.Partitioned }
 
-func unmatched(flag string, p pattern.Pattern, listed []source.Listed) error {
-	err := fault.New(fault.Usage, fault.PatternUnmatched, "%s %q matches no table", flag, p.Text)
-	anyCase := regexp.MustCompile("(?i)" + p.Table.String())
+func unmatched(setting term.Setting, p pattern.Pattern, listed []source.Listed) error {
+	err := fault.New(fault.Usage, fault.PatternUnmatched, "%s %q matches no table", setting, p.Text)
+	inAnyCase := p.InAnyCase()
 	for _, l := range listed {
 		name := pg.Show(l.Schema, l.Name)
 		switch {
 		case p.Matches(l.Schema, l.Name) && l.Parent != 0:
 			return err.WithHint("%s is a partition: name the partitioned table, which is mirrored as a whole", name)
 		case p.Matches(l.Schema, l.Name):
-			return err.WithHint("to mirror %s, name it in --tables", name)
-		case !p.Wild && anyCase.MatchString(l.Name):
+			return err.WithHint("to mirror %s, name it in %s", name, term.Tables)
+		case !p.Wild && inAnyCase(l.Name):
 			return err.WithHint("did you mean %s?", name)
 		}
 	}

@@ -35,15 +35,13 @@ func refuse(t source.Table, problem, hint string) error {
 
 // shape gives a table its columns, from the attnums of those that the source sends, and applies the user's settings.
 func (in Input) shape(t *Table, mirrored []int16) error {
-	settings := in.Selector.Settings(t.Source.Schema, t.Source.Name)
 	hiding := in.hider.of(t.Source)
-	if err := in.checkNotLost(t, settings, hiding); err != nil {
+	if err := in.checkNotLost(t, hiding); err != nil {
 		return err
 	}
 	t.Filter = hiding.filter
 	t.Kin = hiding.kin
 	t.Generated = t.Source.Lineage.Inputs
-	t.unmarked = settings.Unmarked
 	t.exposure = exposure{in.hider, t.Source, hiding.masks}
 	t.Notes = append(t.Notes, hiding.notes(t.Source)...)
 	if t.Filter != "" {
@@ -51,35 +49,14 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 			return err
 		}
 	}
-	if err := t.chooseFormat(settings); err != nil {
+	if err := t.chooseFormat(); err != nil {
 		return err
 	}
-	hidden := hiding.masks
-	for num, mask := range hidden {
-		if !slices.Contains(mirrored, num) {
-			put(&t.Unsent, num, mask)
-		}
+	if err := t.hide(mirrored, hiding.masks); err != nil {
+		return err
 	}
-	for _, num := range mirrored {
-		mask, name := hidden[num], "column "+pg.Show(t.Source.Attribute(num).Name)
-		switch {
-		case mask == "":
-			continue
-		case slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name):
-			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away", "do not omit or mask that column, or name it in unmask")
-		case mask != state.MaskHMAC && slices.Contains(t.Key, num):
-			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows", "give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
-		case mask == state.MaskHMAC && len(in.MaskKey) < 16:
-			return fault.New(fault.Usage, fault.ConfigInvalid, "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
-				WithHint("set LAKEFERRY_MASK_KEY, or mask_key in the file, to a secret such as `openssl rand -hex 32` prints")
-		case mask == state.MaskHMAC:
-			t.KeyCheck = state.KeyCheck(in.MaskKey)
-		case mask == state.Omitted:
-			t.Unread = append(t.Unread, num)
-		}
-	}
-	in.chooseColumns(t, mirrored, hidden)
-	t.SoftDelete = settings.SoftDelete
+	in.chooseColumns(t, mirrored, hiding.masks)
+	t.SoftDelete = t.settings.SoftDelete
 	t.Unlock(in.MaskKey)
 	switch {
 	case len(t.Columns) == 0:
@@ -87,7 +64,38 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	case t.SoftDelete && !t.hasKey():
 		return refuse(t.Source, "has no key by which to tell its deleted rows", "turn soft_delete off for it, and use history instead")
 	}
-	return t.layOut(settings)
+	return t.layOut()
+}
+
+// hide notes in the record which columns are hidden, and refuses the masks that the table cannot have.
+func (t *Table) hide(mirrored []int16, hidden map[int16]string) error {
+	for num, mask := range hidden {
+		if !slices.Contains(mirrored, num) {
+			put(&t.Unsent, num, mask)
+		}
+	}
+	for _, num := range mirrored {
+		mask := hidden[num]
+		name := "column " + pg.Show(t.Source.Attribute(num).Name)
+		switch {
+		case mask == "":
+			continue
+		case slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name):
+			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away",
+				"do not omit or mask that column, or name it in unmask")
+		case mask != state.MaskHMAC && slices.Contains(t.Key, num):
+			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows",
+				"give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
+		case mask == state.MaskHMAC && len(t.maskKey) < 16:
+			return fault.New(fault.Usage, fault.ConfigInvalid, "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
+				WithHint("set LAKEFERRY_MASK_KEY, or mask_key in the file, to a secret such as `openssl rand -hex 32` prints")
+		case mask == state.MaskHMAC:
+			t.KeyCheck = state.KeyCheck(t.maskKey)
+		case mask == state.Omitted:
+			t.Unread = append(t.Unread, num)
+		}
+	}
+	return nil
 }
 
 // hasKey reports whether the lake table has columns that are unique, and follows deletes by them.
@@ -95,24 +103,28 @@ func (t *Table) hasKey() bool {
 	if t.Mode != state.Refresh {
 		return len(t.Key) > 0
 	}
-	return len(t.Source.Key) > 0 && !slices.ContainsFunc(t.Source.Key, func(num int16) bool { return t.MaskOf(num) == state.Omitted || t.MaskOf(num) == state.MaskNull })
+	return len(t.Source.Key) > 0 && !slices.ContainsFunc(t.Source.Key, func(num int16) bool {
+		return t.MaskOf(num) == state.Omitted || t.MaskOf(num) == state.MaskNull
+	})
 }
 
 // checkNotLost fails if a rename has taken a table or a column out from under a setting that still stands.
-func (in Input) checkNotLost(t *Table, now Settings, hiding hiding) error {
+func (in Input) checkNotLost(t *Table, hiding hiding) error {
 	b := t.Before
 	if b == nil || b.Retired {
 		return nil
 	}
 	const hint = "put the new name in table_settings; to do without the setting, remove it there"
-	was := in.Selector.Settings(b.Source.Schema, b.Source.Name)
-	ruled := ruleOn(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
+	was := in.Selector.settingsOf(b.Source.Schema, b.Source.Name)
+	ruled := applyRules(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
 	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
-	if was.History && !now.History || was.SoftDelete && !now.SoftDelete || renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
+	if was.History && !t.settings.History || was.SoftDelete && !t.settings.SoftDelete ||
+		renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
 		return refuse(t.Source, "was renamed from "+b.Source.String()+", and would lose its settings", hint)
 	}
 	if len(hiding.suspects) > 0 {
-		return refuse(t.Source, "takes the name of a table with a hidden column that it lacks, and which may be "+pg.Show(t.Source.Attribute(hiding.suspects[0]).Name),
+		suspect := pg.Show(t.Source.Attribute(hiding.suspects[0]).Name)
+		return refuse(t.Source, "takes the name of a table with a hidden column that it lacks, and which may be "+suspect,
 			"name that column in an omit or a mask of the table, or in unmask")
 	}
 	for _, num := range hiding.remembered {
@@ -135,7 +147,8 @@ func (t *Table) findInputs(mirrored []int16) error {
 			continue
 		}
 		if !slices.Contains(mirrored, int16(i+1)) {
-			return refuse(t.Source, "has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed", "write out the column's expression in the filter")
+			return refuse(t.Source, "has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed",
+				"write out the column's expression in the filter")
 		}
 		t.Inputs = append(t.Inputs, state.Column{Num: int16(i + 1), Type: a.Type})
 	}
@@ -159,7 +172,8 @@ func reshapes(before, now state.Record) string {
 		return "its filter changed"
 	case !slices.EqualFunc(before.Inputs, now.Inputs, func(a, b state.Column) bool {
 		// A column that is mirrored is looked after as such.
-		was, is := before.Source.Attribute(a.Num), now.Source.Attribute(b.Num)
+		was := before.Source.Attribute(a.Num)
+		is := now.Source.Attribute(b.Num)
 		return a.Num == b.Num && (now.ColumnOf(b.Num) >= 0 || was.Xmin == is.Xmin && slices.Equal(was.TypeFacts, is.TypeFacts))
 	}):
 		return "a column that its filter reads was altered"
@@ -170,9 +184,9 @@ func reshapes(before, now state.Record) string {
 }
 
 // checkReserved fails if a column has a name that a setting needs for one of its own.
-func (in Input) checkReserved(t *Table) error {
+func (t *Table) checkReserved() error {
 	var reserved []lake.Column
-	if in.wantsHistory(t) {
+	if t.settings.History {
 		reserved = history.VersionColumns()
 	}
 	if t.SoftDelete {
@@ -180,7 +194,8 @@ func (in Input) checkReserved(t *Table) error {
 	}
 	for _, c := range t.Columns {
 		if slices.ContainsFunc(reserved, func(own lake.Column) bool { return own.Name == duck.Fold(c.LakeName) }) {
-			return refuse(t.Source, "has a column "+pg.Show(c.LakeName)+", whose name history or soft_delete needs", "omit the column, or turn the setting off for this table")
+			return refuse(t.Source, "has a column "+pg.Show(c.LakeName)+", whose name history or soft_delete needs",
+				"omit the column, or turn the setting off for this table")
 		}
 	}
 	return nil

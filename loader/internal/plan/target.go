@@ -8,6 +8,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // targets maps source schemas to the lake schemas that the user wants for them.
@@ -26,14 +27,15 @@ func parseTargets(entries []string) (targets, error) {
 	t := targets{named: map[string]string{}}
 	for _, entry := range entries {
 		invalid := func(why string) error {
-			return fault.New(fault.Usage, fault.ConfigInvalid, "--target-schema %q %s", entry, why).
+			return fault.New(fault.Usage, fault.ConfigInvalid, "%s %q %s", term.TargetSchemas, entry, why).
 				WithHint("write SOURCE=LAKE, such as public=shop, or '*=shop_*' for every schema")
 		}
 		match := targetEntry.FindStringSubmatch(entry)
 		if match == nil || strings.TrimSpace(match[2]) == "" {
 			return t, invalid("is no mapping")
 		}
-		from, to := unquote(match[1]), unquote(match[2])
+		from := unquote(match[1])
+		to := unquote(match[2])
 		forAll := match[1] == "" || match[1] == "*"
 		switch {
 		case schemaNamespace()[duck.Fold(to)]:
@@ -71,7 +73,8 @@ func (t targets) of(schema string) string {
 func (t targets) check(previous targets, listed []source.Listed) error {
 	for schema := range t.named {
 		if previous.named[schema] == "" && !slices.ContainsFunc(listed, func(l source.Listed) bool { return l.Schema == schema }) {
-			return fault.New(fault.Usage, fault.PatternUnmatched, "--target-schema maps %q, but the source has no table in such a schema", schema).
+			return fault.New(fault.Usage, fault.PatternUnmatched,
+				"%s maps %q, but the source has no table in such a schema", term.TargetSchemas, schema).
 				WithHint("write the source's schema first, as in public=shop")
 		}
 	}

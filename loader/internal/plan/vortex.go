@@ -6,9 +6,9 @@ import (
 )
 
 // chooseFormat makes the table a Vortex table if the settings say so, and refuses what such a table cannot do.
-func (t *Table) chooseFormat(s Settings) error {
+func (t *Table) chooseFormat() error {
 	const hint = "use format: parquet for it"
-	switch {
+	switch s := t.settings; {
 	case s.Format == "" || s.Format == "parquet":
 		return nil
 	case s.Format != "vortex":
@@ -24,29 +24,16 @@ func (t *Table) chooseFormat(s Settings) error {
 	return nil
 }
 
-// placeVortex is place for a Vortex table. Its view is replaced, or dropped and made under another name.
-func (in Input) placeVortex(t *Table, replaced *state.Record) {
-	t.Create, t.From = true, t.Name()
-	for _, old := range []*state.Record{t.Before, replaced} {
-		switch {
-		case old == nil || !old.Owns(in.Catalog):
-			continue
-		case t.strands(old):
-			in.shelve(t, old)
-			continue
-		case old.Vortex == nil:
-			t.Drop = append(t.Drop, old.Name())
-			continue
-		case old.Name() == t.Name():
-			t.Create = false
-		default:
-			t.DropViews = append(t.DropViews, old.Name())
-		}
-		if old == t.Before && old.LakeSchema == t.LakeSchema {
-			t.Vortex, t.Folder = old.Vortex, old.Vortex.Folder
-		}
+// succeedView is for an earlier record of a Vortex table. Its view is replaced if it has the table's name, and else
+// dropped. A table that stays in Vortex and in its schema keeps its files.
+func (t *Table) succeedView(old *state.Record) {
+	if t.Vortex != nil && old.Name() == t.Name() {
+		t.Create = false
+	} else {
+		t.DropViews = append(t.DropViews, old.Name())
 	}
-	if t.Folder == "" && in.Catalog.HasSchema(t.LakeSchema) {
-		t.Folder = in.Catalog.NewFolder(t.Name())
+	if t.Vortex != nil && old == t.Before && old.LakeSchema == t.LakeSchema {
+		t.Vortex = old.Vortex
+		t.Folder = old.Vortex.Folder
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 )
 
-// Head is a pipeline's state apart from its tables. Its JSON form, like Record's, is part of the state format.
+// Head is a pipeline's state apart from its tables.
 type Head struct {
 	// ID is random. The slot, the publications and the lock carry it, so that two lakes never share them.
 	ID     string `json:"id"`
@@ -15,7 +15,7 @@ type Head struct {
 	Position cdc.LSN `json:"position"`
 	// Ahead is the position of the latest snapshot from which the lake has rows, while that is after Position.
 	Ahead cdc.LSN `json:"ahead,omitempty"`
-	// AsOf is the source's time at the last finish line that was reached.
+	// AsOf is the source's time at the last target LSN that was reached.
 	AsOf time.Time `json:"as_of,omitzero"`
 	// LastCommit is the latest source transaction that the pipeline has read. It is zero if there has been none.
 	LastCommit cdc.Commit `json:"witness,omitzero"`
@@ -23,7 +23,7 @@ type Head struct {
 	Shift uint64 `json:"shift,omitempty"`
 	// Publication is set if the pipeline reads a publication that is not its own.
 	Publication string `json:"publication,omitempty"`
-	// Complete is set once a run has reached its finish line.
+	// Complete is set once a run has reached its target LSN.
 	Complete  bool      `json:"complete"`
 	Selection Selection `json:"selection"`
 	// Schemas holds the lake's name for each source schema.

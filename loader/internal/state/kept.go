@@ -42,7 +42,7 @@ func (c KeptColumn) LeftBehind() KeptColumn {
 type SideTable struct {
 	LakeSchema string `json:"lake_schema"`
 	LakeTable  string `json:"lake_table"`
-	// Columns holds the table's, for a history those after its version columns.
+	// Columns leaves out the version columns with which a history starts.
 	Columns []KeptColumn `json:"columns"`
 }
 
@@ -76,9 +76,9 @@ func (r Record) KeepsHistory() bool { return r.History != nil && !r.History.Paus
 
 // Histories names those of the record's lake tables that are histories.
 func (r Record) Histories() (names []lake.Name) {
-	for _, shelf := range r.SideTables() {
-		if shelf.Versions {
-			names = append(names, shelf.Name())
+	for _, side := range r.SideTables() {
+		if side.Versions {
+			names = append(names, side.Name())
 		}
 	}
 	return names
@@ -96,8 +96,8 @@ func (r Record) KeptColumns() []KeptColumn {
 // AllColumns returns those of all lake tables that the record claims.
 func (r Record) AllColumns() []KeptColumn {
 	columns := append(r.KeptColumns(), r.Dropped...)
-	for _, shelf := range r.SideTables() {
-		columns = append(columns, shelf.Columns...)
+	for _, side := range r.SideTables() {
+		columns = append(columns, side.Columns...)
 	}
 	return columns
 }

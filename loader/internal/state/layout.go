@@ -41,7 +41,8 @@ func (r Record) LakeLayout() lake.Layout {
 		return resolved
 	}
 	layout := r.HistoryLayout()
-	layout.Partition, layout.Sort = resolve(r.Layout.Partition), resolve(r.Layout.Sort)
+	layout.Partition = resolve(r.Layout.Partition)
+	layout.Sort = resolve(r.Layout.Sort)
 	return layout
 }
 

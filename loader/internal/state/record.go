@@ -3,12 +3,11 @@ package state
 import (
 	"cmp"
 
-	"github.com/lakeferry/lakeferry/lake/vortex"
-
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/vortex"
 )
 
 // Record is the state of one table.
@@ -112,11 +111,11 @@ func (r Record) Amended() Record {
 // Name is the lake table's.
 func (r Record) Name() lake.Name { return lake.Name{Schema: r.LakeSchema, Table: r.LakeTable} }
 
-// Names returns those of the lake tables that the record claims: the mirror, its history and its shelves.
+// Names returns those of the lake tables that the record claims: the mirror, its history and its kept tables.
 func (r Record) Names() []lake.Name {
 	names := []lake.Name{r.Name()}
-	for _, shelf := range r.SideTables() {
-		names = append(names, shelf.Name())
+	for _, side := range r.SideTables() {
+		names = append(names, side.Name())
 	}
 	return names
 }

@@ -82,7 +82,8 @@ func (r Record) Stored() Record {
 		}
 		return relation
 	}
-	r.Source.Relation, r.Source.Parts = scrub(r.Source.Relation), slices.Clone(r.Source.Parts)
+	r.Source.Relation = scrub(r.Source.Relation)
+	r.Source.Parts = slices.Clone(r.Source.Parts)
 	for i, part := range r.Source.Parts {
 		r.Source.Parts[i] = scrub(part)
 	}

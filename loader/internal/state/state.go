@@ -109,7 +109,9 @@ func (s *State) Skipped() []Withheld {
 // It fails with fault.PipelineBusy if another process has committed for the pipeline since Read. If a writer of other
 // tables gets in the way, apply runs again, so it must have no effects outside its transaction. After an error the
 // commit may or may not have landed: call Read, and leave the files that apply added to lake.Lake.Sweep.
-func (s *State) Commit(ctx context.Context, l *lake.Lake, head Head, records map[uint32]*Record, message string, apply func(*lake.Tx) error) error {
+func (s *State) Commit(
+	ctx context.Context, l *lake.Lake, head Head, records map[uint32]*Record, message string, apply func(*lake.Tx) error,
+) error {
 	changed := map[uint32]*Record{}
 	maps.Copy(changed, s.moved)
 	maps.Copy(changed, records)

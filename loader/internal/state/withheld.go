@@ -2,6 +2,7 @@ package state
 
 import (
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // SourceName names a table at the source.
@@ -40,7 +41,7 @@ const (
 
 // Reason explains the cause and its remedy. It is "" if the present patterns leave the table out, which needs no word.
 func (w Withheld) Reason() string {
-	const remedy = "; to mirror it, name it in --tables, or give it exclude: false"
+	remedy := "; to mirror it, name it in " + term.Tables.String() + ", or give it exclude: false"
 	switch w.Cause {
 	case ExcludedEarlier:
 		return "an earlier run has excluded it" + remedy
@@ -51,7 +52,8 @@ func (w Withheld) Reason() string {
 	case Stricter:
 		return "it hides what " + w.Origin.String() + " shows, whose kept rows would lose that too" + remedy
 	case LookAlike:
-		return "it has the columns of " + w.Origin.String() + ", which is not mirrored in full, and may be a copy; to mirror it, name it in table_settings or --tables"
+		return "it has the columns of " + w.Origin.String() + ", which is not mirrored in full, and may be a copy; " +
+			"to mirror it, name it in table_settings or " + term.Tables.String()
 	case ExcludedByName, ExcludedByWildcard:
 	}
 	return ""

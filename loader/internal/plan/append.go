@@ -11,8 +11,9 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// planArchive notes the partitions that a table in Append mode has lost, instead of removing their rows.
-func (t *Table) planArchive(earlier *state.Record) {
+// noteDeparted notes the partitions that a table in Append mode has lost, instead of removing their rows.
+func (t *Table) noteDeparted() {
+	earlier := t.earlier()
 	if t.Mode != state.Append || earlier == nil || earlier.Mode != state.Append {
 		return
 	}
@@ -137,9 +138,9 @@ func (t *Table) Truncation(named []uint32) (whole bool, leaves []source.Relation
 	return whole && (len(branches) > 1 || len(t.Departed) == 0), leaves
 }
 
-// readArchive widens the changes of a table in Append mode to the partitions that have gone or come back since the last
+// widenForAppend widens the changes of a table in Append mode to the partitions that have gone or come back since the last
 // run. A table that is copied reads them too, for the rows that have come and gone, and for any TRUNCATE.
-func (t *Table) readArchive(changes *cdc.Table) {
+func (t *Table) widenForAppend(changes *cdc.Table) {
 	if len(t.Departed) > 0 {
 		changes.Truncate = cdc.TruncateResync
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -14,25 +13,25 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// planHeritage says what becomes of the rows that only the table's lake table holds: its deleted ones under SoftDelete,
+// planKeptRows says what becomes of the rows that only the table's lake table holds: its deleted ones under SoftDelete,
 // or in Append mode any. It gives the table a former column wherever a new type may not hold their values.
-func (in Input) planHeritage(t *Table, replaced *state.Record) {
-	earlier := cmp.Or(t.Before, replaced)
+func (in Input) planKeptRows(t *Table) {
+	earlier := t.earlier()
 	if earlier == nil {
 		return
 	}
 	old := renumber(earlier.KeptColumns(), earlier, t)
-	archives := t.Mode == state.Append && earlier.Mode == state.Append
+	appends := t.Mode == state.Append && earlier.Mode == state.Append
 	switch {
 	case !t.Copies():
 		t.noteDropped(old)
 		t.keepFormer(old)
 		t.keepCompanionsLast()
-		if archives && len(t.NewLeaves) > 0 {
+		if appends && len(t.NewLeaves) > 0 {
 			t.Predecessor = t.heirsOf(earlier, formsOnly(old))
 			t.Predecessor.Within = t.newRegions()
 		}
-	case (archives || t.SoftDelete) && in.intact(*earlier):
+	case (appends || t.SoftDelete) && in.intact(*earlier):
 		t.Predecessor = t.heirsOf(earlier, old)
 	}
 }
@@ -246,7 +245,8 @@ func (t *Table) earlierAttribute(earlier *state.Record, num int16) source.Attrib
 
 // mayDiffer reports whether DDL may have given a column other values in rows that have not changed.
 func (t *Table) mayDiffer(earlier *state.Record, num int16) bool {
-	was, is := t.earlierAttribute(earlier, num), t.Source.Attribute(num)
+	was := t.earlierAttribute(earlier, num)
+	is := t.Source.Attribute(num)
 	if earlier != t.Before {
 		return was.Modifier != is.Modifier || !sameType(was, is) // no oid or trace carries over
 	}

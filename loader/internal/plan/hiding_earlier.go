@@ -7,9 +7,9 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// recall returns what earlier runs have hidden of a table's values, under whichever table they stood then. ruled is
+// hiddenBefore returns what earlier runs have hidden of a table's values, under whichever table they stood then. ruled is
 // what the present rules say of it.
-func (h *hider) recall(t source.Table, ruled ruling) hiding {
+func (h *hider) hiddenBefore(t source.Table, ruled ruleEffect) hiding {
 	past := hiding{masks: map[int16]string{}}
 	name := nameOf(t.Relation)
 	own, known := h.records[t.OID]
@@ -40,7 +40,7 @@ func (h *hider) recall(t source.Table, ruled ruling) hiding {
 		}
 	}
 	// The record answers for the columns that it knows, and the rules that have gone missing for any other.
-	held := ruleOn(h.selector.heldRules, name, t.Relation)
+	held := applyRules(h.selector.heldRules, name, t.Relation)
 	for num, said := range held.columns {
 		isNew := int(num) > len(own.Source.Attributes)
 		if !known && hasNamesake {
@@ -53,12 +53,12 @@ func (h *hider) recall(t source.Table, ruled ruling) hiding {
 	if !known && !hasNamesake && !ruled.filtered {
 		past.filter = held.filter.value
 	}
-	h.recallKin(t, &past)
+	h.addNewKin(t, &past)
 	return past
 }
 
-// recallKin adds the tables that have become kin since the last run, with what was hidden of them.
-func (h *hider) recallKin(t source.Table, past *hiding) {
+// addNewKin adds the tables that have become kin since the last run, with what was hidden of them.
+func (h *hider) addNewKin(t source.Table, past *hiding) {
 	settled := append(slices.Clone(past.kin), nameOf(t.Relation))
 	join := func(name state.SourceName) (isNew bool) {
 		if slices.Contains(settled, name) {

@@ -10,8 +10,8 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// ruling is what some rules say about hiding a table's columns and rows.
-type ruling struct {
+// ruleEffect is what some rules say about hiding a table's columns and rows.
+type ruleEffect struct {
 	// columns holds, by attnum, a mask, omitted or MaskNone.
 	columns map[int16]decision
 	// filtered is set if a rule gives a filter, even an empty one.
@@ -27,10 +27,10 @@ type decision struct {
 	fresh bool
 }
 
-// ruleOn applies the rules that match a name to a relation's columns. The last rule with a say decides, but only
+// applyRules applies the rules that match a name to a relation's columns. The last rule with a say decides, but only
 // MaskNone takes back an omit: a later rule must not bring a column to light by accident.
-func ruleOn(rules []rule, name state.SourceName, r source.Relation) ruling {
-	var result ruling
+func applyRules(rules []rule, name state.SourceName, r source.Relation) ruleEffect {
+	var result ruleEffect
 	for _, rule := range rules {
 		if !hides(rule.Rule) || !rule.match.Include(name.Schema, name.Table, false) {
 			continue
