@@ -4,28 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"pgregory.net/rapid"
 )
-
-// dice draws evenly. rapid's own ranges favour their ends, which would starve the middle of every list.
-type dice struct{ *rapid.T }
-
-var bits = rapid.SliceOfN(rapid.Bool(), 12, 12)
-
-func (d dice) below(n int) int {
-	drawn := 0
-	for _, bit := range bits.Draw(d.T, "") {
-		if drawn *= 2; bit {
-			drawn++
-		}
-	}
-	return drawn % n
-}
-
-func (d dice) oneIn(n int) bool { return d.below(n) == 0 }
-
-func pick[T any](d dice, from []T) T { return from[d.below(len(from))] }
 
 // modelTable is what the generator must know of a table to write valid statements. Postgres keeps the rows.
 type modelTable struct {
@@ -67,7 +46,7 @@ func (t modelTable) keyColumns() string {
 
 // history writes the life of one table, in a schema of its own, as SQL.
 type history struct {
-	dice
+	*dice
 	schema string
 	table  modelTable
 	serial int
@@ -97,7 +76,7 @@ func (h *history) create(name string) {
 	t := &h.table
 	*t = modelTable{name: name, labels: t.labels, columns: []modelColumn{{h.fresh("p"), modelTypes[0]}, {h.fresh("k"), pick(h.dice, keys)}}}
 	for range 1 + h.below(4) {
-		t.columns = append(t.columns, modelColumn{h.fresh("c"), pick(h.dice, modelTypes)})
+		h.part("column", func() { t.columns = append(t.columns, modelColumn{h.fresh("c"), pick(h.dice, modelTypes)}) })
 	}
 	partitioning := ""
 	if t.key = pick(h.dice, []string{"", "", "0", "1", "1", "01", "10"}); h.oneIn(3) {
@@ -168,14 +147,17 @@ func (h *history) live(withDDL bool) (merges bool) {
 	for steps := changes + 2 + h.below(5); steps > 0; steps-- {
 		change := func() {}
 		if h.below(steps) < changes {
-			change, changes = h.change, changes-1
+			change = func() { h.part("change", h.change) }
+			changes--
 		}
-		if h.oneIn(3) {
-			h.transaction(change)
-		} else {
-			change()
-			h.write()
-		}
+		h.part("step", func() {
+			if h.oneIn(3) {
+				h.transaction(change)
+			} else {
+				change()
+				h.write()
+			}
+		})
 	}
 	return h.harmful == 0 && h.harmless <= 1
 }
@@ -236,7 +218,9 @@ func (h *history) where() string {
 }
 
 // write is one statement of DML, which a key or a missing partition may refuse.
-func (h *history) write() {
+func (h *history) write() { h.part("write", h.drawWrite) }
+
+func (h *history) drawWrite() {
 	t := h.table
 	p := t.columns[0].name
 	switch column := h.below(len(t.columns)); h.below(10) {
@@ -261,10 +245,12 @@ func (h *history) write() {
 
 func (h *history) insert() {
 	for range 1 + h.below(3) {
-		values := make([]string, len(h.table.columns))
-		for i := range values {
-			values[i] = h.value(i)
-		}
-		h.say("insert into %s values (%s)", h.table.name, strings.Join(values, ", "))
+		h.part("row", func() {
+			values := make([]string, len(h.table.columns))
+			for i := range values {
+				values[i] = h.value(i)
+			}
+			h.say("insert into %s values (%s)", h.table.name, strings.Join(values, ", "))
+		})
 	}
 }

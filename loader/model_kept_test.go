@@ -3,7 +3,6 @@ package loader
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,26 +12,16 @@ import (
 // TestModelOfKeptAndHiddenRows generates the lives of tables whose lake tables hold more than the source does. After each
 // run the lake must have every row that it was to keep, once and with its own value, and no file may hold a secret.
 func TestModelOfKeptAndHiddenRows(t *testing.T) {
-	histories, first := fromEnvironment(t, "LAKEFERRY_MODEL_HISTORIES", 60), fromEnvironment(t, "LAKEFERRY_MODEL_SEED", 1)
-	for seed := first; (seed-first)*sideBySide < histories; seed++ {
-		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
-			t.Parallel()
-			m := &keptModel{rig: rigAt(t, venueOf(seed)), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-			t.Cleanup(func() {
-				if t.Failed() {
-					t.Logf("on %+v, after:\n%s", venueOf(seed), strings.Join(m.played, ";\n"))
-				}
-			})
-			m.play()
-		})
-	}
+	checkModel(t, func(t *testing.T, d *dice, seed int) {
+		m := &keptModel{rig: rigAt(t, venueOf(seed)), dice: d}
+		m.run()
+	})
 }
 
 type keptModel struct {
 	*rig
-	*rand.Rand
+	*dice
 	subjects []*subject
-	played   []string
 	serial   int
 }
 
@@ -67,49 +56,66 @@ var keptValues = map[string][]string{
 
 var keptTypes = []string{"int", "bigint", "numeric(10, 2)", "numeric", "float8", "text"}
 
+func (m *keptModel) record(line string) { m.play.transcript.WriteString(line + "\n") }
+
 func (m *keptModel) do(format string, args ...any) {
-	m.played = append(m.played, fmt.Sprintf(format, args...))
-	m.exec(m.played[len(m.played)-1])
+	statement := fmt.Sprintf(format, args...)
+	m.record(statement + ";")
+	m.exec(statement)
 }
 
-func (m *keptModel) play() {
-	for i := range 5 {
-		m.create(i)
+func (m *keptModel) run() {
+	const tables, epochs = 5, 7
+	for i := range tables {
+		m.part("table", func() { m.create(i) })
 	}
-	const epochs = 7
-	restoring := 2 + m.IntN(epochs-2)
-	for epoch := range epochs {
-		m.cfg.NoCompact = m.IntN(3) == 0
-		resyncs := epoch == restoring || epoch > 0 && m.IntN(5) == 0
-		if epoch == restoring {
-			m.played = append(m.played, "-- restore")
-			m.restore()
-		}
-		for _, s := range m.subjects {
-			if !s.dropped && epoch > 0 && epoch != restoring {
-				m.live(s, resyncs)
-			}
-		}
-		m.configure()
-		m.played = append(m.played, fmt.Sprintf("-- sync, resync %t", resyncs))
-		if resyncs {
-			m.resync()
-		} else {
-			m.sync()
-		}
-		m.check(epoch == epochs-1)
+	if len(m.subjects) < tables {
+		// Shrinking must not end at a source without any table, which a sync would refuse.
+		m.do("CREATE TABLE bystander AS SELECT 1 AS id")
+	}
+	restoring := 2 + m.below(epochs-2)
+	m.syncAndCheck(false, false)
+	for epoch := 1; epoch < epochs; epoch++ {
+		m.part("epoch", func() { m.epoch(epoch == restoring, epoch == epochs-1) })
 	}
 	mustVerifyEqual(m.T, m.cfg)
 }
 
+func (m *keptModel) epoch(restores, last bool) {
+	resyncs := restores || m.oneIn(5)
+	if restores {
+		m.record("-- restore")
+		m.restore()
+	}
+	for _, s := range m.subjects {
+		if !s.dropped && !restores {
+			m.part(s.name, func() { m.live(s, resyncs) })
+		}
+	}
+	m.syncAndCheck(resyncs, last)
+}
+
+func (m *keptModel) syncAndCheck(resyncs, last bool) {
+	m.cfg.NoCompact = m.oneIn(3)
+	m.configure()
+	m.record(fmt.Sprintf("-- sync: resync %t, compact %t", resyncs, !m.cfg.NoCompact))
+	if resyncs {
+		m.resync()
+	} else {
+		m.sync()
+	}
+	m.check(last)
+}
+
 func (m *keptModel) create(n int) {
 	s := &subject{
-		name: fmt.Sprint("t", n), history: n == 0 || m.IntN(4) == 0, soft: n == 1 || n == 2, appends: n >= 3, keyed: n != 4,
-		mask: []string{"omit", "null", "hmac"}[m.IntN(3)], hidden: m.IntN(2) == 0, valueType: keptTypes[m.IntN(len(keptTypes))],
-		partitionScheme: []string{"", "list", "list", "range"}[m.IntN(4)],
+		name: fmt.Sprint("t", n), history: n == 0 || m.oneIn(4), soft: n == 1 || n == 2, appends: n >= 3, keyed: n != 4,
+		mask: pick(m.dice, []string{"omit", "null", "hmac"}), hidden: m.oneIn(2), valueType: pick(m.dice, keptTypes),
+		partitionScheme: pick(m.dice, []string{"", "list", "list", "range"}),
 	}
 	s.exposed = !s.hidden
 	m.subjects = append(m.subjects, s)
+	m.record(fmt.Sprintf("-- %s: history %t, soft delete %t, append %t, hidden %t by %s", s.name, s.history, s.soft, s.appends, s.hidden, s.mask))
 	key, partitioning := "", ""
 	if s.keyed {
 		key = ", PRIMARY KEY (id, part)"
@@ -130,14 +136,17 @@ func (m *keptModel) create(n int) {
 		m.do("CREATE TABLE %s PARTITION OF %s FOR VALUES %s", s.leaves[part], s.name, bound)
 	}
 	for range 6 {
-		m.insert(s, false)
+		m.part("row", func() { m.insert(s, false) })
 	}
 }
 
 func (m *keptModel) configure() {
 	m.cfg.TableSettings = nil
-	m.cfg.Append = []string{"t3", "t4"}
+	m.cfg.Append = nil
 	for _, s := range m.subjects {
+		if s.appends {
+			m.cfg.Append = append(m.cfg.Append, s.name)
+		}
 		settings := TableSettings{Match: []string{s.name}, History: new(s.history), SoftDelete: new(s.soft)}
 		switch {
 		case !s.hidden:
@@ -154,11 +163,12 @@ func (m *keptModel) configure() {
 // then is the stream read up to the copy.
 func (m *keptModel) live(s *subject, resyncs bool) {
 	copied := resyncs
-	switch n := m.IntN(14); {
+	switch n := m.below(14); {
 	case n < 4:
 		m.retype(s)
 		return
 	case n < 6 && !s.hidden && !resyncs:
+		m.record("-- hide the secret of " + s.name)
 		s.hidden = true
 		copied = true
 	case n < 8 && s.valueType == "numeric":
@@ -170,22 +180,22 @@ func (m *keptModel) live(s *subject, resyncs bool) {
 	case n == 11 && s.hidden && !s.exposed:
 		m.serial++
 		m.do("CREATE TABLE backup_%d AS TABLE %s", m.serial, s.name)
-	case n == 12 && m.IntN(3) == 0:
+	case n == 12 && m.oneIn(3):
 		m.do("DROP TABLE %s", s.name)
 		s.dropped = true
 		return
 	}
 	for i := 0; i < 5 && (s.appends || !copied); i++ {
-		m.write(s)
+		m.part("write", func() { m.write(s) })
 	}
 }
 
 func (m *keptModel) newRow(s *subject, unfit bool) keptRow {
 	m.serial++
 	values := keptValues[s.valueType]
-	row := keptRow{id: m.serial, part: m.IntN(4), tag: fmt.Sprint("v", m.serial), value: values[m.IntN(min(len(values), 3))]}
+	row := keptRow{id: m.serial, part: m.below(4), tag: fmt.Sprint("v", m.serial), value: values[m.below(min(len(values), 3))]}
 	for s.leaves != nil && s.leaves[row.part] == "" {
-		row.part = m.IntN(4)
+		row.part = m.below(4)
 	}
 	if unfit {
 		row.value = values[3]
@@ -195,7 +205,7 @@ func (m *keptModel) newRow(s *subject, unfit bool) keptRow {
 
 func (m *keptModel) insert(s *subject, unfit bool) {
 	row := m.newRow(s, unfit)
-	for twin := 0; twin == 0 || twin == 1 && !s.keyed && m.IntN(2) == 0; twin++ {
+	for twin := 0; twin == 0 || twin == 1 && !s.keyed && m.oneIn(2); twin++ {
 		m.do("INSERT INTO %s (id, part, v, secret, tag) VALUES (%d, %d, '%s', '%s-%[2]d', '%[6]s')", s.name, row.id, row.part, row.value, secret, row.tag)
 		s.live = append(s.live, row)
 		if s.appends || s.history {
@@ -205,13 +215,13 @@ func (m *keptModel) insert(s *subject, unfit bool) {
 }
 
 func (m *keptModel) write(s *subject) {
-	if len(s.live) == 0 || m.IntN(3) == 0 {
+	if len(s.live) == 0 || m.oneIn(3) {
 		m.insert(s, false)
 		return
 	}
-	at := m.IntN(len(s.live))
+	at := m.below(len(s.live))
 	row := s.live[at]
-	if s.keyed && m.IntN(2) == 0 {
+	if s.keyed && m.oneIn(2) {
 		next := m.newRow(s, false)
 		m.do("UPDATE %s SET v = '%s', tag = '%s' WHERE id = %d", s.name, next.value, next.tag, row.id)
 		s.live[at].value = next.value
@@ -235,7 +245,7 @@ func (s *subject) bury(row keptRow) {
 
 func (m *keptModel) retype(s *subject) {
 	others := slices.DeleteFunc(slices.Clone(keptTypes), func(name string) bool { return name == s.valueType })
-	s.valueType = others[m.IntN(len(others))]
+	s.valueType = pick(m.dice, others)
 	m.do("ALTER TABLE %s ALTER v TYPE %s USING least(replace(v::text, 'n/a', '1')::numeric, 99999)", s.name, s.valueType)
 	for i, row := range s.live {
 		s.live[i].value = scalar[string](m.T, m.cfg.Source, fmt.Sprintf("SELECT min(v::text) FROM %s WHERE id = %d", s.name, row.id))
@@ -243,9 +253,9 @@ func (m *keptModel) retype(s *subject) {
 }
 
 func (m *keptModel) losePartition(s *subject, how int) {
-	part := m.IntN(4)
+	part := m.below(4)
 	for s.leaves[part] == "" {
-		part = m.IntN(4)
+		part = m.below(4)
 	}
 	inside := func(row keptRow) bool { return row.part == part }
 	switch how % 3 {
@@ -275,17 +285,20 @@ func (m *keptModel) check(last bool) {
 		for _, s := range m.subjects {
 			s.hidden = true
 		}
+		m.record("-- hide every secret, and sync")
 		m.configure()
 		m.sync()
 	}
 	allHidden := !slices.ContainsFunc(m.subjects, func(s *subject) bool { return !s.hidden })
 	switch {
-	case allHidden || m.IntN(3) == 0:
+	case allHidden || m.oneIn(3):
+		m.record("-- maintain, keeping nothing")
 		mustMaintain(m.T, keepNothing(m.cfg))
 		for _, s := range m.subjects {
 			s.exposed = !s.hidden
 		}
-	case m.IntN(2) == 0:
+	case m.oneIn(2):
+		m.record("-- maintain")
 		mustMaintain(m.T, MaintainConfig{Config: m.cfg})
 	}
 	for _, holder := range m.secretHolders() {
