@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // maxFileBytes is several times the largest extension. It keeps a broken mirror from filling the disk.
@@ -42,7 +43,7 @@ type File struct {
 	Path string `json:"path"`
 	// Fetched is false if the file was there already.
 	Fetched bool `json:"fetched"`
-	// Pinned is false if only DuckDB's signature vouches for the file.
+	// Pinned is false if DuckDB's signature is the only check of the file.
 	Pinned bool `json:"pinned"`
 }
 
@@ -74,7 +75,7 @@ func Install(ctx context.Context, options Options) ([]File, error) {
 	dir := cmp.Or(options.Dir, DuckDBDir())
 	if dir == "" {
 		return nil, fault.New(fault.Usage, fault.BadUsage, "there is no home folder to keep extensions in").
-			WithHint("name a folder with --extension-dir")
+			WithHint("name a folder with %s", term.ExtensionDir)
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -110,7 +111,7 @@ func installOne(ctx context.Context, from origin, name, path string, options Opt
 	draft := filepath.Join(scratch, fileName(name))
 	if err := fetch(ctx, from, name, draft); err != nil {
 		return File{}, fault.New(fault.Retry, fault.ExtensionDownload, "cannot get %s from %s: %w", name, from, err).
-			WithHint("try again, or choose another source with --from: pypi, a folder, or a mirror's URL")
+			WithHint("try again, or choose another source with %s: pypi, a folder, or a mirror's URL", term.From)
 	}
 	sum, err := hashFile(draft)
 	if err != nil {
@@ -118,7 +119,8 @@ func installOne(ctx context.Context, from origin, name, path string, options Opt
 	}
 	if pin != "" && sum != pin && options.From != "" {
 		return File{}, fault.New(fault.Act, fault.ExtensionChecksum, "%s from %s has SHA-256 %s, not the pinned %s", name, from, sum, pin).
-			WithHint("it is damaged or another build than the one for DuckDB %s on %s: choose another source with --from", DuckDBVersion, Platform())
+			WithHint("it is damaged or another build than the one for DuckDB %s on %s: choose another source with %s",
+				DuckDBVersion, Platform(), term.From)
 	}
 	if err := options.check(ctx, draft); err != nil {
 		return File{}, err
@@ -149,7 +151,7 @@ func makeScratch(parent string) (string, error) {
 
 func unwritable(err error) error {
 	return fault.New(fault.Act, fault.ExtensionDir, "cannot write to the extension folder: %w", err).
-		WithHint("name a folder that you may write to with --extension-dir")
+		WithHint("name a folder that you may write to with %s", term.ExtensionDir)
 }
 
 func fetch(ctx context.Context, from origin, name, path string) error {

@@ -245,7 +245,7 @@ func TestFindLooksBeforeItDownloads(t *testing.T) {
 func TestMissingExtensionNamesTheRemedy(t *testing.T) {
 	isolate(t, nil)
 	_, err := Find(t.Context(), "ducklake", "")
-	if hint := wantFault(t, err, fault.Act, "extension_missing").Hint; !strings.Contains(hint, "lakeferry extensions install --from pypi") {
+	if hint := wantFault(t, err, fault.Act, "extension_missing").Hint; !strings.Contains(hint, "InstallExtensions with From = pypi") {
 		t.Errorf("the hint is %q", hint)
 	}
 }

@@ -20,12 +20,9 @@ func List(dir string) []Installed {
 	var list []Installed
 	for _, name := range slices.Concat(Names(), []string{Azure, Vortex}, Iceberg()) {
 		found := Installed{Name: name}
-		for _, folder := range []string{dir, besideProgram(), DuckDBDir()} {
-			if info, err := os.Stat(Path(folder, name)); folder != "" && err == nil && info.Mode().IsRegular() {
-				found.Path, _ = filepath.Abs(Path(folder, name)) // the working directory exists, as Stat has shown
-				found.Version = fileVersion(found.Path)
-				break
-			}
+		if path := locate(name, dir); path != "" {
+			found.Path, _ = filepath.Abs(path) // The working directory exists, since a file was found through it.
+			found.Version = fileVersion(found.Path)
 		}
 		if slices.Contains(Names(), name) || found.Path != "" {
 			list = append(list, found)

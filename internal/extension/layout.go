@@ -11,8 +11,14 @@ import (
 // DuckDBVersion is the version that is linked in. An extension loads only into the version that it was built for.
 const DuckDBVersion = "1.5.5"
 
-// Azure is the extension that only a lake at az:// needs. It is installed on request.
-const Azure = "azure"
+// These extensions are installed on request. Azure is for a lake at az://, and Vortex for Vortex tables and exports.
+const (
+	Azure  = "azure"
+	Vortex = "vortex"
+)
+
+// Iceberg returns the extensions that an export to Iceberg needs, in the order of loading. They are installed on request.
+func Iceberg() []string { return []string{"avro", "iceberg"} }
 
 // Names returns the extensions that an installation has.
 func Names() []string { return []string{"ducklake", "sqlite_scanner", "postgres_scanner", "httpfs"} }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // duckDBRepository is a variable so that tests can point it at loopback.
@@ -33,12 +34,12 @@ func parseOrigin(from string) (origin, error) {
 		index, err := parseURL("PIP_INDEX_URL", cmp.Or(os.Getenv("PIP_INDEX_URL"), "https://pypi.org/simple"))
 		return packageIndex{index}, err
 	case from == "" || strings.Contains(from, "://"):
-		base, err := parseURL("--from", cmp.Or(from, duckDBRepository))
+		base, err := parseURL(term.From.String(), cmp.Or(from, duckDBRepository))
 		return repository{base}, err
 	}
 	// The value is not repeated: it may be a URL with a password and a mistyped scheme.
 	if info, err := os.Stat(from); err != nil || !info.IsDir() {
-		return nil, fault.New(fault.Usage, fault.BadUsage, "--from names no folder, and is neither a URL nor pypi").
+		return nil, fault.New(fault.Usage, fault.BadUsage, "%s names no folder, and is neither a URL nor pypi", term.From).
 			WithHint("give a folder that holds %s, an http or https URL, or the word pypi", Path("", "ducklake"))
 	}
 	return folder(from), nil
@@ -64,7 +65,8 @@ type folder string
 func (f folder) String() string { return string(f) }
 
 func (f folder) copyTo(_ context.Context, w io.Writer, name string) error {
-	nested, flat := Path(string(f), name), filepath.Join(string(f), fileName(name))
+	nested := Path(string(f), name)
+	flat := filepath.Join(string(f), fileName(name))
 	for _, path := range []string{nested, nested + ".gz", flat, flat + ".gz"} {
 		if err := copyFile(w, path); !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -63,7 +63,8 @@ func (p packageIndex) findWheel(ctx context.Context, name string) (*url.URL, err
 	if err != nil {
 		return nil, err
 	}
-	prefix, tag := "duckdb_extension_"+name+"-"+DuckDBVersion+"-", wheelTags[Platform()]
+	prefix := "duckdb_extension_" + name + "-" + DuckDBVersion + "-"
+	tag := wheelTags[Platform()]
 	for _, match := range linkPattern.FindAllStringSubmatch(page.String(), -1) {
 		link, err := pageURL.Parse(html.UnescapeString(match[1]))
 		if err != nil || tag == nil || !strings.HasPrefix(path.Base(link.Path), prefix) || !tag.MatchString(link.Path) {
