@@ -67,13 +67,16 @@ func (b Bank) Write(t testenv.T, rate int, extra string) (stop func()) {
 	cmd := exec.CommandContext(ctx, b.pgbench, "--no-vacuum", "--client=2", "--time=86400", "--rate="+strconv.Itoa(rate),
 		"--latency-limit=500", "--file=-", b.url)
 	var output bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(transfer+extra+"\nEND;\n"), &output, &output
+	cmd.Stdin = strings.NewReader(transfer + extra + "\nEND;\n")
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	if err := cmd.Start(); err != nil {
 		t.Fatalf("pgbench: %v", err)
 	}
 	kill := sync.OnceFunc(func() {
 		cancel()
-		if _ = cmd.Wait(); strings.Contains(output.String(), "error") { // Wait reports the kill
+		_ = cmd.Wait() // Wait reports only the kill.
+		if strings.Contains(output.String(), "error") {
 			t.Errorf("pgbench has failed:\n%s", &output)
 		}
 	})

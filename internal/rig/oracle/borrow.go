@@ -20,7 +20,8 @@ func Borrow(t testenv.T, lake Lake, use func(db *sql.DB)) {
 	var db *sql.DB
 	idle.Lock()
 	if last := len(idle.engines) - 1; last >= 0 {
-		db, idle.engines = idle.engines[last], idle.engines[:last]
+		db = idle.engines[last]
+		idle.engines = idle.engines[:last]
 	}
 	idle.Unlock()
 	if db == nil {
@@ -29,7 +30,7 @@ func Borrow(t testenv.T, lake Lake, use func(db *sql.DB)) {
 	reusable := false
 	defer func() {
 		if !reusable {
-			_ = db.Close() // it only read
+			_ = db.Close() // It has only read, so an error loses nothing.
 		}
 	}()
 	if err := attach(db, lake); err != nil {
@@ -49,7 +50,7 @@ func Borrow(t testenv.T, lake Lake, use func(db *sql.DB)) {
 func Setup(t testenv.T) {
 	t.Cleanup(func() {
 		for _, db := range idle.engines {
-			_ = db.Close() // it only read
+			_ = db.Close() // It has only read, so an error loses nothing.
 		}
 	})
 }

@@ -33,7 +33,8 @@ func compare(source *pgx.Conn, db *sql.DB, table Table) error {
 	if err != nil {
 		return err
 	}
-	inSource, inLake := make([]string, len(columns)), make([]string, len(columns))
+	inSource := make([]string, len(columns))
+	inLake := make([]string, len(columns))
 	for i, c := range columns {
 		// IS NULL would hold for a composite of NULLs too.
 		inSource[i] = fmt.Sprintf("CASE WHEN num_nonnulls(%[1]s) = 1 THEN format('%%s', %[1]s) END", c.value)
@@ -100,7 +101,8 @@ func reprint(source *pgx.Conn, columns []column, rows [][]sql.NullString) error 
 		var places []*string
 		for _, row := range rows {
 			if row[i].Valid {
-				values, places = append(values, row[i].String), append(places, &row[i].String)
+				values = append(values, row[i].String)
+				places = append(places, &row[i].String)
 			}
 		}
 		query := "SELECT format('%s', v::" + c.sourceType + ") FROM unnest($1::text[]) WITH ORDINALITY u(v, n) ORDER BY n"
@@ -149,11 +151,12 @@ func diff(columns []column, want, got [][]sql.NullString) error {
 		cells := make([]string, len(columns))
 		for _, row := range rows {
 			for i, value := range row {
-				if cells[i] = "NULL"; value.Valid {
+				cells[i] = "NULL"
+				if value.Valid {
 					cells[i] = "'" + columns[i].canonical(value.String) + "'"
 				}
 			}
-			balance[strings.Join(cells, "\x00")] += sign // no text of Postgres's holds a zero byte
+			balance[strings.Join(cells, "\x00")] += sign // No text in Postgres holds a zero byte.
 		}
 	}
 	add(want, 1)
@@ -166,7 +169,8 @@ func diff(columns []column, want, got [][]sql.NullString) error {
 	var examples []string
 	for _, row := range slices.Sorted(maps.Keys(balance)) {
 		n := balance[row]
-		missing, extra = missing+max(n, 0), extra+max(-n, 0)
+		missing += max(n, 0)
+		extra += max(-n, 0)
 		if len(examples) < 6 {
 			examples = append(examples, fmt.Sprintf("\n\t%+d in the lake: %s", -n, shorten(row)))
 		}

@@ -49,7 +49,8 @@ func probe(db *sql.DB, table Table, probes int) error {
 		}
 		var nulls [][]sql.NullString
 		if last := len(groups) - 1; last >= 0 && !groups[last][0].Valid {
-			groups, nulls = groups[:last], groups[last:]
+			nulls = groups[last:]
+			groups = groups[:last]
 		}
 		for _, group := range append(nulls, sample(groups, max(probes/len(columns)-len(nulls), 2))...) {
 			filter := name + " IS NULL"
@@ -62,8 +63,8 @@ func probe(db *sql.DB, table Table, probes int) error {
 			if err != nil {
 				return fmt.Errorf("WHERE %.200s: %w", filter, err)
 			}
-			if got, want := counted[0][0].String, group[1].String; got != want {
-				return fmt.Errorf("WHERE %.200s finds %s rows of %s", filter, got, want)
+			if got := counted[0][0].String; got != group[1].String {
+				return fmt.Errorf("WHERE %.200s finds %s rows of %s", filter, got, group[1].String)
 			}
 		}
 	}

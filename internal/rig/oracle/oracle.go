@@ -78,7 +78,7 @@ func Connect(t testenv.T, sourceURL string) *pgx.Conn {
 func Open(t testenv.T, lake Lake) *sql.DB {
 	t.Helper()
 	db := start(t)
-	t.Cleanup(func() { _ = db.Close() }) // it only read
+	t.Cleanup(func() { _ = db.Close() }) // It has only read, so an error loses nothing.
 	if err := attach(db, lake); err != nil {
 		t.Fatalf("attach %s: %v", lake.Attach, err)
 	}
@@ -87,7 +87,9 @@ func Open(t testenv.T, lake Lake) *sql.DB {
 
 func start(t testenv.T) *sql.DB {
 	t.Helper()
-	connector, err := duckdb.NewConnector("?autoinstall_known_extensions=false&autoload_known_extensions=false&allow_unsigned_extensions=true&threads=1", nil)
+	// The oracle loads only files that the product loads too, so it saves the time of checking their signatures again.
+	const settings = "?autoinstall_known_extensions=false&autoload_known_extensions=false&allow_unsigned_extensions=true&threads=1"
+	connector, err := duckdb.NewConnector(settings, nil)
 	if err != nil {
 		t.Fatalf("start DuckDB: %v", err)
 	}

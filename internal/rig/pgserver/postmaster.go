@@ -30,7 +30,8 @@ func (s *Server) launch(ctx context.Context) error {
 	defer log.Close()
 
 	cmd := command(context.WithoutCancel(ctx), s.owner, s.Bin("postgres"), "-D", s.dataDir(), "-p", strconv.Itoa(s.port))
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	dieWithParent(cmd.SysProcAttr)
 	process := &postmaster{cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
@@ -84,13 +85,13 @@ func (p *postmaster) run(started chan<- error) {
 	err := p.cmd.Start()
 	started <- err
 	if err == nil {
-		_ = p.cmd.Wait() // launch reports an early exit, with the log
+		_ = p.cmd.Wait() // An early exit is reported by launch, with the log.
 	}
 }
 
 // shutDown asks for a fast shutdown, which writes a checkpoint.
 func (p *postmaster) shutDown(ctx context.Context) error {
-	_ = p.cmd.Process.Signal(syscall.SIGINT) // fails only if it has ended already
+	_ = p.cmd.Process.Signal(syscall.SIGINT) // This fails only if it has ended already.
 	select {
 	case <-p.exited:
 		return nil
@@ -101,6 +102,6 @@ func (p *postmaster) shutDown(ctx context.Context) error {
 
 // abort asks for an immediate shutdown, in which the postmaster still waits for its children.
 func (p *postmaster) abort() {
-	_ = p.cmd.Process.Signal(syscall.SIGQUIT) // fails only if it has ended already
+	_ = p.cmd.Process.Signal(syscall.SIGQUIT) // This fails only if it has ended already.
 	<-p.exited
 }

@@ -18,7 +18,7 @@ func TestREADME(t *testing.T) {
 	server := testenv.StartPostgres(t, pgserver.Options{})
 	testenv.Exec(t, server.URL("postgres"), "CREATE ROLE ferry LOGIN REPLICATION")
 	testenv.Exec(t, server.URL("postgres"), "CREATE DATABASE shop OWNER ferry")
-	testenv.Exec(t, server.URL("shop"), "SET ROLE ferry; "+read(t, checkout.Path("internal", "cmd", "demo", "shop.sql")))
+	testenv.Exec(t, server.URL("shop"), "SET ROLE ferry; "+read(t, checkout.Path("internal", "rig", "cmd", "demo", "shop.sql")))
 	follow(t, read(t, checkout.Path("README.md")), clone(), server)
 }
 

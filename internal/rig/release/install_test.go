@@ -59,7 +59,7 @@ func checkStandsAlone(t *testing.T, program, folder string) {
 	}
 	source, home, dir := sourceWithRows(t), t.TempDir(), t.TempDir()
 	environment := []string{"HOME=" + home}
-	run(t, dir, environment, program, "check", source, "lake") // it fails where a sync would download
+	run(t, dir, environment, program, "check", source, "lake") // It fails where a sync would download.
 	run(t, dir, environment, program, "sync", source, "lake")
 	if got := run(t, dir, environment, program, "query", "lake", "SELECT sum(n) FROM numbers"); !strings.Contains(got, "5050") {
 		t.Errorf("the lake's sum is %q", got)

@@ -35,7 +35,10 @@ func StartAzure(t T) string {
 		}
 	})
 	endpoint := fmt.Sprintf("http://127.0.0.1:%d/%s", ports[0], azureAccount)
-	args := []string{"--blobHost=127.0.0.1", fmt.Sprint("--blobPort=", ports[0]), "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"}
+	args := []string{
+		"--blobHost=127.0.0.1", fmt.Sprint("--blobPort=", ports[0]),
+		"--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent",
+	}
 	if err := d.launch(program, args, func(ctx context.Context) error { return makeContainer(ctx, endpoint) }); err != nil {
 		t.Fatalf("start Azurite: %v", err)
 	}

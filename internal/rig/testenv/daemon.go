@@ -16,7 +16,7 @@ import (
 // daemon is a server program that keeps all its files in dir.
 type daemon struct {
 	dir    string
-	env    []string // besides this process's
+	env    []string // These variables are added to this process's.
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
@@ -43,8 +43,13 @@ func (d *daemon) launch(program string, args []string, ready func(context.Contex
 		return err
 	}
 	defer log.Close()
-	cmd, exited, started := exec.CommandContext(context.Background(), program, args...), make(chan struct{}), make(chan error)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = d.dir, log, log, diesWithParent()
+	cmd := exec.CommandContext(context.Background(), program, args...)
+	exited := make(chan struct{})
+	started := make(chan error)
+	cmd.Dir = d.dir
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.SysProcAttr = diesWithParent()
 	cmd.Env = append(os.Environ(), d.env...)
 	go func() {
 		// Linux sends the parent-death signal when the thread that forked ends, not the process.
@@ -52,14 +57,16 @@ func (d *daemon) launch(program string, args []string, ready func(context.Contex
 		defer runtime.UnlockOSThread()
 		defer close(exited)
 		err := cmd.Start()
-		if started <- err; err == nil {
-			_ = cmd.Wait() // an early exit is reported below, with the log
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // An early exit is reported below, with the log.
 		}
 	}()
 	if err := <-started; err != nil {
 		return err
 	}
-	d.cmd, d.exited = cmd, exited
+	d.cmd = cmd
+	d.exited = exited
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
 	for err = ready(ctx); err != nil; err = ready(ctx) {
@@ -70,7 +77,7 @@ func (d *daemon) launch(program string, args []string, ready func(context.Contex
 		case <-ctx.Done():
 		}
 		d.kill()
-		output, _ := os.ReadFile(logPath) // the error is worth reporting without it
+		output, _ := os.ReadFile(logPath) // The error is worth reporting without it.
 		return fmt.Errorf("%s did not start: %w\n%s", program, err, output[max(0, len(output)-4000):])
 	}
 	return nil
@@ -78,7 +85,7 @@ func (d *daemon) launch(program string, args []string, ready func(context.Contex
 
 func (d *daemon) kill() {
 	if d.cmd != nil {
-		_ = d.cmd.Process.Kill() // fails only if it has ended already
+		_ = d.cmd.Process.Kill() // This fails only if it has ended already.
 		<-d.exited
 	}
 }

@@ -52,7 +52,7 @@ func Connect(t T, url string) *pgx.Conn {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	t.Cleanup(func() { _ = conn.Close(context.Background()) }) // the test may have broken it on purpose
+	t.Cleanup(func() { _ = conn.Close(context.Background()) }) // The test may have broken it on purpose.
 	return conn
 }
 

@@ -14,7 +14,7 @@ type Proxy struct {
 	workers  sync.WaitGroup
 
 	mu     sync.Mutex
-	moved  *sync.Cond // frozen was cleared, or links were closed
+	moved  *sync.Cond // It signals that frozen was cleared, or that links were closed.
 	links  map[*link]bool
 	frozen bool
 	down   bool
@@ -40,9 +40,9 @@ type Verdict int
 // The verdicts of a hook.
 const (
 	Pass    Verdict = iota
-	Swallow         // the message is lost, and the connection stays
-	Sever           // the message is lost, and both sides are disconnected
-	Delay           // the client is disconnected at once, and the server gets the message at the next Thaw
+	Swallow         // The message is lost, and the connection stays.
+	Sever           // The message is lost, and both sides are disconnected.
+	Delay           // The client is disconnected at once, and the server gets the message at the next Thaw.
 )
 
 // StartProxy forwards a new port to target, a host:port on loopback, until the test ends.
@@ -59,7 +59,7 @@ func StartProxy(t T, target string) *Proxy {
 	p.moved = sync.NewCond(&p.mu)
 	p.workers.Go(p.accept)
 	t.Cleanup(func() {
-		_ = listener.Close() // it was only listening
+		_ = listener.Close() // It was only listening.
 		p.Down()
 		p.workers.Wait()
 	})
@@ -91,9 +91,15 @@ func (p *Proxy) Down() { p.change(func() { p.down = true; p.closeAll() }) }
 func (p *Proxy) Freeze() { p.change(func() { p.frozen = true }) }
 
 // Thaw ends Freeze and Down, and delivers what was held up.
-func (p *Proxy) Thaw() { p.change(func() { p.frozen, p.down = false, false; p.thaws++ }) }
+func (p *Proxy) Thaw() {
+	p.change(func() {
+		p.frozen = false
+		p.down = false
+		p.thaws++
+	})
+}
 
-// Intercept has hook judge every message from now on; nil lets all pass. The hook is called by one goroutine per
+// Intercept has hook decide on every message from now on; nil lets all pass. The hook is called by one goroutine per
 // connection and direction, may block that direction, and may call the proxy's methods.
 func (p *Proxy) Intercept(hook func(Message) Verdict) { p.change(func() { p.hook = hook }) }
 
@@ -112,7 +118,9 @@ func (p *Proxy) closeAll() {
 
 func (p *Proxy) close(l *link) {
 	delete(p.links, l)
-	_, _ = l.client.Close(), l.server.Close() // either may be closed already
+	// Either may be closed already.
+	_ = l.client.Close()
+	_ = l.server.Close()
 }
 
 func (p *Proxy) accept() {
@@ -123,12 +131,13 @@ func (p *Proxy) accept() {
 		}
 		server, err := new(net.Dialer).DialContext(context.Background(), "tcp", p.target)
 		if err != nil {
-			_ = client.Close() // which is how it learns that the server is away
+			_ = client.Close() // This is how the client learns that the server is away.
 			continue
 		}
 		l := &link{client, server}
 		p.change(func() {
-			if p.links[l] = true; p.down {
+			p.links[l] = true
+			if p.down {
 				p.close(l)
 			}
 		})
@@ -147,7 +156,8 @@ func (p *Proxy) forward(l *link, from, to net.Conn, message Message) {
 			return
 		}
 		verdict := Pass
-		if message.Data = buffer[:n]; hook != nil {
+		message.Data = buffer[:n]
+		if hook != nil {
 			verdict = hook(message)
 		}
 		switch verdict {
@@ -179,7 +189,7 @@ func (p *Proxy) await(l *link) func(Message) Verdict {
 func (p *Proxy) delay(l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_ = l.client.Close() // it may be closed already
+	_ = l.client.Close() // It may be closed already.
 	for thaws := p.thaws; p.thaws == thaws && p.links[l]; {
 		p.moved.Wait()
 	}

@@ -144,7 +144,7 @@ func startS3() (*S3Server, error) {
 func (s *S3Server) stop() error {
 	err := s.daemon.stop()
 	for i := range len(s.ports) / 2 {
-		_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", s3Parts[i], s.ports[4+i])) // not every release makes them
+		_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", s3Parts[i], s.ports[4+i])) // Not every release makes them.
 	}
 	return err
 }

@@ -74,7 +74,8 @@ func startTemporal() (*temporalServer, error) {
 		s.address = fmt.Sprint("127.0.0.1:", ports[0])
 		args := append([]string{"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", strconv.Itoa(ports[0])}, plain...)
 		err = s.launch(program, args, func(ctx context.Context) error {
-			return exec.CommandContext(ctx, program, append([]string{"task-queue", "describe", "--address", s.address, "--task-queue", "ready"}, plain...)...).Run()
+			describe := []string{"task-queue", "describe", "--address", s.address, "--task-queue", "ready"}
+			return exec.CommandContext(ctx, program, append(describe, plain...)...).Run()
 		})
 		if err == nil {
 			return s, nil

@@ -92,7 +92,8 @@ func run(ctx context.Context, program string, flags []string) (err error) {
 			cmd.Env = append(cmd.Env, "LAKEFERRY_TEMPORAL="+testenv.StartTemporal(&owner))
 		}
 	}
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	// In a process group of its own it gets Ctrl-C once, from here. A second would end it before it has cleaned up.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }

@@ -139,7 +139,8 @@ func (d demo) snapshot(ctx context.Context) (int64, error) {
 // command drops the user's own settings: with LAKEFERRY_DATA, say, the demo would write among real data.
 func (d demo) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, d.program, args...)
-	cmd.Dir, cmd.Stderr = d.dir, d.stderr
+	cmd.Dir = d.dir
+	cmd.Stderr = d.stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LAKEFERRY_") })
 	if dir := os.Getenv("LAKEFERRY_EXTENSION_DIR"); dir != "" {
