@@ -9,18 +9,19 @@ import (
 // modelChange is one kind of DDL, or of DML that can call for a copy. apply reports whether it suits the table.
 type modelChange struct {
 	harmless bool
-	apply    func(*history) bool
+	apply    func(*historyWriter) bool
 }
 
-func (h *history) change() {
+func (h *historyWriter) change() {
 	changes := []modelChange{
-		{true, (*history).renameColumn}, {true, (*history).swapColumns}, {true, (*history).renameTable},
-		{true, (*history).addPlainColumn}, {true, (*history).addPlainColumn}, {true, (*history).dropColumn}, {true, (*history).dropColumn},
-		{true, (*history).widen}, {true, (*history).switchIdentity}, {true, (*history).rewrite}, {true, (*history).truncate},
-		{true, (*history).addLabel}, {true, (*history).toggleLeaf}, {true, (*history).toggleLeaf}, {true, (*history).toggleLeaf},
-		{true, (*history).reattachLeaf},
-		{false, (*history).addAnyColumn}, {false, (*history).retype}, {false, (*history).renameLabel}, {false, (*history).truncateLeaf},
-		{false, (*history).writeUnfit}, {false, (*history).replaceTable}, {false, (*history).dropKey},
+		{true, (*historyWriter).renameColumn}, {true, (*historyWriter).swapColumns}, {true, (*historyWriter).renameTable},
+		{true, (*historyWriter).addPlainColumn}, {true, (*historyWriter).addPlainColumn}, {true, (*historyWriter).dropColumn},
+		{true, (*historyWriter).dropColumn}, {true, (*historyWriter).widen}, {true, (*historyWriter).switchIdentity},
+		{true, (*historyWriter).rewrite}, {true, (*historyWriter).truncate}, {true, (*historyWriter).addLabel},
+		{true, (*historyWriter).toggleLeaf}, {true, (*historyWriter).toggleLeaf}, {true, (*historyWriter).toggleLeaf},
+		{true, (*historyWriter).reattachLeaf}, {false, (*historyWriter).addAnyColumn}, {false, (*historyWriter).retype},
+		{false, (*historyWriter).renameLabel}, {false, (*historyWriter).truncateLeaf}, {false, (*historyWriter).writeUnfit},
+		{false, (*historyWriter).replaceTable}, {false, (*historyWriter).dropKey},
 	}
 	for {
 		switch change := pick(h.dice, changes); {
@@ -36,7 +37,7 @@ func (h *history) change() {
 }
 
 // newName is often that of a column that is gone, or of one that is there in another letter case.
-func (h *history) newName() string {
+func (h *historyWriter) newName() string {
 	name := pick(h.dice, []string{"x", `"X"`, "y", "rowid", "filename", "c0", `"a b"`})
 	if slices.ContainsFunc(h.table.columns, func(c modelColumn) bool { return c.name == name }) {
 		return h.fresh("c")
@@ -44,17 +45,17 @@ func (h *history) newName() string {
 	return name
 }
 
-func (h *history) rename(column int, name string) {
+func (h *historyWriter) rename(column int, name string) {
 	h.say("alter table %s rename %s to %s", h.table.name, h.table.columns[column].name, name)
 	h.table.columns[column].name = name
 }
 
-func (h *history) renameColumn() bool {
+func (h *historyWriter) renameColumn() bool {
 	h.rename(h.below(len(h.table.columns)), h.newName())
 	return true
 }
 
-func (h *history) swapColumns() bool {
+func (h *historyWriter) swapColumns() bool {
 	columns := h.table.columns
 	i, j := h.below(len(columns)), h.below(len(columns))
 	if i != j {
@@ -67,14 +68,14 @@ func (h *history) swapColumns() bool {
 	return i != j
 }
 
-func (h *history) renameTable() bool {
+func (h *historyWriter) renameTable() bool {
 	name := pick(h.dice, slices.DeleteFunc([]string{"t", `"T"`, "u"}, func(name string) bool { return name == h.table.name }))
 	h.say("alter table %s rename to %s", h.table.name, name)
 	h.table.name = name
 	return true
 }
 
-func (h *history) addColumn(t modelType, suffix string) bool {
+func (h *historyWriter) addColumn(t modelType, suffix string) bool {
 	c := modelColumn{h.newName(), t}
 	h.say("alter table %s add %s %s%s", h.table.name, c.name, c.sql, suffix)
 	h.store(h.table.name, c)
@@ -85,7 +86,7 @@ func (h *history) addColumn(t modelType, suffix string) bool {
 	return true
 }
 
-func (h *history) addPlainColumn() bool {
+func (h *historyWriter) addPlainColumn() bool {
 	t := pick(h.dice, modelTypes)
 	if t.plain == 0 || h.oneIn(4) {
 		return h.addColumn(t, "")
@@ -93,7 +94,7 @@ func (h *history) addPlainColumn() bool {
 	return h.addColumn(t, " default "+pick(h.dice, t.values[:t.plain]))
 }
 
-func (h *history) addAnyColumn() bool {
+func (h *historyWriter) addAnyColumn() bool {
 	if h.oneIn(3) {
 		return h.addColumn(modelTypes[0], " default random() * 1000")
 	}
@@ -102,14 +103,14 @@ func (h *history) addAnyColumn() bool {
 }
 
 // payload picks a column that is no part of a key.
-func (h *history) payload() (column int, ok bool) {
+func (h *historyWriter) payload() (column int, ok bool) {
 	if len(h.table.columns) == 2 {
 		return 0, false
 	}
 	return 2 + h.below(len(h.table.columns)-2), true
 }
 
-func (h *history) dropColumn() bool {
+func (h *historyWriter) dropColumn() bool {
 	column, ok := h.payload()
 	if ok {
 		h.say("alter table %s drop %s", h.table.name, h.table.columns[column].name)
@@ -118,7 +119,7 @@ func (h *history) dropColumn() bool {
 	return ok
 }
 
-func (h *history) widen() bool {
+func (h *historyWriter) widen() bool {
 	column, ok := h.payload()
 	if c := &h.table.columns[column]; ok && strings.HasPrefix(c.sql, "varchar") {
 		c.sql = fmt.Sprintf("varchar(%s)", h.fresh("10"))
@@ -129,7 +130,7 @@ func (h *history) widen() bool {
 }
 
 // retype changes every value without an event, and half the time leaves the type as it was.
-func (h *history) retype() bool {
+func (h *historyWriter) retype() bool {
 	column, ok := h.payload()
 	if !ok {
 		return false
@@ -144,19 +145,19 @@ func (h *history) retype() bool {
 	return true
 }
 
-func (h *history) relations() []string {
+func (h *historyWriter) relations() []string {
 	names := append([]string{h.table.name, h.table.remainder}, h.table.leaves...)
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }
 
-func (h *history) setIdentity(identity string) {
+func (h *historyWriter) setIdentity(identity string) {
 	h.table.identity = identity
 	for _, name := range h.relations() {
 		h.say("alter table %s replica identity %s", name, identity)
 	}
 }
 
-func (h *history) switchIdentity() bool {
+func (h *historyWriter) switchIdentity() bool {
 	if h.table.primary == "" || h.table.deferrable {
 		return false
 	}
@@ -165,7 +166,7 @@ func (h *history) switchIdentity() bool {
 }
 
 // dropKey lets rows share a key. Half the time it then removes the twins and brings the key back.
-func (h *history) dropKey() bool {
+func (h *historyWriter) dropKey() bool {
 	t := &h.table
 	if t.primary == "" {
 		return false
@@ -183,7 +184,7 @@ func (h *history) dropKey() bool {
 	return true
 }
 
-func (h *history) rewrite() bool {
+func (h *historyWriter) rewrite() bool {
 	if h.inTransaction() {
 		return false
 	}
@@ -191,13 +192,13 @@ func (h *history) rewrite() bool {
 	return true
 }
 
-func (h *history) truncate() bool {
+func (h *historyWriter) truncate() bool {
 	h.say("truncate %s", h.table.name)
 	h.insert()
 	return true
 }
 
-func (h *history) addLabel() bool {
+func (h *historyWriter) addLabel() bool {
 	if h.inTransaction() {
 		return false
 	}
@@ -207,21 +208,21 @@ func (h *history) addLabel() bool {
 }
 
 // newLabel is often one that another label had before.
-func (h *history) newLabel() string {
+func (h *historyWriter) newLabel() string {
 	if !slices.Contains(h.table.labels, "new") {
 		return "new"
 	}
 	return h.fresh("label")
 }
 
-func (h *history) renameLabel() bool {
+func (h *historyWriter) renameLabel() bool {
 	label, name := &h.table.labels[max(h.below(len(h.table.labels)), h.below(len(h.table.labels)))], h.newLabel()
 	h.say("alter type mood rename value '%s' to '%s'", *label, name)
 	*label = name
 	return true
 }
 
-func (h *history) writeUnfit() bool {
+func (h *historyWriter) writeUnfit() bool {
 	column, ok := h.payload()
 	if c := h.table.columns[column]; ok && c.unfit != "" {
 		h.say("update %s set %s = %s where %s", h.table.name, c.name, c.unfit, h.where())
@@ -230,13 +231,13 @@ func (h *history) writeUnfit() bool {
 	return false
 }
 
-func (h *history) replaceTable() bool {
+func (h *historyWriter) replaceTable() bool {
 	h.say("drop table %s", h.table.name)
 	h.create(h.table.name)
 	return true
 }
 
-func (h *history) bound(slot int) string {
+func (h *historyWriter) bound(slot int) string {
 	if h.table.list {
 		return fmt.Sprintf("in (%d, %d, %d)", 3*slot, 3*slot+1, 3*slot+2)
 	}
@@ -244,20 +245,20 @@ func (h *history) bound(slot int) string {
 }
 
 // addLeaf attaches a table with its columns in another order.
-func (h *history) addLeaf(slot int) {
+func (h *historyWriter) addLeaf(slot int) {
 	t, name := &h.table, h.fresh("leaf")
 	if t.remainder != "" {
 		h.say("delete from %s where %s / 3 = %d", t.remainder, t.columns[0].name, slot)
 	}
-	turn := h.below(len(t.columns))
-	h.define(name, slices.Concat(t.columns[turn:], t.columns[:turn]), "")
+	shift := h.below(len(t.columns))
+	h.define(name, slices.Concat(t.columns[shift:], t.columns[:shift]), "")
 	h.say("alter table %s alter %s set not null, alter %s set not null, replica identity %s", name, t.columns[0].name, t.columns[1].name, t.identity)
 	h.say("alter table %s attach partition %s for values %s", t.name, name, h.bound(slot))
 	t.leaves[slot] = name
 }
 
 // toggleLeaf leaves the first partition alone, so that the table always has one to tell its identity.
-func (h *history) toggleLeaf() bool {
+func (h *historyWriter) toggleLeaf() bool {
 	if h.table.leaves == nil {
 		return false
 	}
@@ -271,7 +272,7 @@ func (h *history) toggleLeaf() bool {
 	return true
 }
 
-func (h *history) reattachLeaf() bool {
+func (h *historyWriter) reattachLeaf() bool {
 	t, slot := h.table, h.below(4)
 	if t.leaves == nil || t.leaves[slot] == "" {
 		return false
@@ -282,7 +283,7 @@ func (h *history) reattachLeaf() bool {
 	return true
 }
 
-func (h *history) truncateLeaf() bool {
+func (h *historyWriter) truncateLeaf() bool {
 	if h.table.leaves != nil {
 		h.say("truncate %s", h.table.leaves[0])
 	}

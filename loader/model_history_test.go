@@ -44,8 +44,8 @@ func (t modelTable) keyColumns() string {
 	return strings.Join(names, ", ")
 }
 
-// history writes the life of one table, in a schema of its own, as SQL.
-type history struct {
+// historyWriter writes the life of one table, in a schema of its own, as SQL.
+type historyWriter struct {
 	*dice
 	schema string
 	table  modelTable
@@ -55,23 +55,23 @@ type history struct {
 	harmless, harmful int
 }
 
-func (h *history) say(format string, args ...any) {
+func (h *historyWriter) say(format string, args ...any) {
 	h.sql = append(h.sql, fmt.Sprintf(format, args...)+";")
 }
 
-func (h *history) fresh(prefix string) string {
+func (h *historyWriter) fresh(prefix string) string {
 	h.serial++
 	return fmt.Sprint(prefix, h.serial)
 }
 
-func (h *history) begin() {
+func (h *historyWriter) begin() {
 	h.say("create schema %s", h.schema)
 	h.say("create type mood as enum ('sad', 'fine')")
 	h.table.labels = []string{"sad", "fine"}
 	h.create("t")
 }
 
-func (h *history) create(name string) {
+func (h *historyWriter) create(name string) {
 	keys := slices.DeleteFunc(slices.Clone(modelTypes), func(t modelType) bool { return t.key == "" })
 	t := &h.table
 	*t = modelTable{name: name, labels: t.labels, columns: []modelColumn{{h.fresh("p"), modelTypes[0]}, {h.fresh("k"), pick(h.dice, keys)}}}
@@ -120,7 +120,7 @@ func (h *history) create(name string) {
 	}
 }
 
-func (h *history) define(name string, columns []modelColumn, suffix string) {
+func (h *historyWriter) define(name string, columns []modelColumn, suffix string) {
 	var definitions []string
 	for _, c := range columns {
 		definitions = append(definitions, c.name+" "+c.sql)
@@ -131,14 +131,14 @@ func (h *history) define(name string, columns []modelColumn, suffix string) {
 	}
 }
 
-func (h *history) store(table string, c modelColumn) {
+func (h *historyWriter) store(table string, c modelColumn) {
 	if c.outOfLine {
 		h.say("alter table %s alter %s set storage external", table, c.name)
 	}
 }
 
 // live writes what happens between two syncs, and reports whether that must go without a copy.
-func (h *history) live(withDDL bool) (merges bool) {
+func (h *historyWriter) live(withDDL bool) (merges bool) {
 	h.harmless, h.harmful = 0, 0
 	changes := 0
 	if withDDL {
@@ -162,7 +162,7 @@ func (h *history) live(withDDL bool) (merges bool) {
 	return h.harmful == 0 && h.harmless <= 1
 }
 
-func (h *history) transaction(change func()) {
+func (h *historyWriter) transaction(change func()) {
 	h.say("begin")
 	h.undoable("rollback", "commit", func() {
 		h.write()
@@ -176,7 +176,7 @@ func (h *history) transaction(change func()) {
 	})
 }
 
-func (h *history) undoable(undo, keep string, body func()) {
+func (h *historyWriter) undoable(undo, keep string, body func()) {
 	table, harmless, harmful := h.table.clone(), h.harmless, h.harmful
 	if body(); h.oneIn(4) {
 		h.table, h.harmless, h.harmful, keep = table, harmless, harmful, undo
@@ -184,7 +184,7 @@ func (h *history) undoable(undo, keep string, body func()) {
 	h.say("%s", keep)
 }
 
-func (h *history) inTransaction() bool {
+func (h *historyWriter) inTransaction() bool {
 	for _, statement := range slices.Backward(h.sql) {
 		if statement == "begin;" || statement == "commit;" || statement == "rollback;" {
 			return statement == "begin;"
@@ -195,7 +195,7 @@ func (h *history) inTransaction() bool {
 
 const selectors = 12
 
-func (h *history) value(column int) string {
+func (h *historyWriter) value(column int) string {
 	c := h.table.columns[column]
 	switch {
 	case column == 0:
@@ -208,7 +208,7 @@ func (h *history) value(column int) string {
 	return pick(h.dice, c.values)
 }
 
-func (h *history) where() string {
+func (h *historyWriter) where() string {
 	p := h.table.columns[0].name
 	return pick(h.dice, []string{
 		fmt.Sprintf("%s = %d", p, h.below(selectors)),
@@ -218,9 +218,9 @@ func (h *history) where() string {
 }
 
 // write is one statement of DML, which a key or a missing partition may refuse.
-func (h *history) write() { h.part("write", h.drawWrite) }
+func (h *historyWriter) write() { h.part("write", h.drawWrite) }
 
-func (h *history) drawWrite() {
+func (h *historyWriter) drawWrite() {
 	t := h.table
 	p := t.columns[0].name
 	switch column := h.below(len(t.columns)); h.below(10) {
@@ -243,7 +243,7 @@ func (h *history) drawWrite() {
 	}
 }
 
-func (h *history) insert() {
+func (h *historyWriter) insert() {
 	for range 1 + h.below(3) {
 		h.part("row", func() {
 			values := make([]string, len(h.table.columns))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"pgregory.net/rapid"
@@ -15,7 +16,7 @@ import (
 
 // These defaults suit histories that take seconds to play. A failure is repeated by its seed, so it needs no file.
 func init() {
-	for name, value := range map[string]string{"rapid.shrinktime": "2m", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.shrinktime": "5m", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -113,8 +114,10 @@ func (s *shrinker) fails(omitted map[string]bool) bool {
 }
 
 // shrink goes from the outermost parts to the innermost, so that no play is spent on the inside of a needless part.
+// It starts no further level once rapid's time for shrinking has passed.
 func (s *shrinker) shrink() {
-	for depth := 1; ; depth++ {
+	deadline := time.Now().Add(flag.Lookup("rapid.shrinktime").Value.(flag.Getter).Get().(time.Duration))
+	for depth := 1; time.Now().Before(deadline); depth++ {
 		parts := slices.DeleteFunc(slices.Clone(s.smallest.parts), func(path string) bool { return strings.Count(path, "/") != depth })
 		if len(parts) == 0 {
 			return

@@ -47,7 +47,7 @@ func drawEpochs(d *dice) []epoch {
 	for first := 0; first < sideBySide; first += 5 {
 		d.part("histories", func() {
 			for i := first; i < first+5; i++ {
-				d.part("history", func() { drawHistory(&history{dice: d, schema: fmt.Sprint("h", i)}, epochs, plain) })
+				d.part("history", func() { drawHistory(&historyWriter{dice: d, schema: fmt.Sprint("h", i)}, epochs, plain) })
 			}
 		})
 	}
@@ -55,7 +55,7 @@ func drawEpochs(d *dice) []epoch {
 }
 
 // drawHistory adds one history to the epochs. The one that plain numbers gets no DDL.
-func drawHistory(h *history, epochs []epoch, plain int) {
+func drawHistory(h *historyWriter, epochs []epoch, plain int) {
 	for n := range epochs {
 		h.sql = nil
 		h.say("set search_path = %s", h.schema)
