@@ -12,7 +12,7 @@ GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 LAKEFERRY_EXTENSION_DIR ?= $(CURDIR)/.cache/extensions
 export LAKEFERRY_EXTENSION_DIR
 
-.PHONY: build extensions postgres stores temporal peers releases setup test test-matrix test-shared test-limits soak-model soak-kills fuzz linter lint demo bench dist clean
+.PHONY: build extensions postgres stores temporal peers releases setup test test-matrix test-shared test-limits test-traps soak-model soak-kills fuzz linter lint demo bench dist clean
 
 build:
 	go build -o bin/lakeferry ./cmd/lakeferry
@@ -52,18 +52,21 @@ test test-matrix: export GOEXPERIMENT := cgocheck2
 # which Postgres a TestMain has started.
 GO_TEST := go test -count 1 -timeout 30m -parallel 4
 
-setup: extensions postgres peers releases
+# A SQL case that is not for the tests' own server runs on one of these.
+CASE_SERVERS := .cache/postgres-14/bin/initdb .cache/postgres-18/bin/initdb
+
+setup: extensions $(CASE_SERVERS) postgres peers releases
 
 test: setup
 	$(GO_TEST) $(TESTFLAGS) $(PACKAGES)
 
-test-matrix: extensions peers releases $(PG_VERSIONS:%=.cache/postgres-%/bin/initdb)
+test-matrix: extensions $(CASE_SERVERS) peers releases $(PG_VERSIONS:%=.cache/postgres-%/bin/initdb)
 	@set -e; for version in $(PG_VERSIONS); do \
 		echo "== Postgres $$version"; \
 		LAKEFERRY_PG_BIN="$(CURDIR)/.cache/postgres-$$version/bin" $(GO_TEST) $(TESTFLAGS) $(PACKAGES); \
 	done
 
-test-shared: extensions postgres stores
+test-shared: extensions $(CASE_SERVERS) postgres stores
 	LAKEFERRY_SHARED_CASE_STEP=1 go test -timeout 0 -count 1 -run '^TestCasesOnSharedLake$$' $(TESTFLAGS) ./loader
 
 soak-model: extensions postgres stores
@@ -73,7 +76,10 @@ soak-kills: extensions postgres
 	LAKEFERRY_KILLS=$${LAKEFERRY_KILLS:-500} go test -timeout 0 -count 1 -run '^TestKills$$' $(TESTFLAGS) ./cmd/lakeferry
 
 test-limits: extensions postgres
-	LAKEFERRY_LIMITS=1 go test -timeout 0 -count 1 -run '^TestLimits$$' $(TESTFLAGS) ./loader
+	go test -tags exhaustive -timeout 0 -count 1 -run '^TestLimits$$' $(TESTFLAGS) ./loader
+
+test-traps: extensions postgres
+	go test -tags exhaustive -timeout 0 -count 1 $(TESTFLAGS) ./lake/internal/bounds
 
 fuzz: extensions postgres
 	scripts/fuzz.sh $(FUZZTIME) $(PACKAGES)
@@ -84,8 +90,8 @@ linter: $(GOLANGCI_LINT)
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 
 lint: linter
-	go vet $(PACKAGES)
-	$(GOLANGCI_LINT) run $(PACKAGES)
+	go vet -tags exhaustive $(PACKAGES)
+	$(GOLANGCI_LINT) run --build-tags exhaustive $(PACKAGES)
 
 $(GOLANGCI_LINT):
 	scripts/install-golangci-lint.sh .cache/golangci-lint-$(GOLANGCI_LINT_VERSION) $(GOLANGCI_LINT_VERSION)

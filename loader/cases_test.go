@@ -15,6 +15,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
@@ -24,6 +25,18 @@ func TestCases(t *testing.T) { runCases(t, folderLake, fromEnvironment(t, "LAKEF
 
 func TestCasesOnSharedLake(t *testing.T) {
 	runCases(t, sharedLake, fromEnvironment(t, "LAKEFERRY_SHARED_CASE_STEP", 20))
+}
+
+func fromEnvironment(t *testing.T, name string, fallback int) int {
+	text := os.Getenv(name)
+	if text == "" {
+		return fallback
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		t.Fatalf("%s is %q, which is no positive number", name, text)
+	}
+	return n
 }
 
 // aboutStatistics matches the cases in which a reader tries filters after each sync, which costs as much as the rest.
@@ -52,7 +65,6 @@ func runCases(t *testing.T, kind lakeKind, n int) {
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no cases: %v", err)
 	}
-	version := strconv.Itoa(testenv.Postgres(t).Version())
 	for i := fromEnvironment(t, "LAKEFERRY_FIRST_CASE", 1) - 1; i < len(paths); i += n {
 		path := paths[i]
 		text, err := os.ReadFile(path)
@@ -60,10 +72,6 @@ func runCases(t *testing.T, kind lakeKind, n int) {
 			t.Fatal(err)
 		}
 		name, steps := strings.TrimSuffix(filepath.Base(path), ".sql"), parseCase(string(text))
-		if versions := heading(steps, "postgres"); !within(version, versions) {
-			t.Logf("%s is for Postgres %s, and this is %s", name, versions, version)
-			continue
-		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			probes := 0
@@ -83,8 +91,26 @@ func heading(steps []caseStep, directive string) string {
 	return ""
 }
 
+// caseSource makes a case's database. A case that is not for the shared server's version gets a server of its own.
+func caseSource(t *testing.T, steps []caseStep) string {
+	versions := heading(steps, "postgres")
+	if within(testenv.Postgres(t).Version(), versions) {
+		return testenv.DatabaseWith(t, heading(steps, "database"))
+	}
+	for _, version := range []int{pgserver.NewestVersion, pgserver.OldestVersion} {
+		if within(version, versions) {
+			server := testenv.StartPostgres(t, pgserver.Options{Version: version})
+			testenv.Exec(t, server.URL("postgres"), "CREATE DATABASE source "+heading(steps, "database"))
+			return server.URL("source")
+		}
+	}
+	t.Fatalf("the case is for Postgres %s, which is neither the oldest nor the newest", versions)
+	return ""
+}
+
 // within reports whether a major version is in a range such as 15- or 14-17. Both have two digits.
-func within(version, versions string) bool {
+func within(major int, versions string) bool {
+	version := strconv.Itoa(major)
 	first, last, _ := strings.Cut(versions, "-")
 	return version >= first && (last == "" || version <= last)
 }
@@ -115,7 +141,7 @@ func (c *caseRun) Fatalf(format string, args ...any) {
 }
 
 func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
-	source := testenv.DatabaseWith(t, heading(steps, "database"))
+	source := caseSource(t, steps)
 	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}}
 	c.session, c.observer = testenv.Connect(t, source), oracle.Connect(t, source)
 	c.cfg, c.reader = kind(t, source)

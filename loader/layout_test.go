@@ -101,17 +101,3 @@ func TestCommentsFollowTheSource(t *testing.T) {
 	wantActions(t, mustSync(t, cfg), Copied)
 	wantInLake(t, reader, comments, "a=new c=é id=later")
 }
-
-// wideRowsInALayout is a part of TestLimits.
-func wideRowsInALayout(t *testing.T) {
-	cfg := newConfig(t)
-	cfg.Memory = 256 << 20
-	cfg.TableSettings = []TableSettings{{Match: []string{"t"}, PartitionBy: []string{"p"}, SortBy: []string{"id DESC"}}}
-	testenv.Exec(t, cfg.Source, "CREATE TABLE t (id int PRIMARY KEY, p int, v text); INSERT INTO t SELECT i, i % 2, repeat(md5(i::text), 3125) FROM generate_series(1, 800) i")
-	reader := lakeOf(cfg, mustSync(t, cfg))
-	wantInLake(t, reader, "SELECT bool_and(one)::VARCHAR FROM (SELECT min(p) = max(p) AS one FROM lake.public.t GROUP BY filename)", "true")
-	cfg.batchBytes = 30 << 20
-	testenv.Exec(t, cfg.Source, "INSERT INTO t SELECT -id, p, v FROM t")
-	wantActions(t, mustSync(t, cfg), Merged)
-	wantInLake(t, reader, "SELECT count(*)::VARCHAR FROM lake.public.t WHERE v = repeat(md5(abs(id)::VARCHAR), 3125)", "1600")
-}

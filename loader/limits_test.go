@@ -2,7 +2,6 @@ package loader
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -45,66 +44,7 @@ func forEach(n int, statement string) string {
 	return fmt.Sprintf("DO $$ BEGIN FOR i IN 1..%d LOOP EXECUTE format('%s', i); IF i %% 200 = 0 THEN COMMIT; END IF; END LOOP; END $$", n, statement)
 }
 
-func manyTables(name string, tables, changed int) limitCase {
-	return limitCase{
-		name: name,
-		steps: []string{
-			forEach(tables, "CREATE TABLE t%1$s (id int PRIMARY KEY, n int); INSERT INTO t%1$s VALUES (1, %1$s), (2, 0)"),
-			"UPDATE t1 SET n = 7",
-			forEach(changed, "UPDATE t%1$s SET n = n + 1 WHERE id = 1"),
-		},
-		total: fmt.Sprintf("SELECT concat(sum(a.n), ' ', sum(b.n)) FROM %%[1]s.t1 a, %%[1]s.t%d b", tables),
-	}
-}
-
-func (c limitCase) onSharedLake() limitCase { c.shared = true; return c }
-
-func (c limitCase) verifying(patterns ...string) limitCase { c.only = patterns; return c }
-
-var limitCases = []limitCase{
-	wideValues("a transaction of wide rows that fills the least memory", 800, 100_000, minMemory),
-	wideValues("a value of 200 MB", 1, 200_000_000, 0),
-	wideValues("a column of more than 2 GiB", 22_000, 100_000, 1<<30),
-	manyTables("5000 tables", 5000, 5000),
-	manyTables("5000 tables with a Postgres catalog", 5000, 5000).onSharedLake(),
-	manyTables("the most tables", maxTables, 100).verifying("public.*00"),
-	{
-		name: "the most partitions",
-		steps: []string{
-			fmt.Sprintf(`DO $$ BEGIN FOR t IN 1..%d LOOP
-				EXECUTE format('CREATE TABLE t%%s (id int PRIMARY KEY, n int) PARTITION BY LIST (id)', t);
-				FOR p IN 1..500 LOOP
-					EXECUTE format('CREATE TABLE p%%1$s_%%2$s PARTITION OF t%%1$s FOR VALUES IN (%%2$s); INSERT INTO p%%1$s_%%2$s VALUES (%%2$s, 0)', t, p);
-				END LOOP; COMMIT; END LOOP; END $$`, maxPartitions/500),
-			"UPDATE t1 SET n = id",
-		},
-		total: "SELECT concat(count(*), ' ', sum(n)) FROM %s.t1",
-	},
-	{
-		name: "1000 partitions",
-		steps: []string{
-			forEach(1000, "CREATE TABLE IF NOT EXISTS t (id int PRIMARY KEY, n int) PARTITION BY LIST (id); "+
-				"CREATE TABLE p%1$s PARTITION OF t FOR VALUES IN (%1$s); INSERT INTO t VALUES (%1$s, 0)"),
-			"UPDATE t SET n = id",
-			"DROP TABLE p1; CREATE TABLE p0 PARTITION OF t FOR VALUES IN (0); INSERT INTO t VALUES (0, 5); UPDATE t SET n = n + 1",
-		},
-		total: "SELECT concat(count(*), ' ', sum(n)) FROM %s.t",
-	},
-}
-
-// TestLimits runs its first case, and with LAKEFERRY_LIMITS=1 the others too, which take minutes.
-func TestLimits(t *testing.T) {
-	for i, c := range limitCases {
-		if i > 0 && os.Getenv("LAKEFERRY_LIMITS") != "1" {
-			t.Logf("%s needs LAKEFERRY_LIMITS=1", c.name)
-			continue
-		}
-		t.Run(c.name, c.run)
-	}
-	if os.Getenv("LAKEFERRY_LIMITS") == "1" {
-		t.Run("wide rows in a layout", wideRowsInALayout)
-	}
-}
+func TestWideRowsThatFillTheLeastMemory(t *testing.T) { wideValues("", 800, 100_000, minMemory).run(t) }
 
 func (c limitCase) run(t *testing.T) {
 	cfg := newConfig(t)

@@ -16,7 +16,11 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/checkout"
 )
 
-const oldestVersion = 14
+// These are the ends of the range of major versions that lakeferry is tested on.
+const (
+	OldestVersion = 14
+	NewestVersion = 18
+)
 
 var versionPattern = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
 
@@ -44,7 +48,10 @@ func findInstallation(ctx context.Context, owner *syscall.Credential) (installat
 		}
 		return install, nil
 	}
-	if bin := checkout.Path(".cache", "postgres", "bin"); bin != "" {
+	for _, bin := range []string{checkout.Path(".cache", "postgres", "bin"), cachedVersion(NewestVersion)} {
+		if bin == "" {
+			continue
+		}
 		if install, err := inspect(ctx, owner, bin); err == nil {
 			return install, nil
 		}
@@ -64,13 +71,26 @@ func findInstallation(ctx context.Context, owner *syscall.Credential) (installat
 	if len(usable) == 0 {
 		return installation{}, fmt.Errorf(
 			"found no Postgres server of version %d or later: run `make postgres`, or set LAKEFERRY_PG_BIN to the folder that holds initdb%s",
-			oldestVersion, rejected.String())
+			OldestVersion, rejected.String())
 	}
 	return slices.MaxFunc(usable, func(a, b installation) int { return cmp.Compare(a.version, b.version) }), nil
 }
 
+// findVersion takes the installation of a major version that `make` installed.
+func findVersion(ctx context.Context, owner *syscall.Credential, version int) (installation, error) {
+	install, err := inspect(ctx, owner, cachedVersion(version))
+	if err != nil {
+		return installation{}, fmt.Errorf("run `make .cache/postgres-%d/bin/initdb`: %w", version, err)
+	}
+	return install, nil
+}
+
+func cachedVersion(version int) string {
+	return checkout.Path(".cache", fmt.Sprint("postgres-", version), "bin")
+}
+
 func systemFolders(ctx context.Context) []string {
-	folders, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // fails only on a malformed pattern
+	folders, _ := filepath.Glob("/usr/lib/postgresql/*/bin") // Glob fails only on a malformed pattern.
 	if initdb, err := exec.LookPath("initdb"); err == nil {
 		folders = append(folders, filepath.Dir(initdb))
 	}
@@ -104,8 +124,8 @@ func inspect(ctx context.Context, owner *syscall.Credential, bin string) (instal
 		return installation{}, fmt.Errorf("%s: unknown version %q", bin, out)
 	}
 	version, err := strconv.Atoi(string(match[1]))
-	if err != nil || version < oldestVersion {
-		return installation{}, fmt.Errorf("%s holds Postgres %s, which is older than %d", bin, match[1], oldestVersion)
+	if err != nil || version < OldestVersion {
+		return installation{}, fmt.Errorf("%s holds Postgres %s, which is older than %d", bin, match[1], OldestVersion)
 	}
 	return installation{bin: bin, version: version}, nil
 }

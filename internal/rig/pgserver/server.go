@@ -15,6 +15,8 @@ import (
 
 // Options adjusts a server. The zero value gives one that is ready for logical replication.
 type Options struct {
+	// Version, unless 0, is the major version to run, in place of the one that Locate finds.
+	Version int
 	// Settings are written to postgresql.conf, and win over this package's defaults.
 	Settings map[string]string
 	// HBA holds lines of pg_hba.conf. They come before the lines that trust every connection from loopback.
@@ -30,7 +32,7 @@ type Server struct {
 	dir     string
 	port    int
 	process *postmaster
-	slot    string // see Slot
+	slot    string // Slot describes it.
 }
 
 // Start makes a cluster in a temporary folder and returns once it accepts connections. ctx covers only the start.
@@ -39,7 +41,12 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	install, err := findInstallation(ctx, owner)
+	var install installation
+	if options.Version == 0 {
+		install, err = findInstallation(ctx, owner)
+	} else {
+		install, err = findVersion(ctx, owner, options.Version)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package bounds
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -74,35 +75,38 @@ func instants(zone string) []string {
 	return values
 }
 
-// exhaustive adds what only a new DuckDB or a change to this package can break: every type's history, and the proof
-// that each trap springs without its defence.
-func exhaustive() bool { return os.Getenv("LAKEFERRY_ALL_BOUNDS") != "" }
+// testSeed picks the random histories.
+func testSeed(t *testing.T) uint64 {
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("LAKEFERRY_TEST_SEED"), "1"), 10, 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return seed
+}
 
-// TestReadersFindEveryValue runs one random history per type. LAKEFERRY_TEST_SEED picks other histories.
-func TestReadersFindEveryValue(t *testing.T) {
-	seed := uint64(1)
-	if text := os.Getenv("LAKEFERRY_TEST_SEED"); text != "" {
-		var err error
-		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
-			t.Fatal(err)
-		}
-	}
+// isSampled tells the types that TestReadersFindEveryValue takes from those that `make test-traps` adds.
+func isSampled(typ string) bool { return typ == "DOUBLE" || typ == "DATE" }
+
+// checkHistories runs one random history for each type that is wanted.
+func checkHistories(t *testing.T, wanted func(typ string) bool) {
 	for i, edge := range edges {
-		if !exhaustive() && edge.typ != "DOUBLE" && edge.typ != "DATE" {
-			continue
+		if wanted(edge.typ) {
+			t.Run("sqlite/"+edge.typ, func(t *testing.T) {
+				t.Parallel()
+				newHistory(edge.typ, edge.values, rand.NewPCG(testSeed(t), uint64(i))).check(newLake(t))
+			})
 		}
-		t.Run("sqlite/"+edge.typ, func(t *testing.T) {
-			t.Parallel()
-			newHistory(edge.typ, edge.values, rand.NewPCG(seed, uint64(i))).check(newLake(t))
-		})
 	}
+}
+
+func TestReadersFindEveryValue(t *testing.T) {
+	checkHistories(t, isSampled)
 	// Postgres runs the commit's SQL itself, with a collation and string literals of its own.
-	for i, edge := range edges[:1] {
-		t.Run("postgres/"+edge.typ, func(t *testing.T) {
-			lake := attach(t, "postgres:"+testenv.Database(t), t.TempDir())
-			newHistory(edge.typ, edge.values, rand.NewPCG(^seed, uint64(i))).check(lake)
-		})
-	}
+	edge := edges[0]
+	t.Run("postgres/"+edge.typ, func(t *testing.T) {
+		lake := attach(t, "postgres:"+testenv.Database(t), t.TempDir())
+		newHistory(edge.typ, edge.values, rand.NewPCG(^testSeed(t), 0)).check(lake)
+	})
 }
 
 // A history fills lake.t(x T, xs T[]) and a plain table, the model, with the same rows.

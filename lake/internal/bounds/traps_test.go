@@ -156,42 +156,33 @@ var traps = []trap{
 }
 
 func TestTraps(t *testing.T) {
-	routes := []struct {
-		name     string
-		route    route
-		defended bool
-	}{
-		{"insert", byInsert, false},
-		{"file", byRawFile, false},
-		{"guarded", byGuardedInsert, true},
-		{"mended", byMendedFile, true},
-	}
-	if !exhaustive() {
-		routes = routes[2:]
-	}
-	for _, r := range routes {
-		t.Run(r.name, func(t *testing.T) {
-			writer := newLake(t)
-			failures := make([]error, len(traps))
-			for i, trap := range traps {
-				failures[i] = trap.commit(writer, fmt.Sprint("t", i), r.route)
+	checkTraps(t, "guarded", byGuardedInsert, true)
+	checkTraps(t, "mended", byMendedFile, true)
+}
+
+// checkTraps commits every trap by one route. The answers must be right if the route is defended, and otherwise wrong.
+func checkTraps(t *testing.T, name string, by route, defended bool) {
+	t.Run(name, func(t *testing.T) {
+		writer := newLake(t)
+		failures := make([]error, len(traps))
+		for i, trap := range traps {
+			failures[i] = trap.commit(writer, fmt.Sprint("t", i), by)
+		}
+		reader := writer.reader()
+		for i, trap := range traps {
+			reader.exec(fmt.Sprintf("CREATE OR REPLACE TEMP VIEW t AS FROM lake.t%d", i))
+			got := reader.answer(trap.query)
+			right := failures[i] == nil && got == trap.want
+			switch safe := defended || trap.harmless == name; {
+			case safe && !right:
+				t.Errorf("%s: got %s, want %s (commit: %v)", trap.name, got, trap.want, failures[i])
+			case !safe && right:
+				t.Errorf("%s: the answer is right without a defence", trap.name)
+			case !safe && failures[i] == nil && strings.HasPrefix(got, "error: "):
+				t.Errorf("%s: want a wrong answer, got %s", trap.name, got)
 			}
-			reader := writer.reader()
-			for i, trap := range traps {
-				reader.exec(fmt.Sprintf("CREATE OR REPLACE TEMP VIEW t AS FROM lake.t%d", i))
-				got := reader.answer(trap.query)
-				right := failures[i] == nil && got == trap.want
-				switch safe := r.defended || trap.harmless == r.name; {
-				case safe && !right:
-					t.Errorf("%s: got %s, want %s (commit: %v)", trap.name, got, trap.want, failures[i])
-				case !safe && right:
-					t.Errorf("%s: the answer is right without a defence", trap.name)
-				case !safe && failures[i] == nil && strings.HasPrefix(got, "error: "):
-					t.Errorf("%s: want a wrong answer, got %s", trap.name, got)
-				}
-			}
-		})
-	}
+		}
+	})
 }
 
 func (p trap) commit(s *session, table string, by route) error {
