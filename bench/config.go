@@ -64,8 +64,10 @@ const (
 
 func (c Config) withDefaults() (Config, error) {
 	c.Program = cmp.Or(c.Program, "lakeferry")
-	c.Scale, c.Repeat = cmp.Or(c.Scale, 1), cmp.Or(c.Repeat, 3)
-	c.Workers, c.Memory = cmp.Or(c.Workers, min(runtime.GOMAXPROCS(0), 8)), cmp.Or(c.Memory, 1<<30)
+	c.Scale = cmp.Or(c.Scale, 1)
+	c.Repeat = cmp.Or(c.Repeat, 3)
+	c.Workers = cmp.Or(c.Workers, min(runtime.GOMAXPROCS(0), 8))
+	c.Memory = cmp.Or(c.Memory, 1<<30)
 	c.Soak = cmp.Or(c.Soak, time.Minute)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	switch {

@@ -29,7 +29,8 @@ func (t *trial) runFollower(ctx context.Context, _ int) (sample, error) {
 	if copied, _ := work(report); copied > 0 {
 		return sample{}, void{errors.New("it copied a table instead of following it")}
 	}
-	t.result.Rows, s.stages = s.rows, report.Stages
+	t.result.Rows = s.rows
+	s.stages = report.Stages
 	end, err := t.observe(ctx)
 	if err != nil {
 		return sample{}, err
@@ -52,7 +53,8 @@ func (t *trial) soak(ctx context.Context) (s sample, report loader.Report, err e
 		return s, report, err
 	}
 	clients := load.New(t.space, t.workload.Accounts, t.Workers)
-	loaded, seen := make(chan struct{}), make(chan struct{})
+	loaded := make(chan struct{})
+	seen := make(chan struct{})
 	var lags []time.Duration
 	var sizes []int64
 	group, ctx := errgroup.WithContext(ctx)
@@ -80,7 +82,8 @@ func (t *trial) soak(ctx context.Context) (s sample, report loader.Report, err e
 	if err := group.Wait(); err != nil {
 		return s, report, err
 	}
-	s.rows, s.follow = 4*int64(len(lags)), summarizeSoak(t.Soak, lags, sizes)
+	s.rows = 4 * int64(len(lags))
+	s.follow = summarizeSoak(t.Soak, lags, sizes)
 	return s, report, nil
 }
 
@@ -89,7 +92,9 @@ func summarizeSoak(length time.Duration, lags []time.Duration, sizes []int64) *F
 	f := &Following{TransactionsPerSecond: float64(len(lags)) / length.Seconds()}
 	if len(lags) > 0 {
 		percentile := func(p int) float64 { return lags[(len(lags)*p+99)/100-1].Seconds() }
-		f.MedianLagSeconds, f.P99LagSeconds, f.MaxLagSeconds = percentile(50), percentile(99), percentile(100)
+		f.MedianLagSeconds = percentile(50)
+		f.P99LagSeconds = percentile(99)
+		f.MaxLagSeconds = percentile(100)
 	}
 	for i := range soakParts {
 		if part := sizes[len(sizes)*i/soakParts : len(sizes)*(i+1)/soakParts]; len(part) > 0 {

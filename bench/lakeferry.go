@@ -112,7 +112,8 @@ func (t *trial) failed(command string, exit child.Exit, reported *loader.Error) 
 	if reported == nil {
 		return fmt.Errorf("%s on %s: %w", command, t.workload.Name, t.crashed(exit))
 	}
-	return fault.New(fault.Exit(exit.Code), fault.Code(reported.Code), "%s on %s: %s", command, t.workload.Name, reported.Message).WithHint("%s", reported.Hint)
+	return fault.New(fault.Exit(exit.Code), fault.Code(reported.Code), "%s on %s: %s", command, t.workload.Name, reported.Message).
+		WithHint("%s", reported.Hint)
 }
 
 func (t *trial) crashed(exit child.Exit) error {
@@ -137,7 +138,9 @@ func (t *trial) checkLake(ctx context.Context, m *mirror, s sample, source momen
 		return sample{}, void{err}
 	}
 	before, now, err := t.sizes(ctx, m)
-	s.lakeBytes, s.writtenBytes, s.scanSeconds = now, now-before, scan.Seconds()
+	s.lakeBytes = now
+	s.writtenBytes = now - before
+	s.scanSeconds = scan.Seconds()
 	if err == nil && t.workload.Query != "" {
 		s.querySeconds, err = t.timeQuery(ctx, m)
 	}

@@ -76,7 +76,8 @@ func (t *trial) sizes(ctx context.Context, m *mirror) (before, now int64, err er
 
 // command returns the way to run one of lakeferry's commands on a mirror.
 func (t *trial) command(m *mirror, command string, flags ...string) (child.Runner, []string) {
-	runner, argv := t.runner, []string{t.Program, command}
+	runner := t.runner
+	argv := []string{t.Program, command}
 	if t.workload.Shared {
 		runner = runner.With("LAKEFERRY_LAKE="+m.place.Catalog, "LAKEFERRY_DATA="+m.place.Data, "LAKEFERRY_METADATA_SCHEMA="+m.place.Schema,
 			"LAKEFERRY_S3_ENDPOINT="+t.S3.Endpoint, "LAKEFERRY_S3_REGION="+t.S3.Region, "LAKEFERRY_S3_URL_STYLE="+t.S3.URLStyle,

@@ -81,9 +81,11 @@ func (t *trial) baselineContenders(ctx context.Context) (contenders []*contender
 }
 
 func (t *trial) runBaseline(ctx context.Context, r rival) (sample, error) {
-	end, rows := t.end, t.result.Rows
+	end := t.end
+	rows := t.result.Rows
 	if r.sampled() {
-		end, rows = t.sampleEnd, t.workload.Churn.SampleChanges()
+		end = t.sampleEnd
+		rows = t.workload.Churn.SampleChanges()
 	}
 	job := baseline.Job{
 		Kind: r.kind, Schema: t.space.Name, Lake: t.main.place.Folder, ExtensionDir: t.ExtensionDir,

@@ -33,14 +33,16 @@ func Run(ctx context.Context, config Config) (Report, error) {
 	if err == nil && b.cleanup == nil {
 		return b.report, nil
 	}
-	b.report.Status, b.report.Error = statusFailed, explain(ctx, err, b.cleanup)
+	b.report.Status = statusFailed
+	b.report.Error = explain(ctx, err, b.cleanup)
 	return b.report, b.report.Error
 }
 
 // explain puts a failed cleanup first, even after Ctrl-C: a slot that is left behind fills the source's disk.
 func explain(ctx context.Context, err, cleanup error) *loader.Error {
 	if cleanup != nil {
-		ctx, err = context.WithoutCancel(ctx), errors.Join(cleanup, err)
+		ctx = context.WithoutCancel(ctx)
+		err = errors.Join(cleanup, err)
 	}
 	f := fault.Classify(ctx, err)
 	if f.Code == fault.Cancelled || f.Code == fault.Failed {
@@ -67,7 +69,10 @@ func (b *benchmark) run(ctx context.Context, config Config) (err error) {
 	if b.Config, err = config.withDefaults(); err != nil {
 		return err
 	}
-	b.report.Scale, b.report.Repeat, b.report.Workers, b.report.Memory = b.Scale, b.Repeat, b.Workers, b.Memory
+	b.report.Scale = b.Scale
+	b.report.Repeat = b.Repeat
+	b.report.Workers = b.Workers
+	b.report.Memory = b.Memory
 	workloads, err := b.workloads()
 	if err != nil {
 		return err

@@ -34,7 +34,8 @@ func summarize(name string, w Workload, samples []sample) Result {
 		VerifySeconds: median(samples, func(s sample) float64 { return s.verifySeconds }),
 	}
 	for _, s := range samples {
-		r.Runs, r.PeakRSS = append(r.Runs, s.Seconds), max(r.PeakRSS, s.PeakRSS)
+		r.Runs = append(r.Runs, s.Seconds)
+		r.PeakRSS = max(r.PeakRSS, s.PeakRSS)
 		for stage := range s.stages {
 			if r.Stages == nil {
 				r.Stages = map[string]float64{}
@@ -42,7 +43,8 @@ func summarize(name string, w Workload, samples []sample) Result {
 			r.Stages[stage] = median(samples, func(s sample) float64 { return s.stages[stage] })
 		}
 	}
-	r.MinSeconds, r.MaxSeconds = slices.Min(r.Runs), slices.Max(r.Runs)
+	r.MinSeconds = slices.Min(r.Runs)
+	r.MaxSeconds = slices.Max(r.Runs)
 	if rows := samples[0].rows; rows > 0 {
 		r.RowsPerSecond = float64(rows) / median(samples, func(s sample) float64 { return cmp.Or(s.workSeconds, s.Seconds) })
 		r.BytesPerSecond = r.RowsPerSecond * float64(w.Bytes) / float64(w.Rows)

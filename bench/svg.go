@@ -67,9 +67,12 @@ func (c *chart) panel(w Workload) {
 		}
 	}
 	for i, r := range w.Results {
-		rival, textClass, barClass := w.rival(r), "", "peer"
+		rival := w.rival(r)
+		textClass := ""
+		barClass := "peer"
 		if i == 0 {
-			textClass, barClass = "ours", "lakeferry"
+			textClass = "ours"
+			barClass = "lakeferry"
 		} else if rival.floor {
 			barClass = "floor"
 		}
@@ -96,7 +99,8 @@ func (c *chart) panel(w Workload) {
 // bar returns the right end of what it drew.
 func (c *chart) bar(r Result, class string, perSecond float64) float64 {
 	fmt.Fprintf(&c.body, `<rect class="%s" x="%d" y="%d" width="%.1f" height="%d" rx="2"/>`+"\n", class, barLeft, c.y, r.Seconds*perSecond, barHeight)
-	from, to := barLeft+r.MinSeconds*perSecond, barLeft+r.MaxSeconds*perSecond
+	from := barLeft + r.MinSeconds*perSecond
+	to := barLeft + r.MaxSeconds*perSecond
 	if to > from {
 		fmt.Fprintf(&c.body, `<line class="spread" x1="%.1f" x2="%.1f" y1="%[3]d" y2="%[3]d"/>`+"\n", from, to, c.y+barHeight/2)
 	}

@@ -69,10 +69,12 @@ func (w Workload) table() string {
 	out.AppendHeader(header)
 	out.SetColumnConfigs(columns)
 	for _, line := range lines {
-		row, blank := table.Row{line.name}, true
+		row := table.Row{line.name}
+		blank := true
 		for _, r := range w.Results {
 			value := line.value(r)
-			row, blank = append(row, plain(value)), blank && value == ""
+			row = append(row, plain(value))
+			blank = blank && value == ""
 		}
 		if !blank {
 			out.AppendRow(row)

@@ -24,7 +24,8 @@ func (t *trial) runThroughTemporal(ctx context.Context, round int) (s sample, er
 	finished := make(chan struct{})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		worker, _, err = runner.RunUntil(ctx, finished, 100*time.Millisecond, slices.Concat([]string{t.Program, "worker", "--copy-slots", strconv.Itoa(t.Workers)}, queue)...)
+		argv := slices.Concat([]string{t.Program, "worker", "--copy-slots", strconv.Itoa(t.Workers)}, queue)
+		worker, _, err = runner.RunUntil(ctx, finished, 100*time.Millisecond, argv...)
 		if err == nil && worker.Code != 0 {
 			return void{t.crashed(worker)}
 		}
@@ -41,7 +42,8 @@ func (t *trial) runThroughTemporal(ctx context.Context, round int) (s sample, er
 	if err := group.Wait(); err != nil {
 		return sample{}, err
 	}
-	s.CPUSeconds, s.PeakRSS = s.CPUSeconds+worker.CPUSeconds, s.PeakRSS+worker.PeakRSS
+	s.CPUSeconds += worker.CPUSeconds
+	s.PeakRSS += worker.PeakRSS
 	return s, nil
 }
 

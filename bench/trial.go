@@ -43,10 +43,13 @@ type void struct{ error }
 
 func (t *trial) run(ctx context.Context) (Workload, error) {
 	t.result = Workload{Name: t.workload.Name, Group: t.workload.Group, Tables: t.workload.Tables}
-	t.main, t.fresh = t.newMirror(""), t.newMirror("_fresh")
-	own, rounds := t.lakeferryContender(ours, t.main), t.Repeat
+	t.main = t.newMirror("")
+	t.fresh = t.newMirror("_fresh")
+	own := t.lakeferryContender(ours, t.main)
+	rounds := t.Repeat
 	if t.workload.Group == workload.Follow {
-		own.run, rounds = t.runFollower, 1
+		own.run = t.runFollower
+		rounds = 1
 	}
 	contenders := append([]*contender{own}, t.baselineContenders(ctx)...)
 	if err := t.prepare(ctx); err != nil {
@@ -161,7 +164,8 @@ func (t *trial) prepareCatchUp(ctx context.Context) (err error) {
 		return err
 	}
 	end, err := t.space.Position(ctx)
-	t.result.Rows, t.result.Bytes = churn.Changes(), end-start
+	t.result.Rows = churn.Changes()
+	t.result.Bytes = end - start
 	return err
 }
 

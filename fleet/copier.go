@@ -69,7 +69,9 @@ func (c copier) Copy(ctx context.Context, job []byte, report func(bytes, rows in
 func (c copier) watch(ctx context.Context, run client.WorkflowRun, report func(bytes, rows int64)) error {
 	ticker := time.NewTicker(heartbeatEvery)
 	defer ticker.Stop()
-	for attended, told := time.Now(), false; ; {
+	attended := time.Now()
+	var told bool
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -95,7 +97,7 @@ func (c copier) watch(ctx context.Context, run client.WorkflowRun, report func(b
 		if err != nil || len(workers) == 0 {
 			return cmp.Or(err, c.noWorker())
 		}
-		attended = time.Now() // they are busy
+		attended = time.Now() // They are busy.
 	}
 }
 
@@ -113,7 +115,7 @@ func (c copier) look(ctx context.Context, run client.WorkflowRun) (started bool,
 	}
 	for _, activity := range described.RawResponse.GetPendingActivities() {
 		started = activity.GetState() == enums.PENDING_ACTIVITY_STATE_STARTED
-		_ = converter.GetDefaultDataConverter().FromPayloads(activity.GetHeartbeatDetails(), &at) // there may be none yet
+		_ = converter.GetDefaultDataConverter().FromPayloads(activity.GetHeartbeatDetails(), &at) // There may be none yet.
 	}
 	return started, at, nil
 }

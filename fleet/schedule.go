@@ -106,8 +106,10 @@ func (c *Client) put(ctx context.Context, e Entry, offset time.Duration) (action
 	_, err = c.temporal.ScheduleClient().Create(ctx, client.ScheduleOptions{
 		ID: id, Spec: spec, Action: start, Overlap: policy.Overlap, CatchupWindow: policy.CatchupWindow,
 	})
-	if action = "created"; errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
-		action, err = "updated", c.handle(ctx, e.Name).Update(ctx, client.ScheduleUpdateOptions{
+	action = "created"
+	if errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
+		action = "updated"
+		err = c.handle(ctx, e.Name).Update(ctx, client.ScheduleUpdateOptions{
 			DoUpdate: func(old client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
 				return &client.ScheduleUpdate{Schedule: &client.Schedule{Action: start, Spec: &spec, Policy: &policy, State: old.Description.Schedule.State}}, nil
 			},

@@ -140,7 +140,8 @@ func (c *Client) conclude(ctx context.Context, s *ScheduleStatus, run client.Sch
 	s.LastStatus = "ok"
 	if err := c.temporal.GetWorkflow(ctx, run.WorkflowID, "").Get(ctx, &o); err != nil {
 		var ended bool
-		if o, ended = outcomeOf(err); !ended {
+		o, ended = outcomeOf(err)
+		if !ended {
 			return false, err
 		}
 		s.LastStatus = "failed"

@@ -48,7 +48,7 @@ func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) er
 	if slots.Copies < 0 || slots.Runs < 0 {
 		return invalid("%s and %s cannot be negative", term.CopySlots, term.RunSlots).WithHint("leave them out for their defaults")
 	}
-	machine, _ := os.Hostname() // it only labels the worker
+	machine, _ := os.Hostname() // It only labels the worker.
 	h := &host{Client: c, name: fmt.Sprintf("%d@%s", os.Getpid(), machine), pipelines: map[string]Pipeline{}, copiers: map[string]*loader.Worker{}}
 	for _, p := range pipelines {
 		name := cmp.Or(p.Sync.Name, "default")
@@ -57,7 +57,8 @@ func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) er
 			return inPipeline(name, err)
 		}
 		defer copier.Close()
-		h.pipelines[name], h.copiers[name] = p, copier
+		h.pipelines[name] = p
+		h.copiers[name] = copier
 	}
 	fatal := make(chan error, 2)
 	options := worker.Options{
@@ -67,7 +68,8 @@ func (c *Client) Work(ctx context.Context, pipelines []Pipeline, slots Slots) er
 		DisableEagerActivities: true,
 	}
 	runs := worker.New(c.temporal, c.queue, options)
-	options.MaxConcurrentActivityExecutionSize, options.DisableWorkflowWorker = cmp.Or(slots.Copies, runtime.GOMAXPROCS(0)), true
+	options.MaxConcurrentActivityExecutionSize = cmp.Or(slots.Copies, runtime.GOMAXPROCS(0))
+	options.DisableWorkflowWorker = true
 	copies := worker.New(c.temporal, copyQueue(c.queue), options)
 	for _, name := range []string{copyName, syncName, maintainName} {
 		runs.RegisterWorkflowWithOptions(perform, workflow.RegisterOptions{Name: name})
@@ -165,7 +167,8 @@ func (h *host) copy(ctx context.Context, r request) (done outcome, err error) {
 // run carries out a scheduled activity. It has retried by itself, and its schedule will, so a failure is final unless
 // it is this worker's own.
 func (h *host) run(ctx context.Context, r request, body func(context.Context, Pipeline) error) error {
-	err := h.attend(ctx, r, r.Silence/4, func() progress { return progress{} }, func(ctx context.Context) error { return body(ctx, h.pipelines[r.Pipeline]) })
+	alive := func() progress { return progress{} }
+	err := h.attend(ctx, r, r.Silence/4, alive, func(ctx context.Context) error { return body(ctx, h.pipelines[r.Pipeline]) })
 	if err == nil {
 		return nil
 	}
@@ -177,9 +180,12 @@ func (h *host) run(ctx context.Context, r request, body func(context.Context, Pi
 func (h *host) sync(ctx context.Context, r request) (done outcome, err error) {
 	err = h.run(ctx, r, func(ctx context.Context, p Pipeline) error {
 		cfg := p.Sync
-		cfg.Follow, cfg.Logger, cfg.Copier = false, h.log.With("pipeline", r.Pipeline), h.Copier(cfg)
+		cfg.Follow = false
+		cfg.Logger = h.log.With("pipeline", r.Pipeline)
+		cfg.Copier = h.Copier(cfg)
 		report, err := loader.Sync(ctx, cfg)
-		if done.AsOf = report.AsOf; err == nil {
+		done.AsOf = report.AsOf
+		if err == nil {
 			cfg.Logger.Info("synced", "position", report.LSN, "seconds", report.Seconds)
 		}
 		return err

@@ -87,7 +87,7 @@ func perform(ctx workflow.Context, r request) (result outcome, err error) {
 	// A schedule passes on the result of its last run that succeeded, so the latest run alone tells the lag.
 	var last outcome
 	if workflow.HasLastCompletionResult(ctx) {
-		_ = workflow.GetLastCompletionResult(ctx, &last) // without it the lag is unknown
+		_ = workflow.GetLastCompletionResult(ctx, &last) // Without it the lag is unknown.
 	}
 	if err != nil && !temporal.IsCanceledError(err) {
 		result, _ = outcomeOf(err)

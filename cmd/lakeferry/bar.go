@@ -71,7 +71,8 @@ func figures(p loader.Progress, elapsed time.Duration) string {
 		}
 	}
 	if p.Finished {
-		percent, left = "100%", "done"
+		percent = "100%"
+		left = "done"
 	}
 	return fmt.Sprintf("%4s %13s %11s", percent, rate, left)
 }

@@ -49,7 +49,8 @@ func runCheck(ctx context.Context, c *call) error {
 func printCheck(w io.Writer, report loader.CheckReport) error {
 	var out strings.Builder
 	if s := report.Source; s.Version > 0 {
-		fmt.Fprintln(&out, printable(fmt.Sprintf("source: %s, database %s, role %s", strings.TrimSuffix(fmt.Sprintf("Postgres %d on %s", s.Version, s.Provider), " on "), s.Database, s.Role)))
+		server := strings.TrimSuffix(fmt.Sprintf("Postgres %d on %s", s.Version, s.Provider), " on ")
+		fmt.Fprintln(&out, printable(fmt.Sprintf("source: %s, database %s, role %s", server, s.Database, s.Role)))
 	}
 	if report.Lake.Attach != "" {
 		fmt.Fprintln(&out, "lake:   "+printable(report.Lake.Attach))

@@ -105,7 +105,8 @@ func (c *console) watch(config *loader.Config) (stop func()) {
 		return func() {}
 	}
 	display := newDisplay(c.stderr)
-	config.Logger, config.Progress = slog.New(displayHandler{display: display}), display.update
+	config.Logger = slog.New(displayHandler{display: display})
+	config.Progress = display.update
 	if config.Follow {
 		config.Observe = display.following
 	}

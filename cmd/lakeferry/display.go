@@ -168,7 +168,8 @@ func (d *display) following(report loader.Report) {
 // add replaces a table's part of the sums, which may shrink when the table starts over.
 func (t *task) add(p loader.Progress) {
 	// Total is an estimate, and a table may end short of it or beyond it.
-	if p.Total = max(p.Total, p.Done); p.Finished {
+	p.Total = max(p.Total, p.Done)
+	if p.Finished {
 		p.Done = p.Total
 		t.finished++
 	}

@@ -168,7 +168,8 @@ func concludeInit(c *console, output string, report loader.CheckReport, tables i
 	}
 	next := "sync"
 	if n := len(report.Problems); n > 0 {
-		next, warnings = "check", append(warnings, english.Plural(n, "problem", "")+" would stop a sync, such as: "+report.Problems[0].Message)
+		next = "check"
+		warnings = append(warnings, english.Plural(n, "problem", "")+" would stop a sync, such as: "+report.Problems[0].Message)
 	}
 	for _, warning := range warnings {
 		if c.logFormat == "json" {

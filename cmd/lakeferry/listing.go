@@ -34,7 +34,8 @@ func listing(header []string, rows [][]string, width int, numeric ...int) string
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cell = shorten(cell, widths[i]); slices.Contains(numeric, i) {
+			cell = shorten(cell, widths[i])
+			if slices.Contains(numeric, i) {
 				cells[i] = runewidth.FillLeft(cell, widths[i])
 			} else {
 				cells[i] = runewidth.FillRight(cell, widths[i])

@@ -73,7 +73,8 @@ func printMaintenance(w io.Writer, report loader.MaintainReport, config loader.M
 	if config.Keep != nil {
 		parts = append(parts, english.Plural(report.ExpiredSnapshots, "snapshot", "")+" expired")
 	}
-	if parts = append(parts, removed(report.Dead, "dead file")); config.Orphans {
+	parts = append(parts, removed(report.Dead, "dead file"))
+	if config.Orphans {
 		parts = append(parts, removed(report.Orphans, "orphan"))
 	}
 	if report.DryRun {

@@ -93,7 +93,9 @@ func runOf(report loader.Report) metrics.Run {
 		})
 	}
 	if failure != nil {
-		run.ErrorCode, run.ExitCode, run.Overlapped = failure.Code, failure.ExitCode, failure.ExitCode == int(fault.Busy)
+		run.ErrorCode = failure.Code
+		run.ExitCode = failure.ExitCode
+		run.Overlapped = failure.ExitCode == int(fault.Busy)
 		run.Lasting = failure.Code == string(fault.TablesSetAside)
 	}
 	return run

@@ -35,7 +35,8 @@ func writeObject(ctx context.Context, w *bufio.Writer, rows *lake.Rows) error {
 
 func writeOpenArray(w *bufio.Writer, rows *lake.Rows) error {
 	columns := rows.Columns()
-	keys, numbers := jsonKeys(columns), numberColumns(columns)
+	keys := jsonKeys(columns)
+	numbers := numberColumns(columns)
 	if err := w.WriteByte('['); err != nil {
 		return err
 	}
@@ -61,7 +62,8 @@ func writeOpenArray(w *bufio.Writer, rows *lake.Rows) error {
 		if _, err := w.Write(line); err != nil {
 			return err
 		}
-		line, separator = line[:0], ",\n"
+		line = line[:0]
+		separator = ",\n"
 	}
 	return rows.Err()
 }

@@ -121,10 +121,12 @@ func (c *console) printChanges(ctx context.Context, changes []fleet.Change, fail
 		Error     *loader.Error  `json:"error,omitempty"`
 	}{Status: "ok", Schedules: append([]fleet.Change{}, changes...), Warnings: []string{}}
 	if failure != nil {
-		result.Status, result.Error = "failed", asFailure(ctx, failure)
+		result.Status = "failed"
+		result.Error = asFailure(ctx, failure)
 	}
 	if slices.ContainsFunc(changes, func(c fleet.Change) bool { return c.Kind == fleet.KindSync && c.Action == "removed" }) {
-		result.Warnings = append(result.Warnings, "a pipeline that is not synced fills its source's disk with WAL: sync it in another way, or run `lakeferry destroy`")
+		result.Warnings = append(result.Warnings,
+			"a pipeline that is not synced fills its source's disk with WAL: sync it in another way, or run `lakeferry destroy`")
 	}
 	if c.json {
 		return c.printJSON(result)

@@ -122,7 +122,8 @@ func (c *console) reportSeveral(cmd *cobra.Command, jobs []*job, took time.Durat
 	var names []string
 	for _, j := range jobs {
 		if j.failure != nil {
-			failed, names = append(failed, j), append(names, j.pipeline.Name)
+			failed = append(failed, j)
+			names = append(names, j.pipeline.Name)
 		}
 		if c.json {
 			result.Pipelines = append(result.Pipelines, j.object())
@@ -132,7 +133,8 @@ func (c *console) reportSeveral(cmd *cobra.Command, jobs []*job, took time.Durat
 	if len(failed) > 0 {
 		rank := func(j *job) int { return slices.Index(severity, fault.Exit(j.failure.ExitCode)) }
 		worst := slices.MaxFunc(failed, func(a, b *job) int { return rank(a) - rank(b) })
-		result.Status, result.Error = "failed", &loader.Error{
+		result.Status = "failed"
+		result.Error = &loader.Error{
 			Code: worst.failure.Code, ExitCode: worst.failure.ExitCode,
 			Message: fmt.Sprintf("%d of %d pipelines failed: %s", len(failed), len(jobs), strings.Join(names, ", ")),
 			Hint:    fmt.Sprintf("each has its own error and hint; `%s --name %s` runs one alone", cmd.CommandPath(), worst.pipeline.Name),

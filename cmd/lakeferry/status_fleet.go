@@ -31,7 +31,8 @@ func showFleet(ctx context.Context, c *call) error {
 		return err
 	}
 	if err = report.Problem(c.settings.MaxLag); err != nil {
-		report.Status, report.Error = "failed", asFailure(ctx, err)
+		report.Status = "failed"
+		report.Error = asFailure(ctx, err)
 	}
 	if c.out.json {
 		return cmp.Or(err, c.out.printJSON(report))
@@ -43,7 +44,8 @@ func printFleet(w io.Writer, report fleet.Report) error {
 	var rows [][]string
 	var failures []string
 	for _, s := range report.Schedules {
-		last, lag := "-", "-"
+		last := "-"
+		lag := "-"
 		if s.LastStatus != "" {
 			last = s.LastStatus + " at " + moment(s.LastAt)
 		}

@@ -101,7 +101,8 @@ func appendTable(ctx context.Context, conn *pgx.Conn, table string, appender *du
 
 // decimal brings a number to its column's scale, which the type modifier holds together with the precision.
 func decimal(number pgtype.Numeric, modifier int32) duckdb.Decimal {
-	precision, scale := (modifier-4)>>16, (modifier-4)&0xffff
+	precision := (modifier - 4) >> 16
+	scale := (modifier - 4) & 0xffff
 	for range number.Exp + scale {
 		number.Int = new(big.Int).Mul(number.Int, big.NewInt(10))
 	}

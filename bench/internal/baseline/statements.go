@@ -77,7 +77,8 @@ func statement(relation *pgoutput.Relation, m *pgoutput.Message) string {
 			others = append(others, pair)
 		}
 	}
-	table, where := duck.Ident("lake", relation.Schema, relation.Name), strings.Join(keys, " AND ")
+	table := duck.Ident("lake", relation.Schema, relation.Name)
+	where := strings.Join(keys, " AND ")
 	switch m.Kind {
 	case pgoutput.KindInsert:
 		return fmt.Sprintf("INSERT INTO %s VALUES (%s)", table, strings.Join(values, ", "))

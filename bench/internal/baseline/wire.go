@@ -56,7 +56,8 @@ func (w *wire) drain(visit func(kind byte, body []byte) bool) error {
 		if err != nil {
 			return err
 		}
-		kind, size := header[0], 1+int(binary.BigEndian.Uint32(header[1:]))
+		kind := header[0]
+		size := 1 + int(binary.BigEndian.Uint32(header[1:]))
 		message, err := w.reader.Peek(max(min(size, 4096), headerSize))
 		if err != nil {
 			return err

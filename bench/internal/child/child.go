@@ -62,7 +62,8 @@ func (r Runner) Run(ctx context.Context, argv ...string) (Exit, error) {
 	cmd.Env = r.environment()
 	// The go-between must live to end the program.
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay, cmd.SysProcAttr = 30*time.Second, ownGroup()
+	cmd.WaitDelay = 30 * time.Second
+	cmd.SysProcAttr = ownGroup()
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -86,7 +87,9 @@ func Measure(ctx context.Context, argv []string, out io.Writer) error {
 	}
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 5*time.Second
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = 5 * time.Second
 	start := time.Now()
 	err := cmd.Run()
 	if cmd.ProcessState == nil {

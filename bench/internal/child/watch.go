@@ -17,7 +17,9 @@ import (
 func (r Runner) RunUntil(ctx context.Context, stop <-chan struct{}, step time.Duration, argv ...string) (Exit, []int64, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	var stdout, stderr bytes.Buffer
-	cmd.Env, cmd.Stdout, cmd.Stderr = r.environment(), &stdout, &stderr
+	cmd.Env = r.environment()
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	cmd.WaitDelay = 5 * time.Second
 	start := time.Now()
 	if err := cmd.Start(); err != nil {
@@ -33,7 +35,8 @@ func (r Runner) RunUntil(ctx context.Context, stop <-chan struct{}, step time.Du
 		select {
 		case <-ticker.C:
 			if size := resident(ctx, cmd.Process.Pid); size > 0 {
-				sizes, peak = append(sizes, size), max(peak, size)
+				sizes = append(sizes, size)
+				peak = max(peak, size)
 			}
 		case <-stop:
 			ticker.Stop()

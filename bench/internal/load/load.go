@@ -64,7 +64,9 @@ func (l *Load) runClient(ctx context.Context, client int, until time.Time) error
 
 // transfer sends each statement by itself, as `pgbench -M prepared` does.
 func (l *Load) transfer(ctx context.Context, conn *pgx.Conn, random *rand.Rand, id int64) error {
-	account, teller, branch := 1+random.Int64N(l.accounts), 1+random.IntN(workload.Tellers), 1+random.IntN(workload.Branches)
+	account := 1 + random.Int64N(l.accounts)
+	teller := 1 + random.IntN(workload.Tellers)
+	branch := 1 + random.IntN(workload.Branches)
 	delta := random.IntN(10001) - 5000
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) (err error) {
 		exec := func(statement string, args ...any) {

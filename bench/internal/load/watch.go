@@ -21,15 +21,19 @@ const (
 // long each took from its commit to the end of the first query that found it.
 func (l *Load) Watch(ctx context.Context, lake *engine.Engine, done <-chan struct{}) ([]time.Duration, error) {
 	var snapshot int64
-	for finished, progress := false, time.Now(); !finished || l.waiting(); {
+	var finished bool
+	progress := time.Now()
+	for !finished || l.waiting() {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-done:
-			finished, done = true, nil
+			finished = true
+			done = nil
 		case <-time.After(pollEvery):
 		}
-		before, known := snapshot, len(l.lags)
+		before := snapshot
+		known := len(l.lags)
 		err := lake.QueryRowContext(ctx, "SELECT max(snapshot_id) FROM __ducklake_metadata_lake.ducklake_snapshot").Scan(&snapshot)
 		if err == nil && snapshot != before {
 			err = l.look(ctx, lake)
@@ -55,7 +59,8 @@ func (l *Load) waiting() bool {
 
 // look counts each client's transactions in the lake. The limit on id spares it the older files.
 func (l *Load) look(ctx context.Context, lake *engine.Engine) error {
-	clients, from := int64(len(l.seen)), slices.Min(l.seen)
+	clients := int64(len(l.seen))
+	from := slices.Min(l.seen)
 	rows, err := lake.QueryContext(ctx, fmt.Sprintf("SELECT (id - %d) %% %d, count(*) FROM %s WHERE id >= %d GROUP BY 1",
 		firstID, clients, duck.Ident("lake", l.space.Name, "history"), firstID+from*clients))
 	if err != nil {
@@ -84,6 +89,7 @@ func (l *Load) see(client, total int64, now time.Time) error {
 	for _, committed := range l.unseen[client][:more] {
 		l.lags = append(l.lags, now.Sub(committed))
 	}
-	l.unseen[client], l.seen[client] = l.unseen[client][more:], total
+	l.unseen[client] = l.unseen[client][more:]
+	l.seen[client] = total
 	return nil
 }

@@ -26,7 +26,8 @@ func (c Churn) unsampled() Churn {
 
 // aged leaves only the last transaction to be timed.
 func (c Churn) aged() Churn {
-	c.sampleSteps, c.earlier = 0, c.transactions-1
+	c.sampleSteps = 0
+	c.earlier = c.transactions - 1
 	return c
 }
 

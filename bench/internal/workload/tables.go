@@ -35,10 +35,12 @@ func wide(rows int64) Workload {
 		{"numeric(12,2)", "floor(random() * 1e6) / 100"},
 		{"timestamptz", "to_timestamp(1735689600 + floor(random() * 3e7))"},
 	}
-	columns, values := []string{"id bigint"}, []string{"n"}
+	columns := []string{"id bigint"}
+	values := []string{"n"}
 	for i := 1; i < 200; i++ {
 		kind := kinds[i%len(kinds)]
-		columns, values = append(columns, fmt.Sprintf("c%d %s", i, kind.sqlType)), append(values, kind.value)
+		columns = append(columns, fmt.Sprintf("c%d %s", i, kind.sqlType))
+		values = append(values, kind.value)
 	}
 	return table("wide", strings.Join(columns, ", "), strings.Join(values, ", "), rows)
 }

@@ -40,12 +40,16 @@ func All(scale float64) []Workload {
 	rows := func(full int64) int64 { return max(scaled(full, scale), 1000) }
 	items := rows(3_000_000)
 	// Beyond scale 1 the tables grow instead of their number, because each takes some of the server's few locks.
-	many, each := int(min(max(scaled(1000, scale), 12), 1000)), scaled(1000, max(scale, 1))
+	many := int(min(max(scaled(1000, scale), 12), 1000))
+	each := scaled(1000, max(scale, 1))
 	transactions := scaled(1000, scale)
-	accounts, payments := rows(1_000_000), scaled(100_000, scale)
+	accounts := rows(1_000_000)
+	payments := scaled(100_000, scale)
 	syncs := min(scaled(200, scale), 200) + 1
-	shared, fleet := lineitem(rows(220_000)), lineitem(items)
-	shared.Shared, fleet.Shared = true, true
+	shared := lineitem(rows(220_000))
+	fleet := lineitem(items)
+	shared.Shared = true
+	fleet.Shared = true
 	versioned := lineitem(items)
 	versioned.Settings = "history: true"
 
@@ -78,7 +82,9 @@ func All(scale float64) []Workload {
 }
 
 func (w Workload) as(name, group string, churn Churn) Workload {
-	w.Name, w.Group, w.Churn = name, group, churn
+	w.Name = name
+	w.Group = group
+	w.Churn = churn
 	return w
 }
 
@@ -87,7 +93,8 @@ func (w Workload) Appended() bool { return strings.Contains(w.Settings, "mode: a
 
 // laidOut makes a copy of lineitem that is compared with others by the time that one month's sum takes.
 func (w Workload) laidOut(name, settings string) Workload {
-	w.Settings, w.Query = settings, "SELECT sum(price) FROM %s.lineitem WHERE shipped >= '2021-03-01' AND shipped < '2021-04-01'"
+	w.Settings = settings
+	w.Query = "SELECT sum(price) FROM %s.lineitem WHERE shipped >= '2021-03-01' AND shipped < '2021-04-01'"
 	return w.as(name, Copy, Churn{})
 }
 

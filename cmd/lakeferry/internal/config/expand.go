@@ -32,7 +32,9 @@ func (f *File) expand(key Setting, it item) (string, error) {
 		match := reference.FindStringSubmatch(rest)
 		out.WriteString(rest[:at[0]])
 		rest = rest[at[1]:]
-		path, name, fallback := strings.TrimSpace(match[1]), match[2], match[3]
+		path := strings.TrimSpace(match[1])
+		name := match[2]
+		fallback := match[3]
 		value := "${"
 		switch {
 		case path != "":

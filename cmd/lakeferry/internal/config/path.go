@@ -36,7 +36,8 @@ func (f *File) path(path string) string {
 
 var (
 	catalogPrefix = regexp.MustCompile(`^(ducklake:)?(sqlite:|duckdb:)?`)
-	notLocal      = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]*://|(postgres|postgresql|mysql|md):|//)|(^|\s)(host|hostaddr|dbname|user|password|service)\s*=`)
+	notLocal      = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]*://|(postgres|postgresql|mysql|md):|//)|` +
+		`(^|\s)(host|hostaddr|dbname|user|password|service)\s*=`)
 )
 
 // Locate passes the path in a lake's location through change. It leaves URLs and conninfo strings alone.

@@ -26,7 +26,9 @@ func Schema() ([]byte, error) {
 	object := func(types ...string) schema {
 		return schema{Type: types, Properties: map[string]schema{}, Others: new(false)}
 	}
-	rule, pipeline, file := object("object"), object("object", "null"), object("object", "null")
+	rule := object("object")
+	pipeline := object("object", "null")
+	file := object("object", "null")
 	define := func(name string, s schema, inPipeline bool) {
 		definitions[name] = &s
 		file.Properties[name] = schema{Ref: "#/definitions/" + name}
@@ -50,7 +52,9 @@ func Schema() ([]byte, error) {
 		Type:        []string{"object"}, ByPattern: map[string]schema{pipelineName.String(): pipeline}, Others: new(false),
 	}
 	file.ByPattern = map[string]schema{"^x-": {Description: "ignored: a place for YAML anchors"}}
-	file.Dialect, file.Title, file.Definitions = "http://json-schema.org/draft-07/schema#", DefaultName, definitions
+	file.Dialect = "http://json-schema.org/draft-07/schema#"
+	file.Title = DefaultName
+	file.Definitions = definitions
 	text, err := json.MarshalIndent(file, "", "  ")
 	return append(text, '\n'), err
 }

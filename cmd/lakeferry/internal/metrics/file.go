@@ -61,7 +61,8 @@ func readFile(path string) (series, error) {
 		return nil, err
 	}
 	// A power failure can leave the file empty, cut short or filled with zeros. What can be read of it is kept.
-	if text = bytes.Trim(text, "\x00"); len(text) > 0 && !bytes.HasPrefix(text, []byte("# HELP lakeferry_")) {
+	text = bytes.Trim(text, "\x00")
+	if len(text) > 0 && !bytes.HasPrefix(text, []byte("# HELP lakeferry_")) {
 		return nil, errForeign
 	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)

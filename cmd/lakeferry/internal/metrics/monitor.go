@@ -85,7 +85,8 @@ func (m *Monitor) Record(pipeline string, run Run) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	run.Lasting = run.Lasting && m.failing[pipeline] == run.ErrorCode
-	if m.failing[pipeline] = run.ErrorCode; run.ErrorCode == "" {
+	m.failing[pipeline] = run.ErrorCode
+	if run.ErrorCode == "" {
 		delete(m.failing, pipeline)
 	}
 	var newRows [4]int64
@@ -126,7 +127,8 @@ func (m *Monitor) serveHealth(w http.ResponseWriter, _ *http.Request) {
 		lines = append(lines, pipeline+": "+code)
 	}
 	m.mu.Unlock()
-	if slices.Sort(lines); len(lines) > 0 {
+	slices.Sort(lines)
+	if len(lines) > 0 {
 		http.Error(w, strings.Join(lines, "\n"), http.StatusServiceUnavailable)
 		return
 	}

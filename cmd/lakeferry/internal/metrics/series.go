@@ -14,7 +14,8 @@ type Metric struct {
 }
 
 var (
-	asOf        = &Metric{Name: "lakeferry_as_of_timestamp_seconds", Help: "Time at the source that the lake shows; absent until it first has caught up."}
+	asOf = &Metric{Name: "lakeferry_as_of_timestamp_seconds",
+		Help: "Time at the source that the lake shows; absent until it first has caught up."}
 	lastSuccess = &Metric{Name: "lakeferry_last_success_timestamp_seconds", Help: "When a run last ended without an error; 0 if none has."}
 	lastRun     = &Metric{Name: "lakeferry_last_run_timestamp_seconds", Help: "When the last run ended."}
 	succeeded   = &Metric{Name: "lakeferry_last_run_success", Help: "1 if the last run ended without an error, else 0."}
@@ -22,11 +23,12 @@ var (
 	duration    = &Metric{Name: "lakeferry_last_run_duration_seconds", Help: "How long the last run took, or has been following."}
 	caughtUp    = &Metric{Name: "lakeferry_caught_up", Help: "1 if the last run reached its target LSN, else 0."}
 	failures    = &Metric{Name: "lakeferry_failures_total", Label: "code", Counter: true, Help: "Failures by error code, retried ones included."}
-	rows        = &Metric{Name: "lakeferry_rows_total", Label: "operation", Counter: true, Help: "Rows copied, and row changes inserted, updated and deleted."}
-	tables      = &Metric{Name: "lakeferry_tables", Label: "mode", Help: "Mirrored tables by mode."}
-	setAside    = &Metric{Name: "lakeferry_tables_set_aside", Help: "Tables that --keep-going has set aside."}
-	warnings    = &Metric{Name: "lakeferry_warnings", Help: "Warnings of the last run."}
-	snapshot    = &Metric{Name: "lakeferry_snapshot", Help: "The lake's snapshot after the last commit."}
+	rows        = &Metric{Name: "lakeferry_rows_total", Label: "operation", Counter: true,
+		Help: "Rows copied, and row changes inserted, updated and deleted."}
+	tables   = &Metric{Name: "lakeferry_tables", Label: "mode", Help: "Mirrored tables by mode."}
+	setAside = &Metric{Name: "lakeferry_tables_set_aside", Help: "Tables that --keep-going has set aside."}
+	warnings = &Metric{Name: "lakeferry_warnings", Help: "Warnings of the last run."}
+	snapshot = &Metric{Name: "lakeferry_snapshot", Help: "The lake's snapshot after the last commit."}
 )
 
 // All lists the metrics.
@@ -135,7 +137,8 @@ func (series) Describe(chan<- *prometheus.Desc) {}
 
 func (s series) Collect(out chan<- prometheus.Metric) {
 	for id, value := range s {
-		kind, labels := prometheus.GaugeValue, prometheus.Labels{"pipeline": id.pipeline}
+		kind := prometheus.GaugeValue
+		labels := prometheus.Labels{"pipeline": id.pipeline}
 		if id.metric.Counter {
 			kind = prometheus.CounterValue
 		}
