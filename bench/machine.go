@@ -18,7 +18,7 @@ func describeMachine() map[string]string {
 		"duckdb":   extension.DuckDBVersion,
 		"go":       runtime.Version(),
 	}
-	info, _ := os.ReadFile("/proc/cpuinfo") // other systems' reports go without the model
+	info, _ := os.ReadFile("/proc/cpuinfo") // Other systems' reports go without the model.
 	if match := cpuModel.FindSubmatch(info); match != nil {
 		machine["cpu"] = string(match[1])
 	}

@@ -141,7 +141,7 @@ func (b *benchmark) setUpSource(ctx context.Context) (err error) {
 	b.Logger.Info("working in a scratch "+place, "name", b.space.Name, "folder", b.dir)
 	b.runner = child.Runner{Program: b.Program, Env: []string{
 		"LAKEFERRY_SOURCE=" + b.space.URL, "LAKEFERRY_EXTENSION_DIR=" + b.ExtensionDir, "LAKEFERRY_CONFIG=none", "TMPDIR=" + b.dir,
-		"PYTHONSAFEPATH=1", // or Python would import from the working directory
+		"PYTHONSAFEPATH=1", // Python would otherwise import from the working directory.
 	}}
 	settings, err := b.space.Settings(ctx)
 	maps.Copy(b.report.Machine, settings)

@@ -77,7 +77,7 @@ func printCheck(w io.Writer, report loader.CheckReport) error {
 	out.WriteString(listing([]string{"table", "mode", "next sync", "rows", "size"}, rows, terminalWidth(w), 3, 4))
 	writeLabelled(&out, "note:", notes)
 	writeLabelled(&out, "warning:", report.Warnings)
-	if len(report.Problems) > 1 { // a single one is the command's error
+	if len(report.Problems) > 1 { // A single one is the command's error.
 		for _, p := range report.Problems {
 			writeLabelled(&out, "problem:", []string{p.Message})
 			writeLabelled(&out, "    fix:", []string{p.Hint})

@@ -190,5 +190,5 @@ func (d *display) close() {
 	d.removeTasks()
 	d.stepBar.Abort(true)
 	d.screen.Wait()
-	fmt.Fprint(d.terminal, "\r\x1b[K") // erases what that shift leaves of the first line
+	fmt.Fprint(d.terminal, "\r\x1b[K") // The echo of Ctrl-C leaves a part of the first line behind.
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
@@ -25,8 +24,7 @@ func writeJSON(w *bufio.Writer, rows *lake.Rows) error {
 func writeObject(ctx context.Context, w *bufio.Writer, rows *lake.Rows) error {
 	fmt.Fprintf(w, `{"columns":%s,"rows":`, jsonText(rows.Columns()))
 	if err := writeOpenArray(w, rows); err != nil {
-		f := fault.Classify(ctx, err)
-		fmt.Fprintf(w, "\n],\"status\":\"failed\",\"error\":%s}\n", jsonText(loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint}))
+		fmt.Fprintf(w, "\n],\"status\":\"failed\",\"error\":%s}\n", jsonText(*asFailure(ctx, err)))
 		return err
 	}
 	_, err := w.WriteString("\n],\"status\":\"ok\"}\n")
@@ -82,6 +80,6 @@ func jsonKeys(columns []lake.ResultColumn) []string {
 }
 
 func jsonText[T string | []lake.ResultColumn | loader.Error](value T) string {
-	quoted, _ := json.Marshal(value) // these can all be encoded
+	quoted, _ := json.Marshal(value) // These can all be encoded.
 	return escapeJSON(string(quoted))
 }

@@ -38,7 +38,7 @@ func peekFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 		return outcome, err
 	}
 	err = w.drain(func(kind byte, body []byte) bool {
-		const value = 6 // after the number of columns and the length of the first
+		const value = 6 // It follows the number of columns and the length of the first.
 		if kind == 'D' && isChange(body[value]) {
 			outcome.Rows++
 		}
@@ -71,7 +71,7 @@ func walsenderFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 		return outcome, err
 	}
 	err = w.drain(func(kind byte, body []byte) bool {
-		const message = 25 // after the type, two positions and a time
+		const message = 25 // It follows the type, two positions and a time.
 		switch {
 		case kind != 'd':
 		case body[0] == 'k':

@@ -33,7 +33,7 @@ func takeOver(ctx context.Context, session *pgconn.PgConn) (*wire, error) {
 
 func (w *wire) close() {
 	w.stop()
-	_ = w.send(&pgproto3.Terminate{}) // it only spares the server's log a complaint
+	_ = w.send(&pgproto3.Terminate{}) // It only spares the server's log a complaint.
 	_ = w.conn.Close()
 }
 

@@ -64,9 +64,9 @@ func OfSource(ctx context.Context, space *scratch.Space, options Options) (_ *Su
 func canonical(column, sqlType string) string {
 	switch {
 	case sqlType == "jsonb":
-		return "json(" + column + ")" // without white space
+		return "json(" + column + ")" // This drops the white space.
 	case strings.HasSuffix(sqlType, "[]"):
-		return fmt.Sprintf("%s::%s, %[1]s IS NULL", column, sqlType) // an empty list has the hash of NULL
+		return fmt.Sprintf("%s::%s, %[1]s IS NULL", column, sqlType) // An empty list has the hash of NULL.
 	}
 	return column + "::" + sqlType
 }

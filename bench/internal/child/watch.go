@@ -41,7 +41,7 @@ func (r Runner) RunUntil(ctx context.Context, stop <-chan struct{}, step time.Du
 		case <-stop:
 			ticker.Stop()
 			stop = nil
-			_ = cmd.Process.Signal(syscall.SIGTERM) // fails only if it has ended already
+			_ = cmd.Process.Signal(syscall.SIGTERM) // This fails only if it has ended already.
 		case err := <-ended:
 			if ctx.Err() != nil {
 				return Exit{}, nil, ctx.Err()

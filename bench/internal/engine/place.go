@@ -56,7 +56,7 @@ func (e *Engine) attachShared(ctx context.Context, p Place, options string) erro
 		return err
 	}
 	if e.Exec(ctx, p.Access...) != nil {
-		return errors.New("DuckDB refused the store's settings") // its own error may quote the keys
+		return errors.New("DuckDB refused the store's settings") // Its own error may quote the keys.
 	}
 	err := e.Exec(ctx, "ATTACH "+duck.Literal("ducklake:postgres:"+p.Catalog)+" AS lake (METADATA_SCHEMA "+duck.Literal(p.Schema)+", "+options+")")
 	if err != nil {

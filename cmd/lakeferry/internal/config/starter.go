@@ -86,7 +86,7 @@ func (s Starter) writeTables(out *strings.Builder) {
 	out.WriteString(rulesKey + ":\n")
 	for _, t := range tables[:min(len(tables), listedTables)] {
 		if t.Warning != "" {
-			fmt.Fprintf(out, "  # %s\n", commentSafe(t.Warning)) // on one line, so that its SQL can be copied
+			fmt.Fprintf(out, "  # %s\n", commentSafe(t.Warning)) // It stays on one line, so that its SQL can be copied.
 		}
 		name := pg.Show(t.Schema, t.Name)
 		if !printable(t.Schema + t.Name) {

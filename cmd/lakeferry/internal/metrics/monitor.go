@@ -59,7 +59,7 @@ func Start(addr, file string) (*Monitor, error) {
 	routes.HandleFunc("GET /healthz", m.serveHealth)
 	m.addr = listener.Addr().String()
 	m.server = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
-	go func() { _ = m.server.Serve(listener) }() // it returns when Close is called
+	go func() { _ = m.server.Serve(listener) }() // It returns when Close is called.
 	return m, nil
 }
 
@@ -69,7 +69,7 @@ func (m *Monitor) Addr() string { return m.addr }
 // Close stops the server.
 func (m *Monitor) Close() {
 	if m.server != nil {
-		_ = m.server.Close() // nothing is lost with a listener
+		_ = m.server.Close() // Nothing is lost with a listener.
 	}
 }
 
