@@ -133,7 +133,14 @@ func IsTrue(text string) bool {
 
 type byteSize int64
 
-func (b byteSize) String() string { return humanize.IBytes(uint64(b)) }
+// String uses a unit only if that needs no rounding.
+func (b byteSize) String() string {
+	short := humanize.IBytes(uint64(b))
+	if exact, _ := parseSize(short); exact == b {
+		return short
+	}
+	return strconv.FormatInt(int64(b), 10)
+}
 
 func size(target *int64) Field {
 	return scalar(Size, parseSize, func(b byteSize) { *target = int64(b) })

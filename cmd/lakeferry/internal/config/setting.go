@@ -26,6 +26,8 @@ type Setting struct {
 	Scope Scope
 	Field
 	Default string
+	// Secret keeps the value out of a file that init writes.
+	Secret bool
 	// Help may have one word in backquotes, which --help shows as the flag's value.
 	Help string
 }

@@ -78,7 +78,7 @@ func (s *Settings) table() []Setting {
 		{Name: "stall-timeout", For: "maintain", Field: duration(&c.StallTimeout),
 			Help: "longest silence of the catalog or the store (default 1m)"},
 		{Name: "stall-timeout", For: "schedule", Field: duration(&c.StallTimeout), Help: "longest silence of a worker (default 1m)"},
-		{Name: "mask-key", Field: literal(Text, &c.MaskKey),
+		{Name: "mask-key", Field: literal(Text, &c.MaskKey), Secret: true,
 			Help: "`secret` of the hmac masks; give it as a variable or in the file, where no process list shows it"},
 
 		// These say how to reach a lake.
@@ -154,7 +154,7 @@ func (s *Settings) table() []Setting {
 			Help: "PEM `file` of the authorities to trust for Temporal (default: the system's)"},
 		{Name: "temporal-cert", Scope: Process, Field: path(Path, &t.Cert), Help: "PEM `file` of the client's certificate for Temporal"},
 		{Name: "temporal-key", Scope: Process, Field: path(Path, &t.Key), Help: "PEM `file` of that certificate's private key"},
-		{Name: "temporal-api-key", Scope: Process, Field: literal(Text, &t.APIKey),
+		{Name: "temporal-api-key", Scope: Process, Field: literal(Text, &t.APIKey), Secret: true,
 			Help: "`secret` that Temporal admits; give it as a variable or in the file"},
 
 		// These are the keys of maintain, schedule, status and worker.

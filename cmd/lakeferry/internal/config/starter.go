@@ -34,7 +34,7 @@ type StarterTable struct {
 // listedTables keeps the file short for a database with many tables.
 const listedTables = 30
 
-// Write returns the file, and the variables that stand in it for passwords.
+// Write returns the file, and the variables that stand in it for passwords and other secrets.
 func (s Starter) Write() (file string, variables []string) {
 	var out strings.Builder
 	comment(&out, "", "Mirrors the database "+pg.Show(s.Database)+". `lakeferry check` tries this file, and `lakeferry sync` runs it.")
@@ -48,9 +48,13 @@ func (s Starter) Write() (file string, variables []string) {
 		written := make([]string, len(values))
 		for i, value := range values {
 			value = strings.ReplaceAll(value, "${", "$${")
-			if key.Kind == Connection || key.Kind == Location {
+			switch variable := strings.ToUpper(key.Key()); {
+			case key.Secret && value != "":
+				value = "${" + variable + "}"
+				variables = append(variables, variable)
+			case key.Kind == Connection || key.Kind == Location:
 				var used []string
-				value, used = withoutPasswords(value, strings.ToUpper(key.Key()))
+				value, used = withoutPasswords(value, variable)
 				variables = append(variables, used...)
 			}
 			written[i] = quote(value)
