@@ -7,13 +7,11 @@ import (
 	"os"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
-
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/datafile"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // ordinal numbers the rows of a scratch table from 0. It is longer than a name in Postgres can be.
@@ -26,60 +24,45 @@ type piece struct {
 	partition string
 }
 
-// writeRows writes what a query yields, under the table's column names, as the table's layout calls for.
-func (l *Lake) writeRows(ctx context.Context, s engine.Session, t Table, query string) ([]File, error) {
-	if t.Layout.Arranges() {
-		wide, err := l.tooWideToSort(ctx, s, t, query)
-		if err != nil {
-			return nil, err
-		}
-		if !wide {
-			return l.arrange(ctx, s, t, query)
-		}
-		t = t.unarranged()
-	}
-	return l.writeFile(ctx, s, t, func(target string) (int64, error) { return s.Count(ctx, "COPY ("+query+") TO "+target) })
-}
-
 // arrangeRecords stops early if the rows are wide, so that they are sorted a few at a time.
-func (l *Lake) arrangeRecords(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
-	staged, err := l.Stage(ctx, &narrowPart{RecordReader: records, limit: l.sortableBytes()})
+func (w writer) arrangeRecords(ctx context.Context, records array.RecordReader) ([]File, error) {
+	staged, err := w.lake.Stage(ctx, &narrowPart{RecordReader: records, limit: w.sortableBytes()})
 	if err != nil {
 		return nil, err
 	}
-	file, err := l.arrange(ctx, l.engine.Session, t, SelectAs(t, func(column int) string { return "s." + StagedColumn(column) })+" FROM "+staged.SQL()+" s")
-	return file, errors.Join(err, staged.Drop(ctx))
+	files, err := w.arrange(ctx, selectStaged(w.table, staged.SQL()))
+	return files, errors.Join(err, staged.Drop(ctx))
 }
 
 // arrange sorts rows into a scratch table, which spills to disk, and then writes one file at a time. So the memory that
 // it needs does not grow with the number of partitions.
-func (l *Lake) arrange(ctx context.Context, s engine.Session, t Table, query string) (whole []File, err error) {
-	if s.Pooled() {
-		conn, err := l.engine.Conn(ctx) // a temporary table belongs to one connection
+func (w writer) arrange(ctx context.Context, query string) (whole []File, err error) {
+	if w.session.Pooled() {
+		conn, err := w.lake.engine.Conn(ctx) // a temporary table belongs to one connection
 		if err != nil {
 			return nil, err
 		}
 		defer engine.Discard(conn)
-		s = engine.On(conn)
+		w.session = engine.On(conn)
 	}
 	// A sort takes what memory there is, and the workers of a copy would starve each other.
-	l.sorting.Lock()
-	defer l.sorting.Unlock()
-	sorted := duck.Ident("temp", "main", l.UniqueName("sorted"))
-	rows, err := s.Count(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
-		sorted, ordinal, query, t.Layout.orderBy()))
+	w.lake.sorting.Lock()
+	defer w.lake.sorting.Unlock()
+	sorted := duck.Ident("temp", "main", w.lake.UniqueName("sorted"))
+	rows, err := w.session.Count(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
+		sorted, ordinal, query, w.table.Layout.orderBy()))
 	if err != nil {
 		return nil, err
 	}
-	pieces, err := divide(ctx, s, t.Layout, sorted, rows)
+	pieces, err := divide(ctx, w.session, w.table.Layout, sorted, rows)
 	if err == nil {
-		whole, err = l.writePieces(ctx, s, t, sorted, pieces)
+		whole, err = w.writePieces(ctx, sorted, pieces)
 	}
 	if err == nil {
-		err = s.Exec(ctx, "DROP TABLE "+sorted)
+		err = w.session.Exec(ctx, "DROP TABLE "+sorted)
 	}
 	if err != nil {
-		l.abandon(whole, err)
+		w.abandon(whole, err)
 		return nil, err
 	}
 	return whole, nil
@@ -139,21 +122,21 @@ func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows
 
 // writePieces returns the files that it has written, also with an error. A file's size is known only once it is
 // written, so one that turns out too large is written again in shorter pieces.
-func (l *Lake) writePieces(ctx context.Context, s engine.Session, t Table, sorted string, pieces []piece) (whole []File, err error) {
+func (w writer) writePieces(ctx context.Context, sorted string, pieces []piece) (whole []File, err error) {
 	for _, p := range pieces {
-		t.partition = p.partition
+		w.partition = p.partition
 		for files := int64(1); p.first < p.end; {
 			rows := (p.end - p.first + files - 1) / files
-			file, err := l.makeParquet(ctx, s, t, func(path string) (int64, error) {
+			file, err := w.makeParquet(ctx, func(path string) (int64, error) {
 				// The window keeps the scan on one thread, and so the rows in order.
-				written, err := l.copyCompactly(ctx, s, t, fmt.Sprintf(
+				written, err := w.copyCompactly(ctx, fmt.Sprintf(
 					"SELECT * EXCLUDE (%[1]s) FROM %[2]s WHERE %[1]s >= %[3]d AND %[1]s < %[4]d QUALIFY row_number() OVER () > 0",
 					ordinal, sorted, p.first, p.first+rows), path)
 				if err != nil {
 					return 0, err
 				}
 				info, err := os.Stat(path)
-				if limit := t.Layout.FileBytes; err == nil && limit > 0 && rows > 1 && info.Size() > limit+limit/4 {
+				if limit := w.table.Layout.FileBytes; err == nil && limit > 0 && rows > 1 && info.Size() > limit+limit/4 {
 					files += (info.Size() - 1) / limit
 					return 0, nil
 				}
@@ -173,20 +156,24 @@ func (l *Lake) writePieces(ctx context.Context, s engine.Session, t Table, sorte
 	return whole, nil
 }
 
-// WriteInOrder is WriteQuery for rows that are there to stay, such as those of a compaction. It keeps the order that the
-// query yields on one thread, unless the layout has another, and takes more time to make the files small.
-func (l *Lake) WriteInOrder(ctx context.Context, t Table, query string) ([]File, error) {
-	return l.writeInOrder(ctx, l.engine.Session, t, query)
-}
+// sortableBytes limits what 2,048 rows may take together. DuckDB's sort yields that many at a time, however wide they
+// are, and cannot spill them.
+func (w writer) sortableBytes() int64 { return w.lake.opts.memory() / 16 }
 
-// WriteInOrder is Lake.WriteInOrder for a query that sees the transaction's changes. The files outlast a rollback.
-func (tx *Tx) WriteInOrder(ctx context.Context, t Table, query string) ([]File, error) {
-	return tx.lake.writeInOrder(ctx, tx.session, t, query)
-}
-
-func (l *Lake) writeInOrder(ctx context.Context, s engine.Session, t Table, query string) ([]File, error) {
-	if t.Layout.Arranges() {
-		return l.arrange(ctx, s, t, query)
+// tooWideToSort reads a query's values of variable size.
+func (w writer) tooWideToSort(ctx context.Context, query string) (bool, error) {
+	var sizes []string
+	for _, c := range w.table.Columns {
+		if c.Type == "BLOB" {
+			sizes = append(sizes, "coalesce(octet_length("+duck.Ident(c.Name)+"), 0)")
+		} else if c.Type == "VARCHAR" || c.Type == "JSON" || strings.HasSuffix(c.Type, "[]") {
+			sizes = append(sizes, "coalesce(strlen("+duck.Ident(c.Name)+"::VARCHAR), 0)")
+		}
 	}
-	return l.makeParquet(ctx, s, t, func(path string) (int64, error) { return l.copyCompactly(ctx, s, t, query, path) })
+	if len(sizes) == 0 {
+		return false, nil
+	}
+	// A sort can bring the widest together.
+	widest, err := w.session.Count(ctx, fmt.Sprintf("SELECT coalesce(list_sum(max(list_sum([%s])::BIGINT, 2048)), 0)::BIGINT FROM (%s)", strings.Join(sizes, ", "), query))
+	return widest > w.sortableBytes(), err
 }

@@ -6,12 +6,10 @@ import (
 	"iter"
 	"maps"
 	"regexp"
-	"slices"
-
-	"github.com/lakeferry/lakeferry/lake/internal/meta"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/bounds"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Name names a lake table.
@@ -41,14 +39,10 @@ type Table struct {
 	// Folder holds the table's files, and ends with a slash.
 	Folder string
 	Layout Layout
-	// partition is the one that a file is being written for, or "".
-	partition string
 }
 
-// Has reports whether the table has a column of a lower-case name, in any letter case.
-func (t Table) Has(column string) bool {
-	return slices.ContainsFunc(t.Columns, func(c Column) bool { return duck.Fold(c.Name) == column })
-}
+// Has reports whether the table has a column of a name, in any letter case.
+func (t Table) Has(column string) bool { return indexOf(t.Columns, column) >= 0 }
 
 // Catalog lists what a lake held at one moment.
 type Catalog struct {

@@ -2,16 +2,14 @@ package lake
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"regexp"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // CreateSchema makes a schema unless it exists.
@@ -57,9 +55,6 @@ func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 	}
 	return err
 }
-
-// ErrExists means that a table cannot be made because its name is taken.
-var ErrExists = errors.New("the table exists")
 
 // existsError is an ErrExists in DuckDB's own words.
 type existsError struct{ error }

@@ -15,3 +15,19 @@ var ErrMissing = catalog.ErrMissing
 
 // ErrDiverged is the cause of Tx.Merge's error when the table does not hold the rows that the changes remove.
 var ErrDiverged = errors.New("the lake table lacks rows that it should hold, or holds them twice")
+
+// These are the causes of errors about tables and records. Find them with errors.Is.
+var (
+	// ErrNoTable means that the lake has no table of a name.
+	ErrNoTable = errors.New("no such table")
+	// ErrExists means that a table cannot be made because its name is taken.
+	ErrExists = errors.New("the table exists")
+	// ErrColumns means that the fields of some records do not fit a table's columns, or could not be columns at all.
+	ErrColumns = errors.New("the columns do not fit")
+	// ErrKey means that the rows of an upsert have a key twice, or a NULL in a key.
+	ErrKey = errors.New("a key is not unique")
+)
+
+func misuse(format string, args ...any) *Error {
+	return fault.New(fault.Usage, fault.BadUsage, format, args...)
+}

@@ -11,16 +11,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
-	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake/internal/bounds"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // File is a file in a table's folder. No snapshot names it until Tx.AddFiles does.
@@ -50,6 +46,9 @@ func CountRows(files []File) (rows int64) {
 	return rows
 }
 
+// nobody owns the files of every process that has not called Claim or Assist.
+const nobody = "0"
+
 // Claim makes this process the only writer for owner, a word of letters and digits. The caller must hold a lock that
 // guarantees it. Files and spilled data then carry that word, so that a later process can remove what a killed one left.
 func (l *Lake) Claim(ctx context.Context, owner string) error {
@@ -71,10 +70,10 @@ func (l *Lake) Discard(files []File) {
 }
 
 // Sweep removes the files in the tables' folders that the claimed owner wrote and that the catalog does not know.
-// No file of this process may be waiting to be added there.
+// It must follow Claim, and no file of this process may be waiting to be added there.
 func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 	var mu sync.Mutex
-	unknown := map[string]string{}
+	var found []string
 	group, listing := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for _, t := range tables {
@@ -82,25 +81,34 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 			return l.store.List(listing, t.Folder+l.filePrefix(), func(file StoredFile) {
 				mu.Lock()
 				defer mu.Unlock()
-				unknown[filepath.Base(file.Path)] = file.Path
+				found = append(found, file.Path)
 			})
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if len(unknown) == 0 {
+	return l.removeUnknown(ctx, found)
+}
+
+// removeUnknown removes those of some files that the catalog does not know.
+func (l *Lake) removeUnknown(ctx context.Context, paths []string) error {
+	if len(paths) == 0 {
 		return nil
 	}
-	// With the turn comes the certainty that no earlier commit can still add one of the files.
+	unknown := map[string]string{}
+	for _, path := range paths {
+		unknown[filepath.Base(path)] = path
+	}
+	// With the catalog lock comes the certainty that no earlier commit can still add one of the files.
 	unlock, err := l.lockForCleanUp(ctx)
 	if unlock == nil {
 		return err
 	}
 	defer unlock()
 	var path string
-	query := fmt.Sprintf("SELECT path FROM %[1]s.ducklake_data_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion", meta.Schema) +
-		" UNION ALL SELECT path FROM (" + meta.VortexFiles + ")"
+	query := fmt.Sprintf(`SELECT path FROM %[1]s.ducklake_data_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion
+		UNION ALL SELECT path FROM (%[2]s)`, meta.Schema, meta.VortexFiles)
 	if err := l.Each(ctx, query, []any{&path}, func() { delete(unknown, filepath.Base(path)) }); err != nil {
 		return err
 	}
@@ -124,7 +132,8 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	tx.filled[t.Name] = true
 	// With hive partitioning, a folder named id=7 would overwrite column id. A copy is written before it is known which
 	// columns of earlier types its table needs.
-	return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false, ignore_extra_columns => true)",
+	return tx.Exec(ctx, fmt.Sprintf(
+		"CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false, ignore_extra_columns => true)",
 		Alias, duck.Literal(t.Name.Table), strings.Join(paths, ", "), duck.Literal(t.Name.Schema)))
 }
 
@@ -143,17 +152,6 @@ func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(l
 	return file, nil
 }
 
-// makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
-func (l *Lake) makeParquet(ctx context.Context, s engine.Session, t Table, write func(local string) (rows int64, err error)) ([]File, error) {
-	file, err := l.MakeFile(ctx, t.Folder, datafile.Suffix(t.Layout.Tag(), t.partition), func(local string) (int64, error) {
-		rows, err := write(local)
-		if err != nil || rows == 0 {
-			return 0, err
-		}
-		return rows, engine.Explain(bounds.Mend(ctx, s, local))
-	})
-	if file.Path == "" {
-		return nil, err
-	}
-	return []File{file}, nil
-}
+// Assist has files carry the word of an owner whom another process has claimed, so that its Sweep removes those that
+// it does not add.
+func (l *Lake) Assist(owner string) { l.owner = owner }

@@ -17,7 +17,7 @@ func (tx *Tx) InsertFrom(ctx context.Context, t Table, relation string, rows, ro
 	if err != nil {
 		return err
 	}
-	query := SelectAs(t, func(column int) string { return "s." + StagedColumn(column) }) + " FROM " + relation + " s"
+	query := selectStaged(t, relation)
 	if safe {
 		return tx.Exec(ctx, "INSERT INTO "+t.Name.SQL()+" BY NAME "+query)
 	}

@@ -66,7 +66,7 @@ func newLake(opts Options) (*Lake, error) {
 	if err := checkShared(c, ""); opts.Shared && err != nil {
 		return nil, err
 	}
-	l := &Lake{opts: opts, owner: "0", catalog: c}
+	l := &Lake{opts: opts, owner: nobody, catalog: c}
 	l.store = l.newStore("")
 	return l, nil
 }

@@ -3,6 +3,7 @@ package lake
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -56,18 +57,18 @@ func (tx *Tx) Refill(ctx context.Context, t Table, r Refill) error {
 // Purge drops those of some columns that a table has, and writes its files without them. A table that has no other
 // column is dropped. t.Columns is not needed.
 func (tx *Tx) Purge(ctx context.Context, t Table, columns []string) error {
-	var c Column
+	all, err := columnsOf(ctx, tx, t.Name)
+	if err != nil {
+		return err
+	}
 	var drop []string
 	t.Columns = nil
-	err := tx.Each(ctx, "SELECT column_name, column_type FROM (DESCRIBE "+t.Name.SQL()+")", []any{&c.Name, &c.Type}, func() {
+	for _, c := range all {
 		if slices.ContainsFunc(columns, func(name string) bool { return duck.Fold(name) == duck.Fold(c.Name) }) {
 			drop = append(drop, c.Name)
 		} else {
 			t.Columns = append(t.Columns, c)
 		}
-	})
-	if err != nil {
-		return err
 	}
 	if len(t.Columns) == 0 {
 		return tx.Drop(ctx, t.Name)
@@ -102,6 +103,24 @@ func (tx *Tx) Remake(ctx context.Context, from Name, isView bool, t Table, witho
 		return err
 	}
 	if err := tx.Create(ctx, t); err != nil {
+		return err
+	}
+	return tx.AddFiles(ctx, t, files)
+}
+
+// Update gives the rows of a region new values, and deletes those of them that do not meet the condition stay. Both the
+// condition and each column's value are expressions over the old row t. Unlike an UPDATE, it writes sound statistics.
+func (tx *Tx) Update(ctx context.Context, t Table, region Region, stay string, value func(column int) string) error {
+	condition, err := region.SQL(t.Columns)
+	if err != nil {
+		return err
+	}
+	tx.UseAllThreads()
+	files, err := tx.WriteQuery(ctx, t, fmt.Sprintf("%s FROM %s t WHERE %s AND %s", SelectAs(t, value), t.Name.SQL(), condition, stay))
+	if err != nil {
+		return err
+	}
+	if err := tx.Remove(ctx, t, region); err != nil {
 		return err
 	}
 	return tx.AddFiles(ctx, t, files)

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Region is the set of rows that meet all of its limits. Without limits it is the whole table.
@@ -23,6 +22,9 @@ type Limit struct {
 	// Null also admits NULL, for IN.
 	Null bool
 }
+
+// IsNull is the limit that a column is NULL.
+func IsNull(column int) Limit { return Limit{Columns: []int{column}, Operator: "IN", Null: true} }
 
 // SQL returns the condition that the rows meet, in a table with these columns that has the alias t.
 func (r Region) SQL(columns []Column) (string, error) {

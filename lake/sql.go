@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Session runs DuckDB's SQL with the lake attached under the name Alias. A Lake commits each statement by itself, and
@@ -65,18 +64,6 @@ func (tx *Tx) Each(ctx context.Context, query string, dest []any, row func()) er
 // Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
 func (tx *Tx) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
 	return splitByFile(ctx, tx.session, has, from, tx.lake.DeletableRows())
-}
-
-// WriteQuery writes the result of a query, whose columns are named like the table's, to new files in the table's folder.
-func (l *Lake) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	return l.writeRows(ctx, l.engine.Session, t, query)
-}
-
-// WriteQuery is Lake.WriteQuery for a query that sees the transaction's changes. The files are removed if it is rolled back.
-func (tx *Tx) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	files, err := tx.lake.writeRows(ctx, tx.session, t, query)
-	tx.written = append(tx.written, files...)
-	return files, err
 }
 
 // Read calls read with a session that sees one snapshot of the lake. It is for small queries, which run on one thread.

@@ -19,15 +19,18 @@ type Staged struct {
 	table string // a relation whose columns are c0, c1 and so on
 	parts []string
 	rows  int64
+	// bytes is the size that the rows had as Arrow records, if they were any.
+	bytes int64
 }
 
-// Stage copies records into a scratch table, for transactions that begin later. The records' buffers must not be Go memory.
+// Stage copies records into a scratch table, for transactions that begin later. Its columns have staged names.
 //
 // DuckDB passes a table's rows on 2,048 at a time, however wide they are, and holds each such vector several times
 // over. So wide rows go into several tables, which are read as one.
 func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, error) {
 	s := &Staged{lake: l}
-	for part := (&narrowPart{RecordReader: records, limit: l.opts.memory() / 32}); !part.ended; part.rows, part.bytes = 0, 0 {
+	for ended := false; !ended; {
+		part := &narrowPart{RecordReader: records, limit: l.opts.memory() / 32}
 		name := duck.Ident("memory", "main", l.UniqueName("staged"))
 		rows, err := l.ScanOnce(ctx, part, func(view string) string {
 			return fmt.Sprintf("CREATE TABLE %s (%s) AS FROM %s", name, StagedColumns(records.Schema().NumFields()), view)
@@ -36,7 +39,10 @@ func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, 
 			_ = s.Drop(ctx) // closing the lake drops what this cannot
 			return nil, fmt.Errorf("stage rows: %w", err)
 		}
-		s.parts, s.rows = append(s.parts, name), s.rows+rows
+		s.parts = append(s.parts, name)
+		s.rows += rows
+		s.bytes += part.total
+		ended = part.ended
 	}
 	if s.table = s.parts[0]; len(s.parts) > 1 {
 		s.table = "(FROM " + strings.Join(s.parts, " UNION ALL FROM ") + ")"
@@ -47,7 +53,9 @@ func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, 
 // narrowPart ends early once fewer rows than a vector's have taken more than limit bytes.
 type narrowPart struct {
 	array.RecordReader
-	limit, rows, bytes int64
+	limit int64
+	// rows and bytes count since the start of the vector, and total counts all bytes.
+	rows, bytes, total int64
 	// ended is set when the records themselves are at their end.
 	ended bool
 }
@@ -65,7 +73,9 @@ func (p *narrowPart) Next() bool {
 	}
 	p.rows += p.RecordBatch().NumRows()
 	for _, column := range p.RecordBatch().Columns() {
-		p.bytes += int64(column.Data().SizeInBytes())
+		size := int64(column.Data().SizeInBytes())
+		p.bytes += size
+		p.total += size
 	}
 	return true
 }
@@ -82,7 +92,7 @@ func (s *Staged) Drop(ctx context.Context) error {
 	return err
 }
 
-// StagedColumn names a scratch column by position, so that it cannot clash with a name of the user's.
+// StagedColumn returns the staged name of a column. It goes by position, so that it cannot clash with a name of the user's.
 func StagedColumn(i int) string { return "c" + strconv.Itoa(i) }
 
 // StagedColumns lists the names of the first n staged columns.
@@ -125,3 +135,13 @@ func (s *Staged) Rows() int64 {
 	}
 	return s.rows
 }
+
+// selectStaged is the query that gives a relation with staged names the names and types of a table's columns.
+func selectStaged(t Table, relation string) string {
+	return SelectAs(t, func(column int) string { return "s." + StagedColumn(column) }) + " FROM " + relation + " s"
+}
+
+// Tables returns the scratch tables that together hold the rows. Unlike the relation from SQL, each has a rowid.
+func (s *Staged) Tables() []string { return s.parts }
+
+func (s *Staged) rowBytes() int64 { return s.bytes / max(s.rows, 1) }

@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Tx is a lake transaction. After any of its methods fails, the only thing left to do is to return the error.
@@ -23,6 +22,8 @@ type Tx struct {
 	written []File          // by this attempt, and so not needed by the next
 	// filled holds the tables that were made or given files, under their present names.
 	filled map[Name]bool
+	// appended holds the tables that Apply has given files which the next attempt would need again.
+	appended []Name
 	// snapshot is the one that the commit made.
 	snapshot int64
 	// widen gives the statements that follow all threads. It comes before any that may read many rows.
@@ -40,7 +41,61 @@ func (tx *Tx) UseAllThreads() { tx.widen() }
 // Lake returns the lake that the transaction belongs to.
 func (tx *Tx) Lake() *Lake { return tx.lake }
 
-// transact takes the turn and runs statements in one lake transaction. Unless the error is a lost race, the
+// replayFor limits how long a commit keeps losing to other writers.
+const replayFor = 2 * time.Minute
+
+// Transact runs statements in one transaction, and returns the snapshot that it made. A message that is not empty is shown
+// with the snapshot.
+//
+// If another writer gets in the way, statements is called again, so it must have no effects outside tx. After an error
+// the commit may or may not have landed.
+func (l *Lake) Transact(ctx context.Context, message string, statements func(tx *Tx) error) (snapshot int64, err error) {
+	wait := backoff.NewExponentialBackOff()
+	wait.InitialInterval, wait.MaxInterval = 20*time.Millisecond, 2*time.Second
+	began := time.Now()
+	nextLog := began.Add(2 * time.Second)
+	for lost := 0; ; lost++ {
+		starving := lost >= 8 || lost >= 2 && time.Since(began) > replayFor/4
+		var last *Tx
+		err := l.transact(ctx, func(tx *Tx) error {
+			last = tx
+			if starving {
+				if err := tx.allowRebase(ctx); err != nil {
+					return err
+				}
+			}
+			if err := statements(tx); err != nil {
+				return err
+			}
+			// After a failed statement COMMIT would report success while it rolls back. Any other statement fails.
+			if message == "" {
+				return tx.Exec(ctx, "SELECT 1")
+			}
+			return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', %s)", Alias, duck.Literal(message)))
+		})
+		switch {
+		case err == nil:
+			return last.snapshot, nil
+		case fault.CodeOf(err) == fault.MemoryExhausted && l.engine.Starve(ctx):
+			// Each thread holds a row group several times over, so wide rows may yet fit with one.
+		case !engine.LostRace(err):
+			return 0, err
+		case starving && time.Since(began) > replayFor:
+			return 0, fault.New(fault.Retry, fault.LakeLocked, "other writers got in the way %d times: %w", lost+1, err).
+				WithHint("keep other programs from writing to the mirrored tables, or from holding the catalog for long")
+		case time.Now().After(nextLog):
+			l.opts.log().Warn("another program is writing to the lake; trying again", "why", err.Error())
+			nextLog = time.Now().Add(replayFor / 4)
+		}
+		select {
+		case <-time.After(wait.NextBackOff()):
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// transact takes the catalog lock and runs statements in one lake transaction. Unless the error is a lost race, the
 // transaction may have landed all the same.
 func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) error {
 	unlock, err := l.catalog.Lock(ctx)
@@ -71,7 +126,6 @@ func (l *Lake) metered(conn *sql.Conn) engine.Session {
 func (tx *Tx) run(ctx context.Context, statements func(tx *Tx) error) (err error) {
 	l := tx.lake
 	began := time.Now()
-	// After a failed statement COMMIT would report success while it rolls back.
 	if err = statements(tx); err == nil {
 		err = l.syncFolders(tx.folders, began)
 	}
@@ -117,61 +171,13 @@ func (tx *Tx) commit(ctx context.Context) error {
 	return err
 }
 
-// Transact runs statements in one transaction, and returns the snapshot that it made. A message that is not empty is shown
-// with the snapshot.
-//
-// If another writer gets in the way, statements is called again, so it must have no effects outside tx. After an error
-// the commit may or may not have landed.
-func (l *Lake) Transact(ctx context.Context, message string, statements func(tx *Tx) error) (snapshot int64, err error) {
-	wait := backoff.NewExponentialBackOff()
-	wait.InitialInterval, wait.MaxInterval = 20*time.Millisecond, 2*time.Second
-	began := time.Now()
-	nextLog := began.Add(2 * time.Second)
-	for lost := 0; ; lost++ {
-		starving := lost >= 8 || lost >= 2 && time.Since(began) > replayFor/4
-		var last *Tx
-		err := l.transact(ctx, func(tx *Tx) error {
-			if last = tx; starving {
-				if err := tx.allowRebase(ctx); err != nil {
-					return err
-				}
-			}
-			if err := statements(tx); err != nil || message == "" {
-				return err
-			}
-			return tx.Exec(ctx, fmt.Sprintf("CALL ducklake_set_commit_message('%s', 'lakeferry', %s)", Alias, duck.Literal(message)))
-		})
-		switch {
-		case err == nil:
-			return last.snapshot, nil
-		case fault.CodeOf(err) == fault.MemoryExhausted && l.engine.Starve(ctx):
-			// Each thread holds a row group several times over, so wide rows may yet fit with one.
-		case !engine.LostRace(err):
-			return 0, err
-		case starving && time.Since(began) > replayFor:
-			return 0, fault.New(fault.Retry, fault.LakeLocked, "other writers got in the way %d times: %w", lost+1, err).
-				WithHint("keep other programs from writing to the mirrored tables, or from holding the catalog for long")
-		case time.Now().After(nextLog):
-			l.opts.log().Warn("another program is writing to the lake; trying again", "why", err.Error())
-			nextLog = time.Now().Add(replayFor / 4)
-		}
-		select {
-		case <-time.After(wait.NextBackOff()):
-		case <-ctx.Done():
-			return 0, ctx.Err()
-		}
-	}
-}
-
 // allowRebase lets DuckLake move this transaction on top of the commits that came in between, instead of failing it.
-// No other lakeferry can be among those, so the fence still holds.
+// No other lakeferry can be among those, because it holds the catalog lock.
 func (tx *Tx) allowRebase(ctx context.Context) error {
 	if !tx.lake.rebased.Swap(true) {
 		tx.lake.opts.warn("other programs commit to the lake so often that lakeferry lets DuckLake merge its commits with theirs; " +
 			"tables are right, but time travel to one of their snapshots can show lakeferry's next deletes early")
 	}
-	return tx.Exec(ctx, "SET SESSION ducklake_max_retry_count = 50", "SET SESSION ducklake_retry_wait_ms = 10", "SET SESSION ducklake_retry_backoff = 1.05")
+	return tx.Exec(ctx, "SET SESSION ducklake_max_retry_count = 50", "SET SESSION ducklake_retry_wait_ms = 10",
+		"SET SESSION ducklake_retry_backoff = 1.05")
 }
-
-// replayFor limits how long a commit keeps losing to other writers.
-const replayFor = 2 * time.Minute

@@ -26,11 +26,11 @@ func (l *Lake) Write(ctx context.Context, t Table, records array.RecordReader) (
 	for i, c := range t.Columns {
 		fields[i].Name = c.Name
 	}
-	file, err := l.WriteFiles(ctx, t, renamed{records, arrow.NewSchema(fields, nil)})
+	files, err := l.WriteFiles(ctx, t, renamed{records, arrow.NewSchema(fields, nil)})
 	if err != nil {
 		return nil, fmt.Errorf("write rows: %w", err)
 	}
-	return &Written{lake: l, table: t, files: file}, nil
+	return &Written{lake: l, table: t, files: files}, nil
 }
 
 // renamed gives records other names. Both writers take those from the reader's schema, and not from each record's.
@@ -50,14 +50,17 @@ func (w *Written) Files(tx *Tx) []File {
 	return w.files
 }
 
-// Drop removes the files unless they were committed.
+// Drop removes the files unless they were committed. After Claim and a commit that failed, it sweeps their table.
 func (w *Written) Drop(ctx context.Context) error {
 	switch {
 	case w == nil:
 	case w.tx == nil:
 		w.lake.Discard(w.files)
-	case w.tx.snapshot == 0:
-		// A commit that failed may have landed all the same, which only the catalog knows.
+	case w.tx.snapshot != 0:
+	// A commit that failed may have landed all the same, which only the catalog knows.
+	case w.lake.owner == nobody:
+		return w.lake.removeUnknown(context.WithoutCancel(ctx), Paths(w.files))
+	default:
 		return w.lake.Sweep(context.WithoutCancel(ctx), []Table{w.table})
 	}
 	return nil

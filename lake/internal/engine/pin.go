@@ -17,7 +17,10 @@ type pinningReader struct {
 
 func (r *pinningReader) Next() bool {
 	r.drop()
-	if !r.RecordReader.Next() {
+	// DuckDB calls from a thread of its own, on which a reader that is built on iter.Pull would abort the process.
+	more := make(chan bool)
+	go func() { more <- r.RecordReader.Next() }()
+	if !<-more {
 		return false
 	}
 	record := r.RecordReader.RecordBatch()

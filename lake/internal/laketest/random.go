@@ -1,4 +1,4 @@
-package lake
+package laketest
 
 import (
 	"encoding/binary"
@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
+	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -16,8 +17,8 @@ import (
 	"github.com/lakeferry/lakeferry/arrowconv"
 )
 
-// everyArrowType has a column of each type that arrowconv makes, and one of lists of it.
-func everyArrowType() *arrow.Schema {
+// EveryArrowType has a column of each type that arrowconv makes, and one of lists of it.
+func EveryArrowType() *arrow.Schema {
 	types := []arrowconv.Type{
 		{Kind: arrowconv.Decimal, Precision: 4, Scale: 1}, {Kind: arrowconv.Decimal, Precision: 9},
 		{Kind: arrowconv.Decimal, Precision: 18, Scale: 18}, {Kind: arrowconv.Decimal, Precision: 38, Scale: 9},
@@ -129,4 +130,31 @@ func appendFromNumber(b array.Builder, n int64, padding string, json bool) {
 			b.Append(text[:len(text)-int(n&1)])
 		}
 	}
+}
+
+// RandomRecords cuts some rows into up to three records.
+func RandomRecords(t testing.TB, r *rand.Rand, schema *arrow.Schema, rows int, longTexts bool) (records []arrow.RecordBatch) {
+	columns := make([]arrow.Array, schema.NumFields())
+	for i, field := range schema.Fields() {
+		columns[i] = randomColumn(r, field, rows, longTexts)
+		defer columns[i].Release()
+	}
+	whole := array.NewRecordBatch(schema, columns, int64(rows))
+	defer whole.Release()
+	for from, step := 0, rows/3+1; from < rows; from += step {
+		records = append(records, whole.NewSlice(int64(from), int64(min(from+step, rows))))
+		t.Cleanup(records[len(records)-1].Release)
+	}
+	return records
+}
+
+// ReaderOf returns a reader that is released when the test ends.
+func ReaderOf(t testing.TB, records []arrow.RecordBatch) array.RecordReader {
+	t.Helper()
+	reader, err := array.NewRecordReader(records[0].Schema(), records)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(reader.Release)
+	return reader
 }

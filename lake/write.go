@@ -1,0 +1,226 @@
+package lake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
+	"github.com/lakeferry/lakeferry/lake/internal/datafile"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/parquet"
+)
+
+// WriteFiles writes records, whose fields are named like the table's columns, to new Parquet files in the table's folder:
+// one, or as many as its layout and its store call for. The files are durable on return, and Tx.AddFiles adds them.
+func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
+	w := l.writer(t)
+	if !l.store.Remote() && !t.Layout.Arranges() {
+		return w.records(ctx, records)
+	}
+	var all []File
+	for part := (&partReader{RecordReader: records}); !part.ended; {
+		part.left = l.store.partBytes
+		files, err := w.records(ctx, part)
+		if err != nil {
+			w.abandon(all, err)
+			return nil, err
+		}
+		all = append(all, files...)
+	}
+	return all, nil
+}
+
+// WriteQuery is WriteFiles for the result of a query, whose columns are named like the table's.
+func (l *Lake) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
+	return l.writer(t).query(ctx, query)
+}
+
+// WriteQuery is Lake.WriteQuery for a query that sees the transaction's changes. The files are removed if it is rolled back.
+func (tx *Tx) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
+	files, err := tx.writer(t).query(ctx, query)
+	tx.written = append(tx.written, files...)
+	return files, err
+}
+
+// WriteInOrder is WriteQuery for rows that are there to stay, such as those of a compaction. It keeps the order that the
+// query yields on one thread, unless the layout has another, and takes more time to make the files small.
+func (l *Lake) WriteInOrder(ctx context.Context, t Table, query string) ([]File, error) {
+	return l.writer(t).inOrder(ctx, query)
+}
+
+// WriteInOrder is Lake.WriteInOrder for a query that sees the transaction's changes. The files outlast a rollback.
+func (tx *Tx) WriteInOrder(ctx context.Context, t Table, query string) ([]File, error) {
+	return tx.writer(t).inOrder(ctx, query)
+}
+
+// writer makes the Parquet files of one table.
+type writer struct {
+	lake    *Lake
+	session engine.Session
+	table   Table
+	// partition is the one that the rows belong to, or "".
+	partition string
+}
+
+func (l *Lake) writer(t Table) writer { return writer{lake: l, session: l.engine.Session, table: t} }
+
+func (tx *Tx) writer(t Table) writer { return writer{lake: tx.lake, session: tx.session, table: t} }
+
+func (w writer) records(ctx context.Context, records array.RecordReader) ([]File, error) {
+	if w.table.Layout.Arranges() {
+		return w.arrangeRecords(ctx, records)
+	}
+	return w.makeParquet(ctx, func(path string) (int64, error) {
+		if !w.isPlain(records.Schema()) {
+			return w.lake.ScanOnce(ctx, records, func(view string) string { return w.copyTo(path, "FROM "+view) })
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if err != nil {
+			return 0, engine.Explain(err)
+		}
+		rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, w.lake.RowGroupBytes())
+		return rows, errors.Join(err, engine.Explain(file.Close()))
+	})
+}
+
+// isPlain reports whether package parquet, which is faster than DuckDB, can write the files as the table wants them.
+func (w writer) isPlain(schema *arrow.Schema) bool {
+	snappy := cmp.Or(w.table.Layout.Compression, "snappy") == "snappy"
+	return snappy && parquet.Supports(schema) && len(w.lake.settings.parquet(w.table.Name)) == 0
+}
+
+func (w writer) query(ctx context.Context, query string) ([]File, error) {
+	if w.table.Layout.Arranges() {
+		wide, err := w.tooWideToSort(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if !wide {
+			return w.arrange(ctx, query)
+		}
+		// The rows are written as they come. A thorough compaction knows such files by their names.
+		w.table.Layout = Layout{Compression: w.table.Layout.Compression}
+	}
+	return w.makeParquet(ctx, func(path string) (int64, error) { return w.session.Count(ctx, w.copyTo(path, query)) })
+}
+
+func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
+	if w.table.Layout.Arranges() {
+		return w.arrange(ctx, query)
+	}
+	return w.makeParquet(ctx, func(path string) (int64, error) { return w.copyCompactly(ctx, query, path) })
+}
+
+// makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
+func (w writer) makeParquet(ctx context.Context, write func(local string) (rows int64, err error)) ([]File, error) {
+	file, err := w.lake.MakeFile(ctx, w.table.Folder, datafile.Suffix(w.table.Layout.Tag(), w.partition), func(local string) (int64, error) {
+		rows, err := write(local)
+		if err != nil || rows == 0 {
+			return 0, err
+		}
+		return rows, engine.Explain(bounds.Mend(ctx, w.session, local))
+	})
+	if file.Path == "" {
+		return nil, err
+	}
+	return []File{file}, nil
+}
+
+// abandon removes the files that were written before an error, unless that would only wait for the store again.
+func (w writer) abandon(files []File, cause error) {
+	if fault.CodeOf(cause) != fault.StoreUnreachable {
+		w.lake.Discard(files)
+	}
+}
+
+// copyTo returns the statement that writes a query's result to a local file, with the table's options and some more.
+func (w writer) copyTo(path, query string, more ...string) string {
+	options := map[string]string{"FORMAT": "parquet", "ROW_GROUP_SIZE_BYTES": strconv.FormatInt(w.lake.RowGroupBytes(), 10)}
+	maps.Copy(options, w.lake.settings.parquet(w.table.Name))
+	if codec := w.table.Layout.Compression; codec != "" {
+		options["COMPRESSION"] = duck.Literal(codec)
+		if codec != "zstd" {
+			delete(options, "COMPRESSION_LEVEL") // DuckDB refuses it for other codecs
+		}
+	}
+	for name, value := range options {
+		more = append(more, name+" "+value)
+	}
+	return fmt.Sprintf("COPY (%s) TO %s (%s)", query, duck.Literal(path), strings.Join(more, ", "))
+}
+
+// copyCompactly writes a query's rows to a local file, with delta encodings where it can. Without them the file would be
+// larger and slower to scan than those of a copy.
+func (w writer) copyCompactly(ctx context.Context, query, path string) (int64, error) {
+	if w.lake.settings.parquet(w.table.Name)["PARQUET_VERSION"] != "" {
+		return w.session.Count(ctx, w.copyTo(path, query))
+	}
+	rows, err := w.session.Count(ctx, w.copyTo(path, query, "PARQUET_VERSION V2"))
+	if err != nil {
+		return 0, err
+	}
+	// DuckDB gives 33 bits to the deltas of 32-bit values that lie far apart, which other Parquet readers refuse.
+	tooWide, err := w.session.Count(ctx, `
+		SELECT count(*) FROM parquet_metadata(`+duck.Glob(path)+`)
+		WHERE type = 'INT32' AND contains(encodings, 'DELTA') AND stats_max_value IS NOT NULL AND NOT coalesce(
+			try(stats_max_value::BIGINT - least(stats_min_value::BIGINT, 0) < 2147483648),
+			try(isfinite(stats_min_value::DATE) AND stats_max_value::DATE <= DATE '9999-12-31'), false)`)
+	if err != nil || tooWide == 0 {
+		return rows, err
+	}
+	if err := os.Remove(path); err != nil {
+		return 0, engine.Explain(err)
+	}
+	return w.session.Count(ctx, w.copyTo(path, query))
+}
+
+// RowGroupBytes limits a row group, which writers and readers both hold in memory several times over.
+func (l *Lake) RowGroupBytes() int64 { return min(l.opts.memory()/16, 64<<20) }
+
+// partReader pauses a reader after some bytes.
+type partReader struct {
+	array.RecordReader
+	left  int64
+	ended bool
+}
+
+func (p *partReader) Next() bool {
+	if p.left <= 0 || p.ended {
+		return false
+	}
+	p.ended = !p.RecordReader.Next()
+	if !p.ended {
+		for _, column := range p.RecordBatch().Columns() {
+			p.left -= int64(column.Data().SizeInBytes())
+		}
+	}
+	return !p.ended
+}
+
+// eagerFile has the disk write what it is given meanwhile, so that the last fsync has little left to wait for.
+type eagerFile struct {
+	file             *os.File
+	written, started int64
+}
+
+func (f *eagerFile) Write(bytes []byte) (int, error) {
+	const step = 4 << 20
+	n, err := f.file.Write(bytes)
+	f.written += int64(n)
+	if f.written-f.started >= 2*step {
+		startWriteback(f.file, f.started, step)
+		f.started += step
+	}
+	return n, engine.Explain(err)
+}
