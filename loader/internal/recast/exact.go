@@ -36,7 +36,7 @@ func Exact(value string, from, to arrowconv.Type) string {
 
 func toText(value string, from, to arrowconv.Type) string {
 	if from.Kind == arrowconv.Bool && !from.List && to.Kind == arrowconv.Text {
-		return "(" + value + ")::VARCHAR" // Postgres's cast spells it out too
+		return "(" + value + ")::VARCHAR" // Postgres's cast spells it out too.
 	}
 	text := Print(value, from)
 	if to.Escaped && !from.Escaped {
@@ -78,7 +78,7 @@ func cast(value string, from, to arrowconv.Type) string {
 	case to.Kind == arrowconv.TimestampTZ:
 		value = fmt.Sprintf("(TRY_CAST(%[1]s AS TIMESTAMP)::VARCHAR || if(isfinite(TRY_CAST(%[1]s AS TIMESTAMP)), '+00', ''))", value)
 	case isFloat(from) && to.IsDecimal(), from.IsDecimal() && isFloat(to):
-		value = "(" + value + ")::VARCHAR" // DuckDB's own cast does not always find the nearest
+		value = "(" + value + ")::VARCHAR" // DuckDB's own cast does not always find the nearest.
 	}
 	return "TRY_CAST(" + value + " AS " + to.SQL() + ")"
 }
@@ -94,7 +94,8 @@ func seconds(text string) string {
 	number := func(n int) string { return "coalesce(TRY_CAST(" + group(n) + " AS DECIMAL(24,6)), 0)" }
 	finite := fmt.Sprintf("(((%s * 12 + %s) * 30 + %s) * 86400 + if(%s = '-', -1, 1) * (%s * 3600 + %s * 60 + %s))::VARCHAR",
 		number(1), number(2), number(3), group(4), number(5), number(6), number(7))
-	return fmt.Sprintf("(CASE WHEN %[1]s IN ('infinity', '-infinity') THEN %[1]s WHEN %[1]s <> '' AND regexp_matches(%[1]s, '%[2]s') THEN %[3]s END)", text, form, finite)
+	return fmt.Sprintf("(CASE WHEN %[1]s IN ('infinity', '-infinity') THEN %[1]s WHEN %[1]s <> '' AND regexp_matches(%[1]s, '%[2]s') THEN %[3]s END)",
+		text, form, finite)
 }
 
 // amount reads money as Postgres prints it in any locale: all its digits, and a minus or parentheses if it is negative.

@@ -15,7 +15,8 @@ func Print(value string, t arrowconv.Type) string {
 		t.List = false
 		const quoted = `CASE WHEN p IS NULL THEN 'NULL' WHEN regexp_matches(p, '(?i)^$|^null$|[{}",\\\s]')
 			THEN '"' || regexp_replace(p, '(["\\])', '\\\1', 'g') || '"' ELSE p END`
-		return fmt.Sprintf("('{' || array_to_string(list_transform(list_transform(%s, lambda e: %s), lambda p: %s), ',') || '}')", value, Print("e", t), quoted)
+		elements := fmt.Sprintf("list_transform(list_transform(%s, lambda e: %s), lambda p: %s)", value, Print("e", t), quoted)
+		return "('{' || array_to_string(" + elements + ", ',') || '}')"
 	}
 	text := "(" + value + ")::VARCHAR"
 	switch {

@@ -32,7 +32,7 @@ func sourceForm(t arrowconv.Type, x string, nulled bool) string {
 	switch {
 	case nulled && unfit != "":
 		return fmt.Sprintf("CASE WHEN %s THEN NULL ELSE (%s)::text END", unfit, form)
-	case t.List: // an unfit scalar has a form of its own, but unnest hides an array's shape
+	case t.List: // An unfit scalar has a form of its own, but unnest hides an array's shape.
 		return fmt.Sprintf("CASE WHEN %s THEN '%s' ELSE %s END", unfit, unfitForm, form)
 	}
 	return form
@@ -59,7 +59,7 @@ func sourceScalar(t arrowconv.Type, x string) string {
 		form = "$::boolean::integer"
 	case arrowconv.Int16, arrowconv.Int32, arrowconv.Int64, arrowconv.OID, arrowconv.UUID, arrowconv.Time:
 		form = "$"
-	case arrowconv.Float32: // adding 0 turns -0 into 0
+	case arrowconv.Float32: // Adding 0 turns -0 into 0.
 		form = "CASE WHEN $ = 'NaN'::real THEN 'NaN' ELSE encode(float4send($ + 0::real), 'hex') END"
 	case arrowconv.Float64:
 		form = "CASE WHEN $ = 'NaN'::float8 THEN 'NaN' ELSE encode(float8send($ + 0::float8), 'hex') END"
@@ -81,7 +81,7 @@ func sourceScalar(t arrowconv.Type, x string) string {
 		form = "encode(timestamptz_send($), 'hex')"
 	case arrowconv.Bytes:
 		form = "md5($::bytea)"
-	default: // see source.Select; replace() refuses some collations
+	default: // concat prints a value as pgoutput does, and replace refuses some collations.
 		form = `CASE WHEN num_nulls($) = 0 THEN '"' || replace(concat($) COLLATE "C", '"', '""') || '"' END`
 	}
 	return strings.ReplaceAll(form, "$", x)
@@ -91,7 +91,7 @@ func sourceScalar(t arrowconv.Type, x string) string {
 // text is converted.
 func sourceUnfit(t arrowconv.Type, x string) string {
 	switch t.Kind {
-	case arrowconv.Decimal: // NaN is greater than any number
+	case arrowconv.Decimal: // NaN is greater than any number.
 		return fmt.Sprintf("abs(%[1]s) >= 1e%[2]d OR min_scale(%[1]s) > %[3]d", x, t.Precision-t.Scale, t.Scale)
 	case arrowconv.Interval:
 		return fmt.Sprintf("NOT isfinite(%s)", x)
@@ -122,7 +122,7 @@ func lakeScalar(t arrowconv.Type, x string) string {
 	case arrowconv.Float32, arrowconv.Float64, arrowconv.Widened, arrowconv.WidenedInterval:
 		form = "CASE WHEN isnan($) THEN 'NaN' ELSE lower(hex(($ + 0)::BIT::BLOB)) END"
 	case arrowconv.Decimal, arrowconv.Money, arrowconv.Interval:
-		if t.Scale == t.Precision { // DuckDB prints no 0 before the point
+		if t.Scale == t.Precision { // DuckDB prints no 0 before the point.
 			form = "replace(" + form + ", '.', '0.')"
 		}
 		if t.Scale > 0 {

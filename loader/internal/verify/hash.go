@@ -23,7 +23,7 @@ func hashOf(joined []byte) hash {
 
 // sourceHash fails in the server if convert is set and a form has bytes that UTF-8 lacks.
 func sourceHash(forms []string, convert bool) string {
-	const perCall = 50 // a function takes 100 arguments
+	const perCall = 50 // A function takes at most 100 arguments.
 	var groups []string
 	for group := range slices.Chunk(forms, perCall) {
 		groups = append(groups, concat(group))

@@ -53,7 +53,7 @@ func (c comparison) sample(ctx context.Context, pairs []pair) ([]Difference, err
 			sample = append(sample, Difference{Kind: Extra, Key: c.table.describe(l.label)})
 		case isAtSource && isInLake:
 			sample = append(sample, Difference{Kind: Changed, Key: c.table.describe(s.label), Columns: c.table.differing(s, l)})
-		default: // a view can yield other rows in each query
+		default: // A view can yield other rows in each query.
 		}
 	}
 	// Ordering by length first puts 9 before 10.
