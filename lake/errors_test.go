@@ -31,38 +31,6 @@ func verdict(err error) string {
 	return fmt.Sprint("failed: ", err != nil, ", lost a race: ", engine.LostRace(err))
 }
 
-func TestUsersTextDecidesNoVerdict(t *testing.T) {
-	t.Parallel()
-	l := freshLake(t)
-	ways := map[string]func(string) error{
-		"query": func(statement string) error {
-			_, err := printed(l.Query(t.Context(), statement))
-			return err
-		},
-		"write": func(statement string) error {
-			_, err := printed(l.Execute(t.Context(), statement))
-			return err
-		},
-		"own": func(statement string) error { return l.Exec(t.Context(), statement) },
-	}
-	statements := func(text string) []string {
-		return []string{
-			"SELECT " + duck.Literal(text) + "::INT", "SELECT error(" + duck.Literal(text) + ")", "SELECT " + duck.Ident(text),
-			"FROM lake.main." + duck.Ident("t "+text), "FROM read_csv(" + duck.Literal("/missing/"+text) + ")", "SELEC " + duck.Literal(text),
-		}
-	}
-	for name, run := range ways {
-		for i, plain := range statements("words") {
-			want := verdict(run(plain))
-			for _, alarm := range alarms {
-				if err := run(statements(alarm)[i]); verdict(err) != want {
-					t.Errorf("%s: %v\n got %s\nwant %s", name, err, verdict(err), want)
-				}
-			}
-		}
-	}
-}
-
 // The catalog's error quotes the commit's statements, and with them the bounds of the user's text.
 func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
 	t.Parallel()
@@ -100,11 +68,6 @@ func TestTheSystemsFailuresAreKnownByTheirReason(t *testing.T) {
 	if err := engine.Explain(&fs.PathError{Op: "open", Path: "permission denied", Err: syscall.ENOENT}); verdict(err) != verdict(fs.ErrNotExist) {
 		t.Errorf("a missing file gives %s", verdict(err))
 	}
-	refused := func(path string) error {
-		return l.blameUsersFile(engine.Explain(engine.NewError(`IO Error: Cannot open file "` + path + `": Permission denied`)))
-	}
-	wantFault(t, refused(l.DataPath()+"main/t/f.parquet"), fault.Act, "lake_unwritable")
-	wantFault(t, refused("/srv/theirs.csv"), fault.Usage, "query_failed")
 	err := l.Exec(t.Context(), "SET memory_limit = '20MB'", "SET max_temp_directory_size = '1MB'",
 		"CREATE TABLE memory.big AS SELECT md5(range::TEXT) FROM range(3000000)")
 	wantFault(t, err, fault.Act, "disk_full")

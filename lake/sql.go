@@ -36,7 +36,7 @@ func (l *Lake) Count(ctx context.Context, statement string) (int64, error) {
 
 // Each implements Session.
 func (l *Lake) Each(ctx context.Context, query string, dest []any, row func()) error {
-	return l.withViews(ctx, func() error { return l.engine.Each(ctx, query, dest, row) })
+	return l.WithViews(ctx, func() error { return l.engine.Each(ctx, query, dest, row) })
 }
 
 // SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".

@@ -108,7 +108,7 @@ func StagedColumns(n int) string {
 func (l *Lake) StageQuery(ctx context.Context, query string) (*Staged, error) {
 	name := duck.Ident("memory", "main", l.UniqueName("scratch"))
 	s := &Staged{lake: l, table: name, parts: []string{name}}
-	err := l.withViews(ctx, func() (err error) {
+	err := l.WithViews(ctx, func() (err error) {
 		s.rows, err = l.Count(ctx, "CREATE TABLE "+name+" AS "+query)
 		return err
 	})

@@ -54,8 +54,8 @@ func (l *Lake) hasVortexViews(ctx context.Context) (bool, error) {
 
 var lacksVortex = regexp.MustCompile(`^Table Function with name "?read_vortex\b`)
 
-// withViews calls read, and once more if it needed the Vortex extension, which takes long to load.
-func (l *Lake) withViews(ctx context.Context, read func() error) error {
+// WithViews calls read, and once more if it needed the Vortex extension, which takes long to load.
+func (l *Lake) WithViews(ctx context.Context, read func() error) error {
 	err := read()
 	if f := engine.Dissect(err); f.Kind != "Catalog" || !lacksVortex.MatchString(f.Core) {
 		return err

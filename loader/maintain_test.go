@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	lakequery "github.com/lakeferry/lakeferry/lake/query"
+
 	"github.com/google/uuid"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -47,7 +49,7 @@ func runInLake(t *testing.T, cfg Config, statements string) string {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	rows, err := l.Execute(t.Context(), statements)
+	rows, err := lakequery.Execute(t.Context(), l, statements)
 	if err != nil || !rows.Next() {
 		t.Fatalf("%s: %v", statements, err)
 	}

@@ -3,6 +3,9 @@ package loader
 import (
 	"context"
 	"errors"
+	"slices"
+
+	"github.com/lakeferry/lakeferry/lake/query"
 
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -25,12 +28,13 @@ func Snapshots(ctx context.Context, cfg Config, limit int) ([]Snapshot, error) {
 	if err != nil {
 		return nil, newError(ctx, err)
 	}
-	listed, err := l.Snapshots(ctx, max(limit, 0))
+	listed, err := query.Snapshots(ctx, l, max(limit, 0))
 	if err := errors.Join(err, l.Close()); err != nil {
 		return nil, newError(ctx, err)
 	}
 	snapshots := make([]Snapshot, len(listed))
 	for i, s := range listed {
+		s.Tables = slices.DeleteFunc(s.Tables, func(t lake.TableChange) bool { return t.Schema == state.Schema })
 		snapshots[i].Snapshot = s
 		if pipeline, lsn, ok := state.ParsePositionMessage(s.Message); ok && s.Author == "lakeferry" {
 			snapshots[i].Pipeline, snapshots[i].LSN = pipeline, lsn

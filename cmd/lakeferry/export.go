@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/export"
+	"github.com/lakeferry/lakeferry/loader"
+
 	"github.com/dustin/go-humanize"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -50,10 +53,10 @@ func runExport(ctx context.Context, c *call) error {
 		return err
 	}
 	log := c.out.logger()
-	result, err := lake.Export(ctx, options, lake.ExportOptions{
-		Destination: args[1], Format: lake.Format(c.settings.Format),
+	result, err := export.Write(ctx, options, export.Options{
+		Destination: args[1], Format: export.Format(c.settings.Format),
 		Choose: func(names []lake.Name) ([]lake.Name, error) { return chooseTables(names, patterns) },
-		Done:   func(t lake.ExportedTable) { log.Info("exported", "table", t.Schema+"."+t.Table, "rows", t.Rows) },
+		Done:   func(t export.Table) { log.Info("exported", "table", t.Schema+"."+t.Table, "rows", t.Rows) },
 	})
 	if err != nil {
 		return err
@@ -61,11 +64,11 @@ func runExport(ctx context.Context, c *call) error {
 	return printExport(c.out, result)
 }
 
-func printExport(c *console, result lake.Exported) error {
+func printExport(c *console, result export.Result) error {
 	if c.json {
 		return c.printJSON(struct {
 			Status string `json:"status"`
-			lake.Exported
+			export.Result
 		}{"ok", result})
 	}
 	writeLabelled(c.stderr, "warning:", result.Warnings)
@@ -81,6 +84,7 @@ func printExport(c *console, result lake.Exported) error {
 
 // chooseTables refuses a pattern that takes nothing in, so that a slip does not leave a table out unnoticed.
 func chooseTables(names []lake.Name, patterns []string) ([]lake.Name, error) {
+	names = slices.DeleteFunc(names, loader.IsBookkeeping)
 	matching := func(patterns ...string) []lake.Name {
 		matches, _ := pattern.Matcher(patterns) // pattern.Split has checked them.
 		return slices.DeleteFunc(slices.Clone(names), func(name lake.Name) bool { return !matches(name.Schema, name.Table) })

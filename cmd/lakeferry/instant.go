@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake/query"
+
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -60,6 +62,6 @@ func (c *call) snapshotAt(ctx context.Context, options lake.Options) (*int64, er
 		return nil, err
 	}
 	defer opened.Close()
-	snapshot, err := opened.SnapshotAt(ctx, at.time)
+	snapshot, err := query.SnapshotAt(ctx, opened, at.time)
 	return &snapshot, err
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/query"
+
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -59,11 +61,11 @@ func runQuery(ctx context.Context, c *call) error {
 		return err
 	}
 	defer opened.Close()
-	start := opened.Query
+	start := query.Run
 	if s.Write {
-		start = opened.Execute
+		start = query.Execute
 	}
-	rows, err := start(ctx, args[1])
+	rows, err := start(ctx, opened, args[1])
 	if err != nil {
 		return err
 	}

@@ -7,11 +7,11 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake/query"
+
 	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
-
-	"github.com/lakeferry/lakeferry/lake"
 )
 
 // tableRows bounds the table format, which must hold its rows to measure them. CSV and JSON stream.
@@ -19,7 +19,7 @@ const tableRows = 1000
 
 var numberType = regexp.MustCompile(`^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|DECIMAL(\(\d+, ?\d+\))?)$`)
 
-func numberColumns(columns []lake.ResultColumn) []bool {
+func numberColumns(columns []query.Column) []bool {
 	numbers := make([]bool, len(columns))
 	for i, column := range columns {
 		numbers[i] = numberType.MatchString(column.Type)
@@ -27,7 +27,7 @@ func numberColumns(columns []lake.ResultColumn) []bool {
 	return numbers
 }
 
-func writeTable(w *bufio.Writer, rows *lake.Rows) (note string, err error) {
+func writeTable(w *bufio.Writer, rows *query.Rows) (note string, err error) {
 	out := newTable()
 	var header table.Row
 	var configs []table.ColumnConfig
@@ -70,7 +70,7 @@ func tableCell(value sql.NullString) string {
 type csvOptions struct{ raw, terminal bool }
 
 // writeCSV prints NULL as nothing and the empty string as "", as Postgres does. encoding/csv cannot tell them apart.
-func writeCSV(w *bufio.Writer, rows *lake.Rows, options csvOptions) (note string, err error) {
+func writeCSV(w *bufio.Writer, rows *query.Rows, options csvOptions) (note string, err error) {
 	var line []byte
 	marked := 0
 	writeLine := func(values []sql.NullString, numbers []bool) error {

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/query"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
 // writeJSON prints an array of objects. It leaves the array open on failure, so that part cannot pass for the whole.
-func writeJSON(w *bufio.Writer, rows *lake.Rows) error {
+func writeJSON(w *bufio.Writer, rows *query.Rows) error {
 	if err := writeOpenArray(w, rows); err != nil {
 		return err
 	}
@@ -21,7 +21,7 @@ func writeJSON(w *bufio.Writer, rows *lake.Rows) error {
 }
 
 // writeObject prints the result for --json. The status comes last, because a query can fail after its first rows.
-func writeObject(ctx context.Context, w *bufio.Writer, rows *lake.Rows) error {
+func writeObject(ctx context.Context, w *bufio.Writer, rows *query.Rows) error {
 	fmt.Fprintf(w, `{"columns":%s,"rows":`, jsonText(rows.Columns()))
 	if err := writeOpenArray(w, rows); err != nil {
 		fmt.Fprintf(w, "\n],\"status\":\"failed\",\"error\":%s}\n", jsonText(*asFailure(ctx, err)))
@@ -31,7 +31,7 @@ func writeObject(ctx context.Context, w *bufio.Writer, rows *lake.Rows) error {
 	return err
 }
 
-func writeOpenArray(w *bufio.Writer, rows *lake.Rows) error {
+func writeOpenArray(w *bufio.Writer, rows *query.Rows) error {
 	columns := rows.Columns()
 	keys := jsonKeys(columns)
 	numbers := numberColumns(columns)
@@ -67,7 +67,7 @@ func writeOpenArray(w *bufio.Writer, rows *lake.Rows) error {
 }
 
 // jsonKeys numbers a repeated column name, because most readers keep only one value per key.
-func jsonKeys(columns []lake.ResultColumn) []string {
+func jsonKeys(columns []query.Column) []string {
 	var keys []string
 	for _, column := range columns {
 		key := jsonText(column.Name)
@@ -79,7 +79,7 @@ func jsonKeys(columns []lake.ResultColumn) []string {
 	return keys
 }
 
-func jsonText[T string | []lake.ResultColumn | loader.Error](value T) string {
+func jsonText[T string | []query.Column | loader.Error](value T) string {
 	quoted, _ := json.Marshal(value) // These can all be encoded.
 	return escapeJSON(string(quoted))
 }

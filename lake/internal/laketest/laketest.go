@@ -62,7 +62,7 @@ func Exec(t testing.TB, l *lake.Lake, statements ...string) {
 // Transact commits one transaction, and returns its snapshot.
 func Transact(t testing.TB, l *lake.Lake, statements func(*lake.Tx) error) int64 {
 	t.Helper()
-	snapshot, err := l.Transact(t.Context(), "", statements)
+	snapshot, err := l.Transact(t.Context(), "test", statements)
 	if err != nil {
 		t.Fatal(err)
 	}

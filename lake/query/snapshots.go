@@ -1,4 +1,4 @@
-package lake
+package query
 
 import (
 	"cmp"
@@ -9,29 +9,14 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake"
+
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake/internal/pgcatalog"
 )
-
-// Snapshot is one version of a lake.
-type Snapshot struct {
-	ID      int64     `json:"snapshot"`
-	Time    time.Time `json:"time"`
-	Author  string    `json:"author"`
-	Message string    `json:"message"`
-	// Tables leaves out those in StateSchema.
-	Tables []TableChange `json:"tables"`
-}
-
-// TableChange says what a snapshot did to a table, under the name that it had then.
-type TableChange struct {
-	Schema string `json:"schema"`
-	Table  string `json:"table"`
-	// Changes holds some of "created", "renamed", "altered", "deleted", "inserted", "compacted" and "dropped", in that order.
-	Changes []string `json:"changes"`
-}
 
 var changeOrder = []string{"created", "renamed", "altered", "deleted", "inserted", "compacted", "dropped"}
 
@@ -46,10 +31,10 @@ var changeWords = map[string]string{
 var changeEntry = regexp.MustCompile(`"[^"]*"|(\w+):(\d+)`)
 
 // Snapshots returns the lake's latest snapshots, or all if limit is 0, the oldest first.
-func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
-	snapshots := []Snapshot{}
+func Snapshots(ctx context.Context, l *lake.Lake, limit int) ([]lake.Snapshot, error) {
+	snapshots := []lake.Snapshot{}
 	var entries []string
-	var s Snapshot
+	var s lake.Snapshot
 	var micros int64
 	var entry string
 	err := l.Each(ctx, fmt.Sprintf(`
@@ -65,7 +50,7 @@ func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the lake's snapshots: %w", err)
 	}
-	names, err := l.nameHistory(ctx)
+	names, err := readNames(ctx, l)
 	for i := range snapshots {
 		snapshots[i].Tables = names.changes(snapshots[i], entries[i])
 	}
@@ -73,16 +58,16 @@ func (l *Lake) Snapshots(ctx context.Context, limit int) ([]Snapshot, error) {
 }
 
 // SnapshotAt returns the snapshot that was current at a time.
-func (l *Lake) SnapshotAt(ctx context.Context, at time.Time) (int64, error) {
+func SnapshotAt(ctx context.Context, l *lake.Lake, at time.Time) (int64, error) {
 	id, err := meta.LastSnapshotBy(ctx, l, at)
 	if err == nil && id < 0 {
 		err = fault.New(fault.Usage, fault.SnapshotMissing, "the lake has no snapshot as old as %s", at.Format(time.RFC3339)).
-			WithHint("`lakeferry snapshots` lists those that the lake still has")
+			WithHint("%s lists those that the lake still has", term.Snapshots)
 	}
 	return id, err
 }
 
-// nameHistory holds every name that a table has had.
+// readNames holds every name that a table has had.
 type nameHistory struct {
 	// byTable has the oldest first.
 	byTable map[int64][]namedSince
@@ -91,25 +76,25 @@ type nameHistory struct {
 }
 
 type namedSince struct {
-	Name
+	lake.Name
 	snapshot int64
 }
 
-func (l *Lake) nameHistory(ctx context.Context) (nameHistory, error) {
+func readNames(ctx context.Context, l *lake.Lake) (nameHistory, error) {
 	h := nameHistory{map[int64][]namedSince{}, map[int64][]int64{}}
 	var id int64
 	var n namedSince
 	err := l.Each(ctx, fmt.Sprintf(`
 		SELECT table_id, schema_name, table_name, t.begin_snapshot
 		FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema USING (schema_id)
-		WHERE schema_name <> '%[2]s' ORDER BY t.begin_snapshot`, meta.Schema, StateSchema),
+		ORDER BY t.begin_snapshot`, meta.Schema),
 		[]any{&id, &n.Schema, &n.Table, &n.snapshot}, func() {
 			h.byTable[id], h.bySnapshot[n.snapshot] = append(h.byTable[id], n), append(h.bySnapshot[n.snapshot], id)
 		})
 	return h, err
 }
 
-func (h nameHistory) changes(s Snapshot, entries string) []TableChange {
+func (h nameHistory) changes(s lake.Snapshot, entries string) []lake.TableChange {
 	words := map[int64][]string{}
 	for _, id := range h.bySnapshot[s.ID] {
 		if words[id] = []string{"created"}; h.byTable[id][0].snapshot < s.ID {
@@ -126,9 +111,9 @@ func (h nameHistory) changes(s Snapshot, entries string) []TableChange {
 			words[id] = append(words[id], word)
 		}
 	}
-	changes := []TableChange{}
+	changes := []lake.TableChange{}
 	for id, words := range words {
-		var name Name
+		var name lake.Name
 		for _, n := range h.byTable[id] {
 			if n.snapshot <= s.ID {
 				name = n.Name
@@ -136,10 +121,10 @@ func (h nameHistory) changes(s Snapshot, entries string) []TableChange {
 		}
 		if name.Table != "" {
 			inOrder := slices.DeleteFunc(slices.Clone(changeOrder), func(word string) bool { return !slices.Contains(words, word) })
-			changes = append(changes, TableChange{name.Schema, name.Table, inOrder})
+			changes = append(changes, lake.TableChange{Schema: name.Schema, Table: name.Table, Changes: inOrder})
 		}
 	}
-	slices.SortFunc(changes, func(a, b TableChange) int {
+	slices.SortFunc(changes, func(a, b lake.TableChange) int {
 		// A table that is replaced goes before the one that is created.
 		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Table, b.Table), slices.Compare(b.Changes, a.Changes))
 	})

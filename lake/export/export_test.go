@@ -1,4 +1,4 @@
-package lake_test
+package export
 
 import (
 	"cmp"
@@ -22,9 +22,11 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-func exported(t *testing.T, options lake.Options, opts lake.ExportOptions) lake.Exported {
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func exported(t *testing.T, options lake.Options, opts Options) Result {
 	t.Helper()
-	result, err := lake.Export(t.Context(), options, opts)
+	result, err := Write(t.Context(), options, opts)
 	if err != nil {
 		t.Fatalf("export as %s: %v", opts.Format, err)
 	}
@@ -50,17 +52,20 @@ func TestAnExportKeepsEveryValue(t *testing.T) {
 
 	const unfit = "DATE DATE[] TIME TIME[] TIMESTAMP TIMESTAMP[] TIMESTAMPTZ TIMESTAMPTZ[]"
 	const unfitInVortex = "BOOLEAN BOOLEAN[] " + unfit + " UUID UUID[] JSON JSON[]"
-	wantText := map[lake.Format][]string{
-		lake.Parquet: {unfit, "", "", "", unfit, "", "t"},
-		lake.Iceberg: {unfit + " JSON JSON[]", "JSON JSON[]", "", "", unfit + " JSON JSON[]", "", "t s"},
-		lake.Vortex:  {unfitInVortex, "UUID UUID[] JSON JSON[]", "", "d ts", unfitInVortex, "", "t s"},
+	wantText := map[Format][]string{
+		Parquet: {unfit, "", "", "", unfit, "", "t"},
+		Iceberg: {unfit + " JSON JSON[]", "JSON JSON[]", "", "", unfit + " JSON JSON[]", "", "t s"},
+		Vortex:  {unfitInVortex, "UUID UUID[] JSON JSON[]", "", "d ts", unfitInVortex, "", "t s"},
 	}
-	results := map[lake.Format]lake.Exported{}
+	withoutState := func(names []lake.Name) ([]lake.Name, error) {
+		return slices.DeleteFunc(names, func(name lake.Name) bool { return name.Schema == "_lakeferry" }), nil
+	}
+	results := map[Format]Result{}
 	for format := range wantText {
-		results[format] = exported(t, options, lake.ExportOptions{Destination: filepath.Join(out, "to", string(format)), Format: format})
+		results[format] = exported(t, options, Options{Destination: filepath.Join(out, "to", string(format)), Format: format, Choose: withoutState})
 	}
 	python := cmp.Or(os.Getenv("LAKEFERRY_PYICEBERG"), checkout.Path(".cache", "pyiceberg", "bin", "python"))
-	reread := osexec.CommandContext(t.Context(), python, "testdata/reread.py", out, results[lake.Parquet].Destination, results[lake.Iceberg].Destination)
+	reread := osexec.CommandContext(t.Context(), python, "testdata/reread.py", out, results[Parquet].Destination, results[Iceberg].Destination)
 	if output, err := reread.CombinedOutput(); err != nil {
 		t.Fatalf("pyiceberg (from `make readers`, or LAKEFERRY_PYICEBERG): %v\n%s", err, output)
 	}
@@ -69,7 +74,7 @@ func TestAnExportKeepsEveryValue(t *testing.T) {
 		for i, table := range result.Tables {
 			text = append(text, strings.Join(table.TextColumns, " "))
 			got := fmt.Sprintf("read_parquet('%s/%s/%d.parquet')", out, format, i)
-			if format == lake.Vortex {
+			if format == Vortex {
 				got = "read_vortex('" + result.Destination + table.Path + "*')"
 			}
 			want := lake.Name{Schema: table.Schema, Table: table.Table}.SQL()
@@ -102,7 +107,7 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 		}
 		return strings.Join(found, " ")
 	}
-	result := exported(t, options, lake.ExportOptions{Destination: out + "/whole", Format: lake.Parquet, Done: func(table lake.ExportedTable) {
+	result := exported(t, options, Options{Destination: out + "/whole", Format: Parquet, Done: func(table Table) {
 		if table.Table != "a" {
 			return
 		}
@@ -110,7 +115,7 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 		if seen := entries("whole"); seen != "INCOMPLETE" {
 			t.Errorf("a kill would leave %q", seen)
 		}
-		_, err := lake.Export(t.Context(), options, lake.ExportOptions{Destination: out + "/whole", Format: lake.Parquet})
+		_, err := Write(t.Context(), options, Options{Destination: out + "/whole", Format: Parquet})
 		laketest.WantFault(t, err, fault.Usage, "destination_not_empty")
 	}})
 	if b := result.Tables[1]; result.Snapshot != 2 || b.Table != "b" || b.Rows != 3 || b.Files != 1 || entries("whole") != "export main" {
@@ -118,7 +123,7 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := lake.Export(ctx, options, lake.ExportOptions{Destination: out + "/cut", Format: lake.Parquet, Done: func(lake.ExportedTable) { cancel() }})
+	_, err := Write(ctx, options, Options{Destination: out + "/cut", Format: Parquet, Done: func(Table) { cancel() }})
 	if left, _ := os.ReadDir(out + "/cut"); !errors.Is(err, context.Canceled) || len(left) > 0 {
 		t.Errorf("cancelled: %v, leaving %v", err, left)
 	}
@@ -126,7 +131,7 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 	if err := os.Symlink(l.DataPath(), out+"/link"); err != nil {
 		t.Fatal(err)
 	}
-	_, err = lake.Export(t.Context(), options, lake.ExportOptions{Destination: out + "/link/new/export", Format: lake.Parquet})
+	_, err = Write(t.Context(), options, Options{Destination: out + "/link/new/export", Format: Parquet})
 	laketest.WantFault(t, err, fault.Usage, "destination_invalid")
 }
 
@@ -143,8 +148,8 @@ func TestAnExportToAStore(t *testing.T) {
 	files := func(folder string) string {
 		return "SELECT coalesce(string_agg(parse_filename(file), ' ' ORDER BY file), '') FROM glob('" + root + folder + "')"
 	}
-	for _, format := range []lake.Format{lake.Parquet, lake.Iceberg, lake.Vortex} {
-		result := exported(t, options, lake.ExportOptions{Destination: root + string(format), Format: format, Done: func(lake.ExportedTable) {
+	for _, format := range []Format{Parquet, Iceberg, Vortex} {
+		result := exported(t, options, Options{Destination: root + string(format), Format: format, Done: func(Table) {
 			laketest.WantAnswer(t, l, files(string(format)+"/**/*.json"), "")
 		}})
 		if a := result.Tables[0]; a.Rows != 5 || a.Files != 1 || a.Bytes == 0 {
@@ -160,11 +165,11 @@ func TestAnExportToAStore(t *testing.T) {
 	laketest.WantAnswer(t, l, files("vortex/main/a/*"), "data_0.vortex")
 
 	for destination, code := range map[string]string{root: "destination_not_empty", strings.Replace(l.DataPath(), "s3:", "s3a:", 1) + "x": "destination_invalid"} {
-		_, err := lake.Export(t.Context(), options, lake.ExportOptions{Destination: destination, Format: lake.Parquet})
+		_, err := Write(t.Context(), options, Options{Destination: destination, Format: Parquet})
 		laketest.WantFault(t, err, fault.Usage, fault.Code(code))
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := lake.Export(ctx, options, lake.ExportOptions{Destination: root + "cut", Format: lake.Parquet, Done: func(lake.ExportedTable) { cancel() }}); err == nil {
+	if _, err := Write(ctx, options, Options{Destination: root + "cut", Format: Parquet, Done: func(Table) { cancel() }}); err == nil {
 		t.Error("a cancelled export succeeded")
 	}
 	laketest.WantAnswer(t, l, files("cut/**"), "")

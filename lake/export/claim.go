@@ -1,4 +1,4 @@
-package lake
+package export
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/lakeferry/lakeferry/lake"
 
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
@@ -21,13 +23,13 @@ func (d *destination) claim(ctx context.Context) error {
 	if err := d.checkEmpty(ctx); err != nil {
 		return err
 	}
-	if !store.IsURL(d.root) {
+	if !d.files.Remote() {
 		if err := os.MkdirAll(d.root, 0o777); err != nil {
 			return unwritableDestination(err)
 		}
 	}
 	err := d.files.Put(ctx, d.marker, []byte("This export is still being written, or was interrupted. Do not read it.\n"))
-	if err != nil && !store.IsURL(d.root) {
+	if err != nil && !d.files.Remote() {
 		err = unwritableDestination(err)
 	} else if err == nil {
 		err = d.checkEmpty(ctx)
@@ -46,11 +48,11 @@ func (d *destination) checkEmpty(ctx context.Context) error {
 	var found, interrupted bool
 	see := func(path string) {
 		if path != d.marker && path != d.root && path != d.root+"lost+found" {
-			found, interrupted = true, interrupted || strings.HasPrefix(path, d.root+exportMarker)
+			found, interrupted = true, interrupted || strings.HasPrefix(path, d.root+markerPrefix)
 		}
 	}
-	if store.IsURL(d.root) {
-		if err := d.files.List(ctx, d.root, func(file StoredFile) { see(file.Path) }); err != nil {
+	if d.files.Remote() {
+		if err := d.files.List(ctx, d.root, func(file lake.StoredFile) { see(file.Path) }); err != nil {
 			return err
 		}
 	} else {
@@ -77,7 +79,7 @@ func (d *destination) prepare(path string, movable bool) (string, error) {
 	if schema, _, _ := strings.Cut(path, "/"); !slices.Contains(d.schemas, schema) {
 		d.schemas = append(d.schemas, schema)
 	}
-	if store.IsURL(d.root) {
+	if d.files.Remote() {
 		return d.root + path, nil
 	}
 	folder := d.root + path
@@ -87,34 +89,48 @@ func (d *destination) prepare(path string, movable bool) (string, error) {
 	return folder, engine.Explain(os.MkdirAll(folder, 0o777))
 }
 
-// finish moves the tables into place, makes them durable, and only then declares the export whole.
-func (d *destination) finish(ctx context.Context, result Exported) error {
-	if !store.IsURL(d.root) {
-		for _, schema := range d.schemas {
-			if err := store.IgnoreMissing(os.Rename(d.draft+schema, d.root+schema)); err != nil {
-				return err
-			}
-		}
-		if err := store.IgnoreMissing(os.Remove(d.draft)); err != nil {
+// finish lets readers find the tables, makes them durable, and only then declares the export whole.
+func (d *destination) finish(ctx context.Context, result Result) error {
+	for _, file := range d.withheld {
+		if err := d.files.Put(ctx, file.path, file.content); err != nil {
 			return err
 		}
-		for _, schema := range d.schemas {
-			if err := filepath.WalkDir(d.root+schema, func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, store.Sync(path)) }); err != nil {
-				return err
-			}
+	}
+	if !d.files.Remote() {
+		if err := d.moveIntoPlace(); err != nil {
+			return err
 		}
 	}
 	manifest, err := json.MarshalIndent(result, "", "  ")
 	if err == nil {
-		err = d.files.Put(ctx, d.root+exportManifest, append(manifest, '\n'))
+		err = d.files.Put(ctx, d.root+manifestName, append(manifest, '\n'))
 	}
 	if err == nil {
 		err = d.files.Remove(ctx, []string{d.marker})
 	}
-	if err == nil && !store.IsURL(d.root) {
+	if err == nil && !d.files.Remote() {
 		err = store.Sync(d.root)
 	}
 	return engine.Explain(err)
+}
+
+// moveIntoPlace moves local tables out of the draft, and flushes them, which DuckDB does not.
+func (d *destination) moveIntoPlace() error {
+	for _, schema := range d.schemas {
+		if err := store.IgnoreMissing(os.Rename(d.draft+schema, d.root+schema)); err != nil {
+			return err
+		}
+	}
+	if err := store.IgnoreMissing(os.Remove(d.draft)); err != nil {
+		return err
+	}
+	flush := func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, store.Sync(path)) }
+	for _, schema := range d.schemas {
+		if err := filepath.WalkDir(d.root+schema, flush); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // abandon removes what the export wrote. The marker goes last, and stays if anything else does.
@@ -124,11 +140,11 @@ func (d *destination) abandon(ctx context.Context) {
 	var written []string
 	var err error
 	if len(d.schemas) > 0 {
-		written = append(written, d.root+exportManifest)
+		written = append(written, d.root+manifestName)
 	}
 	for _, schema := range d.schemas {
-		if store.IsURL(d.root) {
-			err = errors.Join(err, d.files.List(ctx, d.root+schema+"/", func(file StoredFile) { written = append(written, file.Path) }))
+		if d.files.Remote() {
+			err = errors.Join(err, d.files.List(ctx, d.root+schema+"/", func(file lake.StoredFile) { written = append(written, file.Path) }))
 		} else {
 			err = errors.Join(err, os.RemoveAll(d.root+schema), os.RemoveAll(d.draft))
 		}

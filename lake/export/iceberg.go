@@ -1,4 +1,4 @@
-package lake
+package export
 
 import (
 	"context"
@@ -7,15 +7,17 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/lake"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // completeIceberg takes away the metadata file that DuckDB wrote for a table, and has a mended one written when the
 // export is whole, under the name by which readers without a catalog look for it.
-func (e *exporter) completeIceberg(ctx context.Context, folder string) error {
+func (e exporter) completeIceberg(ctx context.Context, folder string) error {
 	folder += "metadata/"
 	var written []string
-	err := e.to.files.List(ctx, folder, func(file StoredFile) {
+	err := e.to.files.List(ctx, folder, func(file lake.StoredFile) {
 		if strings.HasSuffix(file.Path, ".metadata.json") {
 			written = append(written, file.Path)
 		}
@@ -34,9 +36,7 @@ func (e *exporter) completeIceberg(ctx context.Context, folder string) error {
 	if err != nil {
 		return fmt.Errorf("read DuckDB's Iceberg metadata: %w", err)
 	}
-	e.reveal = append(e.reveal, func() error {
-		return errors.Join(e.to.files.Put(ctx, folder+"v1.metadata.json", mended), e.to.files.Put(ctx, folder+"version-hint.text", []byte("1")))
-	})
+	e.to.withheld = append(e.to.withheld, smallFile{folder + "v1.metadata.json", mended}, smallFile{folder + "version-hint.text", []byte("1")})
 	return e.to.files.Remove(ctx, []string{written[0], folder + "version-hint.text"})
 }
 

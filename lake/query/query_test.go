@@ -1,16 +1,26 @@
-package lake
+package query
 
 import (
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/laketest"
+
+	bindings "github.com/duckdb/duckdb-go-bindings"
+
 	"github.com/lakeferry/lakeferry/fault"
 )
+
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 // printed reads a result as words.
 func printed(rows *Rows, err error) (string, error) {
@@ -28,11 +38,11 @@ func printed(rows *Rows, err error) (string, error) {
 }
 
 func TestQueryStreams(t *testing.T) {
-	l := freshLake(t)
+	l := laketest.Fresh(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	// No memory would hold this result.
-	rows, err := l.Query(ctx, "SELECT nullif(range % 3, 0), repeat('x', range % 20) FROM range(1e15::BIGINT)")
+	rows, err := Run(ctx, l, "SELECT nullif(range % 3, 0), repeat('x', range % 20) FROM range(1e15::BIGINT)")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,8 +61,8 @@ func TestQueryStreams(t *testing.T) {
 
 func TestQueryChangesNothing(t *testing.T) {
 	location := filepath.Join(t.TempDir(), "lake")
-	writer := openLake(t, Options{Location: location, Create: true})
-	inLake(t, writer, "CREATE TABLE lake.t AS FROM range(9)", "INSERT INTO lake.t VALUES (9)", "INSERT INTO lake.t VALUES (10)",
+	writer := laketest.Open(t, lake.Options{Location: location, Create: true})
+	laketest.Exec(t, writer, "CREATE TABLE lake.t AS FROM range(9)", "INSERT INTO lake.t VALUES (9)", "INSERT INTO lake.t VALUES (10)",
 		"DELETE FROM lake.t WHERE range = 1", "DELETE FROM lake.t WHERE range = 2",
 		"CREATE VIEW lake.tidy AS FROM ducklake_cleanup_old_files('lake', cleanup_all => true)")
 	folder := writer.DataPath() + "main/t/"
@@ -60,8 +70,8 @@ func TestQueryChangesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	state := "SELECT (SELECT list(file ORDER BY file) FROM glob('" + location + "/data/**')), (SELECT count(*) FROM lake.snapshots()), (SELECT count(*) FROM lake.options())"
-	before := answer(t, writer, "SELECT s FROM ("+state+") s")
-	reader := openLake(t, Options{Location: location, ReadOnly: true})
+	before := laketest.Answer(t, writer, "SELECT s FROM ("+state+") s")
+	reader := laketest.Open(t, lake.Options{Location: location, ReadOnly: true})
 	for _, query := range []string{
 		"DELETE FROM t", "SELECT 1; DELETE FROM t", "CHECKPOINT", "COPY t TO '" + folder + "copy.csv'", "FROM tidy",
 		"FROM ducklake_delete_orphaned_files('lake', cleanup_all => true)",
@@ -74,10 +84,10 @@ func TestQueryChangesNothing(t *testing.T) {
 		"FROM checkpoint('lake')",
 		"FROM enable_logging(storage_path = '" + folder + "log')",
 	} {
-		if _, err := printed(reader.Query(t.Context(), query)); fault.CodeOf(err) != "query_failed" {
+		if _, err := printed(Run(t.Context(), reader, query)); fault.CodeOf(err) != "query_failed" {
 			t.Errorf("%s: %v", query, err)
 		}
-		if after := answer(t, writer, "SELECT s FROM ("+state+") s"); after != before {
+		if after := laketest.Answer(t, writer, "SELECT s FROM ("+state+") s"); after != before {
 			t.Fatalf("%s changed %s to %s", query, before, after)
 		}
 	}
@@ -85,14 +95,14 @@ func TestQueryChangesNothing(t *testing.T) {
 		`SELECT '"name": "CHECKPOINT"' AS checkpoint FROM t WHERE range::TEXT <> 'ENABLE_X'; -- no harm`, "SHOW ALL TABLES", "SUMMARIZE t", "FROM lake.snapshots()",
 		"FROM lake.table_changes('t', 1, 3)", "FROM lake.last_committed_snapshot()",
 	} {
-		if _, err := printed(reader.Query(t.Context(), query)); err != nil {
+		if _, err := printed(Run(t.Context(), reader, query)); err != nil {
 			t.Errorf("%s: %v", query, err)
 		}
 	}
 }
 
 func TestExecuteIsOneTransaction(t *testing.T) {
-	l := freshLake(t)
+	l := laketest.Fresh(t)
 	for _, c := range []struct{ statements, want, failure string }{
 		{statements: "CREATE TABLE t (s TEXT); INSERT INTO t VALUES ('a;'), ($$;b$$); -- c; SELECT 1\n;", want: "2"},
 		{statements: "INSERT INTO t /* ; */ VALUES (NULL); FROM t ORDER BY s -- done", want: ";b a; NULL"},
@@ -101,21 +111,69 @@ func TestExecuteIsOneTransaction(t *testing.T) {
 		{statements: "DELETE FROM t; -- tidy up\nCHECKPOINT lake", failure: "CHECKPOINT would"},
 		{statements: "DELETE FROM t; SELEC", failure: "syntax error"},
 		{statements: "DELETE FROM t; DELETE FROM nope", failure: "nope does not exist"},
-		{statements: "SELECT count(*) FROM t", want: "3"},
+		{statements: "DELETE FROM t; BEGIN", failure: "one transaction already"},
+		{statements: "DELETE FROM t; FORCE CHECKPOINT lake", failure: "CHECKPOINT would"},
+		{statements: "DELETE FROM t; INSERT INTO t VALUES (?)", failure: "arameter"},
+		{statements: "DELETE FROM t; SELECT (1;", failure: `syntax error at or near ";"`},
+		{statements: "SELECT count(*) FROM t;; -- the end", want: "3"},
+		{statements: "CREATE TABLE p AS PIVOT (FROM range(2) r(n)) ON n; FROM p", want: "1 1"},
+		{statements: "UPDATE t SET s = 'x' WHERE s IS NULL; DELETE FROM p; PIVOT t ON s", want: "2"},
+		{statements: "ALTER TABLE t ADD n INT DEFAULT 2; CALL lake.set_commit_message('me', 'checkpoint'); SELECT max(n) FROM t", want: "2"},
+		{statements: "-- nothing", want: "0"},
 	} {
-		got, err := printed(l.Execute(t.Context(), c.statements))
+		got, err := printed(Execute(t.Context(), l, c.statements))
 		if got != c.want || (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) {
 			t.Errorf("%s: got %q and %v", c.statements, got, err)
 		}
 	}
 }
 
+// Each text is one statement, and DuckDB must cut a run of them where cutAtSemicolons does.
+func TestOnlyTheSemicolonsBetweenStatementsCount(t *testing.T) {
+	conn, done, err := laketest.Fresh(t).Conn(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer done()
+	handle, err := engine.Handle(conn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := []string{
+		`';'`, `''';'`, `'\'`, `E'\';'`, `e'\\'`, `E''';\';'`, "E'a'\n '\\';'", `date'\'`, `1 AS ";"";'"`, `$$;'$$`, `$é$;$$;$é$`, `1 AS a$b$`,
+		`$1`, `1 /* ; /* ' */ ; */`, `1 /*/ ; */`, "1 -- ;'\n", "1 -- ;\r", "1 +-- ;\n1", `'--;'`, `'/*'`, `1 AS é$$`,
+	}
+	for _, first := range values {
+		for _, second := range values {
+			want := []string{"SELECT " + first + ";", "SELECT " + second + ";", "SELECT 1"}
+			text := strings.Join(want, "")
+			var extracted bindings.ExtractedStatements
+			n := bindings.ExtractStatements(handle, text, &extracted)
+			bindings.DestroyExtracted(&extracted)
+			if got := cutAtSemicolons(text); n != 3 || !slices.Equal(got, want) {
+				t.Fatalf("%q has %d statements, and was cut into %q", text, n, got)
+			}
+		}
+	}
+}
+
+func TestExecuteCanBeCancelled(t *testing.T) {
+	l := laketest.Fresh(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	_, err := Execute(ctx, l, "CREATE TABLE t (n INT); CREATE TABLE u AS SELECT max(hash(range)) AS n FROM range(1e15::BIGINT)")
+	if !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+	laketest.WantCount(t, l, "SELECT count(*) FROM duckdb_tables() WHERE database_name = 'lake'", 0)
+}
+
 func TestSnapshotsAndTimeTravel(t *testing.T) {
 	location := filepath.Join(t.TempDir(), "lake")
-	l := openLake(t, Options{Location: location, Create: true})
-	inLake(t, l, `CREATE TABLE lake."a,dropped_table:1" AS SELECT 1 n`, `ALTER TABLE lake."a,dropped_table:1" RENAME TO b`,
+	l := laketest.Open(t, lake.Options{Location: location, Create: true})
+	laketest.Exec(t, l, `CREATE TABLE lake."a,dropped_table:1" AS SELECT 1 n`, `ALTER TABLE lake."a,dropped_table:1" RENAME TO b`,
 		"UPDATE lake.b SET n = 2", "ALTER TABLE lake.b ADD m INT", "DROP TABLE lake.b")
-	snapshots, err := l.Snapshots(t.Context(), 5)
+	snapshots, err := Snapshots(t.Context(), l, 5)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -129,12 +187,12 @@ func TestSnapshotsAndTimeTravel(t *testing.T) {
 		t.Errorf("got %q, want %s", got, want)
 	}
 	for at, want := range map[time.Time]string{snapshots[2].Time: "2", snapshots[2].Time.Add(-time.Microsecond): "1"} {
-		id, err := l.SnapshotAt(t.Context(), at)
+		id, err := SnapshotAt(t.Context(), l, at)
 		if err != nil {
 			t.Fatal(err)
 		}
-		reader := openLake(t, Options{Location: location, ReadOnly: true, Snapshot: &id})
-		if got, err := printed(reader.Query(t.Context(), "FROM b")); got != want {
+		reader := laketest.Open(t, lake.Options{Location: location, ReadOnly: true, Snapshot: &id})
+		if got, err := printed(Run(t.Context(), reader, "FROM b")); got != want {
 			t.Errorf("snapshot %d: got %q and %v, want %s", id, got, err, want)
 		}
 	}

@@ -1,8 +1,7 @@
-package lake_test
+package query
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/lakeferry/lakeferry/lake"
@@ -20,8 +19,8 @@ func TestTheVortexExtensionIsLoadedOnlyToReadAView(t *testing.T) {
 	table := laketest.NumberedTable(t, writer, "log")
 	laketest.Publish(t, writer, table, laketest.VortexFile(t, writer, table, "SELECT 7, 'a'"))
 	for name, read := range map[string]func(l *lake.Lake) (string, error){
-		"query":   func(l *lake.Lake) (string, error) { return printed(l.Query(t.Context(), "SELECT id FROM log")) },
-		"execute": func(l *lake.Lake) (string, error) { return printed(l.Execute(t.Context(), "SELECT id FROM log")) },
+		"query":   func(l *lake.Lake) (string, error) { return printed(Run(t.Context(), l, "SELECT id FROM log")) },
+		"execute": func(l *lake.Lake) (string, error) { return printed(Execute(t.Context(), l, "SELECT id FROM log")) },
 		"each": func(l *lake.Lake) (got string, err error) {
 			err = l.Each(t.Context(), "SELECT id FROM "+table.Name.SQL(), []any{&got}, func() {})
 			return got, err
@@ -36,19 +35,4 @@ func TestTheVortexExtensionIsLoadedOnlyToReadAView(t *testing.T) {
 			t.Errorf("%s: %q, %v", name, got, err)
 		}
 	}
-}
-
-// printed reads a result as words.
-func printed(rows *lake.Rows, err error) (string, error) {
-	if err != nil {
-		return "", err
-	}
-	defer rows.Close()
-	var words []string
-	for rows.Next() {
-		for _, value := range rows.Values() {
-			words = append(words, map[bool]string{true: value.String, false: "NULL"}[value.Valid])
-		}
-	}
-	return strings.Join(words, " "), rows.Err()
 }

@@ -1,4 +1,4 @@
-package lake
+package export
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/lake"
+
 	"github.com/lakeferry/lakeferry/lake/internal/paths"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -14,29 +16,37 @@ import (
 )
 
 const (
-	// exportManifest is written last, so only a whole export has it. No schema's folder has a dot in its name.
-	exportManifest = "export.json"
-	// exportMarker starts the name of the file that is there from before the first table until the end.
-	exportMarker = "INCOMPLETE."
+	// manifestName is written last, so only a whole export has it. No schema's folder has a dot in its name.
+	manifestName = "export.json"
+	// markerPrefix starts the name of the file that is there from before the first table until the end.
+	markerPrefix = "INCOMPLETE."
 )
 
 // destination is where an export goes.
 type destination struct {
 	// root is an absolute path or a URL, with a trailing slash.
 	root  string
-	files *Store
+	files *lake.Store
+	// stall limits how long abandon may take.
 	stall time.Duration
-	// marker is a file, and draft the local folder in which tables wait until all are written.
+	// marker is a file, and draft the folder in which a local export's tables wait until all are written.
 	marker, draft string
 	// schemas holds the folders that this export has begun in root.
 	schemas []string
+	// withheld holds the small files by which readers find the tables. They wait until all tables are written.
+	withheld []smallFile
+}
+
+type smallFile struct {
+	path    string
+	content []byte
 }
 
 func destinationError(format string, args ...any) *fault.Error {
 	return fault.New(fault.Usage, fault.DestinationInvalid, format, args...)
 }
 
-func (l *Lake) openDestination(ctx context.Context, given string) (*destination, error) {
+func openDestination(ctx context.Context, l *lake.Lake, given string, stall time.Duration) (*destination, error) {
 	root, err := parseDestination(given)
 	if err != nil {
 		return nil, err
@@ -45,16 +55,16 @@ func (l *Lake) openDestination(ctx context.Context, given string) (*destination,
 		return nil, destinationError("the destination lies within the lake's data path, %q", l.DataPath()).
 			WithHint("choose a place outside it: DuckLake's clean-up removes files there that it does not know")
 	}
-	word := rand.Text()
-	d := &destination{root: root, marker: root + exportMarker + word, stall: l.opts.stall()}
-	if !store.IsURL(root) {
-		d.draft = root + "." + exportMarker + word + "/"
+	files, err := l.OpenStore(ctx, root)
+	if err != nil {
+		return nil, err
 	}
-	d.files, err = l.OpenStore(ctx, root)
-	return d, err
+	if stall <= 0 {
+		stall = time.Minute
+	}
+	marker := markerPrefix + rand.Text()
+	return &destination{root: root, files: files, stall: stall, marker: root + marker, draft: root + "." + marker + "/"}, nil
 }
-
-func (d *destination) close() { d.files.Close() }
 
 // parseDestination does not repeat a URL, which may hold a secret.
 func parseDestination(given string) (string, error) {

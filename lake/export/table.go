@@ -1,0 +1,82 @@
+package export
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/lakeferry/lakeferry/lake"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
+)
+
+// fileBytes is about the size of a large table's Parquet files.
+const fileBytes = 512 << 20
+
+// table writes one table. It warns of each column that becomes text.
+func (e exporter) table(ctx context.Context, name lake.Name) (table Table, warnings []string, err error) {
+	table = Table{Schema: name.Schema, Table: name.Table, Path: folderName(name.Schema) + "/" + folderName(name.Table) + "/"}
+	query, texts, err := e.selection(ctx, fmt.Sprintf("%s t AT (VERSION => %d)", name.SQL(), e.snapshot))
+	if err != nil {
+		return table, nil, err
+	}
+	table.TextColumns = []string{}
+	for _, c := range texts {
+		table.TextColumns = append(table.TextColumns, c.name)
+		warnings = append(warnings,
+			fmt.Sprintf("column %q of %q.%q is exported as text: %s cannot hold %s", c.name, name.Schema, name.Table, e.format, c.lacking))
+	}
+	// An Iceberg table names its files by their full paths, so it cannot be moved into place.
+	folder, err := e.to.prepare(table.Path, e.format != Iceberg)
+	if err != nil {
+		return table, nil, err
+	}
+	if table.Rows, err = e.writeFiles(ctx, query, folder); err != nil {
+		return table, nil, err
+	}
+	err = e.to.files.List(ctx, folder, func(file lake.StoredFile) {
+		if suffix := path.Ext(file.Path); suffix == ".parquet" || suffix == ".vortex" {
+			table.Files++
+			table.Bytes += file.Size
+		}
+	})
+	return table, warnings, err
+}
+
+func (e exporter) writeFiles(ctx context.Context, query, folder string) (rows int64, err error) {
+	copyTo := func(target, options string) (int64, error) {
+		return e.lake.Count(ctx, fmt.Sprintf("COPY (%s) TO %s (%s)", query, duck.Literal(strings.TrimSuffix(target, "/")), options))
+	}
+	switch e.format {
+	case Parquet:
+		return copyTo(folder, fmt.Sprintf("FORMAT parquet, FILE_SIZE_BYTES %d, ROW_GROUP_SIZE_BYTES %d", fileBytes, e.lake.RowGroupBytes()))
+	case Iceberg:
+		if rows, err = copyTo(folder, "FORMAT iceberg"); err == nil {
+			err = e.completeIceberg(ctx, folder)
+		}
+	case Vortex:
+		// The Vortex writer can reach no object store, so it gets a local file.
+		_, err = e.to.files.Make(ctx, folder+"data_0.vortex", func(local string) (keep bool, err error) {
+			rows, err = copyTo(local, "FORMAT vortex")
+			return true, err
+		})
+	}
+	return rows, err
+}
+
+var oddInFolder = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+// folderName gives different names different folders, which every store and reader takes as they are. Percent signs
+// would not do, since some readers decode them.
+func folderName(name string) string {
+	escaped := oddInFolder.ReplaceAllStringFunc(name, func(odd string) string {
+		return "~" + strings.ReplaceAll(fmt.Sprintf("% X", odd), " ", "~")
+	})
+	if len(escaped) > 200 {
+		return fmt.Sprintf("%s~~%.8x", escaped[:180], sha256.Sum256([]byte(name)))
+	}
+	return escaped
+}

@@ -1,0 +1,71 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/laketest"
+)
+
+// alarms are what real failures say.
+var alarms = []string{
+	"database or disk is full", "No space left on device", `x": No space left on device`, "disk I/O error", "Permission denied",
+	"Out of Memory Error: failed", "max_temp_directory_size", "database is locked", `x": database is locked`, "Transaction conflict",
+	"duplicate key", "deadlock detected", "server closed the connection", "canceling statement due to", "in a read-only transaction",
+	"HTTP Error: HTTP 503", "error for HTTP GET to 's3://b/x'", "no connection to the lake's catalog: x", "Expected a single SELECT",
+	"append to a readonly database", "file system operations are disabled by configuration", "read_vortex does not exist",
+}
+
+// verdict is all of an error that decides what happens next.
+func verdict(err error) string {
+	if failure, ok := errors.AsType[*fault.Error](err); ok {
+		return fmt.Sprint(failure.Exit, failure.Code, failure.Hint)
+	}
+	return fmt.Sprint("failed: ", err != nil, ", lost a race: ", engine.LostRace(err))
+}
+
+func TestUsersTextDecidesNoVerdict(t *testing.T) {
+	t.Parallel()
+	l := laketest.Fresh(t)
+	ways := map[string]func(string) error{
+		"query": func(statement string) error {
+			_, err := printed(Run(t.Context(), l, statement))
+			return err
+		},
+		"write": func(statement string) error {
+			_, err := printed(Execute(t.Context(), l, statement))
+			return err
+		},
+		"own": func(statement string) error { return l.Exec(t.Context(), statement) },
+	}
+	statements := func(text string) []string {
+		return []string{
+			"SELECT " + duck.Literal(text) + "::INT", "SELECT error(" + duck.Literal(text) + ")", "SELECT " + duck.Ident(text),
+			"FROM lake.main." + duck.Ident("t "+text), "FROM read_csv(" + duck.Literal("/missing/"+text) + ")", "SELEC " + duck.Literal(text),
+		}
+	}
+	for name, run := range ways {
+		for i, plain := range statements("words") {
+			want := verdict(run(plain))
+			for _, alarm := range alarms {
+				if err := run(statements(alarm)[i]); verdict(err) != want {
+					t.Errorf("%s: %v\n got %s\nwant %s", name, err, verdict(err), want)
+				}
+			}
+		}
+	}
+}
+
+func TestAUsersFileIsNotTakenForTheLakes(t *testing.T) {
+	t.Parallel()
+	l := laketest.Fresh(t)
+	refused := func(path string) error {
+		return explainFile(l, engine.Explain(engine.NewError(`IO Error: Cannot open file "`+path+`": Permission denied`)))
+	}
+	laketest.WantFault(t, refused(l.DataPath()+"main/t/f.parquet"), fault.Act, "lake_unwritable")
+	laketest.WantFault(t, refused("/srv/theirs.csv"), fault.Usage, "query_failed")
+}
