@@ -93,13 +93,16 @@ func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows
 	var done int64
 	upTo := func(end int64, partition string) {
 		if end > done {
-			pieces, done = append(pieces, piece{done, end, partition}), end
+			pieces = append(pieces, piece{done, end, partition})
+			done = end
 		}
 	}
 	if len(y.Partition) > 0 {
-		keys, hashes := make([]string, len(y.Partition)), make([]string, len(y.Partition))
+		keys := make([]string, len(y.Partition))
+		hashes := make([]string, len(y.Partition))
 		for i, t := range y.Partition {
-			keys[i], hashes[i] = t.sql()+" AS "+StagedColumn(i), "hash("+StagedColumn(i)+")"
+			keys[i] = t.sql() + " AS " + StagedColumn(i)
+			hashes[i] = "hash(" + StagedColumn(i) + ")"
 		}
 		var p piece
 		err := s.Each(ctx, fmt.Sprintf(`
@@ -149,7 +152,9 @@ func (w writer) writePieces(ctx context.Context, sorted string, pieces []piece) 
 				return whole, err
 			}
 			if len(file) > 0 {
-				whole, p.first, files = append(whole, file...), p.first+rows, files-1
+				whole = append(whole, file...)
+				p.first += rows
+				files--
 			}
 		}
 	}
@@ -174,6 +179,7 @@ func (w writer) tooWideToSort(ctx context.Context, query string) (bool, error) {
 		return false, nil
 	}
 	// A sort can bring the widest together.
-	widest, err := w.session.Count(ctx, fmt.Sprintf("SELECT coalesce(list_sum(max(list_sum([%s])::BIGINT, 2048)), 0)::BIGINT FROM (%s)", strings.Join(sizes, ", "), query))
+	widest, err := w.session.Count(ctx, fmt.Sprintf(
+		"SELECT coalesce(list_sum(max(list_sum([%s])::BIGINT, 2048)), 0)::BIGINT FROM (%s)", strings.Join(sizes, ", "), query))
 	return widest > w.sortableBytes(), err
 }

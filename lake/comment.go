@@ -12,7 +12,8 @@ import (
 // Comment sets comments by column name, and the table's own under "". An empty text removes one.
 func (tx *Tx) Comment(ctx context.Context, table Name, comments map[string]string) error {
 	for _, column := range slices.Sorted(maps.Keys(comments)) {
-		object, text := "TABLE "+table.SQL(), "NULL"
+		object := "TABLE " + table.SQL()
+		text := "NULL"
 		if column != "" {
 			object = "COLUMN " + table.SQL() + "." + duck.Ident(column)
 		}

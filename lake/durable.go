@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
-	"github.com/google/uuid"
 )
 
 // syncFolders flushes the files that DuckLake wrote to the folders since a time, and the folders themselves up to the

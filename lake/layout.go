@@ -43,7 +43,8 @@ func (t Term) sql() string {
 	period := map[string]string{
 		"year": "year(%[1]s)", "month": "year(%[1]s) * 100 + month(%[1]s)", "day": "year(%[1]s) * 10000 + month(%[1]s) * 100 + day(%[1]s)",
 	}[t.Unit]
-	return fmt.Sprintf("CASE WHEN isfinite(%[1]s) THEN %[2]s WHEN %[1]s = 'infinity' THEN 1::BIGINT << 60 WHEN %[1]s = '-infinity' THEN -(1::BIGINT << 60) END",
+	return fmt.Sprintf("CASE WHEN isfinite(%[1]s) THEN %[2]s WHEN %[1]s = 'infinity' THEN 1::BIGINT << 60 "+
+		"WHEN %[1]s = '-infinity' THEN -(1::BIGINT << 60) END",
 		column, fmt.Sprintf(period, moment))
 }
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/lake/internal/catalog"
-
 	"github.com/lakeferry/lakeferry/lake/internal/lock"
 )
 
@@ -47,7 +46,7 @@ type LockUser struct {
 }
 
 // String names the process for a message.
-func (u LockUser) String() string { return lock.Party(u).String() }
+func (u LockUser) String() string { return lock.Process(u).String() }
 
 // Does reports whether the process has given work as its Options.Work, as far as a Postgres catalog has kept that.
 func (u LockUser) Does(work string) bool {

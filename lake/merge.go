@@ -80,7 +80,8 @@ func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 	hidden := tx.lake.catalog.SlowStatistics() && !tx.lake.store.Remote() && !tx.lake.isLarge(t)
 	terms := make([]string, len(m.Key))
 	for i, column := range m.Key {
-		if terms[i] = t.Ref(column); hidden {
+		terms[i] = t.Ref(column)
+		if hidden {
 			terms[i] = fmt.Sprintf("least(%[1]s, %[1]s)", terms[i])
 		}
 		terms[i] += " = s." + StagedColumn(i)
@@ -99,7 +100,8 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, m Merge) error {
 	for i := range all {
 		all[i] = i
 	}
-	columns, equal := StagedColumns(len(all)), MatchStaged(t, all, 0, "IS NOT DISTINCT FROM")
+	columns := StagedColumns(len(all))
+	equal := MatchStaged(t, all, 0, "IS NOT DISTINCT FROM")
 	found := duck.Ident("temp", "main", tx.lake.UniqueName("found"))
 	err := tx.Exec(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT s.*, count(*) AS held
@@ -143,11 +145,13 @@ func (tx *Tx) patch(ctx context.Context, t Table, m Merge) ([]File, error) {
 		}
 		values[i] += " AS " + duck.Ident(c.Name)
 	}
-	origin, mark := MatchStaged(t, m.Key, len(t.Columns), "="), len(t.Columns)-1
+	origin := MatchStaged(t, m.Key, len(t.Columns), "=")
+	mark := len(t.Columns) - 1
 	if m.Marked {
 		origin += " AND " + t.Ref(mark) + " IS NULL"
 	}
-	files, err := tx.WriteQuery(ctx, t, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s", strings.Join(values, ", "), t.Name.SQL(), m.Patches.SQL(), origin))
+	files, err := tx.WriteQuery(ctx, t, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s",
+		strings.Join(values, ", "), t.Name.SQL(), m.Patches.SQL(), origin))
 	var spared int64
 	if err == nil && m.Marked && m.Filtered && CountRows(files) < m.Patches.Rows() {
 		spared, err = tx.Count(ctx, fmt.Sprintf("SELECT count(*) FROM %s s ANTI JOIN %s t ON %s WHERE s.%s IS NOT NULL",

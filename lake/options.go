@@ -6,9 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/lakeferry/lakeferry/lake/internal/catalog"
-
 	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/lake/internal/catalog"
 )
 
 // Options says which lake to open, and how.

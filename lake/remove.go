@@ -115,8 +115,10 @@ func splitByFile(ctx context.Context, s engine.Session, hides func(string) bool,
 	var first, last, inFile int64
 	inGroup := limit
 	err := s.Each(ctx, query, []any{&file, &first, &last, &inFile}, func() {
-		if inGroup += inFile; inGroup > limit {
-			groups, inGroup = append(groups, nil), inFile
+		inGroup += inFile
+		if inGroup > limit {
+			groups = append(groups, nil)
+			inGroup = inFile
 		}
 		term := duck.Literal(file)
 		if file == "" {
@@ -126,7 +128,8 @@ func splitByFile(ctx context.Context, s engine.Session, hides func(string) bool,
 	})
 	parts := make([]string, len(groups))
 	for i, group := range groups {
-		if parts[i] = "t.filename IN (" + strings.Join(group, ", ") + ")"; hides("filename") {
+		parts[i] = "t.filename IN (" + strings.Join(group, ", ") + ")"
+		if hides("filename") {
 			parts[i] = strings.Join(group, " OR ")
 		}
 	}

@@ -8,14 +8,13 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake/internal/catalog"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // settings holds DuckLake's options as they were when the lake was opened, by folded name: those of the lake under the
@@ -110,7 +109,8 @@ func (s settings) checkNotInlined(table Name) error {
 	if cmp.Or(s.get(table, "data_inlining_row_limit"), "0") == "0" {
 		return nil
 	}
-	return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q has data inlining turned on, which can lose deletes", table.Schema, table.Table).
+	return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q has data inlining turned on, which can lose deletes",
+		table.Schema, table.Table).
 		WithHint("run in DuckDB: CALL lake.set_option('data_inlining_row_limit', 0), with the schema or table_name for which it was set")
 }
 

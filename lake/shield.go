@@ -9,9 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	"github.com/lakeferry/lakeferry/lake/internal/bounds"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Claims holds tables by name, each with the latest snapshot in which it can have got that name. A table that got the
@@ -38,7 +37,7 @@ func (c Claims) Folded() Claims {
 //
 // DuckLake allows none of that in the transaction that makes a table. So every commit does it next, and a run must call
 // Shield before it commits, for the sake of an earlier one that was killed in between. It makes no snapshot, and takes
-// the turn only if there is something to do.
+// the catalog lock only if there is something to do.
 func (l *Lake) Shield(ctx context.Context, claims Claims) error {
 	done := l.Serially(ctx)
 	statements, err := l.shielding(ctx, l.engine.Session, claims)
@@ -50,7 +49,7 @@ func (l *Lake) Shield(ctx context.Context, claims Claims) error {
 	return err
 }
 
-// shield must be called with the turn, in a transaction.
+// shield must be called with the catalog lock, in a transaction.
 func (l *Lake) shield(ctx context.Context, s engine.Session, claims Claims) error {
 	statements, err := l.shielding(ctx, s, claims)
 	if err != nil {
@@ -111,7 +110,7 @@ func (l *Lake) shielding(ctx context.Context, s engine.Session, claims Claims) (
 	return statements, nil
 }
 
-// shieldCommitted shields the tables that this Lake's commits have made or added files to. The caller holds the turn.
+// shieldCommitted shields the tables that this Lake's commits have made or added files to. The caller holds the catalog lock.
 // After a failure they stay due.
 func (l *Lake) shieldCommitted(ctx context.Context, tables Claims) error {
 	l.unshielded.Lock()

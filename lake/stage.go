@@ -44,7 +44,8 @@ func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, 
 		s.bytes += part.total
 		ended = part.ended
 	}
-	if s.table = s.parts[0]; len(s.parts) > 1 {
+	s.table = s.parts[0]
+	if len(s.parts) > 1 {
 		s.table = "(FROM " + strings.Join(s.parts, " UNION ALL FROM ") + ")"
 	}
 	return s, nil
@@ -63,12 +64,14 @@ type narrowPart struct {
 func (p *narrowPart) Next() bool {
 	const vectorRows = 2048
 	if p.rows >= vectorRows {
-		p.rows, p.bytes = 0, 0
+		p.rows = 0
+		p.bytes = 0
 	}
 	if p.ended || p.bytes > p.limit {
 		return false
 	}
-	if p.ended = !p.RecordReader.Next(); p.ended {
+	p.ended = !p.RecordReader.Next()
+	if p.ended {
 		return false
 	}
 	p.rows += p.RecordBatch().NumRows()

@@ -26,8 +26,8 @@ type Tx struct {
 	appended []Name
 	// snapshot is the one that the commit made.
 	snapshot int64
-	// widen gives the statements that follow all threads. It comes before any that may read many rows.
-	widen func()
+	// allThreads gives the statements that follow all threads. It comes before any that may read many rows.
+	allThreads func()
 }
 
 // Touch says that a statement given to Exec or Count may have DuckLake write files under a folder. They are flushed to
@@ -36,7 +36,7 @@ func (tx *Tx) Touch(folder string) { tx.folders[folder] = true }
 
 // UseAllThreads comes before a statement that may read many rows. A transaction starts on one thread, which is the
 // fastest for small changes.
-func (tx *Tx) UseAllThreads() { tx.widen() }
+func (tx *Tx) UseAllThreads() { tx.allThreads() }
 
 // Lake returns the lake that the transaction belongs to.
 func (tx *Tx) Lake() *Lake { return tx.lake }
@@ -51,7 +51,8 @@ const replayFor = 2 * time.Minute
 // the commit may or may not have landed.
 func (l *Lake) Transact(ctx context.Context, message string, statements func(tx *Tx) error) (snapshot int64, err error) {
 	wait := backoff.NewExponentialBackOff()
-	wait.InitialInterval, wait.MaxInterval = 20*time.Millisecond, 2*time.Second
+	wait.InitialInterval = 20 * time.Millisecond
+	wait.MaxInterval = 2 * time.Second
 	began := time.Now()
 	nextLog := began.Add(2 * time.Second)
 	for lost := 0; ; lost++ {
@@ -108,8 +109,8 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	}
 	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
 		tx := &Tx{lake: l, conn: conn, session: l.metered(conn), folders: map[string]bool{}, filled: map[Name]bool{}}
-		tx.widen = l.engine.Serially(ctx)
-		defer tx.widen()
+		tx.allThreads = l.engine.Serially(ctx)
+		defer tx.allThreads()
 		return tx.run(ctx, statements)
 	})
 }

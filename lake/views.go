@@ -7,12 +7,11 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // CheckVortexStore fails unless DuckDB could read Vortex files under the data path. Its reader has a client of its own,

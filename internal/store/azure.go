@@ -27,7 +27,8 @@ type azureStore struct {
 
 // azureConnection reads the variables that Azure's own command does.
 func azureConnection() string {
-	account, key := os.Getenv("AZURE_STORAGE_ACCOUNT"), os.Getenv("AZURE_STORAGE_KEY")
+	account := os.Getenv("AZURE_STORAGE_ACCOUNT")
+	key := os.Getenv("AZURE_STORAGE_KEY")
 	if connection := os.Getenv("AZURE_STORAGE_CONNECTION_STRING"); connection != "" || account == "" || key == "" {
 		return connection
 	}

@@ -105,7 +105,8 @@ func Writable(path string, folder bool) error {
 		err = syscall.Access(path, write)
 	}
 	if err != nil {
-		return fault.New(fault.Act, fault.LakeUnwritable, "cannot write to %q: %w", path, err).WithHint("give this user write access there, or choose another place")
+		return fault.New(fault.Act, fault.LakeUnwritable, "cannot write to %q: %w", path, err).
+			WithHint("give this user write access there, or choose another place")
 	}
 	return nil
 }

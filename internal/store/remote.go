@@ -110,7 +110,8 @@ const parallel = 8
 
 // limitStalls makes a transport give up on a connection that moves no byte for some time.
 func limitStalls(transport *http.Transport, stall time.Duration) {
-	transport.IdleConnTimeout, transport.TLSHandshakeTimeout = stall/2, stall
+	transport.IdleConnTimeout = stall / 2
+	transport.TLSHandshakeTimeout = stall
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: min(stall, 15*time.Second)}).DialContext(ctx, network, address)
 		if err != nil {

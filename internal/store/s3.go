@@ -57,13 +57,15 @@ func (s *s3Store) putParts(ctx context.Context, bucket, key *string, content *io
 	group.SetLimit(parallel / 2)
 	for i := range parts {
 		group.Go(func() error {
-			number, start := aws.Int32(int32(i+1)), int64(i)*size
+			number := aws.Int32(int32(i + 1))
+			start := int64(i) * size
 			part, err := s.client.UploadPart(groupCtx, &s3.UploadPartInput{
 				Bucket: bucket, Key: key, UploadId: upload.UploadId, PartNumber: number, ChecksumAlgorithm: checksum,
 				Body: io.NewSectionReader(content, start, min(size, content.Size()-start)),
 			})
 			if err == nil {
-				if parts[i] = (types.CompletedPart{PartNumber: number, ETag: part.ETag}); checksum != "" {
+				parts[i] = (types.CompletedPart{PartNumber: number, ETag: part.ETag})
+				if checksum != "" {
 					parts[i].ChecksumCRC32 = part.ChecksumCRC32
 				}
 			}

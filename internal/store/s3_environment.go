@@ -23,7 +23,8 @@ func MissingVariables(s Store) (missing []string, ok bool) {
 	named := false
 	for _, name := range []string{"AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_ENDPOINT_URL_S3"} {
 		value := strings.TrimRight(os.Getenv(name), "/")
-		if named = named || value != "" && name != "AWS_ENDPOINT_URL_S3"; value != "" && value != endpoint {
+		named = named || value != "" && name != "AWS_ENDPOINT_URL_S3"
+		if value != "" && value != endpoint {
 			missing = append(missing, name+"="+endpoint)
 		}
 	}
@@ -36,7 +37,9 @@ func MissingVariables(s Store) (missing []string, ok bool) {
 	if cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1") != p.region {
 		missing = append(missing, "AWS_REGION="+p.region)
 	}
-	logins := []string{"AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI"}
+	logins := []string{
+		"AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+	}
 	instanceRole := p.isAWS() && os.Getenv("AWS_PROFILE") == "" && !strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true")
 	if !instanceRole && !slices.ContainsFunc(logins, func(name string) bool { return os.Getenv(name) != "" }) {
 		missing = append(missing, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")

@@ -28,7 +28,8 @@ const renewAhead = 5 * time.Minute
 
 func openS3(ctx context.Context, folder string, options Options) (bucket, error) {
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(options.Stall).WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(options.Stall).
+			WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })),
 		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewAhead }))
 	if err != nil {
 		return nil, fault.New(fault.Usage, fault.StoreAuth, "read the AWS configuration: %w", err).
@@ -50,7 +51,8 @@ func openS3(ctx context.Context, folder string, options Options) (bucket, error)
 	if configured, ok := cfg.HTTPClient.(*awshttp.BuildableClient); ok {
 		s.transport.TLSClientConfig = configured.GetTransport().TLSClientConfig // it has AWS_CA_BUNDLE
 	}
-	s.transport.MaxIdleConnsPerHost, s.transport.DisableCompression = parallel, true
+	s.transport.MaxIdleConnsPerHost = parallel
+	s.transport.DisableCompression = true
 	limitStalls(s.transport, options.Stall)
 	s.client = s3.NewFromConfig(cfg, s.configure)
 	if !s.place.gcs && options.Region == "" {
@@ -64,8 +66,11 @@ func openS3(ctx context.Context, folder string, options Options) (bucket, error)
 }
 
 func (s *s3Store) configure(o *s3.Options) {
-	o.Credentials, o.Region, o.BaseEndpoint = s.credentials, s.place.region, s.place.url()
-	o.UsePathStyle, o.EndpointOptions.DisableHTTPS = s.place.pathStyle, !s.place.ssl
+	o.Credentials = s.credentials
+	o.Region = s.place.region
+	o.BaseEndpoint = s.place.url()
+	o.UsePathStyle = s.place.pathStyle
+	o.EndpointOptions.DisableHTTPS = !s.place.ssl
 	o.HTTPClient = &http.Client{Transport: s.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxBackoff = time.Second

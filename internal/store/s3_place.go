@@ -26,7 +26,8 @@ func newPlace(folder string, options Options, configuredEndpoint, configuredRegi
 	scheme, bucket, _ := split(folder)
 	p := place{gcs: slices.Contains(gcsSchemes, scheme), region: cmp.Or(options.Region, configuredRegion, "us-east-1"), ssl: !options.NoSSL}
 	if p.gcs {
-		configuredEndpoint, p.region = "storage.googleapis.com", cmp.Or(options.Region, "auto")
+		configuredEndpoint = "storage.googleapis.com"
+		p.region = cmp.Or(options.Region, "auto")
 	}
 	if endpoint := cmp.Or(options.Endpoint, configuredEndpoint); endpoint != "" {
 		if !strings.Contains(endpoint, "://") {
@@ -41,7 +42,8 @@ func newPlace(folder string, options Options, configuredEndpoint, configuredRegi
 			return p, fault.New(fault.Usage, fault.BadUsage, "the S3 endpoint starts with https://, and %s is false", term.S3SSL).
 				WithHint("leave one of them out")
 		}
-		p.endpoint, p.ssl = u.Host+strings.TrimRight(u.Path, "/"), p.ssl && u.Scheme != "http"
+		p.endpoint = u.Host + strings.TrimRight(u.Path, "/")
+		p.ssl = p.ssl && u.Scheme != "http"
 	}
 	switch options.URLStyle {
 	case "":
@@ -69,7 +71,9 @@ func (p place) url() *string {
 
 // secret returns a CREATE SECRET statement, given the options that say who asks.
 func (p place) secret(scope, login string) string {
-	kind, style, endpoint := "s3", "vhost", p.endpoint
+	kind := "s3"
+	style := "vhost"
+	endpoint := p.endpoint
 	if p.gcs {
 		kind = "gcs"
 	}
@@ -77,7 +81,8 @@ func (p place) secret(scope, login string) string {
 		style = "path"
 	}
 	if p.isAWS() {
-		if endpoint = "s3." + p.region + ".amazonaws.com"; strings.HasPrefix(p.region, "cn-") {
+		endpoint = "s3." + p.region + ".amazonaws.com"
+		if strings.HasPrefix(p.region, "cn-") {
 			endpoint += ".cn"
 		}
 	}

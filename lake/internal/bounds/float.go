@@ -15,7 +15,8 @@ const floatSteps = 8
 func widenFloats(chunks []chunk) {
 	for i := range chunks {
 		if c := &chunks[i]; c.bounded {
-			c.min, c.max = stepFloat(c.min, math.Inf(-1)), stepFloat(c.max, math.Inf(1))
+			c.min = stepFloat(c.min, math.Inf(-1))
+			c.max = stepFloat(c.max, math.Inf(1))
 		}
 	}
 }

@@ -92,7 +92,8 @@ func (f *footer) column(index int) (*schema.Column, []chunk, error) {
 		chunks[i].hasValues = stats.GetNullCount() < meta.NumValues
 		chunks[i].hasBloom = meta.IsSetBloomFilterOffset()
 		if stats.IsSetMinValue() && stats.IsSetMaxValue() {
-			chunks[i].span, chunks[i].bounded = span{string(stats.MinValue), string(stats.MaxValue)}, true
+			chunks[i].span = span{string(stats.MinValue), string(stats.MaxValue)}
+			chunks[i].bounded = true
 		}
 	}
 	return column, chunks, nil
@@ -102,15 +103,22 @@ func (f *footer) column(index int) (*schema.Column, []chunk, error) {
 func (f *footer) setChunk(group, column int, c chunk) {
 	meta := f.meta.RowGroups[group].Columns[column].MetaData
 	if !c.hasBloom {
-		meta.BloomFilterOffset, meta.BloomFilterLength = nil, nil
+		meta.BloomFilterOffset = nil
+		meta.BloomFilterLength = nil
 	}
 	stats := meta.Statistics
 	// DuckLake prefers the deprecated pair, where there is one.
-	stats.Min, stats.Max = nil, nil
-	stats.MinValue, stats.MaxValue, stats.IsMinValueExact, stats.IsMaxValueExact = nil, nil, nil, nil
+	stats.Min = nil
+	stats.Max = nil
+	stats.MinValue = nil
+	stats.MaxValue = nil
+	stats.IsMinValueExact = nil
+	stats.IsMaxValueExact = nil
 	if c.bounded {
-		stats.MinValue, stats.MaxValue = []byte(c.min), []byte(c.max)
-		stats.IsMinValueExact, stats.IsMaxValueExact = new(false), new(false)
+		stats.MinValue = []byte(c.min)
+		stats.MaxValue = []byte(c.max)
+		stats.IsMinValueExact = new(false)
+		stats.IsMaxValueExact = new(false)
 	}
 	f.changed = true
 }

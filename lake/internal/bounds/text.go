@@ -29,7 +29,8 @@ func boundText(ctx context.Context, q Querier, path string, column *schema.Colum
 	}
 	for i, c := range chunks {
 		if unbounded(c) {
-			chunks[i].span, chunks[i].bounded = span{shortenDown(least), shortenUp(greatest)}, true
+			chunks[i].span = span{shortenDown(least), shortenUp(greatest)}
+			chunks[i].bounded = true
 		}
 	}
 	return nil

@@ -141,7 +141,8 @@ func RandomRecords(t testing.TB, r *rand.Rand, schema *arrow.Schema, rows int, l
 	}
 	whole := array.NewRecordBatch(schema, columns, int64(rows))
 	defer whole.Release()
-	for from, step := 0, rows/3+1; from < rows; from += step {
+	step := rows/3 + 1
+	for from := 0; from < rows; from += step {
 		records = append(records, whole.NewSlice(int64(from), int64(min(from+step, rows))))
 		t.Cleanup(records[len(records)-1].Release)
 	}

@@ -31,7 +31,7 @@ const (
 )
 
 // Take implements Lock.
-func (f File) Take(ctx context.Context, waiter Party) (Grip, error) {
+func (f File) Take(ctx context.Context, waiter Process) (Hold, error) {
 	lock := flock.New(f.Path, flock.SetPermissions(0o666))
 	brief, cancel := context.WithTimeout(ctx, queueAfter)
 	defer cancel()
@@ -43,11 +43,11 @@ func (f File) Take(ctx context.Context, waiter Party) (Grip, error) {
 	if err != nil {
 		return nil, err
 	}
-	return gripOn(lock), nil
+	return holdOn(lock), nil
 }
 
 // queue lists a waiter until leave is called. One that cannot be listed waits all the same.
-func (f File) queue(waiter Party) (leave func()) {
+func (f File) queue(waiter Process) (leave func()) {
 	for _, path := range f.waiterFiles() {
 		// A file that is still empty may be about to be locked.
 		_, noted := readNote(path)
@@ -59,7 +59,7 @@ func (f File) queue(waiter Party) (leave func()) {
 	if err := lock.Lock(); err != nil {
 		return func() {}
 	}
-	place := gripOn(lock)
+	place := holdOn(lock)
 	place.Publish(waiter)
 	return func() {
 		_ = os.Remove(lock.Path())
@@ -93,12 +93,12 @@ func (f File) Look(context.Context) (State, error) {
 			state.Waiters = append(state.Waiters, waiter)
 		}
 	}
-	slices.SortFunc(state.Waiters, func(a, b Party) int { return a.Since.Compare(b.Since) })
+	slices.SortFunc(state.Waiters, func(a, b Process) int { return a.Since.Compare(b.Since) })
 	return state, nil
 }
 
 // holder goes by the note, unless a killed process has left it and one that writes none has the lock now.
-func (f File) holder() Party {
+func (f File) holder() Process {
 	noted, ok := readNote(f.Path)
 	if ok && (noted.Host != hostname() || !errors.Is(syscall.Kill(noted.PID, 0), syscall.ESRCH)) {
 		return noted
@@ -117,29 +117,29 @@ func isLocked(path string) (bool, error) {
 	return !free, err
 }
 
-func readNote(path string) (Party, bool) {
+func readNote(path string) (Process, bool) {
 	note, _ := os.ReadFile(path) // what cannot be read is no note
 	return ParseNote(string(note))
 }
 
-type fileGrip struct {
+type fileHold struct {
 	lock *flock.Flock
 	// notes is nil if this user may only read the file, which is enough to lock it.
 	notes *os.File
 }
 
-func gripOn(lock *flock.Flock) fileGrip {
+func holdOn(lock *flock.Flock) fileHold {
 	notes, _ := os.OpenFile(lock.Path(), os.O_WRONLY, 0)
-	return fileGrip{lock, notes}
+	return fileHold{lock, notes}
 }
 
-func (g fileGrip) Publish(holder Party) {
+func (g fileHold) Publish(holder Process) {
 	if g.notes != nil {
 		_, _ = g.notes.WriteAt(fmt.Appendf(nil, "%-*s\n", noteBytes-1, holder.Note()), 0)
 	}
 }
 
-func (g fileGrip) Release() {
+func (g fileHold) Release() {
 	if g.notes != nil {
 		_ = g.notes.Truncate(0) // or a holder that leaves no note would be taken for this one
 		_ = g.notes.Close()

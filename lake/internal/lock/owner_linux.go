@@ -10,11 +10,11 @@ import (
 )
 
 // lockedBy asks the kernel for the holder of a file's lock, which finds one that has left no note.
-func lockedBy(path string) Party {
+func lockedBy(path string) Process {
 	var stat unix.Stat_t
 	locks, err := os.ReadFile("/proc/locks")
 	if err != nil || unix.Stat(path, &stat) != nil {
-		return Party{}
+		return Process{}
 	}
 	file := fmt.Sprintf("%02x:%02x:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev), stat.Ino)
 	for line := range strings.Lines(string(locks)) {
@@ -24,8 +24,8 @@ func lockedBy(path string) Party {
 			continue
 		}
 		if pid, _ := strconv.Atoi(fields[4]); pid > 0 {
-			return Party{Host: hostname(), PID: pid}
+			return Process{Host: hostname(), PID: pid}
 		}
 	}
-	return Party{}
+	return Process{}
 }

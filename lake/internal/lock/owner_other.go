@@ -3,4 +3,4 @@
 package lock
 
 // lockedBy knows no holder, because only Linux lists its locks.
-func lockedBy(string) Party { return Party{} }
+func lockedBy(string) Process { return Process{} }

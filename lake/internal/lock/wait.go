@@ -22,12 +22,12 @@ const (
 func Patience(stall time.Duration) time.Duration { return max(stall+stall/2, 3*time.Second) }
 
 // await takes the lock, while a second goroutine watches who is in the way.
-func (t *Taker) await(ctx context.Context) (Grip, error) {
+func (t *Taker) await(ctx context.Context) (Hold, error) {
 	waiting, giveUp := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() { giveUp(t.watch(waiting)) })
 	began := time.Now()
-	grip, err := t.lock.Take(waiting, self(t.work))
+	hold, err := t.lock.Take(waiting, self(t.work))
 	giveUp(nil)
 	watching.Wait()
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
@@ -36,7 +36,7 @@ func (t *Taker) await(ctx context.Context) (Grip, error) {
 	if waited := time.Since(began); err == nil && waited > logAfter {
 		t.log.Info("got the lake's lock", "waited", waited.Round(time.Millisecond))
 	}
-	return grip, err
+	return hold, err
 }
 
 // watch returns the reason to give up, or nil once ctx has ended.
@@ -44,7 +44,7 @@ func (t *Taker) watch(ctx context.Context) error {
 	began := time.Now()
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
-	var last Party
+	var last Process
 	changed := began
 	nextLog := began.Add(logAfter)
 	for {
@@ -57,7 +57,7 @@ func (t *Taker) watch(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var holder Party
+		var holder Process
 		if state.Holder != nil {
 			holder = *state.Holder
 		}
@@ -72,14 +72,14 @@ func (t *Taker) watch(ctx context.Context) error {
 		}
 		// What cleans up after the failure needs the lock too, and must not wait for the same holder all over again.
 		stuck := t.stuck.Load()
-		if stuck != nil && *stuck == holder && holder != (Party{}) || time.Since(changed) >= Patience(t.stall) {
+		if stuck != nil && *stuck == holder && holder != (Process{}) || time.Since(changed) >= Patience(t.stall) {
 			t.stuck.Store(&holder)
 			return t.stalled(holder, began)
 		}
 	}
 }
 
-func (t *Taker) stalled(holder Party, waitingSince time.Time) error {
+func (t *Taker) stalled(holder Process, waitingSince time.Time) error {
 	return fault.New(fault.Retry, fault.LakeLocked, "%s has held the lake's lock since %s, and has shown no progress for %s",
 		holder, holder.since(waitingSince), Patience(t.stall)).
 		WithHint("%s, then run again; a longer %s waits longer", holder.Remedy(), term.StallTimeout)

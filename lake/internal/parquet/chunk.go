@@ -64,9 +64,11 @@ func (e *encoder) write(bytes []byte) {
 }
 
 func (e *encoder) writeChunk(c *column, arrays []arrow.Array) chunk {
-	e.column, e.chunk = c, chunk{offset: e.offset, dataOffset: e.offset}
+	e.column = c
+	e.chunk = chunk{offset: e.offset, dataOffset: e.offset}
 	pieces, values := e.levels.flatten(c, arrays)
-	e.chunk.slots, e.chunk.nulls = int64(e.levels.slots), int64(e.levels.slots-values)
+	e.chunk.slots = int64(e.levels.slots)
+	e.chunk.nulls = int64(e.levels.slots - values)
 	switch c.physical {
 	case physicalBool:
 		e.writeBools(pieces)
@@ -79,15 +81,18 @@ func (e *encoder) writeChunk(c *column, arrays []arrow.Array) chunk {
 }
 
 func (e *encoder) writeBools(pieces []piece) {
-	flags, trues := e.flags[:0], 0
+	flags := e.flags[:0]
+	trues := 0
 	for _, p := range pieces {
 		leaf, _ := p.leaf.(*array.Boolean)
 		for i := range p.len() {
 			flag := bit(leaf.Value(p.at(i)))
-			flags, trues = append(flags, flag), trues+int(flag)
+			flags = append(flags, flag)
+			trues += int(flag)
 		}
 	}
-	if e.flags = flags; len(flags) > 0 {
+	e.flags = flags
+	if len(flags) > 0 {
 		e.chunk.bounds = &bounds{min: string([]byte{bit(trues == len(flags))}), max: string([]byte{bit(trues > 0)})}
 	}
 	e.writeOnlyPage(encodingPlain, func(page []byte) []byte { return appendPacked(page, flags, 1) })
@@ -106,7 +111,8 @@ func (e *encoder) writeOnlyPage(how encoding, appendValues func(page []byte) []b
 }
 
 func (e *encoder) writeDataPage(how encoding, from, to int, appendValues func(page []byte) []byte) {
-	e.chunk.encoding, e.page = how, appendValues(e.levels.append(e.page[:0], from, to))
+	e.chunk.encoding = how
+	e.page = appendValues(e.levels.append(e.page[:0], from, to))
 	const dataPage = 0
 	e.writePage(dataPage, func(t *thrift) {
 		t.object(5, func() {
@@ -127,7 +133,8 @@ func (e *encoder) writeDictionary(distinct int) {
 			t.int32(2, int32(encodingPlain))
 		})
 	})
-	e.chunk.distinct, e.chunk.dataOffset = int64(distinct), e.offset
+	e.chunk.distinct = int64(distinct)
+	e.chunk.dataOffset = e.offset
 	width := max(widthOf(uint64(distinct-1)), 1)
 	e.writeOnlyPage(encodingDictionary, func(page []byte) []byte {
 		return appendRuns(append(page, byte(width)), e.dictionary.codes, width)

@@ -42,7 +42,9 @@ func (d *dictionary) reset(values int) (limit int, mask uint16) {
 func (d *dictionary) ofNumbers(values []int64) []int64 {
 	limit, mask := d.reset(len(values))
 	d.numbers = resize(d.numbers, limit)
-	distinct, codes, seed := d.numbers[:0], d.codes[:len(values)], numberSeed
+	distinct := d.numbers[:0]
+	codes := d.codes[:len(values)]
+	seed := numberSeed
 	for i, value := range values {
 		high, low := bits.Mul64(uint64(value)^seed, 0x9e3779b97f4a7c15)
 		slot := uint16((high^low)>>32) & mask
@@ -54,7 +56,8 @@ func (d *dictionary) ofNumbers(values []int64) []int64 {
 				return nil
 			}
 			distinct = distinct[:len(distinct)+1]
-			distinct[len(distinct)-1], d.slots[slot] = value, uint16(len(distinct))
+			distinct[len(distinct)-1] = value
+			d.slots[slot] = uint16(len(distinct))
 		}
 		codes[i] = d.slots[slot] - 1
 	}
@@ -65,14 +68,17 @@ func (d *dictionary) ofNumbers(values []int64) []int64 {
 func (d *dictionary) ofTexts(values []string) []string {
 	limit, mask := d.reset(len(values))
 	d.texts = resize(d.texts, limit)
-	distinct, codes, bytes := d.texts[:0], d.codes[:len(values)], 0
+	distinct := d.texts[:0]
+	codes := d.codes[:len(values)]
+	bytes := 0
 	for i, value := range values {
 		slot := uint16(maphash.String(textSeed, value)) & mask
 		for d.slots[slot] != 0 && distinct[d.slots[slot]-1] != value {
 			slot = (slot + 1) & mask
 		}
 		if d.slots[slot] == 0 {
-			if bytes += len(value); len(distinct) == limit || bytes > dictionaryBytes {
+			bytes += len(value)
+			if len(distinct) == limit || bytes > dictionaryBytes {
 				return nil
 			}
 			distinct = append(distinct, value)

@@ -112,7 +112,8 @@ func (t *thrift) rowGroup(columns []column, g group) {
 	t.list(1, thriftStruct, len(columns))
 	for i := range g.chunks {
 		c := &g.chunks[i]
-		plainBytes, storedBytes = plainBytes+c.plainBytes, storedBytes+c.storedBytes
+		plainBytes += c.plainBytes
+		storedBytes += c.storedBytes
 		t.bareObject(func() {
 			t.int64(2, 0)
 			t.object(3, func() { t.columnChunk(&columns[i], c) })

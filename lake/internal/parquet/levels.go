@@ -55,17 +55,21 @@ func (l *levels) flatten(c *column, arrays []arrow.Array) (pieces []piece, value
 	*l = levels{present: 1, definition: l.definition[:0], repetition: l.repetition[:0], picks: l.picks[:0], pieces: l.pieces[:0]}
 	dense := !c.list && !slices.ContainsFunc(arrays, func(a arrow.Array) bool { return a.NullN() > 0 })
 	for _, a := range arrays {
-		p, first := piece{leaf: a, whole: dense}, len(l.picks)
+		p := piece{leaf: a, whole: dense}
+		first := len(l.picks)
 		if list, ok := a.(*array.List); ok {
-			p.leaf, l.present = list.ListValues(), presentElement
+			p.leaf = list.ListValues()
+			l.present = presentElement
 			l.addLists(list)
 		} else if !dense {
 			l.addValues(a, 0, a.Len(), 0)
 		}
 		p.picks = l.picks[first:]
-		l.pieces, values = append(l.pieces, p), values+p.len()
+		l.pieces = append(l.pieces, p)
+		values += p.len()
 	}
-	if l.slots = len(l.definition); dense {
+	l.slots = len(l.definition)
+	if dense {
 		l.slots = values
 	}
 	return l.pieces, values
@@ -73,19 +77,24 @@ func (l *levels) flatten(c *column, arrays []arrow.Array) (pieces []piece, value
 
 // addValues adds a slot for each of some values. It takes no branch on whether one is NULL, which is hard to predict.
 func (l *levels) addValues(a arrow.Array, from, to int, nullLevel uint8) {
-	slot, picked := len(l.definition), len(l.picks)
+	slot := len(l.definition)
+	picked := len(l.picks)
 	definition := slices.Grow(l.definition, to-from)[:slot+to-from]
 	picks := slices.Grow(l.picks, to-from)[:picked+to-from]
-	bitmap, offset := a.NullBitmapBytes(), a.Data().Offset()
+	bitmap := a.NullBitmapBytes()
+	offset := a.Data().Offset()
 	for i := from; i < to; i++ {
 		valid := uint8(1)
 		if len(bitmap) > 0 {
 			valid = bitmap[(offset+i)>>3] >> ((offset + i) & 7) & 1
 		}
-		definition[slot], picks[picked] = nullLevel+valid, int32(i)
-		slot, picked = slot+1, picked+int(valid)
+		definition[slot] = nullLevel + valid
+		picks[picked] = int32(i)
+		slot++
+		picked += int(valid)
 	}
-	l.definition, l.picks = definition, picks[:picked]
+	l.definition = definition
+	l.picks = picks[:picked]
 }
 
 func (l *levels) addLists(list *array.List) {

@@ -12,7 +12,8 @@ import (
 // writeNumbers writes a chunk of values of up to eight bytes. It widens all to int64; floats travel as their bits.
 func (e *encoder) writeNumbers(pieces []piece, count int) {
 	e.numbers = resize(e.numbers, count)
-	values, rest := e.numbers, e.numbers
+	values := e.numbers
+	rest := e.numbers
 	for _, p := range pieces {
 		switch {
 		case e.column.converted == convertedInt16:
@@ -37,7 +38,8 @@ func (e *encoder) writeNumbers(pieces []piece, count int) {
 		return
 	}
 	var near bool
-	if e.chunk.bounds, near = c.boundNumbers(values); near && e.deltasAreSmaller(values) {
+	e.chunk.bounds, near = c.boundNumbers(values)
+	if near && e.deltasAreSmaller(values) {
 		e.writeOnlyPage(encodingDelta, func(page []byte) []byte { return appendDeltas(page, values) })
 	} else {
 		e.writeOnlyPage(encodingPlain, func(page []byte) []byte { return c.appendNumbers(page, values) })
@@ -80,7 +82,8 @@ func (c *column) size() int {
 }
 
 func (c *column) appendNumbers(dst []byte, values []int64) []byte {
-	start, size := len(dst), c.size()*len(values)
+	start := len(dst)
+	size := c.size() * len(values)
 	dst = slices.Grow(dst, size)[:start+size]
 	if out := dst[start:]; c.size() == 4 {
 		for i, value := range values {
@@ -102,11 +105,14 @@ func (c *column) boundNumbers(values []int64) (_ *bounds, near bool) {
 	if c.isFloat() {
 		return c.boundFloats(values), false
 	}
-	least, greatest := values[0], values[0]
+	least := values[0]
+	greatest := values[0]
 	for _, value := range values {
-		least, greatest = min(least, value), max(greatest, value)
+		least = min(least, value)
+		greatest = max(greatest, value)
 	}
-	if near = uint64(greatest-least) < 1<<(maxWidth-1); c.size() == 4 {
+	near = uint64(greatest-least) < 1<<(maxWidth-1)
+	if c.size() == 4 {
 		near = greatest <= math.MaxInt32 && greatest-least <= math.MaxInt32
 	}
 	return c.numberBounds(least, greatest), near
@@ -114,17 +120,23 @@ func (c *column) boundNumbers(values []int64) (_ *bounds, near bool) {
 
 // boundFloats gives no bounds if there is a NaN or an infinity.
 func (c *column) boundFloats(values []int64) *bounds {
-	magnitude, infinity := int64(math.MaxInt64), int64(0x7ff<<52)
+	magnitude := int64(math.MaxInt64)
+	infinity := int64(0x7ff << 52)
 	if c.size() == 4 {
-		magnitude, infinity = math.MaxInt32, 0xff<<23
+		magnitude = math.MaxInt32
+		infinity = 0xff << 23
 	}
 	// This turns a float's bits into an integer of the same order, and back.
 	ordered := func(value int64) int64 { return value ^ value>>63&magnitude }
-	least, greatest := int64(math.MaxInt64), int64(math.MinInt64)
+	least := int64(math.MaxInt64)
+	greatest := int64(math.MinInt64)
 	for _, value := range values {
-		least, greatest = min(least, ordered(value)), max(greatest, ordered(value))
+		least = min(least, ordered(value))
+		greatest = max(greatest, ordered(value))
 	}
-	if least, greatest = ordered(least), ordered(greatest); least&magnitude >= infinity || greatest&magnitude >= infinity {
+	least = ordered(least)
+	greatest = ordered(greatest)
+	if least&magnitude >= infinity || greatest&magnitude >= infinity {
 		return nil
 	}
 	// The format wants a bound of zero to cover both of its signs.

@@ -13,7 +13,8 @@ func widthOf(greatest uint64) uint { return uint(bits.Len64(greatest)) }
 
 // appendPacked appends values of some bits each, lowest bit first, and pads them to a multiple of eight values.
 func appendPacked[T uint8 | uint16 | uint64](dst []byte, values []T, width uint) []byte {
-	start, size := len(dst), (len(values)+7)/8*int(width)
+	start := len(dst)
+	size := (len(values) + 7) / 8 * int(width)
 	dst = slices.Grow(dst, size+8)
 	out := dst[start : start+size+8]
 	var word uint64
@@ -22,7 +23,9 @@ func appendPacked[T uint8 | uint16 | uint64](dst []byte, values []T, width uint)
 		word |= packed << (used & 63)
 		binary.LittleEndian.PutUint64(out[at:], word)
 		used += n
-		at, word, used = at+used>>3, word>>(used&56), used&7
+		at += used >> 3
+		word >>= used & 56
+		used &= 7
 	}
 	if w := width & 15; width <= maxWidth/4 {
 		for ; len(values) >= 4; values = values[4:] {
@@ -48,7 +51,8 @@ func appendRuns[T uint8 | uint16](dst []byte, values []T, width uint) []byte {
 		}
 	}
 	for i := 0; i+shortest <= len(values); {
-		value, end := values[i], i+1
+		value := values[i]
+		end := i + 1
 		if (value^values[i+2])|(value^values[i+5])|(value^values[i+7])|(value^values[i+shortest-1]) == 0 {
 			for end < len(values) && values[end] == value {
 				end++
@@ -63,7 +67,8 @@ func appendRuns[T uint8 | uint16](dst []byte, values []T, width uint) []byte {
 		if width > 8 {
 			dst = append(dst, byte(uint16(value)>>8))
 		}
-		start, i = end, end
+		start = end
+		i = end
 	}
 	flush(len(values))
 	return dst
@@ -83,9 +88,12 @@ func appendDeltas(dst []byte, values []int64) []byte {
 	var block [blockValues]uint64
 	for ; len(values) > 1; values = values[min(blockValues, len(values)-1):] {
 		deltas := block[:min(blockValues, len(values)-1)]
-		previous, least := values[0], values[1]-values[0]
+		previous := values[0]
+		least := values[1] - values[0]
 		for i, value := range values[1:][:len(deltas)] {
-			deltas[i], least, previous = uint64(value-previous), min(least, value-previous), value
+			deltas[i] = uint64(value - previous)
+			least = min(least, value-previous)
+			previous = value
 		}
 		for i := len(deltas); i < blockValues; i++ {
 			block[i] = uint64(least)
@@ -100,7 +108,8 @@ func appendDeltas(dst []byte, values []int64) []byte {
 				miniblock[i] = delta - uint64(least)
 				all |= delta - uint64(least)
 			}
-			if dst[widths+m] = byte(widthOf(all)); all != 0 {
+			dst[widths+m] = byte(widthOf(all))
+			if all != 0 {
 				dst = appendPacked(dst, miniblock, widthOf(all))
 			}
 		}

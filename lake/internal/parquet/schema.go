@@ -75,7 +75,8 @@ func describe(schema *arrow.Schema) ([]column, error) {
 		if !ok {
 			return nil, fmt.Errorf("column %q has the unsupported type %s", field.Name, field.Type)
 		}
-		c.name, c.list = field.Name, isList
+		c.name = field.Name
+		c.list = isList
 		columns[i] = c
 	}
 	return columns, nil

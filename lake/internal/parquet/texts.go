@@ -22,7 +22,8 @@ const boundBytes = 256
 
 // writeTexts writes a chunk of byte strings, which UUIDs and wide decimals are too.
 func (e *encoder) writeTexts(pieces []piece, count int) {
-	c, values := e.column, e.gatherTexts(pieces, count)
+	c := e.column
+	values := e.gatherTexts(pieces, count)
 	defer func() {
 		// The strings point into records, which are about to be freed.
 		clear(values)
@@ -38,7 +39,8 @@ func (e *encoder) writeTexts(pieces []piece, count int) {
 		return
 	}
 	e.chunk.bounds = c.boundTexts(values)
-	for from, rest := 0, values; from < e.levels.slots; {
+	rest := values
+	for from := 0; from < e.levels.slots; {
 		n := 0
 		for size := 0; n < len(rest) && size < pageBytes; n++ {
 			size += 4 + len(rest[n])
@@ -48,7 +50,8 @@ func (e *encoder) writeTexts(pieces []piece, count int) {
 			to = e.levels.slots
 		}
 		e.writeDataPage(encodingPlain, from, to, func(page []byte) []byte { return c.appendTexts(page, rest[:n]) })
-		from, rest = to, rest[n:]
+		from = to
+		rest = rest[n:]
 	}
 }
 
@@ -62,8 +65,10 @@ func (e *encoder) gatherTexts(pieces []piece, count int) []string {
 	}
 	rest := e.texts
 	for _, p := range pieces {
-		dst, data := rest[:p.len()], p.leaf.Data()
-		switch rest = rest[len(dst):]; {
+		dst := rest[:p.len()]
+		data := p.leaf.Data()
+		rest = rest[len(dst):]
+		switch {
 		case len(dst) == 0:
 		case e.column.physical == physicalBytes:
 			var bytes string
@@ -82,7 +87,8 @@ func (e *encoder) gatherTexts(pieces []piece, count int) []string {
 				if e.column.converted == convertedDecimal {
 					binary.BigEndian.PutUint64(swapped, binary.LittleEndian.Uint64(value[8:]))
 					binary.BigEndian.PutUint64(swapped[8:], binary.LittleEndian.Uint64(value))
-					value, swapped = swapped[:16], swapped[16:]
+					value = swapped[:16]
+					swapped = swapped[16:]
 				}
 				dst[i] = borrow(value)
 			}
@@ -108,17 +114,21 @@ func (c *column) boundTexts(values []string) *bounds {
 	if len(values) == 0 {
 		return nil
 	}
-	least, greatest := values[0], values[0]
+	least := values[0]
+	greatest := values[0]
 	// The first eight bytes settle most comparisons. A decimal's sign is flipped, so that negative ones come first.
 	sign := uint64(bit(c.converted == convertedDecimal)) << 63
-	low, high := prefix(least)^sign, prefix(least)^sign
+	low := prefix(least) ^ sign
+	high := prefix(least) ^ sign
 	for _, value := range values {
 		p := prefix(value) ^ sign
 		if p <= low && cmp.Or(cmp.Compare(p, low), strings.Compare(value, least)) < 0 {
-			low, least = p, value
+			low = p
+			least = value
 		}
 		if p >= high && cmp.Or(cmp.Compare(p, high), strings.Compare(value, greatest)) > 0 {
-			high, greatest = p, value
+			high = p
+			greatest = value
 		}
 	}
 	return shorten(least, greatest, c.isText())
@@ -140,7 +150,8 @@ func shorten(least, greatest string, text bool) *bounds {
 	for b.looseMin && text && end > 0 && !utf8.RuneStart(least[end]) {
 		end--
 	}
-	if b.min = strings.Clone(least[:end]); !b.looseMax {
+	b.min = strings.Clone(least[:end])
+	if !b.looseMax {
 		b.max = strings.Clone(greatest)
 		return b
 	}

@@ -82,5 +82,6 @@ func (t *thrift) bareObject(fields func()) {
 	outer := t.last
 	t.last = 0
 	fields()
-	t.bytes, t.last = append(t.bytes, 0), outer
+	t.bytes = append(t.bytes, 0)
+	t.last = outer
 }

@@ -37,7 +37,8 @@ func Write(ctx context.Context, out io.Writer, records array.RecordReader, group
 
 	w.write([]byte(magic))
 	for w.err == nil && ctx.Err() == nil && records.Next() {
-		if w.hold(records.RecordBatch()); w.heldRows >= groupRows || w.heldBytes >= groupBytes {
+		w.hold(records.RecordBatch())
+		if w.heldRows >= groupRows || w.heldBytes >= groupBytes {
 			w.writeGroup()
 		}
 	}
@@ -100,19 +101,23 @@ func (w *writer) writeGroup() {
 	// Bloom filters come after the chunks, which readers fetch in one piece.
 	for i := range g.chunks {
 		if c := &g.chunks[i]; c.bloom != nil {
-			c.bloomOffset, c.bloomBytes = w.offset, int64(len(c.bloom))
+			c.bloomOffset = w.offset
+			c.bloomBytes = int64(len(c.bloom))
 			w.write(c.bloom)
 			c.bloom = nil
 		}
 	}
-	w.groups, w.rows = append(w.groups, g), w.rows+g.rows
+	w.groups = append(w.groups, g)
+	w.rows += g.rows
 }
 
 func (w *writer) dropHeld() {
 	for _, record := range w.held {
 		record.Release()
 	}
-	w.held, w.heldRows, w.heldBytes = nil, 0, 0
+	w.held = nil
+	w.heldRows = 0
+	w.heldBytes = 0
 }
 
 func (w *writer) release() {

@@ -40,7 +40,9 @@ func Parse(text string) (*Address, error) {
 		return nil, invalid("it is not a Postgres URL or conninfo string")
 	}
 	config.Database = cmp.Or(config.Database, config.User)
-	config.MinProtocolVersion, config.MaxProtocolVersion = "3.0", "3.0" // which the relay speaks
+	// The relay speaks only this version.
+	config.MinProtocolVersion = "3.0"
+	config.MaxProtocolVersion = "3.0"
 	if err := adoptClientSettings(config); err != nil {
 		return nil, err
 	}
@@ -67,7 +69,8 @@ var libpqOnly = map[string]string{
 func adoptClientSettings(config *pgconn.Config) error {
 	client := settings{}
 	for name, reason := range libpqOnly {
-		if client[name] = config.RuntimeParams[name]; reason != "" && client[name] != "" {
+		client[name] = config.RuntimeParams[name]
+		if reason != "" && client[name] != "" {
 			return invalid(fmt.Sprintf("%s is set, and lakeferry does not support %s", name, reason))
 		}
 		delete(config.RuntimeParams, name)
@@ -96,7 +99,8 @@ func newDialer(client settings) (*net.Dialer, error) {
 	for name := range numbers {
 		if client[name] != "" {
 			n, err := strconv.Atoi(client[name])
-			if numbers[name] = max(n, 0); err != nil {
+			numbers[name] = max(n, 0)
+			if err != nil {
 				return nil, invalid(name + " is not a whole number")
 			}
 		}
@@ -118,7 +122,8 @@ func pinAddresses(config *pgconn.Config, addresses []string) error {
 	for _, fallback := range config.Fallbacks {
 		hosts = append(hosts, fallback.Host)
 	}
-	if hosts = slices.Compact(hosts); len(hosts) != len(addresses) || filepath.IsAbs(config.Host) {
+	hosts = slices.Compact(hosts)
+	if len(hosts) != len(addresses) || filepath.IsAbs(config.Host) {
 		return invalid("hostaddr needs one host name for each of its addresses")
 	}
 	lookup := config.LookupFunc

@@ -19,8 +19,8 @@ type Catalog struct {
 	address *Address
 	schema  string
 	stall   time.Duration
-	// idle holds a session that nobody uses. Whoever finds none opens another, so no caller waits for one that a
-	// turn has taken, and the holder of a turn may call every method.
+	// idle holds a session that nobody uses. Whoever finds none opens another, so no caller waits for one that the
+	// lock has taken, and the holder of the lock may call every method.
 	idle chan *pgconn.PgConn
 }
 
@@ -143,7 +143,7 @@ func (c *Catalog) CreateDatabase(ctx context.Context) error {
 	return err
 }
 
-// CreateSchema makes the catalog's schema if it is missing. The caller must hold the turn.
+// CreateSchema makes the catalog's schema if it is missing. The caller must hold the catalog lock.
 func (c *Catalog) CreateSchema(ctx context.Context) error {
 	conn, err := c.connect(ctx, c.address.config.Database)
 	if err != nil {

@@ -41,7 +41,7 @@ func TestTheTurnOutlastsSilenceButNotAFrozenHolder(t *testing.T) {
 	testenv.Exec(t, direct, "SET lock_timeout = '20s'; SELECT pg_create_logical_replication_slot('beside_a_turn', 'pgoutput', true)")
 	if release, err := takerAt(direct).Take(t.Context()); err == nil {
 		release()
-		t.Fatal("two hold the turn")
+		t.Fatal("two hold the catalog lock")
 	} else if !strings.Contains(err.Error(), "has held the lake's lock") {
 		t.Fatal(err)
 	}

@@ -30,7 +30,8 @@ const setUpSession = `
 // connect opens a session in a database of the catalog's server.
 func (c *Catalog) connect(ctx context.Context, database string) (*pgconn.PgConn, error) {
 	config := c.address.config.Copy()
-	config.Database, config.ConnectTimeout = database, cmp.Or(config.ConnectTimeout, min(c.stall, 15*time.Second))
+	config.Database = database
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, min(c.stall, 15*time.Second))
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, c.explain(ctx, err)

@@ -40,14 +40,16 @@ func parseSettings(text string) (settings, error) {
 		if match == nil {
 			return nil, invalid("it is not a Postgres URL or conninfo string")
 		}
-		s[match[1]], text = escaped.ReplaceAllString(match[2]+match[3], "$1"), text[len(match[0]):]
+		s[match[1]] = escaped.ReplaceAllString(match[2]+match[3], "$1")
+		text = text[len(match[0]):]
 	}
 	return s, nil
 }
 
 // parseURL reads what follows the scheme. Package url knows neither lists of hosts nor that + is no space here.
 func parseURL(text string) (settings, error) {
-	s, malformed := settings{}, false
+	s := settings{}
+	malformed := false
 	decode := func(part string) string {
 		decoded, err := url.PathUnescape(part)
 		malformed = malformed || err != nil || strings.Contains(decoded, "\x00")
@@ -60,7 +62,9 @@ func parseURL(text string) (settings, error) {
 	authority, database, _ := strings.Cut(text, "/")
 	if login, rest, found := strings.Cut(authority, "@"); found {
 		user, password, _ := strings.Cut(login, ":")
-		s["user"], s["password"], authority = decode(user), decode(password), rest
+		s["user"] = decode(user)
+		s["password"] = decode(password)
+		authority = rest
 	}
 	var hosts, ports []string
 	for address := range strings.SplitSeq(authority, ",") {
@@ -69,17 +73,23 @@ func parseURL(text string) (settings, error) {
 		if match == nil || strings.Contains(database, "@") {
 			return nil, invalid("its host, port or database cannot be read")
 		}
-		hosts, ports = append(hosts, decode(match[1]+match[2])), append(ports, match[3])
+		hosts = append(hosts, decode(match[1]+match[2]))
+		ports = append(ports, match[3])
 	}
-	s["host"], s["port"], s["dbname"] = strings.Join(hosts, ","), strings.Join(ports, ","), decode(database)
+	s["host"] = strings.Join(hosts, ",")
+	s["port"] = strings.Join(ports, ",")
+	s["dbname"] = decode(database)
 	maps.DeleteFunc(s, func(name, value string) bool { return value == "" || name == "port" && strings.Trim(value, ",") == "" })
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' }) {
 		name, value, found := strings.Cut(pair, "=")
-		if name, value = decode(name), decode(value); !found || !keyword.MatchString(name) {
+		name = decode(name)
+		value = decode(value)
+		if !found || !keyword.MatchString(name) {
 			return nil, invalid("one of its parameters is not name=value")
 		}
 		if name == "ssl" && value == "true" {
-			name, value = "sslmode", "require"
+			name = "sslmode"
+			value = "require"
 		}
 		s[name] = value
 	}

@@ -1,4 +1,4 @@
-// Package pgcatalog connects DuckDB to a DuckLake catalog in Postgres, and makes lakeferry's writers take turns on it.
+// Package pgcatalog connects DuckDB to a DuckLake catalog in Postgres, and keeps the catalog lock there.
 //
 // DuckDB's own Postgres client cannot be interrupted, has no timeout for a reply, and prints its connection string in
 // errors. So it never talks to the server: it connects to a [Relay] on loopback, under a password made up for this

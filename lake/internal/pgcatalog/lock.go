@@ -19,23 +19,23 @@ const turnClass = 0x6c616b65 // "lake"
 // longestName is how much of an application_name the server keeps.
 const longestName = 63
 
-// Lock is the lock.Lock of a catalog. A party's note is the application_name of its session, which every role can see.
+// Lock is the lock.Lock of a catalog. A process's note is the application_name of its session, which every role can see.
 //
 // The lock belongs to a transaction that writes nothing, so it does not delay a new replication slot on the same
 // server. The server ends that transaction if its holder gives no sign of life.
 type Lock struct{ catalog *Catalog }
 
-// Lock returns the lock with which lakeferry's writers on all machines take turns.
+// Lock returns the lock with which lakeferry's writers on all machines wait for each other.
 func (c *Catalog) Lock() Lock { return Lock{c} }
 
 func (l Lock) key() uint32 { return crc32.ChecksumIEEE([]byte(l.catalog.schema)) >> 1 }
 
-func publish(party lock.Party) string {
-	return "SET LOCAL application_name = " + pg.Literal(party.Note())
+func publish(process lock.Process) string {
+	return "SET LOCAL application_name = " + pg.Literal(process.Note())
 }
 
 // Take returns once no other lakeferry writes to the catalog, and no commit of an earlier one can still land.
-func (l Lock) Take(ctx context.Context, waiter lock.Party) (lock.Grip, error) {
+func (l Lock) Take(ctx context.Context, waiter lock.Process) (lock.Hold, error) {
 	c := l.catalog
 	// The server must answer within the stall timeout, so the wait is cut into shorter ones.
 	take := fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = %d;
@@ -52,7 +52,7 @@ func (l Lock) Take(ctx context.Context, waiter lock.Party) (lock.Grip, error) {
 		hangUp(conn)
 		return nil, err
 	}
-	return &grip{catalog: c, conn: conn}, nil
+	return &hold{catalog: c, conn: conn}, nil
 }
 
 // Look implements lock.Lock.
@@ -63,41 +63,41 @@ func (l Lock) Look(ctx context.Context) (lock.State, error) {
 		ORDER BY waitstart`, turnClass, l.key()))
 	var state lock.State
 	for _, row := range rows {
-		party, noted := lock.ParseNote(string(row[2]))
+		process, noted := lock.ParseNote(string(row[2]))
 		if noted && len(row[2]) == longestName {
-			party.Work += lock.Cut
+			process.Work += lock.Cut
 		}
-		party.Backend, _ = strconv.Atoi(string(row[1])) // the server has printed it
+		process.Backend, _ = strconv.Atoi(string(row[1])) // the server has printed it
 		if seconds, err := strconv.ParseInt(string(row[3]), 10, 64); !noted && err == nil {
-			party.Since = time.Unix(seconds, 0).UTC()
+			process.Since = time.Unix(seconds, 0).UTC()
 		}
 		if string(row[0]) == "t" {
-			state.Holder = &party
+			state.Holder = &process
 		} else {
-			state.Waiters = append(state.Waiters, party)
+			state.Waiters = append(state.Waiters, process)
 		}
 	}
 	return state, err
 }
 
-// grip is a turn. Losing it costs at worst a replay, since the catalog takes only one of two commits that started from
+// hold is the lock once it is taken. Losing it costs at worst a replay, since the catalog takes only one of two commits that started from
 // the same snapshot.
-type grip struct {
+type hold struct {
 	catalog *Catalog
-	// conn is nil once the turn is lost.
+	// conn is nil once the catalog lock is lost.
 	conn *pgconn.PgConn
 }
 
-func (g *grip) Publish(holder lock.Party) { g.run(publish(holder)) }
+func (g *hold) Publish(holder lock.Process) { g.run(publish(holder)) }
 
-func (g *grip) Release() {
+func (g *hold) Release() {
 	g.run("ROLLBACK")
 	if g.conn != nil {
 		g.catalog.giveBack(g.conn)
 	}
 }
 
-func (g *grip) run(sql string) {
+func (g *hold) run(sql string) {
 	if g.conn == nil {
 		return
 	}
@@ -123,7 +123,7 @@ func (c *Catalog) Committing(ctx context.Context) (bool, error) {
 	return len(rows) > 0, err
 }
 
-// endStrays ends the commits that others have left open. They cannot be live ones, because this process has the turn.
+// endStrays ends the commits that others have left open. They cannot be live ones, because this process has the catalog lock.
 // Until then their COMMIT may still arrive, and their snapshot blocks every other writer.
 func (c *Catalog) endStrays(ctx context.Context, conn *pgconn.PgConn) error {
 	end := c.committers("pid, CASE WHEN usename = current_user AND state LIKE 'idle%' THEN pg_terminate_backend(pid) END")

@@ -10,7 +10,9 @@ import (
 
 // CheckRights fails unless the role may write to the catalog, or make what is missing of it. It changes nothing.
 func (c *Catalog) CheckRights(ctx context.Context) error {
-	database, role, schema := pg.Show(c.address.config.Database), pg.Show(c.address.config.User), pg.Show(c.schema)
+	database := pg.Show(c.address.config.Database)
+	role := pg.Show(c.address.config.User)
+	schema := pg.Show(c.schema)
 	refusal := func(what, remedy string, args ...any) error {
 		return fault.New(fault.Act, fault.LakeUnwritable, "role %s may not %s", role, what).WithHint(remedy, args...)
 	}
@@ -28,7 +30,8 @@ func (c *Catalog) CheckRights(ctx context.Context) error {
 		if may, err := c.mayCreateDatabase(ctx); may || err != nil {
 			return err
 		}
-		return refusal("make the catalog's database, which is missing", "check its name, or have an administrator run: CREATE DATABASE %s OWNER %s", database, role)
+		return refusal("make the catalog's database, which is missing",
+			"check its name, or have an administrator run: CREATE DATABASE %s OWNER %s", database, role)
 	}
 	if err != nil {
 		return err
@@ -41,7 +44,8 @@ func (c *Catalog) CheckRights(ctx context.Context) error {
 	case "schema":
 		return refusal("keep the catalog's tables in schema "+schema, "run in database %s: GRANT USAGE, CREATE ON SCHEMA %s TO %s", database, schema, role)
 	case "tables":
-		return refusal("write to the catalog's tables", "run in database %s: GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %s TO %s", database, schema, role)
+		return refusal("write to the catalog's tables",
+			"run in database %s: GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %s TO %s", database, schema, role)
 	}
 	return nil
 }

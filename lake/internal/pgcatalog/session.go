@@ -94,7 +94,8 @@ func (s *session) reply(kind byte, body []byte) (replacement []byte, err error) 
 	defer s.mu.Unlock()
 	switch kind {
 	case 'Z': // ReadyForQuery
-		s.awaited, s.committing = false, false
+		s.awaited = false
+		s.committing = false
 		s.relay.answered()
 	case 'G': // CopyInResponse
 		s.awaited = false
@@ -130,7 +131,8 @@ func pump(from io.Reader, to io.Writer, inspect func(kind byte, body []byte) ([]
 		if err != nil {
 			return err
 		}
-		at, size := len(pending), 1+int(binary.BigEndian.Uint32(start[1:]))
+		at := len(pending)
+		size := 1 + int(binary.BigEndian.Uint32(start[1:]))
 		if size < header || size > limit {
 			return errors.New("a message is not of Postgres's protocol")
 		}

@@ -13,12 +13,12 @@ import (
 // State says who holds a lock and who waits for it.
 type State struct {
 	// Holder is nil if the lock is free.
-	Holder  *Party
-	Waiters []Party
+	Holder  *Process
+	Waiters []Process
 }
 
-// Party is a process that holds a lock or waits for it. Of one that has left no note, little or nothing is known.
-type Party struct {
+// Process is a process that holds a lock or waits for it. Of one that has left no note, little or nothing is known.
+type Process struct {
 	// Work is what it does, such as "pipeline shop" or "maintain".
 	Work string
 	Host string
@@ -29,8 +29,8 @@ type Party struct {
 	Since, Progress time.Time
 }
 
-func self(work string) Party {
-	return Party{Work: work, Host: hostname(), PID: os.Getpid(), Since: time.Now()}
+func self(work string) Process {
+	return Process{Work: work, Host: hostname(), PID: os.Getpid(), Since: time.Now()}
 }
 
 func hostname() string {
@@ -42,8 +42,8 @@ func hostname() string {
 // notePrefix starts every note.
 const notePrefix = "lakeferry"
 
-// Note returns the party as one line. Postgres keeps 63 bytes of it, so it is terse, and ends with what matters least.
-func (p Party) Note() string {
+// Note returns the process as one line. Postgres keeps 63 bytes of it, so it is terse, and ends with what matters least.
+func (p Process) Note() string {
 	progress := "-"
 	if !p.Progress.IsZero() {
 		progress = strconv.FormatInt(p.Progress.Unix()-p.Since.Unix(), 36)
@@ -52,28 +52,28 @@ func (p Party) Note() string {
 }
 
 // ParseNote reads a note, and reports whether it is one.
-func ParseNote(note string) (Party, bool) {
+func ParseNote(note string) (Process, bool) {
 	fields := strings.FieldsFunc(note, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	if len(fields) < 5 || fields[0] != notePrefix {
-		return Party{}, false
+		return Process{}, false
 	}
 	since, sinceErr := strconv.ParseInt(fields[1], 36, 40)
 	pid, pidErr := strconv.Atoi(fields[3])
 	if sinceErr != nil || pidErr != nil {
-		return Party{}, false
+		return Process{}, false
 	}
-	p := Party{Work: strings.Join(fields[5:], " "), Host: fields[4], PID: pid, Since: time.Unix(since, 0).UTC()}
+	p := Process{Work: strings.Join(fields[5:], " "), Host: fields[4], PID: pid, Since: time.Unix(since, 0).UTC()}
 	if seconds, err := strconv.ParseInt(fields[2], 36, 32); err == nil {
 		p.Progress = p.Since.Add(time.Duration(seconds) * time.Second)
 	}
 	return p, true
 }
 
-// Cut ends the Work of a party whose note was too long for its place.
+// Cut ends the Work of a process whose note was too long for its place.
 const Cut = "..."
 
-// String names the party for a message.
-func (p Party) String() string {
+// String names the process for a message.
+func (p Process) String() string {
 	var details []string
 	if p.PID != 0 {
 		details = append(details, fmt.Sprintf("pid %d on %s", p.PID, p.Host))
@@ -89,7 +89,7 @@ func (p Party) String() string {
 }
 
 // Remedy says how to get the lock away from a holder that is stuck.
-func (p Party) Remedy() string {
+func (p Process) Remedy() string {
 	remedy := "resume or end the process that holds it"
 	if p.PID != 0 {
 		remedy = fmt.Sprintf("resume or end process %d on %s", p.PID, p.Host)
@@ -100,8 +100,8 @@ func (p Party) Remedy() string {
 	return remedy
 }
 
-// since falls back on a time at which the party is known to have held the lock.
-func (p Party) since(atLatest time.Time) string {
+// since falls back on a time at which the process is known to have held the lock.
+func (p Process) since(atLatest time.Time) string {
 	if p.Since.IsZero() {
 		return atLatest.UTC().Format(time.RFC3339) + " or earlier"
 	}
