@@ -2,6 +2,7 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,12 +58,21 @@ var transientCodes = []Code{
 	TemporalUnreachable, WorkerLost,
 }
 
+// Advice holds the hints for the two errors that come without one. An empty field stands for the hint of a sync.
+type Advice struct {
+	Failed, Cancelled string
+}
+
+// Classify is Advice.Classify with the hints of a sync.
+func Classify(ctx context.Context, err error) *Error { return Advice{}.Classify(ctx, err) }
+
 // Classify gives any error an exit code, a code and a hint. The message keeps the context that wrapping added.
-func Classify(ctx context.Context, err error) *Error {
+func (a Advice) Classify(ctx context.Context, err error) *Error {
+	const again = "run the same command again: it goes on from the last commit"
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return &Error{
 			Exit: Interrupted, Code: Cancelled, Message: "interrupted", Cause: context.Canceled,
-			Hint: "run the same command again: it goes on from the last commit",
+			Hint: cmp.Or(a.Cancelled, again),
 		}
 	}
 	if known, ok := errors.AsType[*Error](err); ok {
@@ -70,6 +80,6 @@ func Classify(ctx context.Context, err error) *Error {
 	}
 	return &Error{
 		Exit: Retry, Code: Failed, Message: err.Error(), Cause: err,
-		Hint: "run the same command again: it goes on from the last commit",
+		Hint: cmp.Or(a.Failed, again),
 	}
 }

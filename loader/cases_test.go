@@ -210,7 +210,7 @@ func (c *caseRun) tolerates(err error) bool {
 }
 
 func (c *caseRun) set(name, value string) {
-	limits := map[string]*int64{"batch-bytes": &c.cfg.batchBytes, "range-bytes": &c.cfg.rangeBytes, "windows": &c.windows}
+	limits := map[string]*int64{"batch-bytes": &c.cfg.limits.batchBytes, "range-bytes": &c.cfg.limits.rangeBytes, "windows": &c.windows}
 	switch name {
 	case "tables":
 		c.cfg.Tables, c.selective = []string{value}, value != ""
@@ -249,7 +249,7 @@ func (c *caseRun) sync(demand, rest string) {
 	// Other tests write to the server's log too, so no fixed size would give a few windows.
 	if c.windows > 0 && c.report.LSN != "" {
 		const query = "SELECT (pg_current_wal_insert_lsn() - $1::text::pg_lsn)::bigint / $2 + 1"
-		if err := c.observer.QueryRow(context.Background(), query, c.report.LSN, c.windows).Scan(&c.cfg.windowBytes); err != nil {
+		if err := c.observer.QueryRow(context.Background(), query, c.report.LSN, c.windows).Scan(&c.cfg.limits.windowBytes); err != nil {
 			c.Fatalf("%v", err)
 		}
 	}

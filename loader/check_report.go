@@ -5,10 +5,9 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
-	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // CheckReport is the result of Check, in the shape that `lakeferry check --json` prints.
@@ -59,49 +58,40 @@ type TablePlan struct {
 	OmittedColumns []string `json:"omitted_columns"`
 }
 
-func tablePlans(p *plan.Plan, withheld []state.Withheld, estimates map[uint32]admin.Estimate) []TablePlan {
+func tablePlans(p *plan.Plan, estimates map[uint32]admin.Estimate) []TablePlan {
 	plans := []TablePlan{}
-	add := func(t source.Table, action Action, reason string) *TablePlan {
-		plans = append(plans, TablePlan{
-			SourceSchema: t.Schema, SourceTable: t.Name, Action: action, Reason: reason,
-			Key: []string{}, TextColumns: []string{}, OmittedColumns: []string{},
-		})
-		return &plans[len(plans)-1]
+	if p == nil {
+		return plans
 	}
 	for _, t := range p.Tables {
-		out := add(t.Source, Merged, cmp.Or(t.Cause.Text, t.DDL))
-		if t.Mode == state.Refresh {
-			out.Action = Refreshed
-		} else if t.Copies() {
-			out.Action = Copied
-		}
-		out.LakeSchema, out.LakeTable, out.Mode, out.Warning = t.LakeSchema, t.LakeTable, string(t.Mode), t.Warning
-		out.Key, out.OmittedColumns = append(out.Key, t.Source.Names(t.Key)...), append(out.OmittedColumns, t.Omitted...)
+		out := newTablePlan(tableReport(t.Record, Action(journal.Intent(t)), cmp.Or(t.Cause.Text, t.DDL)))
+		out.Mode = string(t.Mode)
+		out.Warning = t.Warning
+		out.Key = list(t.Source.Names(t.Key))
+		out.OmittedColumns = list(t.Omitted)
 		for i, c := range t.Columns {
 			if c.Type.Kind == arrowconv.Printed && !c.Companion {
 				out.TextColumns = append(out.TextColumns, t.SourceName(i))
 			}
 		}
 		for _, leaf := range t.Source.Leaves() {
-			out.Bytes, out.EstimatedRows = out.Bytes+estimates[leaf.OID].Bytes, out.EstimatedRows+estimates[leaf.OID].Rows
+			out.Bytes += estimates[leaf.OID].Bytes
+			out.EstimatedRows += estimates[leaf.OID].Rows
 		}
+		plans = append(plans, out)
 	}
-	for _, t := range p.Skipped {
-		add(t, Skipped, "it has no column to mirror")
-	}
-	for _, w := range withheld {
-		if w.Reason() != "" {
-			add(source.Table{Relation: source.Relation{Schema: w.Schema, Name: w.Table}}, Skipped, w.Reason())
-		}
-	}
-	for _, r := range p.Retiring {
-		if !slices.ContainsFunc(p.Skipped, func(t source.Table) bool { return t.OID == r.Source.OID }) {
-			out := add(r.Source, Retired, "it was dropped, or is no longer selected")
-			out.LakeSchema, out.LakeTable = r.LakeSchema, r.LakeTable
-		}
+	for _, t := range notMirrored(p, slices.Values(p.Leaving())) {
+		plans = append(plans, newTablePlan(t))
 	}
 	slices.SortStableFunc(plans, func(a, b TablePlan) int {
 		return cmp.Or(cmp.Compare(a.SourceSchema, b.SourceSchema), cmp.Compare(a.SourceTable, b.SourceTable))
 	})
 	return plans
+}
+
+func newTablePlan(t TableReport) TablePlan {
+	return TablePlan{
+		SourceSchema: t.SourceSchema, SourceTable: t.SourceTable, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
+		Action: t.Action, Reason: t.Reason, Key: []string{}, TextColumns: []string{}, OmittedColumns: []string{},
+	}
 }

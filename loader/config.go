@@ -93,13 +93,8 @@ type Config struct {
 	// each failure that it will retry. It is called by one goroutine at a time, and must return quickly.
 	Observe func(Report)
 
-	// These limit a batch of changes in memory, the log that one call decodes, and a range of a copy.
-	// Only tests set them.
-	batchBytes, windowBytes, rangeBytes int64
-	// idleFor replaces the least time between two commits of a follower without changes. Only tests set it.
-	idleFor time.Duration
-	// These replace the limits of the same names. Only tests set them.
-	maxTables, maxPartitions int
+	// limits follow from the other fields, unless a test has set smaller ones.
+	limits limits
 }
 
 // UnfitPolicy says what happens to a value that its lake type cannot hold, such as NaN in a DECIMAL.

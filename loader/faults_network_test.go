@@ -93,7 +93,7 @@ func TestARunRidesOutARestartAndACrash(t *testing.T) {
 	server := testenv.StartPostgres(t, pgserver.Options{})
 	cfg := configFor(t, server.URL("postgres"))
 	testenv.Exec(t, cfg.Source, createLedger+manyAccounts)
-	cfg.Workers, cfg.rangeBytes = 1, 256<<10
+	cfg.Workers, cfg.limits.rangeBytes = 1, 256<<10
 	crash := func() {
 		if err := server.Crash(t.Context()); err != nil {
 			t.Error(err)

@@ -132,7 +132,7 @@ func sourceText(t *testing.T, url, query string) string {
 func TestFollowerTakesChangesDDLAndNewTables(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
-	cfg.batchBytes = 20_000
+	cfg.limits.batchBytes = 20_000
 	testenv.Exec(t, cfg.Source, `
 		CREATE TABLE a (id int PRIMARY KEY, v text); INSERT INTO a SELECT i, 'x' FROM generate_series(1, 100) i;
 		CREATE TABLE b (id int PRIMARY KEY, v int); INSERT INTO b VALUES (1, 1); CREATE TABLE keyless AS SELECT 1 AS v`)
@@ -190,7 +190,7 @@ func TestFollowerOnAnIdleSource(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartPostgres(t, pgserver.Options{Settings: map[string]string{"autovacuum": "off"}})
 	cfg := configFor(t, server.URL("postgres"))
-	cfg.idleFor, cfg.Tables, cfg.StallTimeout = time.Millisecond, []string{"a"}, 10*time.Second
+	cfg.limits.idleFor, cfg.Tables, cfg.StallTimeout = time.Millisecond, []string{"a"}, 10*time.Second
 	testenv.Exec(t, cfg.Source, "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE other (v int); SELECT pg_switch_wal()")
 	f := startFollower(t, cfg)
 

@@ -49,7 +49,7 @@ func TestShapedTablesAtEveryCommit(t *testing.T) {
 	}
 	for seed := range uint64(fromEnvironment(t, "LAKEFERRY_SHAPE_SEEDS", 2)) {
 		cfg, random := newConfig(t), rand.New(rand.NewPCG(seed, 1))
-		cfg.History, cfg.MaskKey, cfg.batchBytes = new(true), testMaskKey, []int64{1 << 20, 40_000}[seed%2]
+		cfg.History, cfg.MaskKey, cfg.limits.batchBytes = new(true), testMaskKey, []int64{1 << 20, 40_000}[seed%2]
 		if seed%2 == 1 { // a type without a binary decoder has all changes sent as text
 			testenv.Exec(t, cfg.Source, "CREATE TABLE textual (id int PRIMARY KEY, v timetz)")
 		}

@@ -70,7 +70,7 @@ func wideRowsInALayout(t *testing.T) {
 	testenv.Exec(t, cfg.Source, "CREATE TABLE t (id int PRIMARY KEY, p int, v text); INSERT INTO t SELECT i, i % 2, repeat(md5(i::text), 3125) FROM generate_series(1, 800) i")
 	reader := lakeOf(cfg, mustSync(t, cfg))
 	wantInLake(t, reader, "SELECT bool_and(one)::VARCHAR FROM (SELECT min(p) = max(p) AS one FROM lake.public.t GROUP BY filename)", "true")
-	cfg.batchBytes = 30 << 20
+	cfg.limits.batchBytes = 30 << 20
 	testenv.Exec(t, cfg.Source, "INSERT INTO t SELECT -id, p, v FROM t")
 	wantActions(t, mustSync(t, cfg), Merged)
 	wantInLake(t, reader, "SELECT count(*)::VARCHAR FROM lake.public.t WHERE v = repeat(md5(abs(id)::VARCHAR), 3125)", "1600")

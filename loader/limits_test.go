@@ -78,7 +78,7 @@ func (c limitCase) run(t *testing.T) {
 func TestASelectionPastTheLimitsIsRefused(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
-	cfg.maxTables, cfg.maxPartitions = 2, 1
+	cfg.limits.maxTables, cfg.limits.maxPartitions = 2, 1
 	testenv.Exec(t, cfg.Source, `
 		CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY);
 		CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF parted FOR VALUES IN (1)`)

@@ -18,6 +18,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
 )
 
 // keepNothing asks for all that Maintain can remove.
@@ -44,7 +45,7 @@ func compactedNames(report MaintainReport) (names []string) {
 // runInLake writes as somebody else would, and returns the first value of the result.
 func runInLake(t *testing.T, cfg Config, statements string) string {
 	t.Helper()
-	l, err := lake.Open(t.Context(), cfg.lakeOptions())
+	l, err := lake.Open(t.Context(), cfg.lakeOptions(nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -142,7 +143,7 @@ func TestFollowerCompactsAndIsMaintained(t *testing.T) {
 		testenv.Exec(t, cfg.Source, fmt.Sprintf("UPDATE a SET n = n + 1 WHERE id %% 50 = %d", step%50))
 		follower.caughtUp()
 	}
-	for range 8 + lookEvery {
+	for range 8 + upkeep.LookEvery {
 		change()
 	}
 	got := runInLake(t, cfg, fmt.Sprintf(`SELECT [(SELECT count(*) < 8 FROM ducklake_list_files('lake', 'a', schema => 'public')),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -38,7 +39,7 @@ const newSnapshot = "going on under a new snapshot"
 
 // inParts has each snapshot copy one range per lane, and calls between before the next.
 func inParts(cfg *Config, rangeBytes int64, between func()) {
-	cfg.SnapshotFor, cfg.rangeBytes, cfg.Logger = time.Nanosecond, rangeBytes, onMessage(map[string]func(){newSnapshot: between})
+	cfg.SnapshotFor, cfg.limits.rangeBytes, cfg.Logger = time.Nanosecond, rangeBytes, onMessage(map[string]func(){newSnapshot: between})
 }
 
 func lakeTables(t *testing.T, cfg Config, report Report) (names []string) {
@@ -103,7 +104,7 @@ func TestACopyGoesOnUnderNewSnapshots(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cfg := newConfig(t)
-			cfg.TableSettings, cfg.MaskKey, cfg.batchBytes = c.settings, testMaskKey, 8000
+			cfg.TableSettings, cfg.MaskKey, cfg.limits.batchBytes = c.settings, testMaskKey, 8000
 			testenv.Exec(t, cfg.Source, c.create+";"+fmt.Sprintf(fillShuffled, "items")+strings.ReplaceAll(makeItems, "items", "small"))
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
@@ -140,7 +141,7 @@ func TestACopyGoesOnUnderNewSnapshots(t *testing.T) {
 			}
 			// This merges first, so the table must also have become an ordinary one.
 			shuffle(t, cfg.Source, "items", 20)
-			cfg.batchBytes = 0
+			cfg.limits.batchBytes = 0
 			verified, err := Verify(t.Context(), VerifyConfig{Config: cfg})
 			if err != nil || c.settings == nil && tableNamed(t, verified.Report, "items").Action != Merged {
 				t.Fatalf("verify: %v\n%+v", err, verified)
@@ -209,7 +210,7 @@ func TestAPartialCopyStartsOverWhenItMust(t *testing.T) {
 	testenv.Exec(t, cfg.Source, "CREATE TABLE gone (id int PRIMARY KEY, n int, pad text, body text);"+fmt.Sprintf(fillShuffled, "gone"))
 	inParts(&cfg, 200<<10, func() {
 		status, err := Status(t.Context(), StatusConfig{Config: cfg})
-		if err != nil || status.Tables[0].Behind != unfinishedCopy || status.Tables[0].Rows == 0 {
+		if err != nil || status.Tables[0].Behind != journal.UnfinishedCopy || status.Tables[0].Rows == 0 {
 			t.Errorf("status reports %+v and %v", status.Tables, err)
 		}
 		testenv.Exec(t, cfg.Source, "DROP TABLE gone")

@@ -14,7 +14,7 @@ import (
 func TestSyncWhilePgbenchWrites(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
-	cfg.rangeBytes = 1 << 20
+	cfg.limits.rangeBytes = 1 << 20
 	stopWriting := oracle.NewBank(t, testenv.Postgres(t), cfg.Source, 100_000).Write(t, 200, "")
 	made := func() int64 { return scalar[int64](t, cfg.Source, "SELECT count(*) FROM pgbench_history") }
 	transfers := func(n int64) { waitFor(t, cfg.Source, "SELECT count(*) >= $1 FROM pgbench_history", made()+n) }
@@ -29,7 +29,7 @@ func TestSyncWhilePgbenchWrites(t *testing.T) {
 		transfers(200)
 		// Each run takes a few batches. With a fixed size, a slow machine would fall ever further behind.
 		backlog := made() - synced
-		cfg.batchBytes, synced = 80*backlog, synced+backlog
+		cfg.limits.batchBytes, synced = 80*backlog, synced+backlog
 		report, tellers := mustSync(t, cfg), Merged
 		if ddl != "" {
 			tellers = Copied
@@ -37,7 +37,7 @@ func TestSyncWhilePgbenchWrites(t *testing.T) {
 		wantActions(t, report, Merged, Merged, Refreshed, tellers)
 	}
 	stopWriting()
-	cfg.batchBytes = 0
+	cfg.limits.batchBytes = 0
 	last := mustSync(t, cfg)
 	stopReading()
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
@@ -102,27 +101,6 @@ func TestMaxDurationEndsAtACommit(t *testing.T) {
 	checkMirror(t, cfg, rest)
 	if got := report.Tables[0].Inserted + rest.Tables[0].Inserted; got != 4000 || !rest.CaughtUp {
 		t.Errorf("the two runs inserted %d rows", got)
-	}
-}
-
-func TestPace(t *testing.T) {
-	now := time.Now()
-	for _, c := range []struct {
-		took, left time.Duration
-		want       cdc.LSN // 0 is no further window
-	}{
-		{time.Second, time.Hour, 8 << 20},
-		{time.Second, 4 * time.Second, 2 << 20},
-		{4 * time.Second, 8 * time.Second, 1 << 20},
-		{time.Second, time.Second, 0},
-	} {
-		p := pace{deadline: now.Add(c.left), size: 1 << 20, most: 1 << 30}
-		if !p.next(c.took, now) {
-			p.size = 0
-		}
-		if p.size != c.want {
-			t.Errorf("after %s with %s left the window is %d, want %d", c.took, c.left, p.size, c.want)
-		}
 	}
 }
 

@@ -2,10 +2,14 @@ package loader
 
 import (
 	"cmp"
-	"context"
+	"iter"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/run"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Report is the result of a run, in the shape that `lakeferry sync --json` prints. A failed run has one too.
@@ -14,9 +18,9 @@ type Report struct {
 	Status string `json:"status"`
 	// LSN is the source position that the lake has reached.
 	LSN string `json:"lsn"`
-	// AsOf is the source's time at the last finish line that the lake has reached. It is zero before the first.
+	// AsOf is the source's time at the last target LSN that the lake has reached. It is zero before the first.
 	AsOf time.Time `json:"as_of,omitzero"`
-	// CaughtUp is false if the run ended before its finish line, as it may with Config.MaxDuration.
+	// CaughtUp is false if the run ended before its target LSN, as it may with Config.MaxDuration.
 	CaughtUp bool          `json:"caught_up"`
 	Seconds  float64       `json:"seconds"`
 	Warnings []string      `json:"warnings"`
@@ -71,75 +75,86 @@ const (
 	Retired   Action = "retired"
 )
 
-// conclusion returns the report of a run that has, or so far would have, ended with err.
-func (r *run) conclusion(ctx context.Context, err error) Report {
-	report := r.report()
-	if err != nil {
-		report.Status, report.Error = "failed", newError(ctx, err)
+// The values of a report's Status.
+const (
+	statusOK     = "ok"
+	statusFailed = "failed"
+)
+
+// list keeps JSON from showing null for an empty list.
+func list(texts []string) []string { return append([]string{}, texts...) }
+
+func newReport(result run.Result) Report {
+	head := result.State.Head
+	report := Report{
+		Status: statusOK, Seconds: time.Since(result.Began).Seconds(), Warnings: result.Warnings, Stages: result.Stages,
+		CaughtUp: result.CaughtUp, AsOf: head.AsOf, Tables: tableReports(result),
+		Lake: LakeReport{Attach: result.Attach, Snapshot: max(result.State.Snapshot(), result.RecordedIn)},
+	}
+	if result.AsOf.After(head.AsOf) {
+		report.AsOf = result.AsOf
+	}
+	if result.State.WasRead() {
+		report.LSN = head.Position.String()
+	}
+	if result.Failure != nil {
+		report.Status = statusFailed
+		report.Error = newError(result.Failure)
 	}
 	return report
 }
 
-func (r *run) report() Report {
-	j := r.journal
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	report := Report{
-		Status: "ok", Seconds: time.Since(j.began).Seconds(), Warnings: slices.Clone(j.warnings), Tables: []TableReport{},
-		Stages: maps.Clone(j.stages), CaughtUp: r.caughtUp, AsOf: r.state.Head.AsOf, Lake: LakeReport{Attach: r.attach},
+func tableReports(result run.Result) []TableReport {
+	tables := []TableReport{}
+	p := result.Plan
+	if p == nil {
+		return tables
 	}
-	if r.asOf.After(report.AsOf) {
-		report.AsOf = r.asOf
-	}
-	if r.lake != nil {
-		report.Lake.Attach = r.lake.Attach()
-	}
-	if r.state.WasRead() {
-		report.LSN, report.Lake.Snapshot = r.state.Head.Position.String(), max(r.state.Snapshot(), r.recordedIn)
-	}
-	if j.plan == nil {
-		return report
-	}
-	for _, t := range j.plan.Tables {
-		o := cmp.Or(j.outcomes[t.Source.OID], &outcome{action: Unchanged})
-		report.Tables = append(report.Tables, TableReport{
+	for _, t := range p.Tables {
+		o := result.Outcomes[t.Source.OID]
+		tables = append(tables, TableReport{
 			SourceSchema: t.Source.Schema, SourceTable: t.Source.Name, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
-			Mode: string(t.Mode), Action: o.action, Reason: o.reason,
-			Copied: o.copied, Inserted: o.inserted, Updated: o.updated, Deleted: o.deleted,
-			OmittedColumns: append([]string{}, t.Omitted...), URL: t.Folder,
+			Mode: string(t.Mode), Action: cmp.Or(Action(o.Action), Unchanged), Reason: o.Reason,
+			Copied: o.Copied, Inserted: o.Inserted, Updated: o.Updated, Deleted: o.Deleted,
+			OmittedColumns: list(t.Omitted), URL: t.Folder,
 		})
 	}
-	for _, t := range j.plan.Skipped {
-		report.Tables = append(report.Tables, TableReport{
-			SourceSchema: t.Schema, SourceTable: t.Name, Action: Skipped, Reason: "it has no column to mirror", OmittedColumns: []string{},
-		})
+	for _, t := range p.Unpublished {
+		tables = append(tables, skipped(t.Schema, t.Name, "the publication does not hold it"))
 	}
-	for _, t := range r.unpublished {
-		report.Tables = append(report.Tables, TableReport{
-			SourceSchema: t.Schema, SourceTable: t.Name, Action: Skipped, Reason: "the publication does not hold it", OmittedColumns: []string{},
-		})
+	for _, t := range p.Aside {
+		aside := tableReport(t, Skipped, "it is set aside")
+		aside.Error = newError(result.Findings.Aside(t.Source.OID))
+		tables = append(tables, aside)
 	}
-	for _, w := range r.state.Withheld {
-		if w.Reason() != "" {
-			report.Tables = append(report.Tables, TableReport{
-				SourceSchema: w.Schema, SourceTable: w.Table, Action: Skipped, Reason: w.Reason(), OmittedColumns: []string{},
-			})
-		}
-	}
-	for _, t := range j.plan.Aside {
-		report.Tables = append(report.Tables, TableReport{
-			SourceSchema: t.Source.Schema, SourceTable: t.Source.Name, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
-			Action: Skipped, Reason: "it is set aside", Error: r.aside[t.Source.OID], OmittedColumns: []string{},
-		})
-	}
-	for _, t := range j.retired {
-		report.Tables = append(report.Tables, TableReport{
-			SourceSchema: t.Source.Schema, SourceTable: t.Source.Name, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
-			Action: Retired, Reason: "it was dropped, or is no longer selected", OmittedColumns: []string{},
-		})
-	}
-	slices.SortStableFunc(report.Tables, func(a, b TableReport) int {
+	tables = append(tables, notMirrored(p, maps.Values(result.Retired))...)
+	slices.SortStableFunc(tables, func(a, b TableReport) int {
 		return cmp.Or(cmp.Compare(a.SourceSchema, b.SourceSchema), cmp.Compare(a.SourceTable, b.SourceTable))
 	})
-	return report
+	return tables
+}
+
+// notMirrored lists the selected tables that a plan skips, and the retired ones.
+func notMirrored(p *plan.Plan, retired iter.Seq[state.Record]) (tables []TableReport) {
+	for _, t := range p.Skipped {
+		tables = append(tables, skipped(t.Schema, t.Name, "it has no column to mirror"))
+	}
+	for _, w := range p.Withheld {
+		tables = append(tables, skipped(w.Schema, w.Table, w.Reason()))
+	}
+	for t := range retired {
+		tables = append(tables, tableReport(t, Retired, "it was dropped, or is no longer selected"))
+	}
+	return tables
+}
+
+func skipped(schema, table, reason string) TableReport {
+	return TableReport{SourceSchema: schema, SourceTable: table, Action: Skipped, Reason: reason, OmittedColumns: []string{}}
+}
+
+func tableReport(t state.Record, action Action, reason string) TableReport {
+	return TableReport{
+		SourceSchema: t.Source.Schema, SourceTable: t.Source.Name, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
+		Action: action, Reason: reason, OmittedColumns: []string{},
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/lake/query"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -22,15 +23,15 @@ type Snapshot struct {
 // Snapshots returns the latest snapshots of cfg.Lake, or all if limit is 0, the oldest first. It needs no source.
 // The error, if any, is an *Error.
 func Snapshots(ctx context.Context, cfg Config, limit int) ([]Snapshot, error) {
-	options := cfg.lakeOptions()
+	options := cfg.lakeOptions(nil)
 	options.ReadOnly = true
 	l, err := lake.Open(ctx, options)
 	if err != nil {
-		return nil, newError(ctx, err)
+		return nil, newError(fault.Classify(ctx, err))
 	}
 	listed, err := query.Snapshots(ctx, l, max(limit, 0))
 	if err := errors.Join(err, l.Close()); err != nil {
-		return nil, newError(ctx, err)
+		return nil, newError(fault.Classify(ctx, err))
 	}
 	snapshots := make([]Snapshot, len(listed))
 	for i, s := range listed {

@@ -60,7 +60,7 @@ func TestReadingFromAStandby(t *testing.T) {
 	conn, stopped := testenv.Connect(t, primary), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for sleep(logging, 100*time.Millisecond) == nil {
+		for ; logging.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			_, _ = conn.Exec(context.Background(), "SELECT pg_log_standby_snapshot()") // without it the sync fails
 		}
 	}()

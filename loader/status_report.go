@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/loader/internal/admin"
 )
 
 // StatusReport is the result of Status, in the shape that `lakeferry status --json` prints.
@@ -17,7 +16,7 @@ type StatusReport struct {
 	// LSN is the source position that the lake has reached.
 	LSN string `json:"lsn"`
 	// AsOf is the latest time, by the source's clock, at which the lake is known to have lacked no change. It is zero
-	// until a run has reached its finish line.
+	// until a run has reached its target LSN.
 	AsOf time.Time `json:"as_of,omitzero"`
 	// LagSeconds is the time since AsOf, and LagBytes the WAL that the whole cluster has written since LSN. Each is nil
 	// if it is unknown.
@@ -50,14 +49,6 @@ type SlotReport struct {
 	RoomBytes *int64 `json:"room_bytes"`
 	// Publications names the pipeline's own publications, if they are in the database that was connected to.
 	Publications []string `json:"publications"`
-}
-
-func newSlotReport(f admin.Footprint, locked bool) SlotReport {
-	report := SlotReport{Name: f.Name, Database: f.Database, State: "missing", InUse: locked, Publications: append([]string{}, f.Publications...)}
-	if s := f.Slot; s != nil {
-		report.State, report.InUse, report.RetainedBytes, report.RoomBytes = s.WALStatus, locked || s.ActivePID != 0, s.Retained, s.Room
-	}
-	return report
 }
 
 // RunRecord is a row of the lake's table of runs.

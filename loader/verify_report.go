@@ -1,13 +1,6 @@
 package loader
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-
-	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/pg"
-	"github.com/lakeferry/lakeferry/loader/internal/state"
 	"github.com/lakeferry/lakeferry/loader/internal/verify"
 )
 
@@ -58,62 +51,18 @@ type RowDifference struct {
 	Columns []string `json:"columns"`
 }
 
-func (v *verification) verdictOf(t state.Record) *TableVerdict {
-	if v.results[t.Source.OID] == nil {
-		v.results[t.Source.OID] = &TableVerdict{Result: Equal, Sample: []RowDifference{}}
+func newTableVerdict(v *verify.Verdict) TableVerdict {
+	t := TableVerdict{
+		SourceSchema: v.Source.Schema, SourceTable: v.Source.Name, Result: Equal, Reason: v.Reason, Repaired: v.Repaired,
+		Rows: v.Result.Rows, Missing: v.Result.Missing, Extra: v.Result.Extra, Changed: v.Result.Changed, Sample: []RowDifference{},
 	}
-	verdict := v.results[t.Source.OID]
-	verdict.SourceSchema, verdict.SourceTable = t.Source.Schema, t.Source.Name
-	return verdict
-}
-
-// record takes the result of a comparison. One that follows a repair decides only whether that worked.
-func (t *TableVerdict) record(result verify.Result, afterRepair bool) {
-	t.Repaired = t.Result == Differs && result.Equal()
-	if afterRepair {
-		return
+	if v.Differs {
+		t.Result = Differs
+	} else if v.NotCompared {
+		t.Result = NotCompared
 	}
-	t.Rows, t.Missing, t.Extra, t.Changed = result.Rows, result.Missing, result.Extra, result.Changed
-	if !result.Equal() {
-		t.Result, t.Reason = Differs, cmp.Or(result.Damage, t.Reason)
-		if result.InHistory {
-			t.Reason = cmp.Or(t.Reason, "the open versions of its history differ")
-		}
+	for _, d := range v.Result.Sample {
+		t.Sample = append(t.Sample, RowDifference{Kind: string(d.Kind), Key: d.Key, Columns: list(d.Columns)})
 	}
-	for _, d := range result.Sample {
-		t.Sample = append(t.Sample, RowDifference{Kind: string(d.Kind), Key: d.Key, Columns: append([]string{}, d.Columns...)})
-	}
-}
-
-func (v *verification) verdicts() []TableVerdict {
-	verdicts := []TableVerdict{}
-	for _, verdict := range v.results {
-		verdicts = append(verdicts, *verdict)
-	}
-	slices.SortFunc(verdicts, func(a, b TableVerdict) int {
-		return cmp.Or(cmp.Compare(a.SourceSchema, b.SourceSchema), cmp.Compare(a.SourceTable, b.SourceTable))
-	})
-	return verdicts
-}
-
-// conclude returns the error for the tables that differ. Only a repair that was asked for excuses one.
-func (v *verification) conclude() error {
-	differing := slices.DeleteFunc(v.verdicts(), func(t TableVerdict) bool { return t.Result != Differs || t.Repaired && v.given.Repair })
-	if len(differing) == 0 {
-		return nil
-	}
-	names := pg.Show(differing[0].SourceSchema, differing[0].SourceTable)
-	if len(differing) > 1 {
-		names += fmt.Sprintf(" and %d more", len(differing)-1)
-	}
-	switch {
-	case v.given.Repair:
-		return fault.New(fault.Differs, fault.LakeDiffers, "the lake still differs from the source after a new copy, in %s", names).
-			WithHint("unless somebody is writing to the lake, or a view's rows change by themselves, this is a fault in lakeferry: please report it")
-	case !slices.ContainsFunc(differing, func(t TableVerdict) bool { return !t.Repaired }):
-		return fault.New(fault.Differs, fault.LakeDiffers, "the lake differed from the source in %s", names).
-			WithHint("catching up has copied that again; find out who else writes to the lake")
-	}
-	return fault.New(fault.Differs, fault.LakeDiffers, "the lake differs from the source in %s", names).
-		WithHint("run with --repair to copy the tables that differ again")
+	return t
 }

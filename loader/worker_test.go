@@ -24,7 +24,7 @@ func TestAWorkerCopiesRanges(t *testing.T) {
 	testenv.Exec(t, cfg.Source, `
 		CREATE TABLE items (id int PRIMARY KEY, n numeric, pad text DEFAULT 'x', body text);`+fmt.Sprintf(fillShuffled, "items")+`
 		ALTER TABLE items ADD note text DEFAULT 'row-secret-1'; UPDATE items SET n = 'NaN' WHERE id = 600`)
-	cfg.MaskKey, cfg.rangeBytes = testMaskKey, 300<<10
+	cfg.MaskKey, cfg.limits.rangeBytes = testMaskKey, 300<<10
 	worker, err := NewWorker(cfg)
 	if err != nil {
 		t.Fatal(err)

@@ -30,6 +30,7 @@ var (
 		term.InstallExtensions: "extensions install",
 	}
 	oddFlags = map[term.Setting]string{
+		term.Only:          "tables",
 		term.TargetSchemas: "target-schema",
 		term.S3URLStyle:    "s3-url-style",
 		term.S3NoSSL:       "s3-ssl",

@@ -38,6 +38,7 @@ const (
 
 // These belong to single calls.
 const (
+	Only     Setting = "Only"
 	Keep     Setting = "Keep"
 	Grace    Setting = "Grace"
 	MaxLag   Setting = "MaxLag"

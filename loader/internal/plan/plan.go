@@ -71,6 +71,19 @@ type Plan struct {
 	// Abandoned holds the partial copies to drop before anything else is committed.
 	Abandoned []Abandoned
 	Schemas   map[string]string
+	// Selection is the one that the state is to remember, and Catalog the lake's that the plan was made from.
+	Selection state.Selection
+	Catalog   lake.Catalog
+	// Unpublished and Withheld hold the tables that were left out before Make. They are only reported.
+	Unpublished []source.Table
+	Withheld    []state.Withheld
+}
+
+// Leaving returns the retiring tables that are not reported as skipped.
+func (p *Plan) Leaving() []state.Record {
+	return slices.DeleteFunc(slices.Clone(p.Retiring), func(r state.Record) bool {
+		return slices.ContainsFunc(p.Skipped, func(t source.Table) bool { return t.OID == r.Source.OID })
+	})
 }
 
 // Table is the plan for one table. Its Record is the state that it has afterwards.
@@ -95,6 +108,8 @@ type Table struct {
 	// Independent is set for a new table whose lake name no other has, so that it can be committed by itself.
 	Independent bool
 
+	// Predicate applies the filter to changes. Make leaves it to whoever can ask the source.
+	Predicate source.Predicate
 	// NewComments holds those to set, as lake.Tx.Comment takes them.
 	NewComments map[string]string
 
@@ -158,7 +173,7 @@ func Make(in Input) (*Plan, error) {
 	}
 	in.hider = newHider(in.Selector, in.Records, in.Tables)
 	in.splitPartials()
-	p := &Plan{}
+	p := &Plan{Selection: in.Selector.Selection, Catalog: in.Catalog}
 	gone, err := in.sortTables(p)
 	if err != nil {
 		return nil, err

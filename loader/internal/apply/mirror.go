@@ -1,0 +1,88 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+)
+
+// mirror is the target that keeps a DuckLake table equal to its source. Under soft delete it marks rows instead of
+// removing them.
+type mirror struct {
+	merges
+	// deleted holds the marked rows that outlast a copy.
+	deleted []lake.File
+}
+
+func (*mirror) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) ([]lake.File, error) {
+	return l.WriteFiles(ctx, t, records)
+}
+
+func (m *mirror) stage(ctx context.Context, b tableBatch) error {
+	return m.add(ctx, b, b.last && !b.table.Reconciles())
+}
+
+func (m *mirror) prepare(ctx context.Context, s step) (err error) {
+	m.deleted, err = keepRows(ctx, s, &m.merges, kept.Parquet)
+	return err
+}
+
+func (*mirror) shape(ctx context.Context, tx *lake.Tx, s step) error {
+	t := s.table
+	if t.Create {
+		if err := tx.Create(ctx, t.Lake()); err != nil {
+			return err
+		}
+	}
+	if err := tx.Alter(ctx, t.Name(), t.Alter); err != nil {
+		return err
+	}
+	return tx.Refill(ctx, t.Lake(), t.Refill)
+}
+
+// fill removes old rows first, since later changes may fall into the bounds of a partition that is gone. It adds copied
+// rows last, since they show the target LSN and no change applies to them.
+func (m *mirror) fill(ctx context.Context, tx *lake.Tx, s step) error {
+	t := s.table
+	table := t.Lake()
+	copied := s.copied()
+	remove := func(region lake.Region, at history.Stamp) error {
+		if t.SoftDelete {
+			return kept.MarkDeleted(ctx, tx, table, region, at)
+		}
+		return tx.Remove(ctx, table, region)
+	}
+	if t.Phase == plan.Copying && !t.Create {
+		if err := tx.Remove(ctx, table, nil); err != nil {
+			return err
+		}
+	}
+	for _, region := range t.Remove {
+		if err := remove(region, copied.At); err != nil {
+			return err
+		}
+	}
+	for _, merge := range m.merges {
+		if merge.Truncate {
+			if err := remove(nil, merge.truncatedAt); err != nil {
+				return err
+			}
+			merge.Truncate = false
+		}
+		if err := tx.Merge(ctx, table, merge.Merge); err != nil {
+			return err
+		}
+	}
+	if t.SoftDelete && len(t.NewLeaves) > 0 {
+		if err := kept.Revive(ctx, tx, t.KeyColumns(), copied); err != nil {
+			return err
+		}
+	}
+	return tx.AddFiles(ctx, table, slices.Concat(m.deleted, copied.Files))
+}

@@ -1,0 +1,105 @@
+package apply
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// target is one of the things in the lake that follow a source table. It gathers the table's changes until a commit.
+//
+// A commit calls prepare on all targets, and then within its transaction shape on all, and fill on all. The
+// transaction may be replayed, so those two change nothing outside it.
+type target interface {
+	// stage takes the table's part of a batch. The batch is released afterwards.
+	stage(ctx context.Context, b tableBatch) error
+	// prepare does the long work that needs no transaction.
+	prepare(ctx context.Context, s step) error
+	// shape makes or alters the target's lake table.
+	shape(ctx context.Context, tx *lake.Tx, s step) error
+	// fill applies the copy and the changes.
+	fill(ctx context.Context, tx *lake.Tx, s step) error
+	// discard frees what is staged, whether it was committed or not.
+	discard(ctx context.Context) error
+}
+
+// mainTarget is the target that has the table's name and rows. It decides the format of the copy's files.
+type mainTarget interface {
+	target
+	writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) ([]lake.File, error)
+}
+
+func newMainTarget(t *plan.Table) mainTarget {
+	if t.Vortex != nil {
+		return &vortexView{}
+	}
+	return &mirror{}
+}
+
+// newTargets lists all targets of a table, in the order in which each step takes them.
+func newTargets(t *plan.Table) []target {
+	targets := []target{newMainTarget(t)}
+	if t.Phase == plan.Resuming {
+		targets[0] = &partialCopy{}
+	}
+	if t.KeepsHistory() {
+		targets = append(targets, &versions{})
+	}
+	return targets
+}
+
+// WriteCopy writes a range of a table's copy to files that a commit can add.
+func WriteCopy(ctx context.Context, l *lake.Lake, t *plan.Table, records array.RecordReader) ([]lake.File, error) {
+	return newMainTarget(t).writeCopy(ctx, l, t.Lake(), records)
+}
+
+// tableBatch is one table's part of a batch of changes.
+type tableBatch struct {
+	session *session.Session
+	table   *plan.Table
+	changes *cdc.Changes
+	onUnfit arrowconv.UnfitFunc
+	// truncatedAt dates the TRUNCATE with which the changes may begin.
+	truncatedAt history.Stamp
+	// snapshot is that of the round's goal.
+	snapshot *source.Snapshot
+	// last is set if a commit follows. New rows can then go straight to a file, which is several times faster.
+	last bool
+}
+
+// stage copies records into DuckDB, and releases them.
+func (b tableBatch) stage(ctx context.Context, records array.RecordReader) (*lake.Staged, error) {
+	defer records.Release()
+	return b.session.Lake.Stage(ctx, records)
+}
+
+// write writes records to a file of a lake table, and releases them.
+func (b tableBatch) write(ctx context.Context, t lake.Table, records array.RecordReader) (*lake.Written, error) {
+	defer records.Release()
+	return b.session.Lake.Write(ctx, t, records)
+}
+
+// step is one table's part in one commit.
+type step struct {
+	applier *Applier
+	work    *Work
+	table   *plan.Table
+	pending *Pending
+	// records holds, by oid, those that the commit stores. A target may change that of its table while it prepares.
+	records map[uint32]*state.Record
+}
+
+// copied describes the rows that the round has copied of the table.
+func (s step) copied() history.Copied {
+	goal := s.work.Goal
+	return history.Copied{Table: s.table.Lake(), Files: s.pending.Files, At: s.work.stamp(goal.LSN, goal.After)}
+}

@@ -1,0 +1,94 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/vortex"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// vortexView is the target that keeps a table as a view over Vortex files. The table's record lists the files. The view
+// is replaced in the same commit as the record, so a file is in both or in neither.
+type vortexView struct {
+	merges
+	// shown holds the files after the commit. It is nil if they stay as they are.
+	shown *state.Vortex
+}
+
+func (*vortexView) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) ([]lake.File, error) {
+	file, err := vortex.Write(ctx, l, t, records)
+	return []lake.File{file}, err
+}
+
+func (v *vortexView) stage(ctx context.Context, b tableBatch) error { return v.add(ctx, b, false) }
+
+func (v *vortexView) prepare(ctx context.Context, s step) error {
+	t := s.table
+	if _, err := keepRows(ctx, s, &v.merges, kept.Vortex); err != nil {
+		return err
+	}
+	if s.pending.Progress != Copied && len(v.merges) == 0 && !t.Reshaped() {
+		return nil
+	}
+	files, err := v.writeFiles(ctx, s)
+	if err != nil {
+		return err
+	}
+	oid := t.Source.OID
+	if s.records[oid] == nil {
+		s.records[oid] = new(s.applier.State.Records[oid])
+	}
+	v.shown = &state.Vortex{Folder: t.Folder, Files: files}
+	s.records[oid].Vortex = v.shown
+	return nil
+}
+
+// writeFiles returns all files that the table has after the commit.
+func (v *vortexView) writeFiles(ctx context.Context, s step) (files []lake.File, err error) {
+	t := s.table
+	l := s.applier.Lake
+	if !t.Copies() {
+		files = slices.Clone(s.applier.State.Records[t.Source.OID].Vortex.Files)
+	}
+	if len(t.Alter.Add)+len(t.Alter.Drop) > 0 && len(files) > 0 {
+		altered, err := vortex.Alter(ctx, l, t.Before.LakeColumns(), t.Lake(), files, t.Alter)
+		if err != nil {
+			return nil, err
+		}
+		files = []lake.File{altered}
+	}
+	// What comes before the last TRUNCATE is not worth writing.
+	lasting := v.merges
+	for i, m := range v.merges {
+		if m.Truncate {
+			files = nil
+			lasting = v.merges[i:]
+		}
+	}
+	for _, m := range lasting {
+		file, err := vortex.WriteStaged(ctx, l, t.Lake(), m.Inserts)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	files = slices.DeleteFunc(append(files, s.pending.Files...), func(f lake.File) bool { return f.Path == "" })
+	if s.applier.Options.NoCompact {
+		return files, nil
+	}
+	return vortex.Merge(ctx, l, t.Lake(), files)
+}
+
+func (*vortexView) shape(context.Context, *lake.Tx, step) error { return nil }
+
+func (v *vortexView) fill(ctx context.Context, tx *lake.Tx, s step) error {
+	if v.shown == nil {
+		return nil
+	}
+	return vortex.Publish(ctx, tx, s.table.Lake(), v.shown.Files)
+}

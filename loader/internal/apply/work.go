@@ -1,0 +1,130 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+)
+
+// Work is what one round has yet to commit.
+type Work struct {
+	// Plan is replaced when the round plans again under the same goal. The tables keep what they have pending.
+	Plan *plan.Plan
+	Goal session.Goal
+
+	// tables is indexed by the oid of the source table.
+	tables map[uint32]*Pending
+	// lastCommit is the latest source transaction that has been read.
+	lastCommit cdc.Commit
+}
+
+// NewWork starts from the lake's position.
+func (a *Applier) NewWork(p *plan.Plan, goal session.Goal) *Work {
+	return &Work{Plan: p, Goal: goal, tables: map[uint32]*Pending{}, lastCommit: a.State.Head.LastCommit}
+}
+
+// Of returns what a table has pending.
+func (w *Work) Of(t *plan.Table) *Pending {
+	if w.tables[t.Source.OID] == nil {
+		w.tables[t.Source.OID] = &Pending{}
+	}
+	return w.tables[t.Source.OID]
+}
+
+// Unfinished reports whether the round leaves ranges to the next.
+func (w *Work) Unfinished() bool {
+	return slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return w.Of(t).Progress == Deferred })
+}
+
+// NeedsSnapshot reports whether the catch-up will read rows again under the goal's snapshot.
+func (w *Work) NeedsSnapshot() bool {
+	return !w.Goal.NewSlot && slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return t.Phase == plan.Resuming })
+}
+
+// Changed returns the tables that have changes waiting. A partial copy stands in for its table.
+func (w *Work) Changed() (tables []*plan.Table) {
+	for _, t := range w.Plan.Tables {
+		switch {
+		case !w.Of(t).changed:
+		case t.Phase == plan.Resuming:
+			tables = append(tables, t.Unfinished(w.Goal.LSN, nil))
+		default:
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}
+
+// stamp dates a version or a soft delete.
+func (w *Work) stamp(position cdc.LSN, at time.Time) history.Stamp {
+	return history.Stamp{Position: uint64(position) + w.Goal.Shift, Time: at}
+}
+
+// Progress says how far a table has come in one round. What the round is to do with it is its plan.Phase.
+type Progress int
+
+const (
+	// Waiting is a table that has nothing to copy, whose copy is under way, or whose copy is resumed.
+	Waiting Progress = iota
+	// Deferred is a table of which the round leaves ranges to the next.
+	Deferred
+	// Copied is a table of which Pending.Files holds all that the plan has it copy.
+	Copied
+	// Committed is a table whose copy is in the lake. The round is done with it.
+	Committed
+)
+
+// Pending is what one table has waiting for the next commit.
+type Pending struct {
+	Progress Progress
+	// Files holds copied rows, and the originals hold their unfit values and those of the changes.
+	Files     []lake.File
+	originals []*lake.Staged
+	// counts holds the rows that were read from the source, whatever has become of them.
+	counts journal.Counts
+	// changed is set once targets holds a batch of changes.
+	changed bool
+	targets []target
+}
+
+// AddCopy takes over what a range of the table's copy has become.
+func (p *Pending) AddCopy(files []lake.File, originals []*lake.Staged) {
+	p.Files = append(p.Files, files...)
+	p.originals = append(p.originals, originals...)
+	p.counts.Copied += lake.CountRows(files)
+}
+
+// targetsOf makes the table's targets when they are first needed. They last until the next commit.
+func (p *Pending) targetsOf(t *plan.Table) []target {
+	if p.targets == nil {
+		p.targets = newTargets(t)
+	}
+	return p.targets
+}
+
+// discard frees what is staged, and forgets all but the progress.
+func (p *Pending) discard(ctx context.Context) (err error) {
+	for _, target := range p.targets {
+		err = errors.Join(err, target.discard(ctx))
+	}
+	for _, staged := range p.originals {
+		err = errors.Join(err, staged.Drop(ctx))
+	}
+	*p = Pending{Progress: p.Progress}
+	return err
+}
+
+// DropCopy throws away a table's copy, so that it can be made again.
+func (a *Applier) DropCopy(ctx context.Context, p *Pending) error {
+	a.Lake.Discard(p.Files)
+	p.Progress = Waiting
+	return p.discard(ctx)
+}

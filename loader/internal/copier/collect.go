@@ -1,0 +1,104 @@
+package copier
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+)
+
+const (
+	// tablesEvery spaces out the commits of a first run, so that a thousand small tables do not make a thousand snapshots.
+	tablesEvery = 2 * time.Second
+	// rangesEvery spaces out the commits of finished ranges. A copy that takes less time needs no partial copy.
+	rangesEvery = 30 * time.Second
+)
+
+// collect takes the finished tables. On a first run it commits the new ones, apart from those that finish last.
+func (c *Copier) collect(ctx context.Context, w *apply.Work, copies []*tableCopy, finished <-chan *tableCopy) error {
+	a := c.Applier
+	rangesDue := time.NewTicker(min(rangesEvery, max(c.Options.SnapshotFor/4, 100*time.Millisecond)))
+	defer rangesDue.Stop()
+	firstRun := !a.State.Head.Complete && !a.Replication.Replacing
+	var ready []*plan.Table
+	var tablesDue <-chan time.Time
+	for {
+		select {
+		case tc, open := <-finished:
+			switch {
+			case !open && (len(ready) == 0 || lastCommitFollows(w)):
+				return nil
+			case !open:
+				return a.CommitCopies(ctx, w, ready)
+			case c.finish(tc) && firstRun && tc.table.Independent:
+				ready = append(ready, tc.table)
+				if tablesDue == nil {
+					tablesDue = time.After(tablesEvery)
+				}
+			}
+		case <-tablesDue:
+			if err := a.CommitCopies(ctx, w, ready); err != nil {
+				return err
+			}
+			ready = nil
+			tablesDue = nil
+		case <-rangesDue.C:
+			// A table whose last range is done is about to be committed whole.
+			worthIt := func(tc *tableCopy) bool { return tc.left.Load() > 0 || tc.resumed() }
+			if err := c.commitRanges(ctx, w, copies, worthIt); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// finish takes a table whose last range is done, and reports whether all of its copy is now pending. The last ranges of a
+// partial copy are committed like the others instead, and the round's last commit gives it its name.
+func (c *Copier) finish(tc *tableCopy) bool {
+	if tc.givenUp() {
+		return false
+	}
+	tc.task.Finish()
+	if tc.resumed() {
+		return false
+	}
+	tc.takeLeading()
+	tc.pending.Progress = apply.Copied
+	c.Applier.Journal.Log.Info("copied", "table", tc.table.Source.String(), "rows", lake.CountRows(tc.pending.Files))
+	return true
+}
+
+// lastCommitFollows reports whether the round has nothing left to copy and no change to read.
+func lastCommitFollows(w *apply.Work) bool {
+	return w.Goal.NewSlot && !slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return w.Of(t).Progress < apply.Copied })
+}
+
+// commitRanges adds to the tables' partial copies the ranges that are done without a gap.
+func (c *Copier) commitRanges(ctx context.Context, w *apply.Work, copies []*tableCopy, worthIt func(*tableCopy) bool) error {
+	var partials, tables []*plan.Table
+	var rows []int64
+	for _, tc := range copies {
+		if !tc.resumable || tc.pending.Progress >= apply.Copied || tc.givenUp() || !worthIt(tc) {
+			continue
+		}
+		if more := tc.takeLeading(); len(more) > 0 {
+			partials = append(partials, tc.table.Unfinished(w.Goal.LSN, more))
+			tables = append(tables, tc.table)
+			rows = append(rows, lake.CountRows(tc.pending.Files))
+		}
+	}
+	if len(tables) == 0 {
+		return nil
+	}
+	if err := c.Applier.CommitCopies(ctx, w, partials); err != nil {
+		return err
+	}
+	for i, t := range tables {
+		t.Resume(c.Applier.State.Records[t.Source.OID])
+		c.Applier.Journal.Log.Info("kept", "table", t.Source.String(), "rows", rows[i])
+	}
+	return nil
+}

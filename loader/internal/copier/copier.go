@@ -1,0 +1,214 @@
+// Package copier copies tables under the snapshot of a round's goal. It cuts them into ranges of blocks, which parallel
+// lanes turn into files, in this process or in workers. One goroutine commits what can be committed early.
+package copier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// Options holds the settings of a copy.
+type Options struct {
+	// Workers is the number of lanes, and RangeBytes limits what each reads with one COPY.
+	Workers    int
+	RangeBytes int64
+	// SnapshotFor is how long a copy that can be resumed reads under one snapshot.
+	SnapshotFor time.Duration
+	// Delegate, if it is not nil, has a worker do a job. The other fields are what the job passes on to the worker.
+	Delegate    func(ctx context.Context, job []byte, progress func(bytes, rows int64)) (result []byte, err error)
+	MaxRate     int64
+	LockTimeout time.Duration
+}
+
+// Copier keeps no progress of its own.
+type Copier struct {
+	Options Options
+	Applier *apply.Applier
+	// SetAside reports whether an error concerns just one table, which the next plan leaves out.
+	SetAside func(ctx context.Context, err error) bool
+}
+
+// Allowance limits the ranges that a round takes of the copies which another snapshot can go on with.
+type Allowance struct {
+	// until is zero for no limit.
+	until time.Time
+	// owed counts the ranges that are taken however late it is, so that every round gets somewhere.
+	owed int
+}
+
+// Allow starts the time of a round's snapshot. Under a deadline, half of the time is left for the ranges that are under
+// way, and for the changes.
+func (c *Copier) Allow(deadline time.Time) *Allowance {
+	span := c.Options.SnapshotFor
+	if !deadline.IsZero() {
+		span = min(span, time.Until(deadline)/2)
+	}
+	return &Allowance{until: time.Now().Add(span), owed: c.Options.Workers}
+}
+
+func (a *Allowance) take() bool {
+	a.owed--
+	return a.owed >= 0 || a.until.IsZero() || time.Now().Before(a.until)
+}
+
+// Copy copies what the plan calls for and w does not have yet. A *plan.Replan then names the tables whose copy was given
+// up. The others keep theirs, so Copy can be called again with a new plan for the same goal.
+func (c *Copier) Copy(ctx context.Context, w *apply.Work, allowance *Allowance) (again *plan.Replan, err error) {
+	copies, err := c.split(ctx, w)
+	if err != nil || len(copies) == 0 {
+		return nil, err
+	}
+	if err := c.run(ctx, w, copies, allowance); err != nil {
+		return nil, err
+	}
+	for _, tc := range copies {
+		if !tc.givenUp() {
+			continue
+		}
+		again = cmp.Or(again, &plan.Replan{})
+		again.Revisions = append(again.Revisions, tc.revisions...)
+		if err := c.Applier.DropCopy(ctx, tc.pending); err != nil {
+			return nil, err
+		}
+	}
+	return again, nil
+}
+
+// split cuts the tables that are still to be copied into ranges.
+func (c *Copier) split(ctx context.Context, w *apply.Work) ([]*tableCopy, error) {
+	var tables []*plan.Table
+	var relations []source.Relation
+	for _, t := range w.Plan.Tables {
+		if w.Of(t).Progress < apply.Copied && (t.Copies() || len(t.NewLeaves) > 0) {
+			tables = append(tables, t)
+			relations = append(relations, t.ToCopy()...)
+		}
+	}
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	sizes, err := source.Sizes(ctx, c.Applier.Source.Control, relations)
+	if err != nil {
+		return nil, err
+	}
+	copies := make([]*tableCopy, len(tables))
+	for i, t := range tables {
+		leaves := len(t.ToCopy())
+		if copies[i], err = c.splitTable(ctx, t, w.Of(t), sizes[:leaves]); err != nil {
+			return nil, err
+		}
+		sizes = sizes[leaves:]
+	}
+	// Large tables go first, so that the small ones fill the gaps at the end. But what is begun is finished before them.
+	rank := func(tc *tableCopy) int {
+		if tc.resumed() {
+			return math.MaxInt
+		}
+		return len(tc.ranges)
+	}
+	slices.SortStableFunc(copies, func(a, b *tableCopy) int { return cmp.Compare(rank(b), rank(a)) })
+	return copies, nil
+}
+
+// splitTable takes the size of each leaf that is to be copied.
+func (c *Copier) splitTable(ctx context.Context, t *plan.Table, p *apply.Pending, sizes []source.Size) (tc *tableCopy, err error) {
+	p.Progress = apply.Waiting
+	tc = &tableCopy{table: t, pending: p}
+	var total int64
+	for i, leaf := range t.ToCopy() {
+		if first := t.CopiedBlocks(leaf.OID); first != state.AllBlocks {
+			tc.ranges = append(tc.ranges, source.Split(leaf, sizes[i], first, c.Options.Workers, c.Options.RangeBytes)...)
+		}
+		total += sizes[i].Bytes
+	}
+	if tc.resumable, err = c.mayResume(ctx, tc, sizes); err != nil {
+		return nil, err
+	}
+	tc.outputs = make([]output, len(tc.ranges))
+	tc.left.Store(int64(len(tc.ranges)))
+	tc.task = c.Applier.Journal.Begin(journal.Copy, t.Source.String(), total)
+	if tc.resumed() {
+		for _, part := range tc.ranges {
+			total -= part.Bytes
+		}
+		tc.task.Add(total, 0)
+	}
+	return tc, nil
+}
+
+// mayResume reports whether a copy is to commit its ranges as they finish. While the slot is being replaced, the lake
+// has no position from which changes could be made up for.
+func (c *Copier) mayResume(ctx context.Context, tc *tableCopy, sizes []source.Size) (bool, error) {
+	a := c.Applier
+	t := tc.table
+	if tc.resumed() {
+		return true, nil
+	}
+	allHeaps := !slices.ContainsFunc(sizes, func(s source.Size) bool { return !s.Heap })
+	if !t.Resumable() || len(tc.ranges) < 2 || !allHeaps || a.Replication.Replacing || a.Findings.NeedsOneSnapshot(t.Source.OID) {
+		return false, nil
+	}
+	_, err := source.NewFinder(ctx, a.Source.Control, tc.ranges[0].Relation, t.Source.Names(t.Key))
+	if errors.Is(err, source.ErrUnfindable) {
+		a.Journal.Log.Info("the copy cannot be resumed", "table", t.Source.String(), "why", err.Error())
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// run has lanes take ranges from one queue, while one goroutine commits.
+func (c *Copier) run(ctx context.Context, w *apply.Work, copies []*tableCopy, allowance *Allowance) error {
+	q := &queue{allowance: allowance}
+	finished := make(chan *tableCopy, len(copies))
+	for _, tc := range copies {
+		for i := range tc.ranges {
+			q.units = append(q.units, unit{tc, i})
+		}
+		if len(tc.ranges) == 0 {
+			finished <- tc
+		}
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	var lanes sync.WaitGroup
+	for number := range min(c.Options.Workers, len(q.units)) {
+		l := &lane{copier: c, goal: w.Goal, pipeline: c.Applier.State.Head.ID, number: number}
+		lanes.Add(1)
+		group.Go(func() error {
+			defer lanes.Done()
+			return l.work(groupCtx, q, finished)
+		})
+	}
+	go func() {
+		lanes.Wait()
+		close(finished)
+	}()
+	// What has finished is worth committing even if a lane fails, so this is not stopped with the lanes.
+	var collectErr error
+	group.Go(func() error {
+		collectErr = c.collect(ctx, w, copies, finished)
+		return collectErr
+	})
+	err := group.Wait()
+	if collectErr == nil {
+		// A copy that fails this early has too little to be worth a partial copy, and a slot that stays.
+		worthIt := func(tc *tableCopy) bool { return err == nil || tc.resumed() }
+		err = cmp.Or(err, c.commitRanges(ctx, w, copies, worthIt))
+	}
+	for _, tc := range copies {
+		tc.end()
+	}
+	return err
+}

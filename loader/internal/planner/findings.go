@@ -1,0 +1,96 @@
+package planner
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// Findings holds what a run has found out that neither the source nor the lake would tell the next plan. It outlasts
+// rounds and sessions. All maps are indexed by the oid of the source table.
+type Findings struct {
+	// RefreshDue is when a follower next copies its tables in refresh mode. Until then its rounds leave them alone.
+	RefreshDue time.Time
+
+	// stale holds the tables to copy, and retyped those whose columns get their types as if they were new.
+	stale     map[uint32]plan.Cause
+	retyped   map[uint32]bool
+	fallbacks map[plan.ColumnID]arrowconv.Type
+	// oneSnapshot holds the tables whose copy is not resumable.
+	oneSnapshot map[uint32]bool
+
+	// mu guards aside, to which the lanes of a copy add side by side.
+	mu    sync.Mutex
+	aside map[uint32]*fault.Error
+}
+
+func NewFindings() *Findings {
+	return &Findings{
+		stale: map[uint32]plan.Cause{}, retyped: map[uint32]bool{}, fallbacks: map[plan.ColumnID]arrowconv.Type{},
+		oneSnapshot: map[uint32]bool{}, aside: map[uint32]*fault.Error{},
+	}
+}
+
+// AskForCopy has a table copied, with the types that it would get if it were new.
+func (f *Findings) AskForCopy(oid uint32) {
+	f.retyped[oid] = true
+	f.stale[oid] = cmp.Or(f.stale[oid], plan.Cause{Kind: plan.Asked, Text: "a resync was asked for"})
+}
+
+// Copied says that a table needs no copy any more for what was found so far.
+func (f *Findings) Copied(oid uint32) { delete(f.stale, oid) }
+
+// AllCopied is Copied for every table.
+func (f *Findings) AllCopied() {
+	clear(f.stale)
+	clear(f.retyped)
+}
+
+// NeedsOneSnapshot reports whether a table's copy has turned out not to be resumable.
+func (f *Findings) NeedsOneSnapshot(oid uint32) bool { return f.oneSnapshot[oid] }
+
+// Revise takes note of a Replan, so that the next plan copies its tables. Their changes are skipped from then on, so
+// the same cause cannot end another round.
+func (p *Planner) Revise(replan *plan.Replan) {
+	f := p.Findings
+	for _, r := range replan.Revisions {
+		oid := r.Table.Source.OID
+		for _, m := range r.Misfits {
+			p.fallBack(r.Table, m)
+		}
+		if r.Cause != (plan.Cause{}) {
+			f.stale[oid] = r.Cause
+		}
+		if r.OneSnapshot {
+			f.oneSnapshot[oid] = true
+		}
+	}
+}
+
+// fallBack gives a column another type, and has its table copied with it.
+func (p *Planner) fallBack(t state.Record, m plan.Misfit) {
+	f := p.Findings
+	id := plan.ColumnID{Table: t.Source.OID, Num: t.Columns[m.Column].Num}
+	// Lanes meet values in any order, and a type that holds more must not give way to one that holds less.
+	if known := f.fallbacks[id]; known.Escaped || known.Kind == arrowconv.Printed && m.Fallback.IsWidened() {
+		return
+	}
+	f.fallbacks[id] = m.Fallback
+	column := pg.Show(t.SourceName(m.Column))
+	becomes := "VARCHAR"
+	switch {
+	case m.Fallback.Escaped:
+		becomes = `VARCHAR, with each invalid byte written as \xNN,`
+	case m.Fallback.IsWidened():
+		becomes = m.Fallback.SQL() + ", with its exact values in a companion column,"
+	}
+	p.journal.Warn("column %s of %s is %s from now on, because a value does not fit %s (%s)",
+		column, t.Source, becomes, t.Columns[m.Column].Type.SQL(), m.Reason)
+	f.stale[t.Source.OID] = plan.Cause{Kind: plan.UnfitValue, Text: "a value of column " + column + " does not fit its type"}
+}

@@ -1,0 +1,162 @@
+// Package planner gathers what package plan decides from: the tables' fingerprints, the lake's catalog, and what
+// earlier rounds have found. It then checks the plan against rights, publications and policies.
+package planner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// Options holds the settings that choose tables, and the policies that can stop them.
+type Options struct {
+	Selection state.Selection
+	MaskKey   string
+	// StopAtDDL refuses a table whose definition has changed.
+	StopAtDDL bool
+	// KeepGoing sets a table aside that would otherwise end the run.
+	KeepGoing bool
+	// MaxTables and MaxPartitions limit the selection.
+	MaxTables, MaxPartitions int
+}
+
+// Planner plans the rounds of one session. It also works before there is a lake or a pipeline.
+type Planner struct {
+	Findings *Findings
+
+	options     Options
+	selector    *plan.Selector
+	replication *session.Replication
+	journal     *journal.Journal
+	// lake returns the lake that is open at that moment, or nil while there is none.
+	lake func() *lake.Lake
+	// database identifies the source, whose tables may include those of the lake's own catalog.
+	database lake.Database
+}
+
+// New applies the options to the selection that the pipeline's state remembers.
+func New(ctx context.Context, options Options, r *session.Replication, l func() *lake.Lake, findings *Findings, j *journal.Journal) (*Planner, error) {
+	selector, err := plan.NewSelector(options.Selection, r.State.Head.Selection)
+	if err != nil {
+		return nil, err
+	}
+	p := &Planner{Findings: findings, options: options, selector: selector, replication: r, journal: j, lake: l}
+	if p.database, err = lake.IdentifyDatabase(ctx, r.Source.Control.PgConn()); err != nil {
+		return nil, pg.Explain(err, "identify the source database")
+	}
+	return p, r.DescribeGiven(ctx)
+}
+
+// Plan decides what to do with the tables, and fails if a right or a policy forbids it. It changes nothing.
+func (p *Planner) Plan(ctx context.Context, selected Selected) (*plan.Plan, error) {
+	if err := cmp.Or(p.checkSelection(selected.Tables)...); err != nil {
+		return nil, err
+	}
+	if err := p.spareNames(ctx, selected.Tables); err != nil {
+		return nil, err
+	}
+	catalog, err := p.readCatalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		made, err := p.make(ctx, selected, catalog)
+		problems := []error{err}
+		if err == nil {
+			problems = p.firstProblems(ctx, made)
+		}
+		if len(problems) == 0 {
+			return made, nil
+		}
+		for _, problem := range problems {
+			if aside, _ := p.SetAside(ctx, problem, selected.Tables); !aside {
+				return nil, problem
+			}
+		}
+	}
+}
+
+// Try is Plan for a dry run: it passes every problem to report, and plans all the tables that it can. It does not scan
+// tables for renamed objects. The plan is nil if none can be made.
+func (p *Planner) Try(ctx context.Context, selected Selected, report func(error)) *plan.Plan {
+	for _, err := range p.checkSelection(selected.Tables) {
+		report(err)
+	}
+	catalog, err := p.readCatalog(ctx)
+	if err != nil {
+		report(err)
+		return nil
+	}
+	for {
+		made, err := p.make(ctx, selected, catalog)
+		if err == nil {
+			for _, t := range made.Tables {
+				for _, err := range p.checkTable(ctx, t) {
+					report(err)
+				}
+			}
+			return made
+		}
+		report(err)
+		failure, ok := errors.AsType[*source.TableError](err)
+		if !ok || !p.Findings.setAside(failure.OID, fault.Classify(ctx, err)) {
+			return nil
+		}
+	}
+}
+
+func (p *Planner) readCatalog(ctx context.Context) (lake.Catalog, error) {
+	if l := p.lake(); l != nil {
+		return l.Catalog(ctx)
+	}
+	return lake.Catalog{}, nil
+}
+
+func (p *Planner) make(ctx context.Context, selected Selected, catalog lake.Catalog) (*plan.Plan, error) {
+	s, f := p.replication.State, p.Findings
+	made, err := plan.Make(plan.Input{
+		Tables: selected.Tables, Version: p.sendsLike(), Selector: p.selector, MaskKey: p.options.MaskKey,
+		Text: p.replication.Source.Encoding.Options(ctx), Catalog: catalog,
+		Schemas: s.Head.Schemas, Shift: s.Head.Shift, Records: s.Records,
+		Stale: f.stale, Fallbacks: f.fallbacks, Anew: f.retyped, Aside: f.asideCodes(), Rested: time.Now().Before(f.RefreshDue),
+	})
+	if err != nil {
+		return nil, err
+	}
+	made.Unpublished = selected.unpublished
+	made.Withheld = s.Skipped()
+	return made, nil
+}
+
+// firstProblems returns a *source.TableError for each table that fails a check.
+func (p *Planner) firstProblems(ctx context.Context, made *plan.Plan) (problems []error) {
+	for _, t := range made.Tables {
+		if err := cmp.Or(p.checkTable(ctx, t)...); err != nil {
+			problems = append(problems, &source.TableError{OID: t.Source.OID, Err: err})
+		}
+	}
+	return problems
+}
+
+// sendsLike is the version of Postgres whose choice of columns the source makes for this pipeline.
+func (p *Planner) sendsLike() int {
+	r := p.replication
+	if r.GivenName() != "" && r.Given.Exists && !r.Given.Generated {
+		return min(r.Source.Server.Version, 17)
+	}
+	return r.Source.Server.Version
+}
+
+func (p *Planner) treat(t source.Table) plan.Treatment {
+	return plan.Treat(t, p.selector, p.sendsLike())
+}

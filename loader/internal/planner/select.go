@@ -1,0 +1,110 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// Selected is the tables that a pipeline mirrors, as the source defined them at one moment.
+type Selected struct {
+	// Tables holds their fingerprints.
+	Tables []source.Table
+	// unpublished holds those that were left out because a DBA's publication lacks them.
+	unpublished []source.Table
+}
+
+// Select reads the tables' fingerprints: as they are now, or under a snapshot if that is not nil. It notes the tables
+// that are withheld in the state, for the next commit.
+func (p *Planner) Select(ctx context.Context, snapshot *source.Snapshot) (Selected, error) {
+	r := p.replication
+	var excluded []state.Withheld
+	choose := func(listed []source.Listed) ([]source.Listed, error) {
+		listed = slices.DeleteFunc(slices.Clone(listed), p.isCatalogTable)
+		excluded = p.screen().Excluded(listed)
+		if err := p.sign(ctx, excluded); err != nil {
+			return nil, err
+		}
+		return p.screen().Choose(listed)
+	}
+	name := ""
+	if snapshot != nil {
+		name = snapshot.Name
+	}
+	tables, err := r.Inspector().Tables(ctx, r.Source.Control, name, choose)
+	if err != nil {
+		return Selected{}, err
+	}
+	if r.NeedsSlot() && slices.ContainsFunc(tables, p.contradictsState) {
+		r.State.ForgetOIDs()
+	}
+	tables, r.State.Withheld = p.screen().Apply(tables, excluded)
+	return p.withoutUnpublished(tables), nil
+}
+
+// isCatalogTable finds the tables of the lake's own catalog, which must not be mirrored into it.
+func (p *Planner) isCatalogTable(t source.Listed) bool {
+	l := p.lake()
+	return l != nil && l.IsCatalogTable(p.database, t.Schema, t.Name)
+}
+
+func (p *Planner) screen() plan.Screen {
+	s := p.replication.State
+	return plan.Screen{Selector: p.selector, Records: s.Records, Withheld: s.Withheld, Established: s.Head.Complete}
+}
+
+// sign gives the tables the signatures by which their look-alikes are found.
+func (p *Planner) sign(ctx context.Context, tables []state.Withheld) error {
+	src := p.replication.Source
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	signatures, err := source.Signatures(ctx, src.Control, oids, src.Encoding.Options(ctx))
+	for i, t := range tables {
+		tables[i].Signature = signatures[t.OID]
+	}
+	return err
+}
+
+// contradictsState reports whether a table cannot be the one that the state knows under its oid. That shows a restore
+// which the log no longer does.
+func (p *Planner) contradictsState(t source.Table) bool {
+	record, known := p.replication.State.Records[t.OID]
+	return known && !record.Continues(t)
+}
+
+// CheckUnchanged selects the tables again, and fails with source.ErrChanged unless their fingerprints are the same.
+func (p *Planner) CheckUnchanged(ctx context.Context, before Selected, snapshot *source.Snapshot) error {
+	return p.compare(ctx, before, snapshot, source.Table.Equal)
+}
+
+// CheckStreamable is CheckUnchanged for a follower, which has no other way to notice a new comment. A table that every
+// round copies anyway may change.
+func (p *Planner) CheckStreamable(ctx context.Context, before Selected) error {
+	refreshed := func(t source.Table) bool { return p.treat(t).Mode == state.Refresh }
+	return p.compare(ctx, before, nil, func(a, b source.Table) bool {
+		return a.Equal(b) && maps.Equal(a.Comments, b.Comments) || a.OID == b.OID && refreshed(a) && refreshed(b)
+	})
+}
+
+func (p *Planner) compare(ctx context.Context, before Selected, snapshot *source.Snapshot, same func(a, b source.Table) bool) error {
+	after, err := p.Select(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	for i, t := range after.Tables {
+		if i == len(before.Tables) || !same(before.Tables[i], t) {
+			return fmt.Errorf("%s %w", t, source.ErrChanged)
+		}
+	}
+	if len(after.Tables) < len(before.Tables) {
+		return fmt.Errorf("%s %w", before.Tables[len(after.Tables)], source.ErrChanged)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+)
+
+// FollowOptions holds the settings of a run that follows.
+type FollowOptions struct {
+	// Interval is the time between commits, and RefreshInterval that between the copies of tables in refresh mode.
+	Interval, RefreshInterval time.Duration
+	// IdleFor is the least time between two commits without changes.
+	IdleFor time.Duration
+	// StallTimeout is how long the walsender may say nothing.
+	StallTimeout time.Duration
+}
+
+// errDrained ends a follower that was asked to stop.
+var errDrained = errors.New("drained")
+
+// follow alternates between streaming and rounds, until it is asked to stop.
+func (p *Pipeline) follow(ctx context.Context) error {
+	options := p.runner.options.Follow
+	clock := p.runner.progress.clock
+	findings := p.Planner.Findings
+	replication := p.Session.Replication
+	clock.following.Store(true)
+	for {
+		began := time.Now()
+		if !began.Before(findings.RefreshDue) {
+			findings.RefreshDue = began.Add(options.RefreshInterval)
+		}
+		err := p.stream(ctx)
+		if ctx.Err() != nil || fault.Transient(err) || endsFollower(err) {
+			return err
+		}
+		if replan, ok := errors.AsType[*plan.Replan](err); ok {
+			p.Planner.Revise(replan)
+		}
+		// This also waits until the walsender has let go of the slot.
+		if err := replication.Slot().Advance(ctx, p.Session.State.Head.Position); err != nil {
+			return err
+		}
+		switch {
+		case errors.Is(err, errDrained):
+			return nil
+		case err == nil:
+			findings.RetryAside()
+		default:
+			// The error is either cured by a new plan, or met again by the round.
+			p.Session.Journal.Log.Info("planning anew", "why", err.Error())
+		}
+		// An error that comes at once, and again after each round, must not make rounds follow without a pause.
+		clock.sleep(ctx, time.Until(began.Add(min(options.Interval, options.RefreshInterval))))
+		if err := p.bridge(replication.Continue(ctx)); err != nil {
+			return err
+		}
+		if err := p.catchUp(ctx, GoOn); err != nil || clock.stopping.Err() != nil {
+			return err
+		}
+	}
+}
+
+// endsFollower reports whether an error of streaming is one that a round would not meet.
+func endsFollower(err error) bool {
+	known, ok := errors.AsType[*fault.Error](err)
+	return ok && (known.Exit == fault.Busy || known.Code == fault.SourceSynchronous)
+}
+
+// stream merges what a walsender sends, from where the last round has ended and for as long as no definition changes.
+// It returns nil when the next round is due.
+func (p *Pipeline) stream(ctx context.Context) error {
+	s := p.Session
+	options := p.runner.options.Follow
+	planned, err := p.Planner.Plan(ctx, p.selected)
+	if err != nil {
+		return err
+	}
+	planned.Tables = slices.DeleteFunc(planned.Tables, func(t *plan.Table) bool { return !t.Streamed() })
+	if slices.ContainsFunc(planned.Tables, func(t *plan.Table) bool { return t.Copies() || t.Reshaped() }) {
+		return errors.New("the lake has changed")
+	}
+	if err := source.CheckAsynchronous(ctx, s.Source.Control); err != nil {
+		return err
+	}
+	conn, err := s.Source.Dialer.ConnectStream(ctx)
+	if err != nil {
+		return err
+	}
+	defer source.Close(ctx, conn)
+	work := p.Applier.NewWork(planned, session.Goal{Shift: s.State.Head.Shift})
+	defer p.Applier.Discard(ctx, work) // pieces of a transaction may be staged
+	stream := p.Applier.NewStream(ctx, work)
+	defer stream.Task.Finish()
+	walsender, err := stream.Reader.Stream(ctx, conn, stream.Staged, options.StallTimeout)
+	if err != nil {
+		return err
+	}
+	defer walsender.Close(ctx) //nolint:errcheck // the slot is moved afterwards anyway
+	walsender.ReportTime(s.Journal.Standing().AsOf)
+	s.Journal.Log.Info("following", "position", stream.Staged.String())
+	feed := newTimedFeed(walsender, s, stream, p.runner.progress.clock.stopping, options.Interval, p.Planner.Findings.RefreshDue)
+	f := &follower{pipeline: p, work: work, stream: stream, feed: feed, lastCommit: time.Now()}
+	err = stream.Consume(ctx, feed, func() error { return f.commit(ctx) })
+	if stale, ok := errors.AsType[*cdc.ResyncError](err); ok {
+		// Under the old fingerprints even harmless DDL looks like this. The round will tell.
+		return fmt.Errorf("%s: %s", stream.Table(stale.Table).Source, stale.Reason)
+	}
+	return err
+}

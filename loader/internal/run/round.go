@@ -1,0 +1,194 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/copier"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+)
+
+// Ending says what comes after a round.
+type Ending int
+
+const (
+	// EndRun has the last commit record the run too.
+	EndRun Ending = iota
+	// GoOn leaves that to the end of the run.
+	GoOn
+	// KeepSnapshot also has the round copy everything under one snapshot, which stays open until the caller releases the goal.
+	KeepSnapshot
+)
+
+// errUnfinished ends a round that has left ranges of a copy to the next.
+var errUnfinished = errors.New("a copy needs another snapshot")
+
+// Round takes the lake to a new target LSN, and returns the plan that it has followed and its goal. What it has not
+// committed is thrown away if it fails. Call it through Repeat.
+func (p *Pipeline) Round(ctx context.Context, ending Ending) (*plan.Plan, session.Goal, error) {
+	planned, err := p.plan(ctx)
+	if err != nil {
+		return nil, session.Goal{}, err
+	}
+	goal, err := p.setGoal(ctx, planned, ending == KeepSnapshot)
+	if err != nil {
+		return nil, session.Goal{}, err
+	}
+	work := p.Applier.NewWork(planned, goal)
+	if err := p.reach(ctx, work, ending); err != nil {
+		goal.Release(ctx)
+		p.Applier.Discard(ctx, work)
+		return nil, session.Goal{}, err
+	}
+	if work.Unfinished() {
+		return nil, session.Goal{}, errUnfinished
+	}
+	return work.Plan, goal, nil
+}
+
+// plan decides each table's step, and makes the publications match.
+func (p *Pipeline) plan(ctx context.Context) (planned *plan.Plan, err error) {
+	defer p.Session.Journal.Time("plan")()
+	if err := p.Session.Replication.DescribeGiven(ctx); err != nil {
+		return nil, err
+	}
+	if p.selected, err = p.Planner.Select(ctx, nil); err != nil {
+		return nil, err
+	}
+	if planned, err = p.planAgain(ctx); err != nil {
+		p.Planner.Withdraw(ctx, p.selected)
+		return nil, err
+	}
+	published, changed, err := p.Planner.Publish(ctx, p.selected)
+	if err != nil || !changed {
+		return planned, err
+	}
+	p.selected = published
+	return p.planAgain(ctx)
+}
+
+// planAgain plans for the same fingerprints, with what has been found and committed since.
+func (p *Pipeline) planAgain(ctx context.Context) (*plan.Plan, error) {
+	planned, err := p.Planner.Plan(ctx, p.selected)
+	if err == nil {
+		p.Session.Journal.Planned(planned)
+	}
+	return planned, err
+}
+
+// setGoal fixes the target LSN, and makes sure that the plan's fingerprints hold there.
+func (p *Pipeline) setGoal(ctx context.Context, planned *plan.Plan, withSnapshot bool) (session.Goal, error) {
+	defer p.Session.Journal.Time("set target")()
+	copies := slices.ContainsFunc(planned.Tables, func(t *plan.Table) bool { return len(t.ToCopy()) > 0 })
+	goal, err := p.Session.SetGoal(ctx, copies || withSnapshot, planned.Catalog)
+	if err != nil {
+		return goal, err
+	}
+	p.Session.Journal.Log.Info("syncing", "tables", len(planned.Tables), "up to", goal.LSN.String())
+	if err = p.Planner.CheckUnchanged(ctx, p.selected, goal.Snapshot); err != nil {
+		goal.Release(ctx)
+	}
+	return goal, err
+}
+
+// reach copies, catches up and commits. It moves the slot only then, when the commit is durable.
+func (p *Pipeline) reach(ctx context.Context, work *apply.Work, ending Ending) error {
+	if err := p.copy(ctx, work, ending); err != nil {
+		return err
+	}
+	if ending != KeepSnapshot && !work.NeedsSnapshot() {
+		work.Goal.Release(ctx)
+	}
+	if err := p.Applier.CatchUp(ctx, work); err != nil {
+		return err
+	}
+	if ending != KeepSnapshot {
+		work.Goal.Release(ctx)
+	}
+	command := ""
+	if ending == EndRun {
+		command = p.runner.options.Command
+	}
+	if err := p.Applier.CommitLast(ctx, work, command); err != nil || work.Goal.NewSlot {
+		return err
+	}
+	if err := p.Applier.MoveSlot(ctx, p.Session.Replication.Slot(), work.Goal.LSN); err != nil {
+		return err
+	}
+	if err := p.compact(ctx, work.Plan); err != nil {
+		return err
+	}
+	return p.removeDead(ctx, work.Plan)
+}
+
+// copy copies what the plan says. A table whose copy is given up is planned anew under the same snapshot, so that the
+// others keep theirs.
+func (p *Pipeline) copy(ctx context.Context, work *apply.Work, ending Ending) (err error) {
+	defer p.Session.Journal.Time("copy")()
+	if err := p.clearWay(ctx, work); err != nil {
+		return err
+	}
+	if err := p.Applier.Sweep(ctx, work.Plan); err != nil {
+		return err
+	}
+	c := &copier.Copier{Options: p.runner.options.Copy, Applier: p.Applier, SetAside: func(ctx context.Context, err error) bool {
+		aside, _ := p.Planner.SetAside(ctx, err, p.selected.Tables)
+		return aside
+	}}
+	allowance := &copier.Allowance{}
+	if ending != KeepSnapshot {
+		allowance = c.Allow(p.runner.progress.clock.deadline)
+	}
+	for {
+		replan, err := c.Copy(ctx, work, allowance)
+		if err != nil || replan == nil {
+			return err
+		}
+		p.Planner.Revise(replan)
+		if err := p.replacePlan(ctx, work); err != nil {
+			return err
+		}
+		if err := p.clearWay(ctx, work); err != nil {
+			return err
+		}
+	}
+}
+
+// clearWay makes the commits that must come before a plan's copies.
+func (p *Pipeline) clearWay(ctx context.Context, work *apply.Work) error {
+	for _, commit := range []func(context.Context, *apply.Work) (bool, error){p.Applier.DropAbandoned, p.Applier.CommitSchemas} {
+		committed, err := commit(ctx, work)
+		if committed && err == nil {
+			err = p.replacePlan(ctx, work)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Pipeline) replacePlan(ctx context.Context, work *apply.Work) error {
+	planned, err := p.planAgain(ctx)
+	if err == nil {
+		work.Plan = planned
+	}
+	return err
+}
+
+func (p *Pipeline) compact(ctx context.Context, planned *plan.Plan) error {
+	r := p.runner
+	var interval time.Duration
+	if r.progress.clock.following.Load() {
+		interval = r.options.Follow.Interval
+	}
+	return r.progress.upkeep.Compact(ctx, p.Session, r.options.Upkeep, planned, interval)
+}
+
+func (p *Pipeline) removeDead(ctx context.Context, planned *plan.Plan) error {
+	return p.runner.progress.upkeep.RemoveDead(ctx, p.Session, p.runner.options.Upkeep, planned)
+}

@@ -1,0 +1,124 @@
+// Package run is the control flow of the calls that write to a pipeline.
+//
+// [Do] opens the pipeline and gives it to a [Job], and does both again after a failure that may pass. The job has
+// [Pipeline.Repeat] play rounds until one needs no other plan. [Pipeline.Round] is the steps of one round.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/copier"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/planner"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
+)
+
+// Options holds all settings of a run, by the part that they are for.
+type Options struct {
+	Pipeline string
+	// Command names the run in the lake's table of runs.
+	Command string
+	// MustExist is set for a run that may not make a lake or start a pipeline.
+	MustExist bool
+	// MaxDuration is 0 for no limit. RetryFor is 0 for its default, and negative for no retries.
+	MaxDuration, RetryFor time.Duration
+	// FixedMemory keeps DuckDB's share from growing when a value needs more.
+	FixedMemory bool
+	// Follow is nil for a run that ends when it has caught up.
+	Follow *FollowOptions
+
+	Session session.Options
+	OnGap   planner.GapPolicy
+	Planner planner.Options
+	Copy    copier.Options
+	Apply   apply.Options
+	Upkeep  upkeep.Options
+
+	// Advice holds the hints for the errors that have none.
+	Advice fault.Advice
+	// Observe, if it is not nil, gets the result so far whenever the run has caught up, and before each retry.
+	Observe func(Result)
+}
+
+// Job is what a run does with its pipeline. After a lost connection it is called again, with a new one.
+type Job func(ctx context.Context, p *Pipeline) error
+
+// Result says what a run has done, and how it has ended.
+type Result struct {
+	journal.Summary
+	Began    time.Time
+	State    *state.State
+	Findings *planner.Findings
+	// Attach is the argument of ATTACH for the lake, or "" if that was never open.
+	Attach  string
+	Failure *fault.Error
+}
+
+// runner is one call of Do.
+type runner struct {
+	options   Options
+	connector *session.Connector
+	progress  *progress
+}
+
+// progress is what outlasts a run's sessions.
+type progress struct {
+	journal  *journal.Journal
+	state    *state.State
+	findings *planner.Findings
+	clock    *clock
+	upkeep   upkeep.Schedule
+	// outlastedSnapshot is set once a copy has needed a second snapshot.
+	outlastedSnapshot bool
+	// followerCommits counts the commits of changes that came from a walsender.
+	followerCommits int64
+}
+
+// Do carries out a job on a pipeline. Cancelling ctx stops it at its last commit, but lets a follower drain first.
+func Do(ctx context.Context, options Options, j *journal.Journal, job Job) Result {
+	clock, work, release := startClock(ctx, j.Began, options.MaxDuration, options.Follow != nil)
+	defer release()
+	options.Apply.Pace.Deadline = clock.deadline
+	s := state.New(options.Pipeline)
+	r := &runner{
+		options: options, connector: session.NewConnector(options.Session, s, j),
+		progress: &progress{journal: j, state: s, findings: planner.NewFindings(), clock: clock},
+	}
+	err := r.retry(work, job)
+	if err != nil && (errors.Is(err, apply.ErrTimeUp) || errors.Is(context.Cause(work), apply.ErrTimeUp)) {
+		err = outOfTime(j, options.MaxDuration)
+	}
+	if err == nil {
+		// The end of ctx was no interruption, if a follower has ended well by it.
+		ctx = context.WithoutCancel(ctx)
+		err = r.asideError()
+	}
+	return r.result(ctx, errors.Join(err, r.close(ctx, err)))
+}
+
+func (r *runner) asideError() error {
+	return r.progress.findings.AsideError(r.progress.journal.Summary().Plan)
+}
+
+func (r *runner) result(ctx context.Context, err error) Result {
+	p := r.progress
+	result := Result{Summary: p.journal.Summary(), Began: p.journal.Began, State: p.state, Findings: p.findings, Attach: r.connector.Attach()}
+	if err != nil {
+		result.Failure = r.options.Advice.Classify(ctx, err)
+	}
+	return result
+}
+
+// observe passes on the result so far. err may be nil.
+func (r *runner) observe(ctx context.Context, err error) {
+	if r.options.Observe != nil {
+		r.options.Observe(r.result(ctx, cmp.Or(err, r.asideError())))
+	}
+}

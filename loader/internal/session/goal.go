@@ -1,0 +1,137 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+)
+
+// Goal is where a round is heading. It never changes once it is set. A follower has the zero Goal, apart from Shift.
+type Goal struct {
+	// LSN is the target LSN: the position that the lake will show when the round has ended.
+	LSN cdc.LSN
+	// Before and After are the source's time just before and just after it.
+	Before, After time.Time
+	// Snapshot shows the source at the target LSN, until Release is called. It is nil if the round needs none.
+	Snapshot *source.Snapshot
+	// NewSlot is set if the pipeline's slot was made at the target LSN, and so has no change before it.
+	NewSlot bool
+	// Shift is added to the positions in histories, so that they keep rising after the source has been restored.
+	Shift uint64
+
+	exporter *pgconn.PgConn
+}
+
+// Release ends the snapshot, which lets the source vacuum again. It may be called more than once.
+func (g Goal) Release(ctx context.Context) {
+	if g.exporter != nil && !g.exporter.IsClosed() {
+		source.Close(ctx, g.exporter)
+	}
+}
+
+// SetGoal fixes a target LSN after every transaction that has committed so far. With a snapshot that is the consistent
+// point of a new slot. Without, it is a logical message or a standby's replay position. catalog is the lake's.
+func (s *Session) SetGoal(ctx context.Context, withSnapshot bool, catalog lake.Catalog) (g Goal, err error) {
+	defer func() {
+		if err != nil {
+			g.Release(ctx)
+		}
+	}()
+	now, err := source.Now(ctx, s.Source.Control)
+	if err != nil {
+		return g, err
+	}
+	g = Goal{Before: now.Time, NewSlot: s.Replication.NeedsSlot(), Shift: s.State.Head.Shift}
+	if withSnapshot || g.NewSlot {
+		err = s.Replication.exportSnapshot(ctx, &g, s.Journal)
+	} else {
+		g.LSN, err = s.Replication.Mark(ctx)
+	}
+	if err != nil {
+		return g, err
+	}
+	if now, err = source.Now(ctx, s.Source.Control); err != nil {
+		return g, err
+	}
+	g.After = now.Time
+	if !g.NewSlot {
+		return g, nil
+	}
+	last, err := s.lastInHistories(ctx, catalog)
+	if err == nil && uint64(g.LSN)+g.Shift <= last {
+		g.Shift = last + 1 - uint64(g.LSN)
+		s.Journal.Warn("the source's positions are lower than those in the histories, which from now on hold them plus %d", g.Shift)
+	}
+	return g, err
+}
+
+func (r *Replication) exportSnapshot(ctx context.Context, g *Goal, j *journal.Journal) (err error) {
+	if g.exporter, err = r.Source.Dialer.ConnectReplication(ctx); err != nil {
+		return err
+	}
+	slot := r.Slot()
+	if !g.NewSlot {
+		slot.Name = r.TemporarySlotName()
+		slot.Temporary = true
+	}
+	var exported cdc.Snapshot
+	if r.Source.Server.Standby {
+		exported, err = exportOnStandby(ctx, slot, g.exporter, r.Source.lockTimeout, j)
+	} else {
+		exported, err = slot.Create(ctx, g.exporter)
+	}
+	if err != nil {
+		return err
+	}
+	g.LSN = exported.At
+	g.Snapshot = &source.Snapshot{Name: exported.Name, Inspector: r.Inspector(), Encoding: r.Source.Encoding.Name(), Control: r.Source.Control}
+	return nil
+}
+
+// exportOnStandby avoids making a slot if it can. On a standby a new slot waits for the primary to log its running
+// transactions, which Postgres's lock timeout does not limit.
+func exportOnStandby(ctx context.Context, slot cdc.Slot, conn *pgconn.PgConn, timeout time.Duration, j *journal.Journal) (cdc.Snapshot, error) {
+	if slot.Temporary {
+		if snapshot, ok, err := cdc.ExportAtRest(ctx, conn); ok || err != nil {
+			return snapshot, err
+		}
+	}
+	j.Log.Info("waiting for the primary to log its running transactions")
+	wait, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	snapshot, err := slot.Create(wait, conn)
+	if err != nil && wait.Err() != nil && ctx.Err() == nil {
+		return snapshot, fault.New(fault.Retry, fault.SourceBlocked,
+			"create slot %s: the primary has not logged its running transactions, or one of them is still open", slot.Name).
+			WithHint("run again, and meanwhile on the primary: SELECT pg_log_standby_snapshot()")
+	}
+	return snapshot, err
+}
+
+// lastInHistories returns a position that none in the pipeline's histories exceeds, or 0 if it has no history.
+func (s *Session) lastInHistories(ctx context.Context, catalog lake.Catalog) (last uint64, err error) {
+	for _, record := range s.State.Records {
+		for _, name := range record.Histories() {
+			if s.State.Head.Position != 0 {
+				return uint64(s.Replication.latest()) + s.State.Head.Shift, nil
+			}
+			// A pipeline that was destroyed has forgotten its position.
+			if _, exists := catalog.Lookup(name); exists {
+				own, err := history.LastPosition(ctx, s.Lake, name)
+				if err != nil {
+					return 0, err
+				}
+				last = max(last, own)
+			}
+		}
+	}
+	return last, nil
+}

@@ -1,0 +1,126 @@
+package loader
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/copier"
+	"github.com/lakeferry/lakeferry/loader/internal/extract"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/planner"
+	"github.com/lakeferry/lakeferry/loader/internal/run"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
+)
+
+// limits holds the sizes and times that no setting names.
+type limits struct {
+	// These limit a batch of changes in memory, the log that one call decodes, and a range of a copy.
+	batchBytes, windowBytes, rangeBytes int64
+	// idleFor is the least time between two commits of a follower without changes.
+	idleFor time.Duration
+	// DuckLake reads its catalog several times for each table that a commit changes, so a commit's time grows with the
+	// square of their number. A partition costs only a file and a fingerprint.
+	maxTables, maxPartitions int
+}
+
+// runOptions checks the configuration, and hands each setting to the part of a run that it is for. j gets the lake's
+// warnings, and may be nil.
+func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
+	fixedMemory := c.Memory != 0
+	if err := c.complete(); err != nil {
+		return run.Options{}, err
+	}
+	options := run.Options{
+		Pipeline: c.Name, Command: "sync", MaxDuration: c.MaxDuration, RetryFor: c.RetryFor, FixedMemory: fixedMemory,
+		Session: session.Options{
+			Source: c.Source, LockTimeout: c.LockTimeout, StallTimeout: c.StallTimeout, MaxRate: c.MaxRate,
+			Publication: c.Publication, Lake: c.lakeOptions(j),
+		},
+		OnGap: planner.GapPolicy{
+			ReplaceSlot: c.OnLostSlot == LostSlotResync,
+			Remedy:      fmt.Sprintf("run %s to copy every table again; %s does so unattended", term.Resync, term.OnLostSlot.Is("resync")),
+		},
+		Planner: planner.Options{
+			Selection: state.Selection{
+				Tables: c.Tables, Refresh: c.Refresh, Append: c.Append, Targets: c.TargetSchemas, History: c.History, Rules: rulesOf(c.TableSettings),
+			},
+			MaskKey: c.MaskKey, StopAtDDL: c.OnSchemaChange == SchemaChangeStop, KeepGoing: c.KeepGoing,
+			MaxTables: cmp.Or(c.limits.maxTables, 20_000), MaxPartitions: cmp.Or(c.limits.maxPartitions, 50_000),
+		},
+		Copy: copier.Options{
+			Workers: c.Workers, RangeBytes: cmp.Or(c.limits.rangeBytes, c.rangeBytes()), SnapshotFor: c.SnapshotFor,
+			MaxRate: c.MaxRate, LockTimeout: c.LockTimeout,
+		},
+		Apply: apply.Options{
+			Unfit: extract.Policy(c.Unfit), NoCompact: c.NoCompact,
+			// Two batches can be in memory at once, beside DuckDB's share.
+			BatchBytes: cmp.Or(c.limits.batchBytes, c.Memory/5),
+			Pace:       apply.Pace{WindowBytes: cmp.Or(c.limits.windowBytes, 2<<30), FirstBytes: c.firstWindowBytes()},
+		},
+		Upkeep: upkeep.Options{NoCompact: c.NoCompact, Follow: c.Follow},
+	}
+	if c.Copier != nil {
+		options.Copy.Delegate = c.Copier.Copy
+		options.Session.Lake.Shared = true
+	}
+	if c.Follow {
+		options.Command = "follow"
+		options.Follow = &run.FollowOptions{
+			Interval: c.Interval, RefreshInterval: c.RefreshInterval, StallTimeout: c.StallTimeout,
+			IdleFor: cmp.Or(c.limits.idleFor, min(max(10*c.Interval, 10*time.Second), time.Minute)),
+		}
+	}
+	if c.Observe != nil {
+		options.Observe = func(result run.Result) { c.Observe(newReport(result)) }
+	}
+	return options, nil
+}
+
+// lakeOptions says how to open the lake for writing. DuckDB gets two fifths of the memory. j may be nil.
+func (c Config) lakeOptions(j *journal.Journal) lake.Options {
+	options := lake.Options{
+		Location: c.Lake, Data: c.Data, MetadataSchema: c.MetadataSchema, S3: c.S3, ExtensionDir: c.ExtensionDir,
+		Memory: c.Memory * 2 / 5, StallTimeout: c.StallTimeout, Logger: c.Logger, Work: "pipeline " + c.Name,
+	}
+	if j != nil {
+		options.Warn = func(warning string) { j.Warn("%s", warning) }
+	}
+	return options
+}
+
+// rangeBytes lets a copy that is slowed down finish several ranges per lane before its time is up.
+func (c Config) rangeBytes() int64 {
+	most := min(c.Memory/4, 1<<30)
+	if c.MaxRate <= 0 {
+		return most
+	}
+	span := c.SnapshotFor
+	if c.MaxDuration > 0 {
+		span = min(span, c.MaxDuration/2)
+	}
+	return int64(min(float64(most), max(float64(c.MaxRate)*span.Seconds()/float64(c.Workers)/4, 64<<10)))
+}
+
+// firstWindowBytes is small enough for a run with a deadline to learn its pace, even if that is slowed down.
+func (c Config) firstWindowBytes() int64 {
+	const most = 4 << 20
+	if c.MaxRate <= 0 {
+		return most
+	}
+	return int64(min(most, max(float64(c.MaxRate)*c.MaxDuration.Seconds()/8, apply.LeastWindowBytes)))
+}
+
+func (c Config) newJournal() *journal.Journal {
+	if c.Progress == nil {
+		return journal.New(c.Logger, nil)
+	}
+	return journal.New(c.Logger, func(p journal.Progress) {
+		c.Progress(Progress{Task: Task(p.Kind), Table: p.Table, Done: p.Done, Total: p.Total, Rows: p.Rows, Finished: p.Finished})
+	})
+}
