@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
@@ -214,4 +215,28 @@ func TestKeysOnlyHasEveryTouchedKey(t *testing.T) {
 	})
 	check(t, err)
 	expect(t, got, "153")
+}
+
+func TestSoftDeleteKeepsARowWithItsCommitTime(t *testing.T) {
+	f := newFixture(t, keyed, "t")
+	table := &f.reader.Tables[0]
+	table.SoftDelete = true
+	table.Columns = append(table.Columns, arrowconv.Column{Name: "deleted_at", Type: arrowconv.Type{Kind: arrowconv.TimestampTZ}})
+	f.exec("UPDATE t SET v = 'x' WHERE id = 1; DELETE FROM t")
+	got := f.peek()
+	last, err := f.reader.LastBefore(t.Context(), f.pending().To)
+	check(t, err)
+	// The batch knows the first row whole, and of the second only the key.
+	expect(t, got, fmt.Sprintf("delete 1 2; insert 1,x,%[1]s; patch 2,-,%[1]s,2,true", last.Clock().Format(time.RFC3339Nano)))
+}
+
+func TestALabelThatWasRenamedNeedsANewCopy(t *testing.T) {
+	f := newFixture(t, "CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE t (id int PRIMARY KEY, m mood[])", "t")
+	f.reader.Tables[0].Labels = map[int][]cdc.Label{1: {{Name: "sad"}, {Name: "happy"}}}
+	f.exec("INSERT INTO t VALUES (1, '{sad}')")
+	expect(t, f.peek(), `insert 1,["sad"]`)
+	f.exec("INSERT INTO t VALUES (2, '{sad,glad}')", "ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'")
+	if _, err := f.peekWith(f.effect); !errors.As(err, new(*cdc.ResyncError)) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -29,7 +29,7 @@ func Example() {
 	defer replication.Close(ctx)
 	slot := cdc.Slot{Conn: conn, Name: "orders"}
 	must(slot.Create(ctx, replication))
-	defer slot.Drop(ctx)
+	defer func() { ok(slot.Drop(ctx)) }()
 
 	must(conn.Exec(ctx, "UPDATE orders SET state = 'paid' WHERE id = 1; UPDATE orders SET state = 'sent' WHERE id = 1"))
 	must(conn.Exec(ctx, "DELETE FROM orders WHERE id = 2; INSERT INTO orders VALUES (3, 'new')"))
@@ -102,7 +102,7 @@ func ExampleChanges_Patches() {
 	defer replication.Close(ctx)
 	slot := cdc.Slot{Conn: conn, Name: "pages"}
 	must(slot.Create(ctx, replication))
-	defer slot.Drop(ctx)
+	defer func() { ok(slot.Drop(ctx)) }()
 
 	must(conn.Exec(ctx, "UPDATE pages SET id = 2"))
 

@@ -30,7 +30,7 @@ var history = []string{
 	`INSERT INTO "whole é" VALUES (1, NULL); UPDATE "whole é" SET b = 'é'; DELETE FROM "whole é";
 	 INSERT INTO bare DEFAULT VALUES;
 	 SELECT pg_logical_emit_message(false, 'loose', ''), pg_logical_emit_message(true, 'line', '\x00ff'::bytea)`,
-	`SELECT pg_replication_origin_create('elsewhere')`,
+	`SELECT coalesce(pg_replication_origin_oid('elsewhere'), pg_replication_origin_create('elsewhere'))`,
 	`SELECT pg_replication_origin_session_setup('elsewhere');
 	 SELECT pg_replication_origin_xact_setup('0/1', now());
 	 TRUNCATE keyed, bare RESTART IDENTITY`,
