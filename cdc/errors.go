@@ -28,9 +28,6 @@ type ResyncError struct {
 	Reason string
 }
 
-// StaleError is the name by which loader knows a ResyncError.
-type StaleError = ResyncError
-
 func (e *ResyncError) Error() string {
 	return fmt.Sprintf("table %s needs a new copy: %s", cmp.Or(e.Name, strconv.Itoa(e.Table)), e.Reason)
 }

@@ -17,8 +17,6 @@ type Publication struct {
 	Name string
 	// AppendOnly publishes inserts and truncates only, which asks no replica identity of a table.
 	AppendOnly bool
-	// Generated is ignored.
-	Generated bool
 	// Members lists plain tables and leaf partitions. Unless AppendOnly is set, each must have a usable replica
 	// identity, or the application's UPDATE and DELETE on it will fail.
 	Members []Member

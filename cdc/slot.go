@@ -1,7 +1,6 @@
 package cdc
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,18 +12,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
-
-// command runs a replication command that answers with one row.
-func command(ctx context.Context, replication *pgconn.PgConn, text string, columns int) ([][]byte, error) {
-	results, err := replication.Exec(ctx, text).ReadAll()
-	if err != nil {
-		return nil, err
-	}
-	if len(results) != 1 || len(results[0].Rows) != 1 || len(results[0].Rows[0]) < columns {
-		return nil, errors.New("the server's answer has an unknown form")
-	}
-	return results[0].Rows[0], nil
-}
 
 // ConnectReplication opens a replication session, for [Slot.Create] or [Reader.Stream], to the database that conn is
 // connected to. The role needs the REPLICATION attribute.
@@ -62,35 +49,13 @@ func (s Slot) Create(ctx context.Context, replication *pgconn.PgConn) (Snapshot,
 	} else if s.Failover {
 		kind = " LOGICAL pgoutput (SNAPSHOT 'export', FAILOVER true)"
 	}
-	row, err := command(ctx, replication, "CREATE_REPLICATION_SLOT "+pg.Ident(s.Name)+kind, 3)
+	row, err := pg.Command(ctx, replication, "CREATE_REPLICATION_SLOT "+pg.Ident(s.Name)+kind, 3)
 	if err != nil {
 		return Snapshot{}, pg.Blocked(ctx, s.Conn, err, "create slot "+s.Name, "backend_xid IS NOT NULL")
 	}
 	snapshot := Snapshot{Name: string(row[2])}
 	err = snapshot.At.UnmarshalText(row[1])
 	return snapshot, err
-}
-
-// ExportAtRest exports a snapshot of a standby that has replayed all that it has received, and otherwise returns
-// false. It needs no slot, whose making would wait for a record that an idle primary does not write.
-func ExportAtRest(ctx context.Context, replication *pgconn.PgConn) (Snapshot, bool, error) {
-	replayed, err := command(ctx, replication, "SELECT pg_last_wal_replay_lsn()", 1)
-	if err == nil {
-		err = replication.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ").Close()
-	}
-	var row [][]byte
-	if err == nil {
-		row, err = command(ctx, replication, "SELECT pg_export_snapshot(), pg_last_wal_receive_lsn(), pg_is_in_recovery()", 3)
-	}
-	if err == nil && (!bytes.Equal(row[1], replayed[0]) || string(row[2]) != "t") {
-		return Snapshot{}, false, pg.Explain(replication.Exec(ctx, "ROLLBACK").Close(), "export a snapshot")
-	}
-	if err != nil {
-		return Snapshot{}, false, pg.Explain(err, "export a snapshot")
-	}
-	snapshot := Snapshot{Name: string(row[0])}
-	err = snapshot.At.UnmarshalText(replayed[0])
-	return snapshot, true, err
 }
 
 // SlotStatus is what the source knows of a slot.

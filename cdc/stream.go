@@ -120,7 +120,7 @@ func (f *StreamFeed) Close(context.Context) error {
 func (s *walsender) start(ctx context.Context, r *Reader, from LSN) error {
 	// The publications' names must be sent in the encoding that the values are read in.
 	query := "SELECT encode(convert_to(" + pg.Literal(r.publicationNames()) + ", current_setting('server_encoding')), 'hex')"
-	row, err := command(ctx, s.conn, query, 1)
+	row, err := pg.Command(ctx, s.conn, query, 1)
 	if err == nil {
 		// While it decodes, a walsender looks for our messages only after half of its own timeout.
 		err = s.conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(""), s.stall.Milliseconds())).Close()

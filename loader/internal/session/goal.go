@@ -7,7 +7,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/cdc"
-	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
@@ -94,26 +93,6 @@ func (r *Replication) exportSnapshot(ctx context.Context, g *Goal, j *journal.Jo
 	g.LSN = exported.At
 	g.Snapshot = &source.Snapshot{Name: exported.Name, Inspector: r.Inspector(), Encoding: r.Source.Encoding.Name(), Control: r.Source.Control}
 	return nil
-}
-
-// exportOnStandby avoids making a slot if it can. On a standby a new slot waits for the primary to log its running
-// transactions, which Postgres's lock timeout does not limit.
-func exportOnStandby(ctx context.Context, slot cdc.Slot, conn *pgconn.PgConn, timeout time.Duration, j *journal.Journal) (cdc.Snapshot, error) {
-	if slot.Temporary {
-		if snapshot, ok, err := cdc.ExportAtRest(ctx, conn); ok || err != nil {
-			return snapshot, err
-		}
-	}
-	j.Log.Info("waiting for the primary to log its running transactions")
-	wait, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	snapshot, err := slot.Create(wait, conn)
-	if err != nil && wait.Err() != nil && ctx.Err() == nil {
-		return snapshot, fault.New(fault.Retry, fault.SourceBlocked,
-			"create slot %s: the primary has not logged its running transactions, or one of them is still open", slot.Name).
-			WithHint("run again, and meanwhile on the primary: SELECT pg_log_standby_snapshot()")
-	}
-	return snapshot, err
 }
 
 // lastInHistories returns a position that none in the pipeline's histories exceeds, or 0 if it has no history.

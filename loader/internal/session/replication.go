@@ -17,7 +17,7 @@ type Replication struct {
 	Source *Source
 	State  *state.State
 	// Given holds the options of a publication that a DBA has made, as of the last call of DescribeGiven.
-	Given cdc.Options
+	Given source.Publication
 	// Replacing is set while the slot is to be made anew although the lake has a position.
 	Replacing bool
 
@@ -55,7 +55,7 @@ func (r *Replication) GivenName() string { return cmp.Or(r.configured, r.State.H
 // DescribeGiven reads the options of that publication.
 func (r *Replication) DescribeGiven(ctx context.Context) (err error) {
 	if name := r.GivenName(); name != "" {
-		r.Given, err = cdc.Describe(ctx, r.Source.Control, name)
+		r.Given, err = source.DescribePublication(ctx, r.Source.Control, name)
 	}
 	return err
 }

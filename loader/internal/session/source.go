@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
@@ -20,7 +19,7 @@ type Source struct {
 	// Control is the session that holds the pipeline's lock and works on its slot.
 	Control  *pgx.Conn
 	Server   source.Server
-	System   cdc.System
+	System   System
 	Encoding *source.Encoding
 
 	side        *pgx.Conn
@@ -52,16 +51,6 @@ func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Durati
 	return &Source{
 		Dialer: dialer, Control: control, Server: server, System: system, Encoding: dialer.Encoding(server), lockTimeout: lockTimeout,
 	}, nil
-}
-
-// Identify asks the cluster for its identity and timeline, on a replication session of its own.
-func Identify(ctx context.Context, dialer *source.Source) (cdc.System, error) {
-	replication, err := dialer.ConnectReplication(ctx)
-	if err != nil {
-		return cdc.System{}, err
-	}
-	defer source.Close(ctx, replication)
-	return cdc.Identify(ctx, replication)
 }
 
 // Side returns a session for the questions that come up while Control is reading the next batch.
