@@ -72,68 +72,135 @@ linters:
         - pattern: ^testing\.\w+\.Skip(f|Now)?$
           msg: a test that cannot run must fail
 
-    # Imports point one way: cmd → {bench, fleet} → loader → {cdc, lake, internal/source, loader/internal/verify} → arrowconv.
+    # Imports point one way, as docs/design.md draws them. Each layer lists all that it may take from this module.
     depguard:
       rules:
         cmd:
           files: ["${base-path}/cmd/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/cmd/
+            - github.com/lakeferry/lakeferry/bench$
+            - github.com/lakeferry/lakeferry/fleet$
+            - github.com/lakeferry/lakeferry/loader$
+            - github.com/lakeferry/lakeferry/lake$
+            - github.com/lakeferry/lakeferry/lake/export$
+            - github.com/lakeferry/lakeferry/lake/query$
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/term$
+            - github.com/lakeferry/lakeferry/internal/pattern$
+            - github.com/lakeferry/lakeferry/internal/pg$
+            - github.com/lakeferry/lakeferry/internal/extension$
           deny:
-            - { pkg: github.com/lakeferry/lakeferry/cdc, desc: the command goes through loader }
-            - { pkg: github.com/lakeferry/lakeferry/arrowconv, desc: the command goes through loader }
-            - { pkg: github.com/lakeferry/lakeferry/internal/source, desc: the command goes through loader }
-            - { pkg: github.com/lakeferry/lakeferry/loader/internal/verify, desc: the command goes through loader }
+            - { pkg: github.com/lakeferry/lakeferry, desc: the command goes through the public packages }
             - { pkg: github.com/jackc/pgx, desc: the command holds no logic }
             - { pkg: github.com/duckdb, desc: the command holds no logic }
+        bench:
+          files: ["${base-path}/bench/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/bench/
+            - github.com/lakeferry/lakeferry/loader$
+            - github.com/lakeferry/lakeferry/lake$
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: bench lies above loader }
+        fleet:
+          files: ["${base-path}/fleet/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/loader$
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/term$
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: fleet lies above loader }
+        loader:
+          files: ["${base-path}/loader/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/loader/
+            - github.com/lakeferry/lakeferry/lake
+            - github.com/lakeferry/lakeferry/cdc$
+            - github.com/lakeferry/lakeferry/arrowconv$
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: loader lies below the command }
+        lake:
+          files: ["${base-path}/lake/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/lake
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/term$
+            - github.com/lakeferry/lakeferry/internal/duck$
+            - github.com/lakeferry/lakeferry/internal/pg$
+            - github.com/lakeferry/lakeferry/internal/store$
+            - github.com/lakeferry/lakeferry/internal/extension$
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: lake knows no source and no pipeline }
+        cdc:
+          files: ["${base-path}/cdc/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/arrowconv$
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/term$
+            - github.com/lakeferry/lakeferry/internal/pg$
+            - github.com/lakeferry/lakeferry/internal/pgoutput$
+            - github.com/lakeferry/lakeferry/internal/source$
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: cdc knows no lake and no pipeline }
+            - { pkg: github.com/duckdb, desc: the source side knows no lake }
+        internal:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/rig/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/lakeferry/lakeferry/arrowconv$
+            - github.com/lakeferry/lakeferry/fault$
+            - github.com/lakeferry/lakeferry/internal/
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: these lie below all that use them }
+            - { pkg: github.com/duckdb, desc: only lake and bench link DuckDB }
+        lowest:
+          files: ["${base-path}/arrowconv/**", "${base-path}/fault/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/jackc/pgx/v5/pgtype
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry, desc: these import nothing of this module }
+            - { pkg: github.com/jackc/pgx, desc: these do no I/O }
+            - { pkg: github.com/duckdb, desc: these do no I/O }
+            - { pkg: database/sql, desc: these do no I/O }
+            - { pkg: net, desc: these do no I/O }
+            - { pkg: os, desc: these do no I/O }
+        plan:
+          files: ["${base-path}/loader/internal/plan/**", "${base-path}/loader/internal/state/**", "${base-path}/loader/internal/kept/**", "${base-path}/loader/internal/history/**", "${base-path}/loader/internal/recast/**", "!$test"]
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry/loader/internal/session, desc: it lies above }
+            - { pkg: github.com/lakeferry/lakeferry/loader/internal/journal, desc: it lies above }
+        steps:
+          files: ["${base-path}/loader/internal/session/**", "${base-path}/loader/internal/planner/**", "${base-path}/loader/internal/extract/**", "${base-path}/loader/internal/apply/**", "${base-path}/loader/internal/copier/**", "${base-path}/loader/internal/upkeep/**", "!$test"]
+          deny:
+            - { pkg: github.com/lakeferry/lakeferry/loader/internal/run, desc: it lies above }
         libraries:
           files: ["$all", "!**/cmd/**"]
           deny:
             - { pkg: github.com/spf13, desc: flags belong to the command }
             - { pkg: github.com/vbauerster/mpb, desc: the terminal belongs to the command }
-        below-bench:
-          files: ["$all", "!**/cmd/**", "!${base-path}/bench/**", "!$test"]
-          deny:
-            - { pkg: github.com/lakeferry/lakeferry/bench, desc: only commands use bench }
-            - { pkg: github.com/lakeferry/lakeferry/internal/rig/pgserver, desc: the product starts no server }
-        below-loader:
-          files: ["$all", "!**/cmd/**", "!${base-path}/bench/**", "!${base-path}/fleet/**", "!$test"]
-          deny:
-            - { pkg: github.com/lakeferry/lakeferry/loader, desc: "only commands, bench and fleet use loader" }
-            - { pkg: github.com/lakeferry/lakeferry/fleet, desc: only commands use fleet }
         temporal:
           files: ["$all", "!${base-path}/fleet/**", "!$test"]
           deny:
             - { pkg: go.temporal.io, desc: only fleet knows Temporal }
-        lake:
-          files: ["${base-path}/lake/**", "!$test"]
+        product:
+          files: ["$all", "!${base-path}/internal/rig/**", "!$test"]
           deny:
-            - { pkg: github.com/lakeferry/lakeferry/cdc, desc: lake knows no source }
-            - { pkg: github.com/lakeferry/lakeferry/internal/source, desc: lake knows no source }
-            - { pkg: github.com/lakeferry/lakeferry/loader/internal/verify, desc: lake knows no source }
-            - { pkg: github.com/lakeferry/lakeferry/internal/pgoutput, desc: lake knows no source }
-        source:
-          files: ["${base-path}/cdc/**", "${base-path}/internal/source/**", "${base-path}/internal/pgoutput/**", "!$test"]
-          deny:
-            - { pkg: github.com/lakeferry/lakeferry/lake, desc: the source side knows no lake }
-            - { pkg: github.com/duckdb, desc: the source side knows no lake }
-        arrowconv:
-          files: ["${base-path}/arrowconv/**", "!$test"]
-          list-mode: lax
-          allow: [github.com/jackc/pgx/v5/pgtype, github.com/lakeferry/lakeferry/arrowconv]
-          deny:
-            - { pkg: github.com/lakeferry/lakeferry, desc: arrowconv is the lowest layer }
-            - { pkg: github.com/jackc/pgx, desc: arrowconv does no I/O }
-            - { pkg: github.com/duckdb, desc: arrowconv does no I/O }
-            - { pkg: database/sql, desc: arrowconv does no I/O }
-            - { pkg: net, desc: arrowconv does no I/O }
-            - { pkg: os, desc: arrowconv does no I/O }
-        test-only:
-          files: ["$all", "!$test", "!${base-path}/internal/rig/testenv/**"]
-          deny:
+            - { pkg: github.com/lakeferry/lakeferry/internal/rig, desc: it is for tests }
+            - { pkg: testing, desc: the product has no hook for tests }
             - { pkg: github.com/jackc/pglogrepl, desc: "it allocates per column, and serves only as the tests' oracle" }
-            - { pkg: github.com/lakeferry/lakeferry/internal/rig/testenv, desc: it is for tests }
-            - { pkg: github.com/lakeferry/lakeferry/internal/rig/oracle, desc: it is for tests }
         test-servers:
-          files: ["${base-path}/internal/rig/testenv/**", "${base-path}/internal/rig/pgserver/**", "${base-path}/internal/extension/**"]
+          files: ["${base-path}/internal/rig/testenv/**", "${base-path}/internal/rig/pgserver/**"]
           deny:
             - { pkg: github.com/duckdb, desc: linking DuckDB slows every test binary }
             - { pkg: github.com/lakeferry/lakeferry/lake, desc: linking DuckDB slows every test binary }
@@ -144,9 +211,6 @@ linters:
       - linters: [forbidigo]
         path: (^|/)cmd/|^internal/rig/testenv/|_test\.go$
         text: libraries never
-      - linters: [depguard]
-        path: ^internal/rig/(testenv|oracle)/
-        text: the product starts no server|it is for tests
       - linters: [revive]
-        path: ^internal/
+        path: (^|/)internal/
         text: should have comment
