@@ -166,7 +166,7 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 	}
 	// No commit may pass a table's changes by without saying so.
 	for _, record := range w.Plan.Aside {
-		if record.Behind != "" && !a.State.Unchanged(record) {
+		if record.AsideFor != "" && !a.State.Unchanged(record) {
 			c.records[record.Source.OID] = &record
 		}
 	}

@@ -12,10 +12,10 @@ import (
 func freeNames(ctx context.Context, tx *lake.Tx, tables []*plan.Table) error {
 	renames := map[lake.Name]string{}
 	for _, t := range tables {
-		for _, shelving := range t.Shelving {
-			if !shelving.IsView {
-				renames[shelving.From] = shelving.To.Name.Table
-			} else if err := tx.Remake(ctx, shelving.From, true, shelving.To, nil); err != nil {
+		for _, rename := range t.KeptRenames {
+			if !rename.IsView {
+				renames[rename.From] = rename.To.Name.Table
+			} else if err := tx.Remake(ctx, rename.From, true, rename.To, nil); err != nil {
 				return err
 			}
 		}

@@ -147,7 +147,7 @@ func clearLake(ctx context.Context, l *lake.Lake, s *state.State, dropData bool)
 			}
 		default:
 			record.Retired = true
-			record.Behind = ""
+			record.AsideFor = ""
 			record.CopiedAt = 0
 			records[oid] = new(record.Amended())
 		}

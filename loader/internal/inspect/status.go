@@ -137,8 +137,8 @@ func readLake(ctx context.Context, l *lake.Lake, s *state.State) (*LakeStatus, e
 		case record.Retired:
 		case record.Partial != nil:
 			t.Behind = journal.UnfinishedCopy
-		case record.Behind != "":
-			t.Behind = "it was set aside for " + string(record.Behind)
+		case record.AsideFor != "":
+			t.Behind = "it was set aside for " + string(record.AsideFor)
 		case !owned && !committedSince(ctx, l, s):
 			t.Behind = "its lake table is missing"
 		}

@@ -42,7 +42,7 @@ func (j *Journal) warnOf(t *plan.Table) {
 		j.Warn("%s", note)
 	}
 	j.warnExposed(t.Source, t.Exposed)
-	if t.Before != nil && t.Before.SoftDelete && !t.SoftDelete && len(t.Shelving) == 0 {
+	if t.Before != nil && t.Before.SoftDelete && !t.SoftDelete && len(t.KeptRenames) == 0 {
 		j.Warn("%s loses the deleted rows that it has kept; earlier snapshots still show them", t.Source)
 	}
 	if len(t.Omitted) > 0 {

@@ -35,7 +35,7 @@ func (in Input) chooseColumn(t *Table, num int16, mask string) state.Column {
 	a := t.Source.Attribute(num)
 	c := state.Column{Num: num, Type: a.Type, Mask: mask}
 	// Readers rely on a column's type, so it stays until the source changes it or a resync is asked for.
-	if b := t.Before; b != nil && !in.Anew[t.Source.OID] && b.ColumnOf(num) >= 0 {
+	if b := t.Before; b != nil && !in.Retyped[t.Source.OID] && b.ColumnOf(num) >= 0 {
 		if old := b.Columns[b.ColumnOf(num)]; old.Mask == mask && sameType(b.Source.Attribute(num), a) {
 			c.Type = old.Type
 			c.Final = old.Final

@@ -19,7 +19,7 @@ func TestTextQuantitiesOfFormat1StayUntilAResync(t *testing.T) {
 		now := &Table{Record: before, Before: &before}
 		now.Source = table
 		now.Columns = nil
-		Input{Anew: map[uint32]bool{table.OID: anew}}.chooseColumns(now, []int16{1, 2, 3, 4, 5}, nil)
+		Input{Retyped: map[uint32]bool{table.OID: anew}}.chooseColumns(now, []int16{1, 2, 3, 4, 5}, nil)
 		nameColumns(now.Record, now.Before)
 		now.Step = decide(before, now.Record, Input{}.Text)
 		return now

@@ -53,8 +53,8 @@ func historyNames(tables []*Table) map[lake.Name]bool {
 		if at := t.latestHistory(); at >= 0 && t.settings.History {
 			names[folded(t.KeptTables[at].Name())] = true
 		}
-		for _, shelving := range t.Shelving {
-			names[folded(shelving.From)] = true
+		for _, rename := range t.KeptRenames {
+			names[folded(rename.From)] = true
 		}
 	}
 	for _, t := range tables {

@@ -28,11 +28,11 @@ func (in Input) planKeptRows(t *Table) {
 		t.keepFormer(old)
 		t.keepCompanionsLast()
 		if appends && len(t.NewLeaves) > 0 {
-			t.Predecessor = t.heirsOf(earlier, formsOnly(old))
+			t.Predecessor = t.predecessorOf(earlier, formsOnly(old))
 			t.Predecessor.Within = t.newRegions()
 		}
 	case (appends || t.SoftDelete) && in.intact(*earlier):
-		t.Predecessor = t.heirsOf(earlier, old)
+		t.Predecessor = t.predecessorOf(earlier, old)
 	}
 }
 
@@ -109,15 +109,15 @@ func (t *Table) keepCompanionsLast() {
 	t.Alter.Add = append(t.Alter.Add, added...)
 }
 
-// heirsOf maps the old columns of an earlier record's lake table to the table's.
-func (t *Table) heirsOf(earlier *state.Record, old []state.KeptColumn) *kept.Predecessor {
+// predecessorOf maps the old columns of an earlier record's lake table to the table's.
+func (t *Table) predecessorOf(earlier *state.Record, old []state.KeptColumn) *kept.Predecessor {
 	p := &kept.Predecessor{
 		Table: lake.Table{Name: earlier.Name(), Columns: earlier.LakeColumns()}, IsView: earlier.Vortex != nil, ByKeyAlone: t.SoftDelete,
 	}
 	t.Refiltered = t.Filter != "" && t.Filter != earlier.Filter
 	now := formsOnly(t.KeptColumns())
 	for _, c := range t.Columns {
-		p.Columns = append(p.Columns, t.heir(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
+		p.Columns = append(p.Columns, t.mapColumn(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
 	}
 	if !t.Copies() {
 		p.Columns = append(p.Columns, make([]kept.Mapping, len(t.Former))...)
@@ -153,10 +153,10 @@ func (t *Table) earlierKey(earlier *state.Record) (key []int16) {
 }
 
 // comparable returns the positions of a key's columns, or nil if old and new rows cannot be compared by one of them.
-func (t *Table) comparable(key []int16, heirs []kept.Mapping) (columns []int) {
+func (t *Table) comparable(key []int16, mappings []kept.Mapping) (columns []int) {
 	for _, num := range key {
 		at := t.ColumnOf(num)
-		if at < 0 || heirs[at].Kind == kept.Fresh || t.Columns[at].Mask != "" && heirs[at].Unsure {
+		if at < 0 || mappings[at].Kind == kept.Fresh || t.Columns[at].Mask != "" && mappings[at].Unsure {
 			return nil
 		}
 		columns = append(columns, at)
@@ -164,45 +164,45 @@ func (t *Table) comparable(key []int16, heirs []kept.Mapping) (columns []int) {
 	return columns
 }
 
-func (t *Table) heir(c state.Column, earlier *state.Record, old, now []state.KeptColumn) kept.Mapping {
+func (t *Table) mapColumn(c state.Column, earlier *state.Record, old, now []state.KeptColumn) kept.Mapping {
 	if len(old) == 0 || c.Mask == state.MaskNull || old[0].Mask == state.MaskNull {
 		return kept.Mapping{Kind: kept.Fresh}
 	}
 	unsure := t.mayDiffer(earlier, c.Num)
 	if unchanged(old, now) {
-		heir := kept.Mapping{Kind: kept.Same, Value: "t." + duck.Ident(old[0].LakeName), Unsure: unsure}
+		mapping := kept.Mapping{Kind: kept.Same, Value: "t." + duck.Ident(old[0].LakeName), Unsure: unsure}
 		if c.Companion {
-			heir.Value = "t." + duck.Ident(old[1].LakeName)
+			mapping.Value = "t." + duck.Ident(old[1].LakeName)
 		}
 		switch {
 		case c.Mask == state.MaskHMAC && earlier.KeyCheck != t.KeyCheck:
-			heir.Kind = kept.Fresh
+			mapping.Kind = kept.Fresh
 		case unsure && len(t.RowKey()) == 0:
-			heir.Kind = kept.Converted // or the next copy would no longer find the row
+			mapping.Kind = kept.Converted // or the next copy would no longer find the row
 		}
 		if unsure && c.Mask == "" && c.Type == (arrowconv.Type{Kind: arrowconv.Text}) && earlier == t.Before {
-			heir.Renamed = renamedLabels(earlier.Source.Attribute(c.Num).TypeFacts, t.Source.Attribute(c.Num).TypeFacts)
+			mapping.Renamed = renamedLabels(earlier.Source.Attribute(c.Num).TypeFacts, t.Source.Attribute(c.Num).TypeFacts)
 		}
-		return heir
+		return mapping
 	}
-	heir := kept.Mapping{Kind: kept.Converted, Value: t.convert(old, now, c)}
+	mapping := kept.Mapping{Kind: kept.Converted, Value: t.convert(old, now, c)}
 	// A hash is not the source's if the lake's old type has lost how the value was printed.
 	misprinted := c.Mask == state.MaskHMAC && !recast.Faithful(old[len(old)-1].HeldType())
 	switch {
-	case heir.Value == "":
-		heir.Kind = kept.Fresh
+	case mapping.Value == "":
+		mapping.Kind = kept.Fresh
 	case c.Companion:
-		heir.Kind = kept.Companion
-		heir.Of = t.ColumnOf(c.Num)
+		mapping.Kind = kept.Companion
+		mapping.Of = t.ColumnOf(c.Num)
 	}
-	heir.Unsure = unsure || misprinted
-	heir.Lasting = !heir.Unsure
-	return heir
+	mapping.Unsure = unsure || misprinted
+	mapping.Lasting = !mapping.Unsure
+	return mapping
 }
 
 // addFormer gives a table that is copied the former columns that it had, and one for each column that changes its form.
 // Those of a column that is dropped or hidden go.
-func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (heirs []kept.Mapping) {
+func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (mappings []kept.Mapping) {
 	space := t.columnSpace()
 	// A former column that keeps its name must not lose it to a new one.
 	held := namespace{}
@@ -214,25 +214,25 @@ func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (h
 		if at < 0 || c.Mask == state.MaskNull || t.exposure.of(c) != "" {
 			continue
 		}
-		heir := kept.Mapping{Kind: kept.Extra, Value: "t." + duck.Ident(c.LakeName)}
+		mapping := kept.Mapping{Kind: kept.Extra, Value: "t." + duck.Ident(c.LakeName)}
 		if c.Num != 0 {
 			if unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
 				continue
 			}
-			heir.Kind = kept.Former
-			heir.Of = at
+			mapping.Kind = kept.Former
+			mapping.Of = at
 		}
 		if c.Num != 0 || space[duck.Fold(c.LakeName)] {
 			c.LakeName = freeName(c.LakeName, space, held)
 		}
 		space.take(c.LakeName)
-		if heir.Kind == kept.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
+		if mapping.Kind == kept.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
 			put(&t.rechosen, c.LakeName, at)
 		}
 		t.Former = append(t.Former, c.LeftBehind())
-		heirs = append(heirs, heir)
+		mappings = append(mappings, mapping)
 	}
-	return heirs
+	return mappings
 }
 
 // earlierAttribute returns what one of the table's columns was in an earlier record, which must have had it.

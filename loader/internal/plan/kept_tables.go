@@ -10,8 +10,8 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// Shelving gives a lake table another name, instead of dropping it. A view of Vortex files becomes a table.
-type Shelving struct {
+// KeptRename gives a lake table another name, instead of dropping it. A view of Vortex files becomes a table.
+type KeptRename struct {
 	From   lake.Name
 	IsView bool
 	To     lake.Table
@@ -77,7 +77,7 @@ func (in Input) renameToKept(t *Table, from lake.Name, columns []lake.Column) la
 	}
 	entry, _ := in.Catalog.Lookup(from)
 	to := lake.Table{Name: name, Columns: columns, Folder: cmp.Or(entry.Folder, in.Catalog.NewFolder(name))}
-	t.Shelving = append(t.Shelving, Shelving{From: from, IsView: entry.Folder == "", To: to})
+	t.KeptRenames = append(t.KeptRenames, KeptRename{From: from, IsView: entry.Folder == "", To: to})
 	t.Notes = append(t.Notes, fmt.Sprintf(
 		"%s cannot take over all that lake table %s has kept, so that one stays as %s; drop it if you do not need it",
 		t.Source, pg.Show(from.Schema, from.Table), pg.Show(name.Schema, name.Table)))

@@ -37,7 +37,7 @@ func TestCausesOfACopy(t *testing.T) {
 	}{
 		"new":         {Input{}, Added, false},
 		"retired":     {Input{Records: known(func(r *state.Record) { r.Retired = true })}, Added, false},
-		"set aside":   {Input{Records: known(func(r *state.Record) { r.Behind = fault.ValueUnfit })}, WasAside, false},
+		"set aside":   {Input{Records: known(func(r *state.Record) { r.AsideFor = fault.ValueUnfit })}, WasAside, false},
 		"dropped":     {Input{Records: mirrored}, Damaged, true},
 		"diverged":    {Input{Records: mirrored, Stale: map[uint32]Cause{oid: {Diverged, "why"}}}, Diverged, true},
 		"unmergeable": {Input{Records: mirrored, Stale: map[uint32]Cause{oid: {Unmergeable, "why"}}}, Unmergeable, false},

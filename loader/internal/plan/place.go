@@ -32,7 +32,7 @@ func (in Input) step(t *Table) Step {
 	if reason := reshapes(*b, t.Record); reason != "" {
 		return copyFor(Redefined, reason, describeDDL(*b, t.Record))
 	}
-	if in.Rested && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.Name() == t.Name() &&
+	if in.SkipRefresh && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.Name() == t.Name() &&
 		slices.Equal(b.Columns, t.Columns) && describeDDL(*b, t.Record) == "" {
 		return Step{}
 	}
@@ -48,7 +48,7 @@ func (in Input) outOfDate(r state.Record) Cause {
 	switch stale := in.Stale[r.Source.OID]; {
 	case stale.given():
 		return stale
-	case r.Behind != "":
+	case r.AsideFor != "":
 		return Cause{WasAside, "it was set aside"}
 	case !r.Owns(in.Catalog):
 		return Cause{Damaged, "its lake table is missing"}

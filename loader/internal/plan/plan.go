@@ -34,12 +34,12 @@ type Input struct {
 	Stale map[uint32]Cause
 	// Fallbacks holds the types for columns that have turned out not to fit their own.
 	Fallbacks map[ColumnID]arrowconv.Type
-	// Anew holds the tables whose columns get their types as if they were new, because a resync copies them.
-	Anew map[uint32]bool
+	// Retyped holds the tables whose columns get their types as if they were new, because a resync copies them.
+	Retyped map[uint32]bool
 	// Aside holds, by oid, the error codes of the tables to leave as they are.
 	Aside map[uint32]fault.Code
-	// Rested spares the tables in refresh mode their copy, unless their definition has changed.
-	Rested bool
+	// SkipRefresh spares the tables in refresh mode their copy, unless their definition has changed.
+	SkipRefresh bool
 	// Shift is the head's.
 	Shift uint64
 	// MaskKey is the secret for HMAC masks.
@@ -120,9 +120,9 @@ type Table struct {
 	Refiltered bool
 	// Refill follows Alter.
 	Refill lake.Refill
-	// Shelving comes before Drop, and Purges after everything else.
-	Shelving []Shelving
-	Purges   []Purge
+	// KeptRenames come before Drop, and Purges after everything else.
+	KeptRenames []KeptRename
+	Purges      []Purge
 	// Exposed names the columns whose values the lake has had, and is no longer to have.
 	Exposed []string
 
@@ -161,7 +161,7 @@ func (t *Table) ToCopy() []source.Relation {
 
 // Reshaped reports whether the lake table is made, renamed or altered.
 func (t *Table) Reshaped() bool {
-	return t.Create || t.From != t.Name() || t.InPlace() || t.Refill.Always || len(t.Shelving)+len(t.Purges) > 0 ||
+	return t.Create || t.From != t.Name() || t.InPlace() || t.Refill.Always || len(t.KeptRenames)+len(t.Purges) > 0 ||
 		t.KeepsHistory() && t.HistoryStep.changes(t.History.Name())
 }
 
@@ -220,7 +220,7 @@ func (in Input) sortTables(p *Plan) (gone map[uint32]state.Record, err error) {
 		}
 		delete(gone, table.OID)
 		if code := in.Aside[table.OID]; code != "" {
-			p.Aside = append(p.Aside, in.behind(table, code))
+			p.Aside = append(p.Aside, in.asideRecord(table, code))
 			continue
 		}
 		t, err := in.newTable(table, treatment)
@@ -280,14 +280,14 @@ func (in Input) planTable(t *Table, historyNames map[lake.Name]bool) error {
 	return cmp.Or(in.checkUnpartitioned(t), in.planComments(t))
 }
 
-// behind returns the record of a table that is set aside.
-func (in Input) behind(table source.Table, code fault.Code) state.Record {
+// asideRecord returns the record of a table that is set aside.
+func (in Input) asideRecord(table source.Table, code fault.Code) state.Record {
 	record, known := in.Records[table.OID]
 	if !known {
 		return state.Record{Source: table}
 	}
 	record = record.Amended()
-	record.Behind = code
+	record.AsideFor = code
 	return record
 }
 

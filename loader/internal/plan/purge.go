@@ -88,10 +88,10 @@ func (in Input) purgeSideTables(r *state.Record, e exposure) (steps []Purge) {
 
 // placePurges gives those of the kept tables that the catalog does not know yet their folders.
 func (t *Table) placePurges() {
-	for _, shelving := range t.Shelving {
+	for _, rename := range t.KeptRenames {
 		for i := range t.Purges {
-			if t.Purges[i].Table.Name == shelving.To.Name {
-				t.Purges[i].Table.Folder = shelving.To.Folder
+			if t.Purges[i].Table.Name == rename.To.Name {
+				t.Purges[i].Table.Folder = rename.To.Folder
 			}
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // settings are those of one table, apart from what is hidden, with its columns as the user names them.
 //
-// A new table setting needs a field in state.Rule and in its public twin loader.TableSettings, a field here, and a line
+// A new table setting needs a field in state.Rule and in its public form loader.TableSettings, a field here, and a line
 // in settingsOf. Input.shape then acts on it. If it changes which rows the lake table has, it is also kept in
 // state.Shape, and reshapes compares it.
 type settings struct {

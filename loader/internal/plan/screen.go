@@ -104,7 +104,7 @@ type original struct {
 }
 
 func (s *screening) index(w state.Withheld) {
-	if w.OID == 0 || w.Reason() != "" {
+	if w.OID == 0 || w.Implied() {
 		s.byName[w.SourceName] = w
 	}
 	s.byOID[w.OID] = w
@@ -179,7 +179,7 @@ func (s *screening) excludedParent(t source.Table) (cause state.WithheldCause, o
 	for _, parent := range t.Lineage.Parents {
 		name := state.SourceName{Schema: parent.Schema, Table: parent.Name}
 		present, _ := s.Selector.tables.Excludes(parent.Schema, parent.Name)
-		if present || s.byOID[parent.OID].Reason() != "" && !s.Selector.takesIn(name) {
+		if present || s.byOID[parent.OID].Implied() && !s.Selector.takesIn(name) {
 			return state.ExcludedKin, name
 		}
 	}

@@ -128,7 +128,7 @@ func (p *Planner) make(ctx context.Context, selected Selected, catalog lake.Cata
 		Tables: selected.Tables, Version: p.sendsLike(), Selector: p.selector, MaskKey: p.options.MaskKey,
 		Text: p.replication.Source.Encoding.Options(ctx), Catalog: catalog,
 		Schemas: s.Head.Schemas, Shift: s.Head.Shift, Records: s.Records,
-		Stale: f.stale, Fallbacks: f.fallbacks, Anew: f.retyped, Aside: f.asideCodes(), Rested: time.Now().Before(f.RefreshDue),
+		Stale: f.stale, Fallbacks: f.fallbacks, Retyped: f.retyped, Aside: f.asideCodes(), SkipRefresh: time.Now().Before(f.RefreshDue),
 	})
 	if err != nil {
 		return nil, err

@@ -43,8 +43,8 @@ type Record struct {
 	// Foreign is set if Source is of another database than the present one, where its oids and attnums mean nothing.
 	// Its own oid is then one that no table has.
 	Foreign bool `json:"foreign,omitempty"`
-	// Behind is the code of the error for which the table was set aside. Its changes have been skipped since, so it needs a copy.
-	Behind fault.Code `json:"behind,omitempty"`
+	// AsideFor is the code of the error for which the table was set aside. Its changes have been skipped since, so it needs a copy.
+	AsideFor fault.Code `json:"behind,omitempty"`
 	// CheckedAt is what Written was before the record was stored again without a look at the lake table, or 0.
 	CheckedAt int64 `json:"vouched,omitempty"`
 

@@ -98,9 +98,9 @@ func (s *State) Unchanged(record Record) bool {
 	return err == nil && bytes.Equal(value, s.stored.records[int64(record.Source.OID)].value)
 }
 
-// Skipped returns the withheld tables that the user is told of, which are those with a Reason.
+// Skipped returns the withheld tables that the user is told of, which are the Implied ones.
 func (s *State) Skipped() []Withheld {
-	return slices.DeleteFunc(slices.Clone(s.Withheld), func(w Withheld) bool { return w.Reason() == "" })
+	return slices.DeleteFunc(slices.Clone(s.Withheld), func(w Withheld) bool { return !w.Implied() })
 }
 
 // Commit runs apply and stores head and records, of which a nil one is removed, in one lake transaction. The message is

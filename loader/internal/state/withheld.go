@@ -39,7 +39,12 @@ const (
 	LookAlike          WithheldCause = "alike"    // it may be a copy of a table that is not mirrored in full
 )
 
-// Reason explains the cause and its remedy. It is "" if the present patterns leave the table out, which needs no word.
+// Implied reports whether the table is withheld although no present pattern leaves it out.
+func (w Withheld) Implied() bool {
+	return w.Cause != "" && w.Cause != ExcludedByName && w.Cause != ExcludedByWildcard
+}
+
+// Reason explains an Implied cause and its remedy. It is "" for the others.
 func (w Withheld) Reason() string {
 	remedy := "; to mirror it, name it in " + term.Tables.String() + ", or give it exclude: false"
 	switch w.Cause {
