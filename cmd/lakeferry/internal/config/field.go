@@ -16,6 +16,7 @@ import (
 // Kind says how a setting is written.
 type Kind int
 
+// These are the kinds of setting.
 const (
 	Text Kind = iota
 	Bool

@@ -8,6 +8,7 @@ import (
 // Scope says where a setting can be given, and what it belongs to.
 type Scope int
 
+// The scopes before OneRun are those of keys.
 const (
 	PerPipeline Scope = iota // It is a flag, a variable and a key, and pipelines can differ in it.
 	Plan                     // It is also a list that the lake remembers, unless the file describes the pipeline.
