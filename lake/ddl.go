@@ -66,6 +66,11 @@ func (tx *Tx) Drop(ctx context.Context, name Name) error {
 	return tx.Exec(ctx, "DROP TABLE "+name.SQL())
 }
 
+// DropView removes a view. Earlier snapshots still show it.
+func (tx *Tx) DropView(ctx context.Context, name Name) error {
+	return tx.Exec(ctx, "DROP VIEW "+name.SQL())
+}
+
 // Rename gives tables new names within their schemas, all at once, so that two may trade names.
 func (tx *Tx) Rename(ctx context.Context, names map[Name]string) error {
 	parked := map[Name]string{}

@@ -7,9 +7,9 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
-// InsertFrom appends a relation that has the table's columns under staged names: by INSERT where that is safe, else as a
+// insertFrom appends a relation that has the table's columns under staged names: by INSERT where that is safe, else as a
 // file. rowBytes is the mean size of its rows, or 0.
-func (tx *Tx) InsertFrom(ctx context.Context, t Table, relation string, rows, rowBytes int64) error {
+func (tx *Tx) insertFrom(ctx context.Context, t Table, relation string, rows, rowBytes int64) error {
 	if rows >= largeMergeRows {
 		tx.UseAllThreads()
 	}

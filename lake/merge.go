@@ -10,7 +10,8 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
-// Merge is the net effect of some changes on one table. It applies in the order of its fields.
+// Merge is the net effect of some changes on one table. It applies in the order of its fields. The columns of its staged
+// rows go by position; a Change is a Merge whose columns have been matched by name.
 type Merge struct {
 	Truncate bool
 	// Key lists the columns that identify a row. Without any, the table is a multiset.
@@ -23,22 +24,28 @@ type Merge struct {
 	// Written holds more whole rows. Only a table's last merge in a transaction may have it: a later one could delete all
 	// its rows, upon which DuckLake removes the file, and the transaction could not be replayed.
 	Written *Written
-	// Patches holds rows that take some values from a row that Deletes removes. After the table's columns come that
-	// row's key, and then for each column in Kept a BOOLEAN that says whether to take it.
-	Patches *Staged
-	Kept    []int
+	Patches Patches
 	// RowBytes is the mean size of an inserted row, if it is known.
 	RowBytes int64
 	// Lenient says that Deletes may name keys which the table lacks.
 	Lenient bool
-	// Marked says that the table keeps deleted rows, from which a patch takes nothing. With Filtered, the patch of a row
-	// that is to be kept as deleted may find none, and is then left out.
-	Marked, Filtered bool
+}
+
+// Patches is new rows that take some of their values from the rows that they replace, which Merge.Deletes removes.
+type Patches struct {
+	// Rows has the table's columns, then the key of the row that is replaced, and then one BOOLEAN for each of Columns,
+	// which says whether to take that column's value from it.
+	Rows    *Staged
+	Columns []int
+	// SoftDelete says that the table's last column is NULL unless a row counts as deleted. No value is taken from such a row.
+	SoftDelete bool
+	// Lenient, with SoftDelete, leaves out a patch that counts as deleted itself and finds no row to replace.
+	Lenient bool
 }
 
 // Drop frees the staged rows, and removes the written ones unless they were committed.
 func (m Merge) Drop(ctx context.Context) error {
-	return errors.Join(m.Deletes.Drop(ctx), m.Inserts.Drop(ctx), m.Patches.Drop(ctx), m.Written.Drop(ctx))
+	return errors.Join(m.Deletes.Drop(ctx), m.Inserts.Drop(ctx), m.Patches.Rows.Drop(ctx), m.Written.Drop(ctx))
 }
 
 // Merge applies changes with one DELETE and one INSERT, or one new file. The error wraps ErrDiverged if the DELETE does not find
@@ -53,7 +60,7 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 			return err
 		}
 	}
-	patched, err := tx.patch(ctx, t, m)
+	patched, err := tx.patch(ctx, t, m.Key, m.Patches)
 	if err != nil {
 		return err
 	}
@@ -68,7 +75,7 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 		return err
 	}
 	if m.Inserts.Rows() > 0 {
-		if err := tx.InsertFrom(ctx, t, m.Inserts.SQL(), m.Inserts.Rows(), m.RowBytes); err != nil {
+		if err := tx.insertFrom(ctx, t, m.Inserts.SQL(), m.Inserts.Rows(), m.RowBytes); err != nil {
 			return err
 		}
 	}
@@ -123,7 +130,7 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, m Merge) error {
 	}
 	if deleted > going {
 		staying := fmt.Sprintf("(SELECT %s FROM (SELECT *, unnest(range(held - going)) FROM %s))", columns, found)
-		if err := tx.InsertFrom(ctx, t, staying, deleted-going, m.RowBytes); err != nil {
+		if err := tx.insertFrom(ctx, t, staying, deleted-going, m.RowBytes); err != nil {
 			return err
 		}
 	}
@@ -132,35 +139,35 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, m Merge) error {
 
 // patch completes the rows that keep values of the lake's, before the DELETE removes those. The values are large, so
 // they stream straight into a file.
-func (tx *Tx) patch(ctx context.Context, t Table, m Merge) ([]File, error) {
-	if m.Patches.Rows() == 0 {
+func (tx *Tx) patch(ctx context.Context, t Table, key []int, p Patches) ([]File, error) {
+	if p.Rows.Rows() == 0 {
 		return nil, nil
 	}
 	values := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
 		values[i] = "s." + StagedColumn(i)
-		if k := slices.Index(m.Kept, i); k >= 0 {
-			flag := StagedColumn(len(t.Columns) + len(m.Key) + k)
+		if k := slices.Index(p.Columns, i); k >= 0 {
+			flag := StagedColumn(len(t.Columns) + len(key) + k)
 			values[i] = fmt.Sprintf("CASE WHEN s.%s THEN t.%s ELSE %s END", flag, duck.Ident(c.Name), values[i])
 		}
 		values[i] += " AS " + duck.Ident(c.Name)
 	}
-	origin := MatchStaged(t, m.Key, len(t.Columns), "=")
+	origin := MatchStaged(t, key, len(t.Columns), "=")
 	mark := len(t.Columns) - 1
-	if m.Marked {
+	if p.SoftDelete {
 		origin += " AND " + t.Ref(mark) + " IS NULL"
 	}
 	files, err := tx.WriteQuery(ctx, t, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s",
-		strings.Join(values, ", "), t.Name.SQL(), m.Patches.SQL(), origin))
+		strings.Join(values, ", "), t.Name.SQL(), p.Rows.SQL(), origin))
 	var spared int64
-	if err == nil && m.Marked && m.Filtered && CountRows(files) < m.Patches.Rows() {
+	if err == nil && p.SoftDelete && p.Lenient && CountRows(files) < p.Rows.Rows() {
 		spared, err = tx.Count(ctx, fmt.Sprintf("SELECT count(*) FROM %s s ANTI JOIN %s t ON %s WHERE s.%s IS NOT NULL",
-			m.Patches.SQL(), t.Name.SQL(), origin, StagedColumn(mark)))
+			p.Rows.SQL(), t.Name.SQL(), origin, StagedColumn(mark)))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return files, ExpectRows(CountRows(files)+spared, m.Patches.Rows())
+	return files, ExpectRows(CountRows(files)+spared, p.Rows.Rows())
 }
 
 // MatchStaged compares columns of the lake table t with the staged columns of s from first on.

@@ -40,11 +40,6 @@ func (l *Lake) LoadVortex(ctx context.Context) error {
 	return l.LoadExtensions(ctx, extension.Vortex)
 }
 
-// DropView removes a view. Earlier snapshots still show it.
-func (tx *Tx) DropView(ctx context.Context, name Name) error {
-	return tx.Exec(ctx, "DROP VIEW "+name.SQL())
-}
-
 // hasVortexViews reports whether a view of any snapshot reads Vortex files.
 func (l *Lake) hasVortexViews(ctx context.Context) (bool, error) {
 	n, err := l.Count(ctx, "SELECT count(*) FROM (FROM "+meta.Schema+".ducklake_view WHERE contains(sql, 'read_vortex') LIMIT 1)")

@@ -10,12 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake"
-
-	"github.com/lakeferry/lakeferry/internal/store"
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // claim marks the destination if it is empty. It looks again afterwards, so that two exports cannot both go on.
@@ -98,7 +96,7 @@ func (d *destination) finish(ctx context.Context, result Result) error {
 	}
 	if !d.files.Remote() {
 		if err := d.moveIntoPlace(); err != nil {
-			return err
+			return engine.Explain(err)
 		}
 	}
 	manifest, err := json.MarshalIndent(result, "", "  ")

@@ -10,7 +10,7 @@ import (
 // Alias is the name under which the lake is attached.
 const Alias = "lake"
 
-// Schema, followed by a dot and a name, is one of the catalog's own tables.
+// Schema holds the catalog's own tables.
 const Schema = "__ducklake_metadata_" + Alias
 
 // CompactionMessage marks the snapshots that change no value. Readers of the change feed rely on it.

@@ -27,8 +27,9 @@ func (ms *merges) add(ctx context.Context, b tableBatch, toFile bool) (err error
 	summary := changes.Summary()
 	filtered := t.Filter != ""
 	m := merge{truncatedAt: b.truncatedAt, truncatedLeaves: changes.TruncatedRelations, Merge: lake.Merge{
-		Truncate: changes.Truncated, Key: t.KeyColumns(), Kept: summary.Unsent, RowBytes: summary.RowBytes,
-		Lenient: filtered || t.SoftDelete, Marked: t.SoftDelete, Filtered: filtered,
+		Truncate: changes.Truncated, Key: t.KeyColumns(), RowBytes: summary.RowBytes,
+		Lenient: filtered || t.SoftDelete,
+		Patches: lake.Patches{Columns: summary.Unsent, SoftDelete: t.SoftDelete, Lenient: filtered},
 	}}
 	if summary.Deletes > 0 {
 		m.Deletes, err = b.stage(ctx, changes.Deletes(ctx))
@@ -41,7 +42,7 @@ func (ms *merges) add(ctx context.Context, b tableBatch, toFile bool) (err error
 		}
 	}
 	if err == nil && summary.Patches > 0 {
-		m.Patches, err = b.stage(ctx, changes.Patches(ctx, summary.Unsent, b.onUnfit))
+		m.Patches.Rows, err = b.stage(ctx, changes.Patches(ctx, summary.Unsent, b.onUnfit))
 	}
 	*ms = append(*ms, m) // after an error, too, there may be something to discard
 	return err
