@@ -7,8 +7,8 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
-	"github.com/lakeferry/lakeferry/lake/internal/laketest"
 )
 
 // alarms are what real failures say.

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
-	"github.com/lakeferry/lakeferry/lake/internal/laketest"
 
 	bindings "github.com/duckdb/duckdb-go-bindings"
 

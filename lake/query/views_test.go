@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/laketest"
 )
 
 func TestTheVortexExtensionIsLoadedOnlyToReadAView(t *testing.T) {

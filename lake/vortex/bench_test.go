@@ -4,9 +4,9 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/expr"
-	"github.com/lakeferry/lakeferry/lake/internal/laketest"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 
 	"github.com/lakeferry/lakeferry/internal/duck"

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/expr"
-	"github.com/lakeferry/lakeferry/lake/internal/laketest"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 
 	"github.com/apache/arrow-go/v18/arrow"

@@ -14,8 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
-	"github.com/lakeferry/lakeferry/lake/internal/laketest"
 	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
