@@ -119,7 +119,7 @@ func tableReports(result run.Result) []TableReport {
 			OmittedColumns: list(t.Omitted), URL: t.Folder,
 		})
 	}
-	for _, t := range p.Unpublished {
+	for _, t := range result.Findings.Unpublished {
 		tables = append(tables, skipped(t.Schema, t.Name, "the publication does not hold it"))
 	}
 	for _, t := range p.Aside {
@@ -127,7 +127,7 @@ func tableReports(result run.Result) []TableReport {
 		aside.Error = newError(result.Findings.Aside(t.Source.OID))
 		tables = append(tables, aside)
 	}
-	tables = append(tables, notMirrored(p, maps.Values(result.Retired))...)
+	tables = append(tables, notMirrored(p, result.State.Skipped(), maps.Values(result.Retired))...)
 	slices.SortStableFunc(tables, func(a, b TableReport) int {
 		return cmp.Or(cmp.Compare(a.SourceSchema, b.SourceSchema), cmp.Compare(a.SourceTable, b.SourceTable))
 	})
@@ -135,11 +135,11 @@ func tableReports(result run.Result) []TableReport {
 }
 
 // notMirrored lists the selected tables that a plan skips, and the retired ones.
-func notMirrored(p *plan.Plan, retired iter.Seq[state.Record]) (tables []TableReport) {
+func notMirrored(p *plan.Plan, withheld []state.Withheld, retired iter.Seq[state.Record]) (tables []TableReport) {
 	for _, t := range p.Skipped {
 		tables = append(tables, skipped(t.Schema, t.Name, "it has no column to mirror"))
 	}
-	for _, w := range p.Withheld {
+	for _, w := range withheld {
 		tables = append(tables, skipped(w.Schema, w.Table, w.Reason()))
 	}
 	for t := range retired {
@@ -158,3 +158,25 @@ func tableReport(t state.Record, action Action, reason string) TableReport {
 		Action: action, Reason: reason, OmittedColumns: []string{},
 	}
 }
+
+// Progress says how far one task of a run is. A task that starts over reports a smaller Done than before.
+type Progress struct {
+	Task Task
+	// Table is the source table as schema.table. It is empty for TaskCatchUp, which covers all tables.
+	Table string
+	// Done and Total are bytes: of the table's heap, or of WAL for TaskCatchUp. Total is 0 if it is unknown.
+	Done, Total int64
+	// Rows counts the rows or changes so far.
+	Rows     int64
+	Finished bool
+}
+
+// Task is a kind of long work. Every table that a run will copy is announced, with Done 0, before the first starts.
+type Task string
+
+// The values of Progress.Task.
+const (
+	TaskCopy    Task = "copy"
+	TaskCatchUp Task = "catch up"
+	TaskVerify  Task = "verify"
+)

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-
-	"github.com/lakeferry/lakeferry/lake/query"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/query"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -38,8 +38,14 @@ func Snapshots(ctx context.Context, cfg Config, limit int) ([]Snapshot, error) {
 		s.Tables = slices.DeleteFunc(s.Tables, func(t lake.TableChange) bool { return t.Schema == state.Schema })
 		snapshots[i].Snapshot = s
 		if pipeline, lsn, ok := state.ParsePositionMessage(s.Message); ok && s.Author == "lakeferry" {
-			snapshots[i].Pipeline, snapshots[i].LSN = pipeline, lsn
+			snapshots[i].Pipeline = pipeline
+			snapshots[i].LSN = lsn
 		}
 	}
 	return snapshots, nil
+}
+
+// IsBookkeeping reports whether a lake table holds a pipeline's state or a partial copy, and so is not for readers.
+func IsBookkeeping(table lake.Name) bool {
+	return table.Schema == state.Schema || strings.HasPrefix(table.Table, state.PartialPrefix)
 }

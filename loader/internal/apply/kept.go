@@ -19,7 +19,8 @@ import (
 // Under soft delete it returns their files. In append mode they become part of the copy, since the history follows them
 // too, and if the table is replaced they include the changes.
 func keepRows(ctx context.Context, s step, changes *merges, format kept.Format) (deleted []lake.File, err error) {
-	t, p := s.table, s.pending
+	t := s.table
+	p := s.pending
 	if t.Predecessor == nil || !t.Copies() && lake.CountRows(p.Files) == 0 {
 		return nil, nil
 	}

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
@@ -102,4 +103,16 @@ type step struct {
 func (s step) copied() history.Copied {
 	goal := s.work.Goal
 	return history.Copied{Table: s.table.Lake(), Files: s.pending.Files, At: s.work.stamp(goal.LSN, goal.After)}
+}
+
+// createError is the failure to make a lake table, which the next table would meet as well.
+type createError struct{ error }
+
+func (e createError) Unwrap() error { return e.error }
+
+func create(ctx context.Context, tx *lake.Tx, t *plan.Table, table lake.Table) error {
+	if err := tx.Create(ctx, table); err != nil {
+		return createError{fmt.Errorf("make the lake table for %s: %w", t.Source, err)}
+	}
+	return nil
 }

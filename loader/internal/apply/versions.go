@@ -25,7 +25,8 @@ type versionBatch struct {
 }
 
 func (v *versions) stage(ctx context.Context, b tableBatch) (err error) {
-	t, changes := b.table, b.changes
+	t := b.table
+	changes := b.changes
 	if t.Phase == plan.Resuming {
 		return nil
 	}
@@ -61,7 +62,7 @@ func (*versions) shape(ctx context.Context, tx *lake.Tx, s step) error {
 	}
 	h := t.LakeHistory()
 	if t.HistoryStep.Create {
-		if err := tx.Create(ctx, h.Table); err != nil {
+		if err := create(ctx, tx, t, h.Table); err != nil {
 			return err
 		}
 	}

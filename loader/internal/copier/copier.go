@@ -64,27 +64,27 @@ func (a *Allowance) take() bool {
 	return a.owed >= 0 || a.until.IsZero() || time.Now().Before(a.until)
 }
 
-// Copy copies what the plan calls for and w does not have yet. A *plan.Replan then names the tables whose copy was given
-// up. The others keep theirs, so Copy can be called again with a new plan for the same goal.
-func (c *Copier) Copy(ctx context.Context, w *apply.Work, allowance *Allowance) (again *plan.Replan, err error) {
+// Copy copies what the plan calls for and w does not have yet. If it has given up some tables, it reports that a new plan is
+// needed, with the revisions for it. The other tables keep their copies, so Copy can be called again for the same goal.
+func (c *Copier) Copy(ctx context.Context, w *apply.Work, allowance *Allowance) (revisions []plan.Revision, again bool, err error) {
 	copies, err := c.split(ctx, w)
 	if err != nil || len(copies) == 0 {
-		return nil, err
+		return nil, false, err
 	}
 	if err := c.run(ctx, w, copies, allowance); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	for _, tc := range copies {
 		if !tc.givenUp() {
 			continue
 		}
-		again = cmp.Or(again, &plan.Replan{})
-		again.Revisions = append(again.Revisions, tc.revisions...)
+		again = true
+		revisions = append(revisions, tc.revisions...)
 		if err := c.Applier.DropCopy(ctx, tc.pending); err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
-	return again, nil
+	return revisions, again, nil
 }
 
 // split cuts the tables that are still to be copied into ranges.
@@ -191,10 +191,11 @@ func (c *Copier) run(ctx context.Context, w *apply.Work, copies []*tableCopy, al
 			return l.work(groupCtx, q, finished)
 		})
 	}
-	go func() {
+	group.Go(func() error {
 		lanes.Wait()
 		close(finished)
-	}()
+		return nil
+	})
 	// What has finished is worth committing even if a lane fails, so this is not stopped with the lanes.
 	var collectErr error
 	group.Go(func() error {

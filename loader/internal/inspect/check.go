@@ -31,29 +31,30 @@ type Checked struct {
 	// Plan is nil if none could be made. Estimates holds the sizes of its tables' leaves, by oid.
 	Plan      *plan.Plan
 	Estimates map[uint32]admin.Estimate
+	Withheld  []state.Withheld
 }
 
 // checkup is one call of Check.
 type checkup struct {
-	options run.Options
-	journal *journal.Journal
-	found   *Checked
+	options  run.Options
+	journal  *journal.Journal
+	findings *planner.Findings
+	found    *Checked
 }
 
 // Check finds all that would stop a run with these options, and says what that run would do. It changes nothing on
 // either side and takes no lock. Without a lake's location it looks only at the source.
 func Check(ctx context.Context, options run.Options, j *journal.Journal) Checked {
-	c := checkup{options: options, journal: j, found: &Checked{}}
+	c := checkup{options: options, journal: j, findings: planner.NewFindings(), found: &Checked{}}
 	s := state.New(options.Pipeline)
 	l := c.checkLake(ctx, s)
 	err := withSource(ctx, options.Session, func(dialer *source.Source, conn *pgx.Conn) error {
 		if pooled, err := admin.Pooled(ctx, conn, dialer.Connect); pooled || err != nil {
 			return cmp.Or(err, source.ErrPooler)
 		}
-		findings := planner.NewFindings()
-		if replication := c.checkServer(ctx, dialer, conn, l, s, findings); replication != nil {
+		if replication := c.checkServer(ctx, dialer, conn, l, s); replication != nil {
 			defer replication.Source.Encoding.Close(ctx)
-			c.checkTables(ctx, replication, l, findings)
+			c.checkTables(ctx, replication, l)
 		}
 		return nil
 	})
@@ -101,8 +102,8 @@ func (c checkup) checkLake(ctx context.Context, s *state.State) *lake.Lake {
 	return l
 }
 
-func (c checkup) checkTables(ctx context.Context, replication *session.Replication, l *lake.Lake, findings *planner.Findings) {
-	p, err := planner.New(ctx, c.options.Planner, replication, func() *lake.Lake { return l }, findings, c.journal)
+func (c checkup) checkTables(ctx context.Context, replication *session.Replication, l *lake.Lake) {
+	p, err := planner.New(ctx, c.options.Planner, replication, func() *lake.Lake { return l }, c.findings, c.journal)
 	if !c.passes(ctx, err) {
 		return
 	}
@@ -114,7 +115,8 @@ func (c checkup) checkTables(ctx context.Context, replication *session.Replicati
 	if planned == nil {
 		return
 	}
-	c.journal.Planned(planned)
+	p.Announce(planned)
+	c.found.Withheld = replication.State.Skipped()
 	c.found.Plan = planned
 	var oids []uint32
 	for _, t := range planned.Tables {

@@ -14,7 +14,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
-	"github.com/lakeferry/lakeferry/loader/internal/planner"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -28,7 +27,7 @@ type serverCheck struct {
 }
 
 // checkServer notes what is wrong with the server and the role. It returns nil if the tables cannot be looked at.
-func (c checkup) checkServer(ctx context.Context, dialer *source.Source, conn *pgx.Conn, l *lake.Lake, s *state.State, findings *planner.Findings) *session.Replication {
+func (c checkup) checkServer(ctx context.Context, dialer *source.Source, conn *pgx.Conn, l *lake.Lake, s *state.State) *session.Replication {
 	server, err := source.Describe(ctx, conn)
 	c.found.Server = server
 	if server.Version < 14 {
@@ -49,7 +48,7 @@ func (c checkup) checkServer(ctx context.Context, dialer *source.Source, conn *p
 	src := &session.Source{Dialer: dialer, Control: conn, Server: server, Encoding: dialer.Encoding(server)}
 	replication := session.NewReplication(src, s, c.options.Session.Publication)
 	if check.identify(ctx, src) && c.passes(ctx, replication.CheckOrigin(c.options.OnGap.ReplaceSlot)) {
-		check.checkGap(ctx, replication, l, findings)
+		check.checkGap(ctx, replication, l)
 	}
 	if c.options.Follow != nil {
 		c.passes(ctx, source.CheckAsynchronous(ctx, conn))
@@ -78,14 +77,14 @@ func (c serverCheck) identify(ctx context.Context, src *session.Source) bool {
 }
 
 // checkGap leaves a pipeline that is running alone, because its slot and its state move while they are compared.
-func (c serverCheck) checkGap(ctx context.Context, r *session.Replication, l *lake.Lake, findings *planner.Findings) {
+func (c serverCheck) checkGap(ctx context.Context, r *session.Replication, l *lake.Lake) {
 	if r.State.Head.Position == 0 || c.running {
 		return
 	}
 	// The slot moves only after a commit, so the state is read after it.
 	status, err := r.Slot().Status(ctx)
 	if c.passes(ctx, err) && c.passes(ctx, r.State.Read(ctx, l)) {
-		c.passes(ctx, c.options.OnGap.Bridge(r.FindGap(ctx, status), r, findings, c.journal))
+		c.passes(ctx, c.options.OnGap.Bridge(r.FindGap(ctx, status), r, c.findings, c.journal))
 	}
 }
 

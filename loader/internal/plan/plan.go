@@ -19,6 +19,7 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
+
 // Input is all that a plan depends on.
 type Input struct {
 	Tables   []source.Table
@@ -74,9 +75,6 @@ type Plan struct {
 	// Selection is the one that the state is to remember, and Catalog the lake's that the plan was made from.
 	Selection state.Selection
 	Catalog   lake.Catalog
-	// Unpublished and Withheld hold the tables that were left out before Make. They are only reported.
-	Unpublished []source.Table
-	Withheld    []state.Withheld
 }
 
 // Leaving returns the retiring tables that are not reported as skipped.

@@ -2,13 +2,18 @@ package planner
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -17,6 +22,8 @@ import (
 type Findings struct {
 	// RefreshDue is when a follower next copies its tables in refresh mode. Until then its rounds leave them alone.
 	RefreshDue time.Time
+	// Unpublished holds the tables that were last left out because a DBA's publication lacks them.
+	Unpublished []source.Table
 
 	// stale holds the tables to copy, and retyped those whose columns get their types as if they were new.
 	stale     map[uint32]plan.Cause
@@ -55,11 +62,11 @@ func (f *Findings) AllCopied() {
 // NeedsOneSnapshot reports whether a table's copy has turned out not to be resumable.
 func (f *Findings) NeedsOneSnapshot(oid uint32) bool { return f.oneSnapshot[oid] }
 
-// Revise takes note of a Replan, so that the next plan copies its tables. Their changes are skipped from then on, so
+// Revise takes note of revisions, so that the next plan copies their tables. Their changes are skipped from then on, so
 // the same cause cannot end another round.
-func (p *Planner) Revise(replan *plan.Replan) {
+func (p *Planner) Revise(revisions []plan.Revision) {
 	f := p.Findings
-	for _, r := range replan.Revisions {
+	for _, r := range revisions {
 		oid := r.Table.Source.OID
 		for _, m := range r.Misfits {
 			p.fallBack(r.Table, m)
@@ -93,4 +100,34 @@ func (p *Planner) fallBack(t state.Record, m plan.Misfit) {
 	p.journal.Warn("column %s of %s is %s from now on, because a value does not fit %s (%s)",
 		column, t.Source, becomes, t.Columns[m.Column].Type.SQL(), m.Reason)
 	f.stale[t.Source.OID] = plan.Cause{Kind: plan.UnfitValue, Text: "a value of column " + column + " does not fit its type"}
+}
+
+// GapPolicy says what happens when the slot cannot send every change.
+type GapPolicy struct {
+	// ReplaceSlot has every table copied again. Without it the run stops, and Remedy is its hint.
+	ReplaceSlot bool
+	Remedy      string
+}
+
+// Bridge follows the policy if err is a gap, and otherwise returns err. It returns nil if the next round will replace
+// the slot and copy every table.
+func (policy GapPolicy) Bridge(err error, r *session.Replication, findings *Findings, j *journal.Journal) error {
+	gap, isGap := errors.AsType[*session.Gap](err)
+	if errors.Is(err, cdc.ErrUnreadable) {
+		gap = &session.Gap{Why: err.Error()}
+	} else if !isGap {
+		return err
+	}
+	if !policy.ReplaceSlot || r.Replacing {
+		return gap.Fault().WithHint("%s", policy.Remedy)
+	}
+	if gap.OtherLog {
+		r.State.ForgetOIDs()
+	}
+	j.Warn("every table is copied again, because %s", gap.Why)
+	r.Replacing = true
+	for oid := range r.State.Records {
+		findings.stale[oid] = plan.Cause{Kind: plan.ChangesLost, Text: "changes since the last run are lost"}
+	}
+	return nil
 }

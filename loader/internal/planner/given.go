@@ -17,19 +17,20 @@ import (
 
 // withoutUnpublished leaves out the tables that a given publication lacks, unless the user has asked for them or the
 // pipeline already streams them. A table that no publication could hold stays if it can be read.
-func (p *Planner) withoutUnpublished(tables []source.Table) (selected Selected) {
+func (p *Planner) withoutUnpublished(tables []source.Table) (selected []source.Table) {
 	r := p.replication
+	p.Findings.Unpublished = nil
 	if r.GivenName() == "" || !r.Given.Exists || p.selector.Includes() {
-		return Selected{Tables: tables}
+		return tables
 	}
 	for _, t := range tables {
 		record, known := r.State.Records[t.OID]
 		leaves := t.Leaves()
 		readable := !slices.ContainsFunc(leaves, func(l source.Relation) bool { return !l.Rights.Read })
 		if known && !record.Retired || slices.ContainsFunc(leaves, isPublished) || p.treat(t).Mode == state.Refresh && readable {
-			selected.Tables = append(selected.Tables, t)
+			selected = append(selected, t)
 		} else {
-			selected.unpublished = append(selected.unpublished, t)
+			p.Findings.Unpublished = append(p.Findings.Unpublished, t)
 		}
 	}
 	return selected
@@ -42,7 +43,8 @@ const suggestedPublication = "lakeferry"
 func (p *Planner) checkPublisher(tables []source.Table) error {
 	r := p.replication
 	server := r.Source.Server
-	role, database := pg.Show(server.Role), pg.Show(server.Database)
+	role := pg.Show(server.Role)
+	database := pg.Show(server.Database)
 	suggestion := term.Publication.Is(suggestedPublication)
 	switch name := r.GivenName(); {
 	case name != "" && !r.Given.Exists:

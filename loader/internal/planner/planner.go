@@ -8,6 +8,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -45,12 +47,12 @@ type Planner struct {
 }
 
 // New applies the options to the selection that the pipeline's state remembers.
-func New(ctx context.Context, options Options, r *session.Replication, l func() *lake.Lake, findings *Findings, j *journal.Journal) (*Planner, error) {
+func New(ctx context.Context, options Options, r *session.Replication, l func() *lake.Lake, f *Findings, j *journal.Journal) (*Planner, error) {
 	selector, err := plan.NewSelector(options.Selection, r.State.Head.Selection)
 	if err != nil {
 		return nil, err
 	}
-	p := &Planner{Findings: findings, options: options, selector: selector, replication: r, journal: j, lake: l}
+	p := &Planner{Findings: f, options: options, selector: selector, replication: r, journal: j, lake: l}
 	if p.database, err = lake.IdentifyDatabase(ctx, r.Source.Control.PgConn()); err != nil {
 		return nil, pg.Explain(err, "identify the source database")
 	}
@@ -58,11 +60,11 @@ func New(ctx context.Context, options Options, r *session.Replication, l func() 
 }
 
 // Plan decides what to do with the tables, and fails if a right or a policy forbids it. It changes nothing.
-func (p *Planner) Plan(ctx context.Context, selected Selected) (*plan.Plan, error) {
-	if err := cmp.Or(p.checkSelection(selected.Tables)...); err != nil {
+func (p *Planner) Plan(ctx context.Context, selected []source.Table) (*plan.Plan, error) {
+	if err := cmp.Or(p.checkSelection(selected)...); err != nil {
 		return nil, err
 	}
-	if err := p.spareNames(ctx, selected.Tables); err != nil {
+	if err := p.spareNames(ctx, selected); err != nil {
 		return nil, err
 	}
 	catalog, err := p.readCatalog(ctx)
@@ -79,7 +81,7 @@ func (p *Planner) Plan(ctx context.Context, selected Selected) (*plan.Plan, erro
 			return made, nil
 		}
 		for _, problem := range problems {
-			if aside, _ := p.SetAside(ctx, problem, selected.Tables); !aside {
+			if aside, _ := p.SetAside(ctx, problem, selected); !aside {
 				return nil, problem
 			}
 		}
@@ -88,8 +90,8 @@ func (p *Planner) Plan(ctx context.Context, selected Selected) (*plan.Plan, erro
 
 // Try is Plan for a dry run: it passes every problem to report, and plans all the tables that it can. It does not scan
 // tables for renamed objects. The plan is nil if none can be made.
-func (p *Planner) Try(ctx context.Context, selected Selected, report func(error)) *plan.Plan {
-	for _, err := range p.checkSelection(selected.Tables) {
+func (p *Planner) Try(ctx context.Context, selected []source.Table, report func(error)) *plan.Plan {
+	for _, err := range p.checkSelection(selected) {
 		report(err)
 	}
 	catalog, err := p.readCatalog(ctx)
@@ -122,20 +124,15 @@ func (p *Planner) readCatalog(ctx context.Context) (lake.Catalog, error) {
 	return lake.Catalog{}, nil
 }
 
-func (p *Planner) make(ctx context.Context, selected Selected, catalog lake.Catalog) (*plan.Plan, error) {
-	s, f := p.replication.State, p.Findings
-	made, err := plan.Make(plan.Input{
-		Tables: selected.Tables, Version: p.sendsLike(), Selector: p.selector, MaskKey: p.options.MaskKey,
+func (p *Planner) make(ctx context.Context, selected []source.Table, catalog lake.Catalog) (*plan.Plan, error) {
+	s := p.replication.State
+	f := p.Findings
+	return plan.Make(plan.Input{
+		Tables: selected, Version: p.sendsLike(), Selector: p.selector, MaskKey: p.options.MaskKey,
 		Text: p.replication.Source.Encoding.Options(ctx), Catalog: catalog,
 		Schemas: s.Head.Schemas, Shift: s.Head.Shift, Records: s.Records,
 		Stale: f.stale, Fallbacks: f.fallbacks, Retyped: f.retyped, Aside: f.asideCodes(), SkipRefresh: time.Now().Before(f.RefreshDue),
 	})
-	if err != nil {
-		return nil, err
-	}
-	made.Unpublished = selected.unpublished
-	made.Withheld = s.Skipped()
-	return made, nil
 }
 
 // firstProblems returns a *source.TableError for each table that fails a check.
@@ -159,4 +156,46 @@ func (p *Planner) sendsLike() int {
 
 func (p *Planner) treat(t source.Table) plan.Treatment {
 	return plan.Treat(t, p.selector, p.sendsLike())
+}
+
+// Announce notes a plan in the journal, with the tables that were left out before it.
+func (p *Planner) Announce(planned *plan.Plan) {
+	p.journal.Planned(planned, p.Findings.Unpublished, p.replication.State.Skipped())
+}
+
+// spareNames marks the columns in which no row has an object that was renamed or dropped since the last run. That takes
+// one scan at the source, and spares the table a copy.
+func (p *Planner) spareNames(ctx context.Context, tables []source.Table) error {
+	for _, t := range tables {
+		before, known := p.replication.State.Records[t.OID]
+		if _, stale := p.Findings.stale[t.OID]; !known || !before.Streamed() || stale {
+			continue
+		}
+		for num := range t.ObjectNames.Columns {
+			changed, _ := t.ObjectNames.Changed(before.Source.ObjectNames, num)
+			if len(changed) == 0 {
+				continue
+			}
+			held, err := holdsObjects(ctx, p.replication.Source.Control, t, num, changed)
+			if err != nil {
+				return err
+			}
+			t.ObjectNames.Spared[num] = !held
+		}
+	}
+	return nil
+}
+
+// holdsObjects takes a table that the source refuses to read for one that holds them. Its copy then says what is wrong.
+func holdsObjects(ctx context.Context, conn *pgx.Conn, t source.Table, num int16, objects map[uint32][]uint32) (bool, error) {
+	for _, leaf := range t.Leaves() {
+		held, err := source.Holds(ctx, conn, leaf, t.Attribute(num).Name, t.ObjectNames.Columns[num], objects)
+		if err != nil && (pg.Code(err) == "" || conn.IsClosed()) {
+			return false, pg.Explain(err, "look for renamed objects in "+leaf.String())
+		}
+		if held || err != nil {
+			return true, nil
+		}
+	}
+	return false, nil
 }

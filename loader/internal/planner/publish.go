@@ -12,7 +12,7 @@ import (
 
 // Publish makes the publications match the tables, and returns the tables as they are afterwards. If the slot is to be
 // made anew it first drops the old one, because a slot must not be older than its publications.
-func (p *Planner) Publish(ctx context.Context, selected Selected) (_ Selected, changed bool, err error) {
+func (p *Planner) Publish(ctx context.Context, selected []source.Table) (_ []source.Table, changed bool, err error) {
 	r := p.replication
 	if r.NeedsSlot() {
 		if err := r.Slot().Drop(ctx); err != nil {
@@ -33,8 +33,8 @@ func (p *Planner) Publish(ctx context.Context, selected Selected) (_ Selected, c
 	return selected, true, err
 }
 
-func (p *Planner) members(selected Selected) (members session.Members) {
-	for _, t := range selected.Tables {
+func (p *Planner) members(selected []source.Table) (members session.Members) {
+	for _, t := range selected {
 		leaves := t.Leaves()
 		if p.Findings.Aside(t.OID) != nil {
 			// Adding it or taking it out may be just what cannot be done.
@@ -54,9 +54,9 @@ func isPublished(leaf source.Relation) bool { return leaf.Published != "" }
 
 // Withdraw unpublishes the tables that can no longer be streamed, for a run that cannot go on. While a table without a
 // replica identity is published, the application's updates of it fail.
-func (p *Planner) Withdraw(ctx context.Context, selected Selected) {
+func (p *Planner) Withdraw(ctx context.Context, selected []source.Table) {
 	var unusable []source.Relation
-	for _, t := range selected.Tables {
+	for _, t := range selected {
 		if p.treat(t).Warning != "" {
 			unusable = append(unusable, t.Leaves()...)
 		}

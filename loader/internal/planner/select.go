@@ -11,17 +11,9 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// Selected is the tables that a pipeline mirrors, as the source defined them at one moment.
-type Selected struct {
-	// Tables holds their fingerprints.
-	Tables []source.Table
-	// unpublished holds those that were left out because a DBA's publication lacks them.
-	unpublished []source.Table
-}
-
-// Select reads the tables' fingerprints: as they are now, or under a snapshot if that is not nil. It notes the tables
+// Select reads the fingerprints of the tables to mirror: as they are now, or under a snapshot if that is not nil. It notes the tables
 // that are withheld in the state, for the next commit.
-func (p *Planner) Select(ctx context.Context, snapshot *source.Snapshot) (Selected, error) {
+func (p *Planner) Select(ctx context.Context, snapshot *source.Snapshot) ([]source.Table, error) {
 	r := p.replication
 	var excluded []state.Withheld
 	choose := func(listed []source.Listed) ([]source.Listed, error) {
@@ -38,7 +30,7 @@ func (p *Planner) Select(ctx context.Context, snapshot *source.Snapshot) (Select
 	}
 	tables, err := r.Inspector().Tables(ctx, r.Source.Control, name, choose)
 	if err != nil {
-		return Selected{}, err
+		return nil, err
 	}
 	if r.NeedsSlot() && slices.ContainsFunc(tables, p.contradictsState) {
 		r.State.ForgetOIDs()
@@ -80,31 +72,31 @@ func (p *Planner) contradictsState(t source.Table) bool {
 }
 
 // CheckUnchanged selects the tables again, and fails with source.ErrChanged unless their fingerprints are the same.
-func (p *Planner) CheckUnchanged(ctx context.Context, before Selected, snapshot *source.Snapshot) error {
+func (p *Planner) CheckUnchanged(ctx context.Context, before []source.Table, snapshot *source.Snapshot) error {
 	return p.compare(ctx, before, snapshot, source.Table.Equal)
 }
 
 // CheckStreamable is CheckUnchanged for a follower, which has no other way to notice a new comment. A table that every
 // round copies anyway may change.
-func (p *Planner) CheckStreamable(ctx context.Context, before Selected) error {
+func (p *Planner) CheckStreamable(ctx context.Context, before []source.Table) error {
 	refreshed := func(t source.Table) bool { return p.treat(t).Mode == state.Refresh }
 	return p.compare(ctx, before, nil, func(a, b source.Table) bool {
 		return a.Equal(b) && maps.Equal(a.Comments, b.Comments) || a.OID == b.OID && refreshed(a) && refreshed(b)
 	})
 }
 
-func (p *Planner) compare(ctx context.Context, before Selected, snapshot *source.Snapshot, same func(a, b source.Table) bool) error {
+func (p *Planner) compare(ctx context.Context, before []source.Table, snapshot *source.Snapshot, same func(a, b source.Table) bool) error {
 	after, err := p.Select(ctx, snapshot)
 	if err != nil {
 		return err
 	}
-	for i, t := range after.Tables {
-		if i == len(before.Tables) || !same(before.Tables[i], t) {
+	for i, t := range after {
+		if i == len(before) || !same(before[i], t) {
 			return fmt.Errorf("%s %w", t, source.ErrChanged)
 		}
 	}
-	if len(after.Tables) < len(before.Tables) {
-		return fmt.Errorf("%s %w", before.Tables[len(after.Tables)], source.ErrChanged)
+	if len(after) < len(before) {
+		return fmt.Errorf("%s %w", before[len(after)], source.ErrChanged)
 	}
 	return nil
 }

@@ -38,7 +38,9 @@ func startClock(ctx context.Context, began time.Time, maxDuration time.Duration,
 		if c.following.Load() {
 			_ = sleep(work, drainFor) // it ends early if the run does
 		}
-		cancel(nil)
+		if follow {
+			cancel(nil)
+		}
 	})
 	var timers []*time.Timer
 	if maxDuration > 0 {

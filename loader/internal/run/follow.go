@@ -44,7 +44,7 @@ func (p *Pipeline) follow(ctx context.Context) error {
 			return err
 		}
 		if replan, ok := errors.AsType[*plan.Replan](err); ok {
-			p.Planner.Revise(replan)
+			p.Planner.Revise(replan.Revisions)
 		}
 		// This also waits until the walsender has let go of the slot.
 		if err := replication.Slot().Advance(ctx, p.Session.State.Head.Position); err != nil {
@@ -108,7 +108,10 @@ func (p *Pipeline) stream(ctx context.Context) error {
 	defer walsender.Close(ctx) //nolint:errcheck // the slot is moved afterwards anyway
 	walsender.ReportTime(s.Journal.Standing().AsOf)
 	s.Journal.Log.Info("following", "position", stream.Staged.String())
-	feed := newTimedFeed(walsender, s, stream, p.runner.progress.clock.stopping, options.Interval, p.Planner.Findings.RefreshDue)
+	feed := &timedFeed{
+		StreamFeed: walsender, session: s, stream: stream, stopping: p.runner.progress.clock.stopping, interval: options.Interval,
+		nextCut: time.Now().Add(options.Interval), nextRound: p.Planner.Findings.RefreshDue,
+	}
 	f := &follower{pipeline: p, work: work, stream: stream, feed: feed, lastCommit: time.Now()}
 	err = stream.Consume(ctx, feed, func() error { return f.commit(ctx) })
 	if stale, ok := errors.AsType[*cdc.ResyncError](err); ok {

@@ -62,7 +62,7 @@ func (p *Pipeline) askForCopies(ctx context.Context, scope Scope) error {
 	}
 	// The patterns speak of the tables' present names, which the records may not know yet.
 	selected, err := p.Planner.Select(ctx, nil)
-	for _, t := range selected.Tables {
+	for _, t := range selected {
 		if _, known := s.State.Records[t.OID]; known && includes(t.Schema, t.Name) {
 			p.Planner.Findings.AskForCopy(t.OID)
 		}
@@ -92,7 +92,7 @@ func (p *Pipeline) Match(ctx context.Context, scope Scope) (includes func(schema
 	}
 	for _, set := range append(sets, patterns) {
 		matches, _ := pattern.Matcher(set) // they have been parsed above
-		if !slices.ContainsFunc(selected.Tables, func(t source.Table) bool { return matches(t.Schema, t.Name) }) {
+		if !slices.ContainsFunc(selected, func(t source.Table) bool { return matches(t.Schema, t.Name) }) {
 			return nil, fault.New(fault.Usage, fault.PatternUnmatched, "%s %q matches no mirrored table", term.Only, strings.Join(set, ",")).
 				WithHint("check the spelling; name a partitioned table and not its partitions, and add a table to the mirror with %s",
 					term.Sync.With(term.Tables.String()))

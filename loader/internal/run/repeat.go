@@ -29,7 +29,7 @@ func (p *Pipeline) Repeat(ctx context.Context, step func() error) error {
 			p.runner.progress.outlastedSnapshot = true
 			log.Info("going on under a new snapshot")
 		case isReplan:
-			p.Planner.Revise(replan)
+			p.Planner.Revise(replan.Revisions)
 		case p.setsAside(ctx, err):
 		case errors.Is(err, cdc.ErrUnreadable):
 			if err := p.bridge(err); err != nil {
@@ -52,7 +52,7 @@ func (p *Pipeline) Repeat(ctx context.Context, step func() error) error {
 
 // setsAside reports whether err concerns a table that the next plan leaves out, and that the last one did not.
 func (p *Pipeline) setsAside(ctx context.Context, err error) bool {
-	_, first := p.Planner.SetAside(ctx, err, p.selected.Tables)
+	_, first := p.Planner.SetAside(ctx, err, p.selected)
 	return first
 }
 

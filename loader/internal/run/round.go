@@ -75,7 +75,7 @@ func (p *Pipeline) plan(ctx context.Context) (planned *plan.Plan, err error) {
 func (p *Pipeline) planAgain(ctx context.Context) (*plan.Plan, error) {
 	planned, err := p.Planner.Plan(ctx, p.selected)
 	if err == nil {
-		p.Session.Journal.Planned(planned)
+		p.Planner.Announce(planned)
 	}
 	return planned, err
 }
@@ -136,7 +136,7 @@ func (p *Pipeline) copy(ctx context.Context, work *apply.Work, ending Ending) (e
 		return err
 	}
 	c := &copier.Copier{Options: p.runner.options.Copy, Applier: p.Applier, SetAside: func(ctx context.Context, err error) bool {
-		aside, _ := p.Planner.SetAside(ctx, err, p.selected.Tables)
+		aside, _ := p.Planner.SetAside(ctx, err, p.selected)
 		return aside
 	}}
 	allowance := &copier.Allowance{}
@@ -144,11 +144,11 @@ func (p *Pipeline) copy(ctx context.Context, work *apply.Work, ending Ending) (e
 		allowance = c.Allow(p.runner.progress.clock.deadline)
 	}
 	for {
-		replan, err := c.Copy(ctx, work, allowance)
-		if err != nil || replan == nil {
+		revisions, again, err := c.Copy(ctx, work, allowance)
+		if err != nil || !again {
 			return err
 		}
-		p.Planner.Revise(replan)
+		p.Planner.Revise(revisions)
 		if err := p.replacePlan(ctx, work); err != nil {
 			return err
 		}

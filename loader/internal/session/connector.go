@@ -26,8 +26,10 @@ type Connector struct {
 	// lake and replication are nil while that side is closed.
 	lake        *lake.Lake
 	replication *Replication
-	attach      string
-	hasLocked   bool
+	// abandoning is the session on which Abandon holds the lock, until the lake is closed.
+	abandoning *pgx.Conn
+	attach     string
+	hasLocked  bool
 }
 
 // NewConnector keeps s up to date from then on.
@@ -96,11 +98,9 @@ func (c *Connector) lock(ctx context.Context, conn *pgx.Conn) error {
 			return err
 		}
 	}
-	if err := source.Lock(ctx, conn, LockKey(c.state.Head.ID), c.state.Pipeline()); err != nil {
-		return err
-	}
-	c.hasLocked = true
-	return catchUp(ctx, c.lake, c.state)
+	locked, err := Lock(ctx, conn, c.lake, c.state)
+	c.hasLocked = c.hasLocked || locked
+	return err
 }
 
 // RenewLake gives the session a new DuckDB. After an error the session can only be closed.
@@ -132,7 +132,7 @@ func (c *Connector) Abandon(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer source.Close(ctx, control.PgConn())
+	c.abandoning = control
 	if err := c.lock(ctx, control); err != nil || c.state.Head.Position != 0 {
 		return err
 	}
@@ -161,5 +161,8 @@ func (c *Connector) closeSource(ctx context.Context) {
 	if c.replication != nil {
 		c.replication.Source.Close(ctx)
 		c.replication = nil
+	}
+	if c.abandoning != nil {
+		source.Close(ctx, c.abandoning.PgConn())
 	}
 }

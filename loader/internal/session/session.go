@@ -58,20 +58,16 @@ func LockKey(id string) int64 {
 }
 
 // Lock takes the pipeline's lock on conn. It then reads the state again, because the last holder may have committed.
-func Lock(ctx context.Context, conn *pgx.Conn, l *lake.Lake, s *state.State) error {
+func Lock(ctx context.Context, conn *pgx.Conn, l *lake.Lake, s *state.State) (locked bool, err error) {
 	if err := source.Lock(ctx, conn, LockKey(s.Head.ID), s.Pipeline()); err != nil {
-		return err
+		return false, err
 	}
-	return catchUp(ctx, l, s)
-}
-
-func catchUp(ctx context.Context, l *lake.Lake, s *state.State) error {
 	before := s.Snapshot()
 	if err := s.Read(ctx, l); err != nil || s.Snapshot() == before {
-		return err
+		return true, err
 	}
 	// That run may have been killed before it could shield a table that it had made.
-	return l.Shield(ctx, s.Claims())
+	return true, l.Shield(ctx, s.Claims())
 }
 
 // ReadForWriting reads the state, and protects the pipeline's tables as a writer must before its first commit.

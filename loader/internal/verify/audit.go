@@ -125,8 +125,10 @@ func (a *Audit) check(ctx context.Context, p *run.Pipeline, records []state.Reco
 		if !a.Repair || a.repairing || result.Equal() {
 			continue
 		}
-		repairs.Revisions = append(repairs.Revisions, plan.Revision{Table: record, Cause: plan.Cause{Kind: plan.Asked, Text: "it differed from the source"}})
+		cause := plan.Cause{Kind: plan.Asked, Text: "it differed from the source"}
+		repairs.Revisions = append(repairs.Revisions, plan.Revision{Table: record, Cause: cause})
 		if err := dropIfUnreadable(ctx, s, record, result); err != nil {
+			p.Planner.Revise(repairs.Revisions) // a retry need not find them again
 			return err
 		}
 	}
