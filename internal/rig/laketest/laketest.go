@@ -1,4 +1,4 @@
-// Package laketest holds what the tests of the packages beside lake have in common.
+// Package laketest holds what the tests of the packages that use a lake have in common.
 package laketest
 
 import (
@@ -12,6 +12,14 @@ import (
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 )
+
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // Fresh makes a folder lake that is closed and removed when the test ends.
 func Fresh(t testing.TB) *lake.Lake {
@@ -30,9 +38,7 @@ func Open(t testing.TB, opts lake.Options) *lake.Lake {
 	t.Helper()
 	opts.ExtensionDir = testenv.ExtensionDir(t)
 	l, err := lake.Open(t.Context(), opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	t.Cleanup(func() {
 		if err := l.Close(); err != nil {
 			t.Errorf("close the lake: %v", err)
@@ -54,18 +60,14 @@ func NeedFormats(t testing.TB) {
 // Exec runs statements, each in a transaction of its own.
 func Exec(t testing.TB, l *lake.Lake, statements ...string) {
 	t.Helper()
-	if err := l.Exec(t.Context(), statements...); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, l.Exec(t.Context(), statements...))
 }
 
 // Transact commits one transaction, and returns its snapshot.
 func Transact(t testing.TB, l *lake.Lake, statements func(*lake.Tx) error) int64 {
 	t.Helper()
 	snapshot, err := l.Transact(t.Context(), "test", statements)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return snapshot
 }
 
@@ -106,20 +108,14 @@ func WantFault(t testing.TB, err error, exit fault.Exit, code fault.Code) {
 // NumberedTable describes a table with the columns id and note, without making it.
 func NumberedTable(t testing.TB, l *lake.Lake, name string) lake.Table {
 	t.Helper()
-	return lake.Table{
-		Name:    lake.Name{Schema: "main", Table: name},
-		Columns: []lake.Column{{Name: "id", Type: "BIGINT"}, {Name: "note", Type: "VARCHAR"}},
-		Folder:  l.DataPath() + "main/" + name + "/",
-	}
+	return Describe(l, name, "id BIGINT, note VARCHAR")
 }
 
 // VortexFile writes a query's result to a Vortex file of a table.
 func VortexFile(t testing.TB, l *lake.Lake, table lake.Table, query string) lake.File {
 	t.Helper()
 	file, err := vortex.WriteQuery(t.Context(), l, table, query)
-	if err != nil {
-		t.Fatal(err)
-	}
+	Must(t, err)
 	return file
 }
 

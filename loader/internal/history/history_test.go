@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/loader/internal/lakerig"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -23,12 +23,12 @@ type fixture struct {
 
 // newFixture begins the history with the rows of a query, at position 10.
 func newFixture(t *testing.T, l *lake.Lake, name string, key []int, rows string) fixture {
-	table := lakerig.Describe(l, name+"_history", "id INTEGER, gone INTEGER, note VARCHAR")
+	table := laketest.Describe(l, name+"_history", "id INTEGER, gone INTEGER, note VARCHAR")
 	table.Columns = append(VersionColumns(), table.Columns...)
-	lakerig.Create(t, l, table, "")
-	f := fixture{t, l, lakerig.Describe(l, name, "id INTEGER, note VARCHAR"), History{Table: table, Live: []int{6, 8}, Key: key}}
+	laketest.Create(t, l, table, "")
+	f := fixture{t, l, laketest.Describe(l, name, "id INTEGER, note VARCHAR"), History{Table: table, Live: []int{6, 8}, Key: key}}
 	copied := f.copied(rows, 10)
-	lakerig.Commit(t, l, func(tx *lake.Tx) error { return f.history.Begin(t.Context(), tx, copied) })
+	laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Begin(t.Context(), tx, copied) })
 	return f
 }
 
@@ -44,11 +44,11 @@ func on(op string, position int) string {
 const stillOpen = "NULL, NULL, NULL"
 
 func (f fixture) copied(rows string, position int) Copied {
-	return Copied{Table: f.mirror, Files: lakerig.Write(f.T, f.lake, f.mirror, rows), At: at(position)}
+	return Copied{Table: f.mirror, Files: laketest.Write(f.T, f.lake, f.mirror, rows), At: at(position)}
 }
 
 func (f fixture) stage(columns int, format string, events ...any) *lake.Staged {
-	return lakerig.Stage(f.T, f.lake, columns, fmt.Sprintf(format, events...))
+	return laketest.Stage(f.T, f.lake, columns, fmt.Sprintf(format, events...))
 }
 
 func (f fixture) apply(v Versions) error {
@@ -60,17 +60,17 @@ func (f fixture) apply(v Versions) error {
 func (f fixture) expect(versions ...string) {
 	f.Helper()
 	from := " FROM " + f.history.Table.Name.SQL()
-	lakerig.Expect(f.T, f.lake, "SELECT id, note, _op, _valid_from_lsn, _end_op, _valid_to_lsn"+from, versions...)
-	lakerig.Expect(f.T, f.lake, from+" WHERE epoch(_valid_from) <> _valid_from_lsn OR epoch(_valid_to) IS DISTINCT FROM _valid_to_lsn")
+	laketest.WantRows(f.T, f.lake, "SELECT id, note, _op, _valid_from_lsn, _end_op, _valid_to_lsn"+from, versions...)
+	laketest.WantRows(f.T, f.lake, from+" WHERE epoch(_valid_from) <> _valid_from_lsn OR epoch(_valid_to) IS DISTINCT FROM _valid_to_lsn")
 }
 
 func TestHistory(t *testing.T) {
-	l := lakerig.Open(t)
+	l := laketest.Fresh(t)
 	byID := []int{0}
 
 	t.Run("changes end versions by key, and a patch takes unsent values", func(t *testing.T) {
 		f := newFixture(t, l, "keyed", byID, "VALUES (1, 'a'), (2, 'b'), (3, 'c')")
-		lakerig.Must(t, f.apply(Versions{
+		laketest.Must(t, f.apply(Versions{
 			Closings: f.stage(4, "VALUES (1, %s), (2, %s)", on("update", 20), on("update", 30)),
 			Inserts:  f.stage(8, "VALUES (1, 'A', %s, %s)", on("update", 20), on("delete", 40)),
 			Patches:  f.stage(10, "VALUES (4, NULL::VARCHAR, %s, %s, 2, true)", on("update", 30), stillOpen),
@@ -89,44 +89,44 @@ func TestHistory(t *testing.T) {
 			t.Errorf("got %v, want a divergence", err)
 		}
 		f.expect("1 a copy 10 - -")
-		lakerig.Must(t, f.apply(Versions{Closings: closings(), Lenient: true}))
+		laketest.Must(t, f.apply(Versions{Closings: closings(), Lenient: true}))
 		f.expect("1 a copy 10 delete 20")
 	})
 
 	t.Run("without a key each closing ends the latest equal version", func(t *testing.T) {
 		f := newFixture(t, l, "multiset", nil, "VALUES (1, NULL), (1, NULL)")
-		lakerig.Must(t, f.apply(Versions{Inserts: f.stage(8, "VALUES (1, NULL, %s, %s)", on("insert", 20), stillOpen)}))
-		lakerig.Must(t, f.apply(Versions{Closings: f.stage(5, "VALUES (1, NULL::VARCHAR, %s)", on("delete", 30))}))
+		laketest.Must(t, f.apply(Versions{Inserts: f.stage(8, "VALUES (1, NULL, %s, %s)", on("insert", 20), stillOpen)}))
+		laketest.Must(t, f.apply(Versions{Closings: f.stage(5, "VALUES (1, NULL::VARCHAR, %s)", on("delete", 30))}))
 		f.expect("1 - copy 10 - -", "1 - copy 10 - -", "1 - insert 20 delete 30")
 	})
 
 	t.Run("a version that ends where it began is left out", func(t *testing.T) {
 		f := newFixture(t, l, "unseen", byID, "VALUES (1, 'a'), (2, 'b')")
-		lakerig.Must(t, f.apply(Versions{Closings: f.stage(4, "VALUES (1, %s)", on("delete", 10))}))
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return f.history.End(t.Context(), tx, nil, Truncate, at(10)) })
+		laketest.Must(t, f.apply(Versions{Closings: f.stage(4, "VALUES (1, %s)", on("delete", 10))}))
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.End(t.Context(), tx, nil, Truncate, at(10)) })
 		f.expect()
 	})
 
 	t.Run("a region is given in the mirror's columns", func(t *testing.T) {
 		f := newFixture(t, l, "region", byID, "VALUES (1, 'a'), (2, 'b')")
 		region := lake.Region{{Columns: []int{1}, Operator: ">=", Values: []string{"b"}}}
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return f.history.End(t.Context(), tx, region, Delete, at(20)) })
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return f.history.End(t.Context(), tx, nil, Truncate, at(30)) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.End(t.Context(), tx, region, Delete, at(20)) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.End(t.Context(), tx, nil, Truncate, at(30)) })
 		f.expect("1 a copy 10 truncate 30", "2 b copy 10 delete 20")
 	})
 
 	t.Run("a copy touches only the versions that differ", func(t *testing.T) {
 		f := newFixture(t, l, "copied", nil, "VALUES (1, 'a'), (2, 'b'), (3, 'c'), (3, 'c')")
 		copied := f.copied("VALUES (1, 'a'), (1, 'a'), (2, 'B'), (3, 'c')", 20)
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, copied) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, copied) })
 		f.expect("1 a copy 10 - -", "1 a copy 20 - -", "2 b copy 10 copy 20", "2 B copy 20 - -", "3 c copy 10 - -", "3 c copy 10 copy 20")
 	})
 
 	t.Run("the mirror's live rows can stand for a copy", func(t *testing.T) {
 		f := newFixture(t, l, "mirrored", byID, "")
-		lakerig.Create(t, l, f.mirror, "VALUES (1, 'a'), (2, NULL)")
+		laketest.Create(t, l, f.mirror, "VALUES (1, 'a'), (2, NULL)")
 		live := Mirrored(f.mirror, "note IS NULL", at(20))
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, live) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, live) })
 		f.expect("2 - copy 20 - -")
 	})
 }

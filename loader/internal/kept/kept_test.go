@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
-	"github.com/lakeferry/lakeferry/loader/internal/lakerig"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -26,8 +26,8 @@ func unchanged() []Mapping {
 func gather(t *testing.T, l *lake.Lake, old Predecessor, copied history.Copied) *Rows {
 	t.Helper()
 	rows, err := Gather(t.Context(), l, old, copied, Parquet)
-	lakerig.Must(t, err)
-	t.Cleanup(func() { lakerig.Must(t, rows.Drop(t.Context())) })
+	laketest.Must(t, err)
+	t.Cleanup(func() { laketest.Must(t, rows.Drop(t.Context())) })
 	return rows
 }
 
@@ -40,13 +40,13 @@ func replace(t *testing.T, l *lake.Lake, copied history.Copied, written Written)
 	if !written.Instead {
 		files = append(files, copied.Files...)
 	}
-	lakerig.Create(t, l, table, "")
-	lakerig.Commit(t, l, func(tx *lake.Tx) error { return tx.AddFiles(t.Context(), table, files) })
+	laketest.Create(t, l, table, "")
+	laketest.Transact(t, l, func(tx *lake.Tx) error { return tx.AddFiles(t.Context(), table, files) })
 	return table.Name.SQL()
 }
 
 func TestKeptRows(t *testing.T) {
-	l := lakerig.Open(t)
+	l := laketest.Fresh(t)
 	t.Run("a copy joins the old rows", func(t *testing.T) { testWriteAll(t, l) })
 	t.Run("changes apply to the old rows first", func(t *testing.T) { testCatchingUp(t, l) })
 	t.Run("a new partition brings only unknown rows", func(t *testing.T) { testWriteUnknown(t, l) })
@@ -100,25 +100,25 @@ func testWriteAll(t *testing.T, l *lake.Lake) {
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			old := lakerig.Describe(l, "old_"+c.name, plain)
-			lakerig.Create(t, l, old, c.old)
-			table := lakerig.Describe(l, c.name, c.columns)
-			copied := history.Copied{Table: table, Files: lakerig.Write(t, l, table, c.copy)}
+			old := laketest.Describe(l, "old_"+c.name, plain)
+			laketest.Create(t, l, old, c.old)
+			table := laketest.Describe(l, c.name, c.columns)
+			copied := history.Copied{Table: table, Files: laketest.Write(t, l, table, c.copy)}
 			written, err := gather(t, l, Predecessor{Table: old, Columns: c.mappings, Key: c.key}, copied).WriteAll(t.Context())
-			lakerig.Must(t, err)
-			lakerig.Expect(t, l, "FROM "+replace(t, l, copied, written), c.want...)
+			laketest.Must(t, err)
+			laketest.WantRows(t, l, "FROM "+replace(t, l, copied, written), c.want...)
 		})
 	}
 }
 
 func testCatchingUp(t *testing.T, l *lake.Lake) {
 	ctx := t.Context()
-	old := lakerig.Describe(l, "behind", "id INTEGER, note VARCHAR")
-	lakerig.Create(t, l, old, "VALUES (1, 'truncated')")
-	copied := history.Copied{Table: lakerig.Describe(l, "caught_up", "id INTEGER, note VARCHAR")}
+	old := laketest.Describe(l, "behind", "id INTEGER, note VARCHAR")
+	laketest.Create(t, l, old, "VALUES (1, 'truncated')")
+	copied := history.Copied{Table: laketest.Describe(l, "caught_up", "id INTEGER, note VARCHAR")}
 	rows := gather(t, l, Predecessor{Table: old, Columns: unchanged()}, copied)
-	lakerig.Must(t, rows.Clear(ctx))
-	lakerig.Must(t, rows.Add(ctx, lakerig.Stage(t, l, 2, "VALUES (2, NULL), (3, ''), (4, NULL)")))
+	laketest.Must(t, rows.Clear(ctx))
+	laketest.Must(t, rows.Add(ctx, laketest.Stage(t, l, 2, "VALUES (2, NULL), (3, ''), (4, NULL)")))
 	isNull := Predicate{
 		Columns: []int{1},
 		Print:   func(_ int, value string) string { return value },
@@ -132,63 +132,63 @@ func testCatchingUp(t *testing.T, l *lake.Lake) {
 		},
 	}
 	spare := lake.Region{{Columns: []int{0}, Operator: ">", Values: []string{"3"}}}
-	lakerig.Must(t, rows.Remove(ctx, isNull, []lake.Region{spare}))
+	laketest.Must(t, rows.Remove(ctx, isNull, []lake.Region{spare}))
 	written, err := rows.WriteAll(ctx)
-	lakerig.Must(t, err)
-	lakerig.Expect(t, l, "SELECT id FROM "+replace(t, l, copied, written), "3", "4")
+	laketest.Must(t, err)
+	laketest.WantRows(t, l, "SELECT id FROM "+replace(t, l, copied, written), "3", "4")
 }
 
 func testWriteUnknown(t *testing.T, l *lake.Lake) {
-	old := lakerig.Describe(l, "detached", "id INTEGER, note VARCHAR")
-	lakerig.Create(t, l, old, "VALUES (1, 'a'), (2, 'b')")
-	table := lakerig.Describe(l, "attached", "id INTEGER, note VARCHAR")
-	copied := history.Copied{Table: table, Files: lakerig.Write(t, l, table, "VALUES (2, 'b'), (2, 'b'), (3, 'c')")}
+	old := laketest.Describe(l, "detached", "id INTEGER, note VARCHAR")
+	laketest.Create(t, l, old, "VALUES (1, 'a'), (2, 'b')")
+	table := laketest.Describe(l, "attached", "id INTEGER, note VARCHAR")
+	copied := history.Copied{Table: table, Files: laketest.Write(t, l, table, "VALUES (2, 'b'), (2, 'b'), (3, 'c')")}
 	written, err := gather(t, l, Predecessor{Table: old, Columns: unchanged()}, copied).WriteUnknown(t.Context())
-	lakerig.Must(t, err)
-	lakerig.Expect(t, l, "FROM "+replace(t, l, copied, written), "2 b", "3 c")
+	laketest.Must(t, err)
+	laketest.WantRows(t, l, "FROM "+replace(t, l, copied, written), "2 b", "3 c")
 }
 
 func testSoftDelete(t *testing.T, l *lake.Lake) {
 	const columns, marks = "id INTEGER, note VARCHAR, _deleted_at TIMESTAMPTZ", "SELECT id, note, epoch(_deleted_at)::INTEGER FROM "
 	ctx := t.Context()
-	old := lakerig.Describe(l, "soft", columns)
-	lakerig.Create(t, l, old, "VALUES (1, 'a', NULL), (2, 'b', NULL), (3, 'c', NULL), (4, 'd', NULL), (5, 'e', NULL)")
+	old := laketest.Describe(l, "soft", columns)
+	laketest.Create(t, l, old, "VALUES (1, 'a', NULL), (2, 'b', NULL), (3, 'c', NULL), (4, 'd', NULL), (5, 'e', NULL)")
 	for i, first := range []string{"4", "3"} {
 		region := lake.Region{{Columns: []int{0}, Operator: ">=", Values: []string{first}}}
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return MarkDeleted(ctx, tx, old, region, at(int64(10+i))) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return MarkDeleted(ctx, tx, old, region, at(int64(10+i))) })
 	}
-	back := history.Copied{Table: old, Files: lakerig.Write(t, l, old, "VALUES (5, 'back', NULL)")}
-	lakerig.Commit(t, l, func(tx *lake.Tx) error { return Revive(ctx, tx, []int{0}, back) })
-	lakerig.Expect(t, l, marks+old.Name.SQL(), "1 a -", "2 b -", "3 c 11", "4 d 10")
+	back := history.Copied{Table: old, Files: laketest.Write(t, l, old, "VALUES (5, 'back', NULL)")}
+	laketest.Transact(t, l, func(tx *lake.Tx) error { return Revive(ctx, tx, []int{0}, back) })
+	laketest.WantRows(t, l, marks+old.Name.SQL(), "1 a -", "2 b -", "3 c 11", "4 d 10")
 
-	table := lakerig.Describe(l, "soft_again", columns)
-	copied := history.Copied{Table: table, Files: lakerig.Write(t, l, table, "VALUES (1, 'A', NULL), (3, 'C', NULL)"), At: at(20)}
+	table := laketest.Describe(l, "soft_again", columns)
+	copied := history.Copied{Table: table, Files: laketest.Write(t, l, table, "VALUES (1, 'A', NULL), (3, 'C', NULL)"), At: at(20)}
 	mappings := append(unchanged(), Mapping{Kind: Extra, Value: "t." + DeletedAt})
 	written, err := gather(t, l, Predecessor{Table: old, Columns: mappings, Key: []int{0}, ByKeyAlone: true}, copied).WriteDeleted(ctx)
-	lakerig.Must(t, err)
-	lakerig.Expect(t, l, marks+replace(t, l, copied, written), "1 A -", "2 b 20", "3 C -", "4 d 10")
+	laketest.Must(t, err)
+	laketest.WantRows(t, l, marks+replace(t, l, copied, written), "1 A -", "2 b 20", "3 C -", "4 d 10")
 }
 
 func testVortex(t *testing.T, l *lake.Lake) {
 	ctx := t.Context()
-	table := lakerig.Describe(l, "in_vortex", "id INTEGER, note VARCHAR")
+	table := laketest.Describe(l, "in_vortex", "id INTEGER, note VARCHAR")
 	write := func(rows string) []lake.File {
 		files, err := Vortex.write(ctx, l, table, rows)
-		lakerig.Must(t, err)
+		laketest.Must(t, err)
 		return files
 	}
 	publish := func(files []lake.File) {
-		lakerig.Commit(t, l, func(tx *lake.Tx) error { return vortex.Publish(ctx, tx, table, files) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return vortex.Publish(ctx, tx, table, files) })
 	}
 	publish(write("VALUES (1, 'a'), (2, 'b')"))
 	copied := history.Copied{Table: table, Files: write("VALUES (2, 'b'), (3, 'c')")}
 	rows, err := Gather(ctx, l, Predecessor{Table: table, IsView: true, Columns: unchanged()}, copied, Vortex)
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 	written, err := rows.WriteAll(ctx)
-	lakerig.Must(t, errors.Join(err, rows.Drop(ctx)))
+	laketest.Must(t, errors.Join(err, rows.Drop(ctx)))
 	if !written.Instead {
 		t.Error("the kept rows only join the copy's files")
 	}
 	publish(written.Files)
-	lakerig.Expect(t, l, "FROM "+table.Name.SQL(), "1 a", "2 b", "3 c")
+	laketest.WantRows(t, l, "FROM "+table.Name.SQL(), "1 a", "2 b", "3 c")
 }

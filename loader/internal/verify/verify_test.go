@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
-	"github.com/lakeferry/lakeferry/loader/internal/lakerig"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -47,25 +47,25 @@ func setUp(t *testing.T, l *lake.Lake, url string, examples ...example) sides {
 		testenv.Exec(t, url, e.ddl)
 	}
 	database, err := source.New(url, time.Minute)
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 	control, err := database.Connect(ctx)
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 	t.Cleanup(func() { source.Close(ctx, control.PgConn()) })
 	server, err := source.Describe(ctx, control)
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 	encoding := database.Encoding(server)
 	t.Cleanup(func() { encoding.Close(ctx) })
 
 	snapshot := &source.Snapshot{Inspector: source.Inspector{Version: server.Version}, Encoding: encoding.Name(), Control: control}
 	exporter, err := testenv.Connect(t, url).Begin(ctx)
-	lakerig.Must(t, err)
-	lakerig.Must(t, exporter.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&snapshot.Name))
+	laketest.Must(t, err)
+	laketest.Must(t, exporter.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&snapshot.Name))
 	tables, err := snapshot.Inspector.Tables(ctx, control, snapshot.Name, func(all []source.Listed) ([]source.Listed, error) { return all, nil })
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 	selector, err := plan.NewSelector(state.Selection{Refresh: []string{"*.*"}}, state.Selection{})
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 	p, err := plan.Make(plan.Input{Tables: tables, Version: server.Version, Selector: selector})
-	lakerig.Must(t, err)
+	laketest.Must(t, err)
 
 	s := sides{records: map[string]state.Record{}}
 	s.opts = Options{Database: database, Snapshot: snapshot, Encoding: encoding, Lake: l, Workers: 2, RangeBytes: 64 << 10}
@@ -79,14 +79,14 @@ func setUp(t *testing.T, l *lake.Lake, url string, examples ...example) sides {
 func (e example) fillLake(t *testing.T, l *lake.Lake, record state.Record) state.Record {
 	record.LakeSchema = "main"
 	record.SoftDelete = e.softDelete
-	mirror := lakerig.Describe(l, e.name, "")
+	mirror := laketest.Describe(l, e.name, "")
 	mirror.Columns = record.LakeColumns()
-	lakerig.Create(t, l, mirror, e.rows)
+	laketest.Create(t, l, mirror, e.rows)
 	if e.versions != "" {
 		record.History = &state.History{SideTable: state.SideTable{LakeSchema: "main", LakeTable: e.name + "_history"}}
-		versions := lakerig.Describe(l, record.History.LakeTable, "")
+		versions := laketest.Describe(l, record.History.LakeTable, "")
 		versions.Columns = append(history.VersionColumns(), mirror.Columns...)
-		lakerig.Create(t, l, versions, e.versions)
+		laketest.Create(t, l, versions, e.versions)
 	}
 	return record
 }
@@ -198,7 +198,7 @@ var inWIN1252 = []example{
 }
 
 func TestCompare(t *testing.T) {
-	l := lakerig.Open(t)
+	l := laketest.Fresh(t)
 	t.Run("UTF8", func(t *testing.T) { runExamples(t, l, testenv.Database(t), inUTF8) })
 	t.Run("WIN1252", func(t *testing.T) {
 		runExamples(t, l, testenv.DatabaseWith(t, "ENCODING 'WIN1252' LOCALE 'C' TEMPLATE template0"), inWIN1252)
@@ -226,7 +226,7 @@ func testTrouble(t *testing.T, l *lake.Lake) {
 		t.Errorf("a TRUNCATE after the snapshot gave %+v, %v", got, err)
 	}
 
-	lakerig.Must(t, os.RemoveAll(filepath.Join(l.DataPath(), "main", "lost")))
+	laketest.Must(t, os.RemoveAll(filepath.Join(l.DataPath(), "main", "lost")))
 	if got, err := s.compare(t, lost); err != nil || got.Damage == "" || got.Equal() {
 		t.Errorf("a lost file gave %+v, %v", got, err)
 	}

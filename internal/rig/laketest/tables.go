@@ -1,39 +1,12 @@
-// Package lakerig gives a test a real lake, and fills and reads its tables with SQL.
-package lakerig
+package laketest
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
 )
-
-// Open makes a folder lake that is closed when the test ends. That takes a while, so subtests should share one.
-func Open(t *testing.T) *lake.Lake {
-	t.Helper()
-	l, err := lake.Open(t.Context(), lake.Options{Location: filepath.Join(t.TempDir(), "lake"), Create: true, ExtensionDir: testenv.ExtensionDir(t)})
-	Must(t, err)
-	t.Cleanup(func() { Must(t, l.Close()) })
-	return l
-}
-
-// Must ends the test if there is an error.
-func Must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Commit runs one transaction.
-func Commit(t *testing.T, l *lake.Lake, statements func(tx *lake.Tx) error) {
-	t.Helper()
-	_, err := l.Transact(t.Context(), "test", statements)
-	Must(t, err)
-}
 
 // Describe returns a table that does not exist yet. Its columns are written as in "id INTEGER, note VARCHAR".
 func Describe(l *lake.Lake, name, columns string) lake.Table {
@@ -46,10 +19,10 @@ func Describe(l *lake.Lake, name, columns string) lake.Table {
 }
 
 // Create makes a table with the rows of a query, which may be "".
-func Create(t *testing.T, l *lake.Lake, table lake.Table, query string) {
+func Create(t testing.TB, l *lake.Lake, table lake.Table, query string) {
 	t.Helper()
 	files := Write(t, l, table, query)
-	Commit(t, l, func(tx *lake.Tx) error {
+	Transact(t, l, func(tx *lake.Tx) error {
 		if err := tx.Create(t.Context(), table); err != nil {
 			return err
 		}
@@ -58,7 +31,7 @@ func Create(t *testing.T, l *lake.Lake, table lake.Table, query string) {
 }
 
 // Write writes the rows of a query, which has the table's columns in order, to files that no snapshot names yet.
-func Write(t *testing.T, l *lake.Lake, table lake.Table, query string) []lake.File {
+func Write(t testing.TB, l *lake.Lake, table lake.Table, query string) []lake.File {
 	t.Helper()
 	if query == "" {
 		return nil
@@ -70,7 +43,7 @@ func Write(t *testing.T, l *lake.Lake, table lake.Table, query string) []lake.Fi
 }
 
 // Stage stages the rows of a query that has some number of columns.
-func Stage(t *testing.T, l *lake.Lake, columns int, query string) *lake.Staged {
+func Stage(t testing.TB, l *lake.Lake, columns int, query string) *lake.Staged {
 	t.Helper()
 	staged, err := l.StageQuery(t.Context(), asStaged(query, columns))
 	Must(t, err)
@@ -81,9 +54,9 @@ func asStaged(query string, columns int) string {
 	return "FROM (" + query + ") s(" + lake.StagedColumns(columns) + ")"
 }
 
-// Expect fails the test unless a query yields these rows in any order. A row is its values with spaces between them,
+// WantRows fails the test unless a query yields these rows in any order. A row is its values with spaces between them,
 // and with - for NULL.
-func Expect(t *testing.T, l *lake.Lake, query string, want ...string) {
+func WantRows(t testing.TB, l *lake.Lake, query string, want ...string) {
 	t.Helper()
 	var row string
 	var got []string
