@@ -46,7 +46,8 @@ func (d *destination) checkEmpty(ctx context.Context) error {
 	var found, interrupted bool
 	see := func(path string) {
 		if path != d.marker && path != d.root && path != d.root+"lost+found" {
-			found, interrupted = true, interrupted || strings.HasPrefix(path, d.root+markerPrefix)
+			found = true
+			interrupted = interrupted || strings.HasPrefix(path, d.root+markerPrefix)
 		}
 	}
 	if d.files.Remote() {

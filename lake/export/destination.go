@@ -7,12 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakeferry/lakeferry/lake"
-
-	"github.com/lakeferry/lakeferry/lake/internal/paths"
-
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/paths"
 )
 
 const (
@@ -68,8 +66,10 @@ func openDestination(ctx context.Context, l *lake.Lake, given string, stall time
 
 // parseDestination does not repeat a URL, which may hold a secret.
 func parseDestination(given string) (string, error) {
-	if given = strings.TrimPrefix(given, "file://"); store.IsURL(given) {
-		if given = strings.TrimRight(given, "/") + "/"; store.Check(given) != nil {
+	given = strings.TrimPrefix(given, "file://")
+	if store.IsURL(given) {
+		given = strings.TrimRight(given, "/") + "/"
+		if store.Check(given) != nil {
 			return "", destinationError("the destination is not a bucket and a plain folder in a store that lakeferry knows").
 				WithHint(`give a folder, or s3://, gs:// or az://bucket/folder without a login, parameters or any of * [ { } \`)
 		}

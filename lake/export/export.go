@@ -9,13 +9,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/term"
-	"github.com/lakeferry/lakeferry/lake"
-
-	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Format is a file or table format.

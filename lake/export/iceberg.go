@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 // completeIceberg takes away the metadata file that DuckDB wrote for a table, and has a mended one written when the

@@ -8,9 +8,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 // fileBytes is about the size of a large table's Parquet files.

@@ -5,11 +5,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/lake"
-
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
-
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/expr"
 )
 
 // form says how a format holds a type. Its expressions have $ for their operand.

@@ -42,10 +42,7 @@ func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (lake.Cleaning,
 			return done, fmt.Errorf("expire snapshots: %w", err)
 		}
 	}
-	ours := map[string]bool{}
-	for _, folder := range opts.Folders {
-		ours[folder] = true
-	}
+	ours := setOf(opts.Folders)
 	dead, err := deadFiles(ctx, l, func(deadFile) bool { return true })
 	if err != nil {
 		return done, err
@@ -71,10 +68,30 @@ func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (lake.Cleaning,
 	if len(due) == 0 && opts.Orphans == nil {
 		return done, nil
 	}
-	return done, remove(ctx, l, opts, ours, due, &done)
+	deadBytes, orphans, err := findRemovable(ctx, l, opts, due)
+	if err != nil {
+		return done, err
+	}
+	if !opts.DryRun {
+		if err := removeDead(ctx, l, slices.Collect(maps.Values(due))); err != nil {
+			return done, fmt.Errorf("remove dead files: %w", err)
+		}
+	}
+	done.Dead = lake.Removal{Files: len(due), Bytes: deadBytes}
+	if !opts.DryRun {
+		if err := l.Store().Remove(ctx, slices.Collect(maps.Keys(orphans))); err != nil {
+			return done, fmt.Errorf("remove orphans: %w", err)
+		}
+	}
+	for _, size := range orphans {
+		done.Orphans.Files++
+		done.Orphans.Bytes += size
+	}
+	return done, nil
 }
 
-func remove(ctx context.Context, l *lake.Lake, opts CleanOptions, ours map[string]bool, due map[string]deadFile, done *lake.Cleaning) error {
+// findRemovable lists the data path once. It returns the size of the dead files that are due, and that of each orphan by its path.
+func findRemovable(ctx context.Context, l *lake.Lake, opts CleanOptions, due map[string]deadFile) (int64, map[string]int64, error) {
 	// Files are told apart by name, which is unique: the same file can be reached by several paths.
 	known := map[string]bool{}
 	if opts.Orphans != nil {
@@ -84,35 +101,33 @@ func remove(ctx context.Context, l *lake.Lake, opts CleanOptions, ours map[strin
 			UNION ALL SELECT path FROM (%[2]s)) WHERE path IS NOT NULL`, meta.Schema, meta.VortexFiles),
 			[]any{&name}, func() { known[name] = true })
 		if err != nil {
-			return err
+			return 0, nil, err
 		}
 	}
-	var dead, orphaned lake.Removal
-	var orphans []string
+	ours := setOf(opts.Folders)
+	var deadBytes int64
+	orphans := map[string]int64{}
 	err := l.Store().List(ctx, l.DataPath(), func(f lake.StoredFile) {
 		folder, name := path.Split(f.Path)
 		if _, ok := due[name]; ok {
-			dead.Bytes += f.Size
+			deadBytes += f.Size
 			return
 		}
 		owner, written := datafile.Owner(name)
 		if written && opts.Orphans != nil && !known[name] && opts.Orphans(owner, ours[folder], f.Modified) {
-			orphans = append(orphans, f.Path)
-			orphaned.Files++
-			orphaned.Bytes += f.Size
+			orphans[f.Path] = f.Size
 		}
 	})
-	if dead.Files = len(due); err == nil && !opts.DryRun {
-		err = removeDead(ctx, l, slices.Collect(maps.Values(due)))
-	}
 	if err != nil {
-		return fmt.Errorf("remove dead files: %w", err)
+		return 0, nil, fmt.Errorf("remove dead files: %w", err)
 	}
-	if done.Dead = dead; !opts.DryRun {
-		if err := l.Store().Remove(ctx, orphans); err != nil {
-			return fmt.Errorf("remove orphans: %w", err)
-		}
+	return deadBytes, orphans, nil
+}
+
+func setOf(folders []string) map[string]bool {
+	set := make(map[string]bool, len(folders))
+	for _, folder := range folders {
+		set[folder] = true
 	}
-	done.Orphans = orphaned
-	return nil
+	return set
 }

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/lake"
-
-	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
@@ -57,21 +55,14 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 		var batch []*rewrite
 		for rows := int64(0); len(queue) > 0 && len(batch) < maxRewrites && ctx.Err() == nil; queue = queue[1:] {
 			next := queue[0]
-			if rows += next.files.Rows(); len(batch) > 0 && (rows > l.DeletableRows()/4 || spent()) {
+			rows += next.files.Rows()
+			if len(batch) > 0 && (rows > l.DeletableRows()/4 || spent()) {
 				break
 			}
-			if !opts.DryRun {
-				// A table that cannot be read must not keep the others from their turn.
-				err := next.write(ctx, l)
-				if !opts.Thorough && next.table.Layout.Arranges() && fault.CodeOf(err) == fault.MemoryExhausted {
-					// Rows that are too wide to sort can still be merged.
-					next.table.Layout = lake.Layout{Compression: next.table.Layout.Compression}
-					err = next.write(ctx, l)
-				}
-				if err != nil {
-					failure = cmp.Or(failure, unlessGone(ctx, l, next, err))
-					continue
-				}
+			if err := next.prepare(ctx, l, opts); err != nil {
+				// A table that cannot be read must not keep the others from being compacted.
+				failure = cmp.Or(failure, unlessGone(ctx, l, next, err))
+				continue
 			}
 			batch = append(batch, next)
 		}
@@ -84,7 +75,8 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 		for _, r := range batch {
 			r.count()
 		}
-		if failure = cmp.Or(ctx.Err(), failure); spent() || ctx.Err() != nil {
+		failure = cmp.Or(ctx.Err(), failure)
+		if spent() || ctx.Err() != nil {
 			break
 		}
 	}
@@ -97,7 +89,7 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 	return done, failure
 }
 
-// maxRewrites limits how many rewrites one commit holds the catalog's lock for.
+// maxRewrites limits how many rewrites one commit holds the catalog lock for.
 const maxRewrites = 32
 
 // planRewrites returns the rewrites that are due, those that save the most files first.
@@ -105,12 +97,10 @@ func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*re
 	if len(opts.Tables) == 0 {
 		return nil, nil, nil
 	}
-	layouts, err := survey(ctx, l, opts.Tables)
-	policy := func(name lake.Name) compaction.Policy {
-		wanted := opts.Layouts[name]
-		return compaction.Policy{Thorough: opts.Thorough, Brief: opts.Brief, MaxRows: l.DeletableRows(), Layout: wanted.Tag(), FileBytes: wanted.FileBytes}
-	}
-	due := slices.DeleteFunc(slices.Clone(opts.Tables), func(name lake.Name) bool { return len(policy(name).Choose(layouts[name.Folded()].files)) == 0 })
+	found, err := survey(ctx, l, opts.Tables)
+	due := slices.DeleteFunc(slices.Clone(opts.Tables), func(name lake.Name) bool {
+		return len(opts.policy(l, name).Choose(found[name.Folded()].files)) == 0
+	})
 	if len(due) == 0 {
 		return nil, nil, err
 	}
@@ -130,22 +120,30 @@ func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*re
 		if !allowed || entry.Folder == "" {
 			continue
 		}
-		table := layouts[name.Folded()]
+		table := found[name.Folded()]
 		outcome := &Compaction{Table: name, FilesBefore: len(table.files), FilesAfter: len(table.files)}
 		outcomes = append(outcomes, outcome)
-		for _, files := range shapes[table.id].choose(policy(name), table.files) {
+		for _, files := range shapes[table.id].choose(opts.policy(l, name), table.files) {
 			// A file can only go whole. The largest that a copy writes with the same memory is within this limit.
 			if files.Rows() > 3*l.DeletableRows() {
 				outcome.Oversize++
 				continue
 			}
 			queue = append(queue, &rewrite{
-				table: lake.Table{Name: name, Folder: entry.Folder, Layout: opts.Layouts[name]}, id: table.id, shape: shapes[table.id], files: files, outcome: outcome,
+				table: lake.Table{Name: name, Folder: entry.Folder, Layout: opts.Layouts[name]},
+				id:    table.id, shape: shapes[table.id], files: files, outcome: outcome,
 			})
 		}
 	}
 	slices.SortStableFunc(queue, func(a, b *rewrite) int { return cmp.Compare(len(b.files), len(a.files)) })
 	return queue, outcomes, nil
+}
+
+func (o CompactOptions) policy(l *lake.Lake, table lake.Name) compaction.Policy {
+	wanted := o.Layouts[table]
+	return compaction.Policy{
+		Thorough: o.Thorough, Brief: o.Brief, MaxRows: l.DeletableRows(), Layout: wanted.Tag(), FileBytes: wanted.FileBytes,
+	}
 }
 
 func (o CompactOptions) allows(ctx context.Context, table lake.Name) (bool, error) {

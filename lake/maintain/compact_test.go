@@ -10,10 +10,9 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

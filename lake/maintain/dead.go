@@ -9,15 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // deadFile is a file that the catalog has scheduled for deletion.
 type deadFile struct {
-	// listed is its path as the catalog has it.
+	// path is whole, and listed is as the catalog has it.
 	path, listed string
 	since        time.Time
 }
@@ -26,10 +25,7 @@ type deadFile struct {
 // spent it leaves the rest to a later call. It lists no folder, and with nothing to remove it reads one small table.
 func RemoveDead(ctx context.Context, l *lake.Lake, folders []string, grace, budget time.Duration) (removed int, err error) {
 	began := time.Now()
-	ours := map[string]bool{}
-	for _, folder := range folders {
-		ours[folder] = true
-	}
+	ours := setOf(folders)
 	done := l.Serially(ctx)
 	due, err := deadFiles(ctx, l, func(f deadFile) bool {
 		folder, _ := path.Split(f.path)
@@ -76,9 +72,11 @@ func deadFiles(ctx context.Context, l *lake.Lake, wanted func(deadFile) bool) (m
 // removeDead removes files before the catalog forgets them, so that a crash leaves no orphan.
 func removeDead(ctx context.Context, l *lake.Lake, files []deadFile) error {
 	for batch := range slices.Chunk(files, catalogBatch) {
-		paths, listed := make([]string, len(batch)), make([]string, len(batch))
+		paths := make([]string, len(batch))
+		listed := make([]string, len(batch))
 		for i, f := range batch {
-			paths[i], listed[i] = f.path, duck.Literal(f.listed)
+			paths[i] = f.path
+			listed[i] = duck.Literal(f.listed)
 		}
 		if err := l.Store().Remove(ctx, paths); err != nil {
 			return err

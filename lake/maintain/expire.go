@@ -14,7 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
-// catalogBatch limits the snapshots or files for which the catalog's lock is held at once.
+// catalogBatch limits the snapshots or files for which the catalog lock is held at once.
 const catalogBatch = 2000
 
 // expire removes the snapshots before the one that was current at a time, so that the lake can still be read as of then.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
 	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
@@ -39,16 +39,31 @@ func (r *rewrite) write(ctx context.Context, to rewriter) (err error) {
 	return nil
 }
 
+// prepare writes the new files before the catalog lock is taken.
+func (r *rewrite) prepare(ctx context.Context, l *lake.Lake, opts CompactOptions) error {
+	if opts.DryRun {
+		return nil
+	}
+	err := r.write(ctx, l)
+	if !opts.Thorough && r.table.Layout.Arranges() && fault.CodeOf(err) == fault.MemoryExhausted {
+		// Rows that are too wide to sort can still be merged. Thorough compaction knows such files by their names.
+		r.table.Layout = lake.Layout{Compression: r.table.Layout.Compression}
+		err = r.write(ctx, l)
+	}
+	return err
+}
+
 // unlessGone returns a write's error, unless another writer has dropped, renamed or altered the table meanwhile.
 func unlessGone(ctx context.Context, l *lake.Lake, r *rewrite, failure error) error {
-	layouts, surveyErr := survey(ctx, l, []lake.Name{r.table.Name})
+	found, surveyErr := survey(ctx, l, []lake.Name{r.table.Name})
 	shapes, shapesErr := readShapes(ctx, l)
-	if surveyErr == nil && shapesErr == nil && (layouts[r.table.Name.Folded()].id != r.id || shapes[r.id] != r.shape) {
+	if surveyErr == nil && shapesErr == nil && (found[r.table.Name.Folded()].id != r.id || shapes[r.id] != r.shape) {
 		return nil
 	}
 	return failure
 }
 
+// count adds the rewrite to its table's outcome.
 func (r *rewrite) count() {
 	if len(r.files) > 0 {
 		r.outcome.FilesAfter -= len(r.files) - max(1, len(r.written))
@@ -88,7 +103,7 @@ func applyRewrites(ctx context.Context, tx *lake.Tx, batch []*rewrite, opts Comp
 	for i, r := range batch {
 		names[i] = r.table.Name
 	}
-	layouts, surveyErr := survey(ctx, l, names)
+	found, surveyErr := survey(ctx, l, names)
 	shapes, err := readShapes(ctx, l)
 	if err := errors.Join(surveyErr, err); err != nil {
 		return err
@@ -99,7 +114,7 @@ func applyRewrites(ctx context.Context, tx *lake.Tx, batch []*rewrite, opts Comp
 		if err != nil {
 			return err
 		}
-		now := layouts[r.table.Name.Folded()]
+		now := found[r.table.Name.Folded()]
 		files := r.remaining(now.files)
 		if !allowed || now.id != r.id || shapes[r.id] != r.shape {
 			files = nil
@@ -108,7 +123,9 @@ func applyRewrites(ctx context.Context, tx *lake.Tx, batch []*rewrite, opts Comp
 			if !inDoubt {
 				l.Discard(r.written)
 			}
-			if r.files, r.written = files, nil; len(files) == 0 {
+			r.files = files
+			r.written = nil
+			if len(files) == 0 {
 				continue
 			}
 			// Rows were deleted meanwhile. Beside a busy pipeline they always will be, so this time it has to wait.

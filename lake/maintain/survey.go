@@ -5,29 +5,28 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
-// layout is how a table's rows lie in files.
-type layout struct {
+// tableFiles is how a table's rows lie in files.
+type tableFiles struct {
 	id    int64
 	files []compaction.File
 }
 
-// survey reads the layouts of tables with one query of the catalog, and returns them by folded name. It leaves out a
+// survey reads the files of tables with one query of the catalog, and returns them by folded name. It leaves out a
 // table without files, and one that somebody has partitioned.
-func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Name]layout, error) {
+func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Name]tableFiles, error) {
 	defer l.Serially(ctx)()
 	wanted := make([]string, len(tables))
 	for i, name := range tables {
 		wanted[i] = "(lower(" + duck.Literal(name.Schema) + "), lower(" + duck.Literal(name.Table) + "))"
 	}
-	layouts := map[lake.Name]layout{}
+	found := map[lake.Name]tableFiles{}
 	var name lake.Name
 	var id int64
 	var f compaction.File
@@ -45,12 +44,12 @@ func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Nam
 		[]any{&name.Schema, &name.Table, &id, &f.Name, &f.Added, &f.FirstRowID, &f.Rows, &f.Bytes, &f.Deleted, &f.Churned},
 		func() {
 			f.Layout, f.Partition = datafile.Place(f.Name)
-			layouts[name.Folded()] = layout{id, append(layouts[name.Folded()].files, f)}
+			found[name.Folded()] = tableFiles{id, append(found[name.Folded()].files, f)}
 		})
 	if err != nil {
 		return nil, fmt.Errorf("list the lake's files: %w", err)
 	}
-	return layouts, nil
+	return found, nil
 }
 
 // shape is what a rewrite needs to know of a table's columns.
@@ -61,7 +60,7 @@ type shape struct {
 	hidesFilename, hidesRowID bool
 }
 
-// readShapes returns those of all tables, by id.
+// readShapes returns the shapes of all tables, by id.
 func readShapes(ctx context.Context, l *lake.Lake) (map[int64]shape, error) {
 	shapes := map[int64]shape{}
 	var id int64

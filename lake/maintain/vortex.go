@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // releasedVortex returns the paths of lakeferry's Vortex files that no snapshot from kept on names, each with the

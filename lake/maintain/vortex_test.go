@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
-	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 func TestVortexFilesStayWhileASnapshotNamesThem(t *testing.T) {

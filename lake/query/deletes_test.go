@@ -6,10 +6,9 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
-	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 // A commit that keeps losing lets DuckLake move it on top of the winner, whose delete from the same file it then misses.

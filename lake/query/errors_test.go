@@ -66,6 +66,6 @@ func TestAUsersFileIsNotTakenForTheLakes(t *testing.T) {
 	refused := func(path string) error {
 		return explainFile(l, engine.Explain(engine.NewError(`IO Error: Cannot open file "`+path+`": Permission denied`)))
 	}
-	laketest.WantFault(t, refused(l.DataPath()+"main/t/f.parquet"), fault.Act, "lake_unwritable")
-	laketest.WantFault(t, refused("/srv/theirs.csv"), fault.Usage, "query_failed")
+	laketest.WantFault(t, refused(l.DataPath()+"main/t/f.parquet"), fault.Act, fault.LakeUnwritable)
+	laketest.WantFault(t, refused("/srv/theirs.csv"), fault.Usage, fault.QueryFailed)
 }

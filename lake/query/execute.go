@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 

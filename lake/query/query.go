@@ -11,13 +11,11 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/term"
-	"github.com/lakeferry/lakeferry/lake"
-
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Run runs one SELECT, or a statement like it such as DESCRIBE, with the lake as the default catalog and public, if

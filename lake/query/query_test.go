@@ -10,14 +10,13 @@ import (
 	"testing"
 	"time"
 
+	bindings "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
-	bindings "github.com/duckdb/duckdb-go-bindings"
-
-	"github.com/lakeferry/lakeferry/fault"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

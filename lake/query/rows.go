@@ -43,7 +43,8 @@ func (r *Rows) Close() error {
 	if r.close != nil {
 		r.close()
 	}
-	r.close, r.ended = nil, true
+	r.close = nil
+	r.ended = true
 	return nil
 }
 

@@ -9,12 +9,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake/internal/pgcatalog"
 )
 
@@ -45,7 +43,8 @@ func Snapshots(ctx context.Context, l *lake.Lake, limit int) ([]lake.Snapshot, e
 		) ORDER BY snapshot_id`, meta.Schema, limit),
 		[]any{&s.ID, &micros, &s.Author, &s.Message, &entry}, func() {
 			s.Time = time.UnixMicro(micros).UTC()
-			snapshots, entries = append(snapshots, s), append(entries, entry)
+			snapshots = append(snapshots, s)
+			entries = append(entries, entry)
 		})
 	if err != nil {
 		return nil, fmt.Errorf("read the lake's snapshots: %w", err)
@@ -89,7 +88,8 @@ func readNames(ctx context.Context, l *lake.Lake) (nameHistory, error) {
 		FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema USING (schema_id)
 		ORDER BY t.begin_snapshot`, meta.Schema),
 		[]any{&id, &n.Schema, &n.Table, &n.snapshot}, func() {
-			h.byTable[id], h.bySnapshot[n.snapshot] = append(h.byTable[id], n), append(h.bySnapshot[n.snapshot], id)
+			h.byTable[id] = append(h.byTable[id], n)
+			h.bySnapshot[n.snapshot] = append(h.bySnapshot[n.snapshot], id)
 		})
 	return h, err
 }
@@ -97,7 +97,8 @@ func readNames(ctx context.Context, l *lake.Lake) (nameHistory, error) {
 func (h nameHistory) changes(s lake.Snapshot, entries string) []lake.TableChange {
 	words := map[int64][]string{}
 	for _, id := range h.bySnapshot[s.ID] {
-		if words[id] = []string{"created"}; h.byTable[id][0].snapshot < s.ID {
+		words[id] = []string{"created"}
+		if h.byTable[id][0].snapshot < s.ID {
 			words[id] = []string{"renamed"}
 		}
 	}

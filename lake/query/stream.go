@@ -6,9 +6,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
-
 	bindings "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // stream reads the result of a query as DuckDB produces it. The driver would hold all of it in memory first.
@@ -48,7 +48,8 @@ func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*
 
 // interruptOnCancel keeps interrupting, because DuckDB forgets an interrupt when a statement starts.
 func interruptOnCancel(ctx context.Context, handle bindings.Connection) (stop func()) {
-	stopping, stopped := make(chan struct{}), make(chan struct{})
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		select {
@@ -90,8 +91,12 @@ func (s *stream) next(values []sql.NullString) (bool, error) {
 
 func (s *stream) fetch(columns int) (bool, error) {
 	bindings.DestroyDataChunk(&s.chunk)
-	s.texts, s.valid, s.rows, s.row = s.texts[:0], s.valid[:0], 0, 0
-	if s.chunk = bindings.FetchChunk(s.result); s.chunk.Ptr == nil {
+	s.texts = s.texts[:0]
+	s.valid = s.valid[:0]
+	s.rows = 0
+	s.row = 0
+	s.chunk = bindings.FetchChunk(s.result)
+	if s.chunk.Ptr == nil {
 		if message := bindings.ResultError(&s.result); message != "" {
 			return false, engine.Explain(engine.NewError(message))
 		}
@@ -104,7 +109,8 @@ func (s *stream) fetch(columns int) (bool, error) {
 		if mask := bindings.VectorGetValidity(vector); mask != nil {
 			valid = unsafe.Slice((*uint64)(mask), (s.rows+63)/64)
 		}
-		s.texts, s.valid = append(s.texts, unsafe.Slice((*bindings.StringT)(bindings.VectorGetData(vector)), s.rows)), append(s.valid, valid)
+		s.texts = append(s.texts, unsafe.Slice((*bindings.StringT)(bindings.VectorGetData(vector)), s.rows))
+		s.valid = append(s.valid, valid)
 	}
 	return true, nil
 }

@@ -4,12 +4,11 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/expr"
 	"github.com/lakeferry/lakeferry/lake/vortex"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // BenchmarkFormats has DuckDB write the same million log rows as a Parquet table and as a Vortex table, and read both

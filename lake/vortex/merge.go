@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/lake"
-
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 const (

@@ -3,10 +3,9 @@ package vortex
 import (
 	"strings"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/expr"
-
-	"github.com/lakeferry/lakeferry/fault"
 )
 
 // form says how a type is kept in a lake's Vortex files. Both expressions have $ for their operand.
@@ -55,8 +54,10 @@ func formsOf(t lake.Table) ([]form, error) {
 	forms := make([]form, len(t.Columns))
 	for i, c := range t.Columns {
 		var ok bool
-		if forms[i], ok = formOf(c.Type); !ok {
-			return nil, fault.New(fault.Usage, fault.FormatUnsupported, "Vortex cannot hold column %q of %q.%q, which is %s", c.Name, t.Name.Schema, t.Name.Table, c.Type).
+		forms[i], ok = formOf(c.Type)
+		if !ok {
+			return nil, fault.New(fault.Usage, fault.FormatUnsupported, "Vortex cannot hold column %q of %q.%q, which is %s",
+				c.Name, t.Name.Schema, t.Name.Table, c.Type).
 				WithHint("leave the column out, or keep the table in Parquet")
 		}
 	}

@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/expr"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // Publish creates or replaces the view that shows the rows of files as table t. It fails if a table has the name.
@@ -48,7 +47,8 @@ func Select(ctx context.Context, l *lake.Lake, t lake.Table, files []lake.File) 
 	}
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		value, stored := "NULL", "f."+lake.StagedColumn(i)
+		value := "NULL"
+		stored := "f." + lake.StagedColumn(i)
 		if len(paths) > 0 {
 			value = fmt.Sprintf(opaque, stored, expr.Fill(forms[i].restore, stored))
 		}

@@ -40,10 +40,12 @@ func EveryArrowType() *arrow.Schema {
 
 // numberSeries returns a source of numbers of a random shape. Each shape leads to another encoding or width.
 func numberSeries(r *rand.Rand) func() int64 {
-	width, last := r.UintN(65), int64(r.Uint64())>>r.UintN(64)
+	width := r.UintN(65)
+	last := int64(r.Uint64()) >> r.UintN(64)
 	random := func() int64 { return int64(r.Uint64()) >> (64 - width) }
 	edges := []int64{0, -1, 1, math.MinInt64, math.MaxInt64, math.MinInt32, math.MaxInt32, 0x7ff << 52, 0xff << 23}
-	distinct, runLength := int64(1)<<r.UintN(12), 1+r.Int64N(40)
+	distinct := int64(1) << r.UintN(12)
+	runLength := 1 + r.Int64N(40)
 	return []func() int64{
 		random,
 		func() int64 { return last + random() },
@@ -59,7 +61,8 @@ func numberSeries(r *rand.Rand) func() int64 {
 // randomColumn returns one column. It is a slice of a longer array, so that it starts at an offset.
 func randomColumn(r *rand.Rand, field arrow.Field, rows int, longTexts bool) arrow.Array {
 	b := array.NewBuilder(mallocator.NewMallocator(), field.Type)
-	next, nulls := numberSeries(r), []float64{0, 0, 0.01, 0.5, 0.999, 1}[r.IntN(6)]
+	next := numberSeries(r)
+	nulls := []float64{0, 0, 0.01, 0.5, 0.999, 1}[r.IntN(6)]
 	padding := ""
 	if longTexts {
 		padding = strings.Repeat([]string{"x", "é", "\x7f", "日本"}[r.IntN(4)], r.IntN(600))

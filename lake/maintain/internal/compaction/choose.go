@@ -119,7 +119,8 @@ func (p Policy) Choose(files []File) []Group {
 
 // Whole is Choose for a table whose files cannot be rewritten one by one.
 func (p Policy) Whole(files []File) []Group {
-	chosen, all := slices.Concat(p.Choose(files)...), Group(files)
+	chosen := slices.Concat(p.Choose(files)...)
+	all := Group(files)
 	if len(chosen) == 0 || !p.Thorough && all.Rows() > 4*(chosen.Rows()+freeRows) {
 		return nil
 	}
@@ -149,7 +150,8 @@ func (p Policy) worthMerging(small Group) Group {
 		if f.live() <= rows+freeRows && f.liveBytes() <= bytes+freeBytes {
 			n = i + 1
 		}
-		rows, bytes = rows+f.live(), bytes+f.liveBytes()
+		rows = rows + f.live()
+		bytes = bytes + f.liveBytes()
 	}
 	// Commits count, not files: a parallel copy writes several at once.
 	commits := map[int64]bool{}
@@ -170,9 +172,12 @@ func (p Policy) pack(small Group) []Group {
 	var groups []Group
 	var rows, bytes int64
 	for _, f := range small {
-		rows, bytes = rows+f.Rows, bytes+f.liveBytes()
+		rows = rows + f.Rows
+		bytes = bytes + f.liveBytes()
 		if len(groups) == 0 || rows > p.targetRows() || bytes > p.targetBytes() || len(groups[len(groups)-1]) == maxFiles {
-			groups, rows, bytes = append(groups, nil), f.Rows, f.liveBytes()
+			groups = append(groups, nil)
+			rows = f.Rows
+			bytes = f.liveBytes()
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], f)
 	}
