@@ -67,14 +67,25 @@ func resolved(node *yaml.Node) *yaml.Node {
 	return node
 }
 
+// A word processor or a web page puts these where YAML's syntax was meant, and YAML would take them as part of the value.
+var (
+	typographicQuote = regexp.MustCompile(`^\x{a0}*[“”„‘’‚«»]`)
+	noBreakSpace     = regexp.MustCompile(`^-\x{a0}|^\x{a0}[\x{a0} ]*[-'"[]`)
+)
+
 // scalar returns a value as it was typed. YAML takes a bare !tmp_* for a tag, and would drop it.
 func (f *File) scalar(node *yaml.Node) (string, error) {
 	tagged := !strings.HasPrefix(node.Tag, "!!")
+	quoted := node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0
 	switch {
 	case tagged && node.Value == "":
 		return node.Tag, nil
 	case tagged || strings.HasPrefix(f.from(node), "! "):
 		return "", f.errorAt(node.Line, "a value starts with !, which is a tag in YAML").WithHint("%s", quoteHint)
+	case !quoted && typographicQuote.MatchString(node.Value):
+		return "", f.errorAt(node.Line, "a value starts with a typographic quote").WithHint(`use ' or "`)
+	case !quoted && noBreakSpace.MatchString(node.Value):
+		return "", f.errorAt(node.Line, "the line has a no-break space where YAML needs a space").WithHint("type its spaces again")
 	case strings.ContainsRune(node.Value, utf8.RuneError):
 		return "", f.errorAt(node.Line, "this is not text in UTF-8 or UTF-16").WithHint("save the file as UTF-8")
 	}
