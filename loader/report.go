@@ -62,6 +62,9 @@ type TableReport struct {
 	Error *Error `json:"error,omitempty"`
 }
 
+// ReasonNew is the Reason of a table that is copied only because the pipeline has not mirrored it before.
+const ReasonNew = plan.ReasonNew
+
 // Action is what a run did to a table.
 type Action string
 

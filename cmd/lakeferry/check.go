@@ -67,7 +67,7 @@ func printCheck(w io.Writer, report loader.CheckReport) error {
 		if target := t.LakeSchema + "." + t.LakeTable; t.LakeTable != "" && target != name {
 			notes = append(notes, name+" is "+target+" in the lake")
 		}
-		if t.Reason != "" && t.Reason != "it is new" && t.Action != loader.Refreshed {
+		if t.Reason != "" && t.Reason != loader.ReasonNew && t.Action != loader.Refreshed {
 			notes = append(notes, name+": "+t.Reason)
 		}
 		if len(t.TextColumns) > 0 {

@@ -78,7 +78,7 @@ func reasons(tables []loader.TableReport) string {
 	var order []string
 	names := map[string][]string{}
 	for _, t := range tables {
-		if t.Reason == "" || t.Reason == "it is new" || t.Action == loader.Refreshed || setAside(t) {
+		if t.Reason == "" || t.Reason == loader.ReasonNew || t.Action == loader.Refreshed || setAside(t) {
 			continue
 		}
 		reason := fmt.Sprintf("%s: %s", t.Action, t.Reason)

@@ -13,6 +13,9 @@ func (in Input) intact(r state.Record) bool {
 	return r.Owns(in.Catalog) && entry.Reshaped <= r.Settled()
 }
 
+// ReasonNew is the reason for the first copy of a table that takes the place of no other.
+const ReasonNew = "it is new"
+
 // step decides between a copy and a merge. It looks at the lake and at the run, and leaves the fingerprints to decide.
 func (in Input) step(t *Table) Step {
 	b := t.Before
@@ -22,7 +25,7 @@ func (in Input) step(t *Table) Step {
 	case b == nil && replaced != nil && !replaced.Retired:
 		return copyFor(Added, "it replaces a table of the same name", "it was dropped and made again")
 	case b == nil:
-		return copyFor(Added, "it is new", "")
+		return copyFor(Added, ReasonNew, "")
 	case b.Retired:
 		return copyFor(Added, "it is selected again", "")
 	}
