@@ -17,9 +17,11 @@ var (
 	codeConstant  = regexp.MustCompile(`(?m)^\t(\w+) +Code = "(\w+)"`)
 	documentedRow = regexp.MustCompile("(?m)^\\| `(\\w+)` \\| ([\\d, ]+) \\| [^|]+ \\| [^|]+ \\|$")
 	// exitAndCode finds the places that give a code together with a constant exit code.
-	exitAndCode = regexp.MustCompile(`fault\.(Retry|Usage|Act|Busy|Differs|Interrupted),\s+fault\.(\w+)`)
+	exitAndCode = regexp.MustCompile(`fault\.(Retry|Usage|Act|Busy|Differs|Interrupted|OfSetting)[,(]\s*fault\.(\w+)`)
 
-	exits = map[string]Exit{"Retry": Retry, "Usage": Usage, "Act": Act, "Busy": Busy, "Differs": Differs, "Interrupted": Interrupted}
+	exits = map[string]Exit{
+		"Retry": Retry, "Usage": Usage, "Act": Act, "Busy": Busy, "Differs": Differs, "Interrupted": Interrupted, "OfSetting": Usage,
+	}
 )
 
 func matches(t *testing.T, pattern *regexp.Regexp, path string) [][]string {

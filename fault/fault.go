@@ -29,12 +29,22 @@ type Error struct {
 	Message string
 	Hint    string
 	Cause   error
+	// Setting, if not nil, names the one setting whose value is wrong.
+	Setting fmt.Stringer
 }
 
 // New returns an error without a hint. An operand of %w becomes its cause.
 func New(exit Exit, code Code, format string, args ...any) *Error {
 	err := fmt.Errorf(format, args...)
 	return &Error{Exit: exit, Code: code, Message: err.Error(), Cause: errors.Unwrap(err)}
+}
+
+// OfSetting returns a usage error about the value of one setting. Its message goes on after the setting's name.
+func OfSetting(code Code, setting fmt.Stringer, format string, args ...any) *Error {
+	err := New(Usage, code, format, args...)
+	err.Message = setting.String() + " " + err.Message
+	err.Setting = setting
+	return err
 }
 
 // WithHint sets the remedy and returns e.
@@ -76,7 +86,7 @@ func (a Advice) Classify(ctx context.Context, err error) *Error {
 		}
 	}
 	if known, ok := errors.AsType[*Error](err); ok {
-		return &Error{Exit: known.Exit, Code: known.Code, Message: err.Error(), Hint: known.Hint, Cause: err}
+		return &Error{Exit: known.Exit, Code: known.Code, Message: err.Error(), Hint: known.Hint, Cause: err, Setting: known.Setting}
 	}
 	return &Error{
 		Exit: Retry, Code: Failed, Message: err.Error(), Cause: err,

@@ -158,7 +158,7 @@ func (c *Config) complete() error {
 	c.SnapshotFor = cmp.Or(c.SnapshotFor, 15*time.Minute)
 
 	invalid := func(setting term.Setting, value, hint string) error {
-		return fault.New(fault.Usage, fault.ConfigInvalid, "%s cannot be %q", setting, value).WithHint("%s", hint)
+		return fault.OfSetting(fault.ConfigInvalid, setting, "cannot be %q", value).WithHint("%s", hint)
 	}
 	switch {
 	case !pipelineName.MatchString(c.Name):
@@ -182,16 +182,16 @@ func (c *Config) complete() error {
 	case c.MaxDuration < 0:
 		return invalid(term.MaxDuration, c.MaxDuration.String(), "use a duration such as 10m")
 	case c.MaxRate < 0 || c.MaxRate > 0 && c.MaxRate < 1<<10:
-		return fault.New(fault.Usage, fault.ConfigInvalid, "%s cannot be %d bytes per second", term.MaxRate, c.MaxRate).
+		return fault.OfSetting(fault.ConfigInvalid, term.MaxRate, "cannot be %d bytes per second", c.MaxRate).
 			WithHint("give a size with its unit, such as 20MB")
 	case len(c.Publication) > 63 || strings.ContainsRune(c.Publication, 0):
-		return fault.New(fault.Usage, fault.ConfigInvalid, "%s is no Postgres name", term.Publication).
+		return fault.OfSetting(fault.ConfigInvalid, term.Publication, "is no Postgres name").
 			WithHint("give the name that pg_publication shows")
 	case c.Workers < 1 || c.Workers > 256:
-		return fault.New(fault.Usage, fault.ConfigInvalid, "%s cannot be %d", term.Workers, c.Workers).
+		return fault.OfSetting(fault.ConfigInvalid, term.Workers, "cannot be %d", c.Workers).
 			WithHint("use 1 to 256")
 	case c.Memory < minMemory:
-		return fault.New(fault.Usage, fault.ConfigInvalid, "%s cannot be %d bytes", term.Memory, c.Memory).
+		return fault.OfSetting(fault.ConfigInvalid, term.Memory, "cannot be %d bytes", c.Memory).
 			WithHint("give at least 256MiB")
 	}
 	for _, list := range []*[]string{&c.Tables, &c.Refresh, &c.Append, &c.TargetSchemas} {

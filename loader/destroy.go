@@ -61,7 +61,7 @@ func destroy(ctx context.Context, cfg DestroyConfig, j *journal.Journal) (inspec
 	case cfg.Slot == "":
 		return d.Destroy(ctx, options.Pipeline, cfg.DropData)
 	case cfg.DropData:
-		return inspect.Removal{}, fault.New(fault.Usage, fault.ConfigInvalid, "%s opens no lake, so it cannot drop data", term.Slot).
+		return inspect.Removal{}, fault.OfSetting(fault.ConfigInvalid, term.Slot, "opens no lake, so it cannot drop data").
 			WithHint("leave out %s or %s", term.Slot, term.DropData)
 	}
 	return d.DestroySlot(ctx, cfg.Slot)

@@ -26,7 +26,7 @@ func Status(ctx context.Context, cfg StatusConfig) (StatusReport, error) {
 	j := cfg.newJournal()
 	options, err := cfg.runOptions(j)
 	if err == nil && cfg.MaxLag < 0 {
-		err = fault.New(fault.Usage, fault.ConfigInvalid, "%s cannot be %s", term.MaxLag, cfg.MaxLag).WithHint("use a duration such as 30m")
+		err = fault.OfSetting(fault.ConfigInvalid, term.MaxLag, "cannot be %s", cfg.MaxLag).WithHint("use a duration such as 30m")
 	}
 	var found inspect.Status
 	if err == nil {

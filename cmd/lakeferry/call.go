@@ -92,7 +92,9 @@ func (c *call) withLoader(work func(loader.Config) error) (err error) {
 	return profiled(c.settings.CPUProfile, func() error {
 		defer c.out.watch(&settings)()
 		err := work(settings)
-		c.nameLine(settings, err)
+		if failure, ok := errors.AsType[*loader.Error](err); ok {
+			failure.Message = c.withLine(failure.Message, err, settings) // The run's report holds the same error.
+		}
 		return err
 	})
 }

@@ -18,7 +18,7 @@ func (c *call) startMonitor(ctx context.Context) (err error) {
 	}
 	if c.out.monitor, err = metrics.Start(addr, c.settings.MetricsFile); err != nil {
 		failure := asFailure(ctx, err)
-		c.nameLine(loader.Config{}, failure)
+		failure.Message = c.withLine(failure.Message, err, loader.Config{})
 		return failure
 	}
 	if addr != "" {

@@ -137,32 +137,35 @@ func (c *call) keepExcludes() error {
 	return err
 }
 
-// nameLine makes an error that a library has found in a setting name the line of the file that the setting came from.
-// Such a message starts with the flag. The error is changed in place, as the run's report holds it too.
-func (c *call) nameLine(used loader.Config, err error) {
-	failure, ok := errors.AsType[*loader.Error](err)
-	if !ok || failure.ExitCode != int(fault.Usage) {
-		return
+// withLine returns the message of a library's error, with the line of the file that the wrong value came from.
+func (c *call) withLine(message string, err error, used loader.Config) string {
+	cause, ok := errors.AsType[*fault.Error](err)
+	if !ok || cause.Exit != fault.Usage {
+		return message
 	}
-	flag, rest, _ := strings.Cut(failure.Message, " ")
-	name, isFlag := strings.CutPrefix(flag, "--")
-	if given := c.values[name]; isFlag && len(given) > 0 && given[0].Place != "" {
-		value := given[max(0, slices.IndexFunc(given, func(v config.Value) bool { return strings.Contains(rest, strconv.Quote(v.Text)) }))]
-		if value.Key == "match" {
-			rest = strings.Replace(rest, `"+`, `"`, 1) // The entry did not have the plus.
-		}
-		failure.Message = value.Place + ": " + value.Key + " " + rest
-		return
-	}
-	prefixLine := func(name, text string) {
+	prefixed := func(name, text string) string {
 		if value, _ := c.fileOperand(name); value.Text == text && text != "" {
-			failure.Message = value.Place + ": " + failure.Message
+			return value.Place + ": " + message
 		}
+		return message
 	}
-	switch fault.Code(failure.Code) {
-	case fault.SourceInvalid:
-		prefixLine("source", used.Source)
-	case fault.LakeInvalid:
-		prefixLine("lake", used.Lake)
+	switch {
+	case cause.Code == fault.SourceInvalid:
+		return prefixed("source", used.Source)
+	case cause.Code == fault.LakeInvalid:
+		return prefixed("lake", used.Lake)
+	case cause.Setting == nil:
+		return message
 	}
+	flag := cause.Setting.String()
+	given := c.values[strings.TrimPrefix(flag, "--")]
+	if len(given) == 0 || given[0].Place == "" {
+		return message
+	}
+	// The elements of a list have lines of their own, and the message quotes the wrong one.
+	value := given[max(0, slices.IndexFunc(given, func(v config.Value) bool { return strings.Contains(message, strconv.Quote(v.Text)) }))]
+	if value.Key == "match" {
+		message = strings.Replace(message, `"+`, `"`, 1) // The entry did not have the plus.
+	}
+	return value.Place + ": " + strings.Replace(message, flag, value.Key, 1)
 }

@@ -38,16 +38,18 @@ const (
 
 // These belong to single calls.
 const (
-	Only     Setting = "Only"
-	Keep     Setting = "Keep"
-	Grace    Setting = "Grace"
-	MaxLag   Setting = "MaxLag"
-	Repair   Setting = "Repair"
-	Slot     Setting = "Slot"
-	DropData Setting = "DropData"
-	Write    Setting = "Write"
-	From     Setting = "From"
-	Azure    Setting = "Azure"
+	Only        Setting = "Only"
+	Keep        Setting = "Keep"
+	Grace       Setting = "Grace"
+	MaxLag      Setting = "MaxLag"
+	Repair      Setting = "Repair"
+	Slot        Setting = "Slot"
+	DropData    Setting = "DropData"
+	Write       Setting = "Write"
+	From        Setting = "From"
+	Azure       Setting = "Azure"
+	MetricsAddr Setting = "MetricsAddr"
+	MetricsFile Setting = "MetricsFile"
 )
 
 // These say how to use Temporal.

@@ -209,7 +209,7 @@ func lockBySlot(ctx context.Context, conn *pgx.Conn, slot string) (found admin.F
 				WithHint("name that database in SOURCE")
 		}
 		// The value is not repeated: if it was forgotten on a command line, it is the source's URL.
-		return found, fault.New(fault.Usage, fault.SlotUnknown, "%s names no slot or publication that lakeferry has made at this source", term.Slot).
+		return found, fault.OfSetting(fault.SlotUnknown, term.Slot, "names no slot or publication that lakeferry has made at this source").
 			WithHint("%s shows them", term.ListSlots)
 	}
 	if err := source.Lock(ctx, conn, session.LockKey(found.ID), found.Pipeline); err != nil {

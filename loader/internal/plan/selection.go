@@ -158,7 +158,7 @@ func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
 func onRequest(kind source.Kind) bool { return kind != source.Plain && kind != source.Partitioned }
 
 func unmatched(setting term.Setting, p pattern.Pattern, listed []source.Listed) error {
-	err := fault.New(fault.Usage, fault.PatternUnmatched, "%s %q matches no table", setting, p.Text)
+	err := fault.OfSetting(fault.PatternUnmatched, setting, "%q matches no table", p.Text)
 	inAnyCase := p.InAnyCase()
 	for _, l := range listed {
 		name := pg.Show(l.Schema, l.Name)

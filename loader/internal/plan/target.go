@@ -27,7 +27,7 @@ func parseTargets(entries []string) (targets, error) {
 	t := targets{named: map[string]string{}}
 	for _, entry := range entries {
 		invalid := func(why string) error {
-			return fault.New(fault.Usage, fault.ConfigInvalid, "%s %q %s", term.TargetSchemas, entry, why).
+			return fault.OfSetting(fault.ConfigInvalid, term.TargetSchemas, "%q %s", entry, why).
 				WithHint("write SOURCE=LAKE, such as public=shop, or '*=shop_*' for every schema")
 		}
 		match := targetEntry.FindStringSubmatch(entry)
@@ -73,8 +73,8 @@ func (t targets) of(schema string) string {
 func (t targets) check(previous targets, listed []source.Listed) error {
 	for schema := range t.named {
 		if previous.named[schema] == "" && !slices.ContainsFunc(listed, func(l source.Listed) bool { return l.Schema == schema }) {
-			return fault.New(fault.Usage, fault.PatternUnmatched,
-				"%s maps %q, but the source has no table in such a schema", term.TargetSchemas, schema).
+			return fault.OfSetting(fault.PatternUnmatched, term.TargetSchemas,
+				"maps %q, but the source has no table in such a schema", schema).
 				WithHint("write the source's schema first, as in public=shop")
 		}
 	}

@@ -93,7 +93,7 @@ func (p *Pipeline) Match(ctx context.Context, scope Scope) (includes func(schema
 	for _, set := range append(sets, patterns) {
 		matches, _ := pattern.Matcher(set) // they have been parsed above
 		if !slices.ContainsFunc(selected, func(t source.Table) bool { return matches(t.Schema, t.Name) }) {
-			return nil, fault.New(fault.Usage, fault.PatternUnmatched, "%s %q matches no mirrored table", term.Only, strings.Join(set, ",")).
+			return nil, fault.OfSetting(fault.PatternUnmatched, term.Only, "%q matches no mirrored table", strings.Join(set, ",")).
 				WithHint("check the spelling; name a partitioned table and not its partitions, and add a table to the mirror with %s",
 					term.Sync.With(term.Tables.String()))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // updateFile reads a textfile, changes its series and replaces it in one step. So values outlive the process, and the
@@ -41,7 +42,7 @@ func updateFile(path string, change func(series)) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return fault.New(fault.Usage, fault.MetricsUnavailable, "--metrics-file cannot be written: %w", err).
+	return fault.OfSetting(fault.MetricsUnavailable, term.MetricsFile, "cannot be written: %w", err).
 		WithHint("give it a file of its own, such as lakeferry.prom, in a folder that exists and that this user may write to")
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Monitor holds the metrics of the pipelines of one process. It is safe for concurrent use.
@@ -51,7 +52,7 @@ func Start(addr, file string) (*Monitor, error) {
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {
 			cause = errno.Error()
 		}
-		return nil, fault.New(fault.Usage, fault.MetricsUnavailable, "--metrics-addr cannot be listened on: %s", cause).
+		return nil, fault.OfSetting(fault.MetricsUnavailable, term.MetricsAddr, "cannot be listened on: %s", cause).
 			WithHint("give a free port, such as 127.0.0.1:9187, or :9187 for every interface")
 	}
 	routes := http.NewServeMux()
