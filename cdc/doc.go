@@ -4,7 +4,7 @@
 // # Setting up
 //
 //  1. [DescribeTables] reads the columns, types and keys of the tables. Package arrowconv lists the Arrow types.
-//  2. [Publication.Create] and [Publication.Match] publish them.
+//  2. [Publication.Create] publishes them.
 //  3. [Slot.Create] makes the slot, after the publication. It returns a [Snapshot] that shows the tables just as they are
 //     where the slot's changes begin, so a consumer that needs the existing rows copies them under it.
 //

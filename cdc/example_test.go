@@ -23,8 +23,7 @@ func Example() {
 
 	tables := must(cdc.DescribeTables(ctx, conn, "orders"))
 	publication := cdc.Publication{Name: "orders", Members: tables[0].Members}
-	ok(publication.Create(ctx, conn))
-	must(publication.Match(ctx, conn))
+	must(publication.Create(ctx, conn))
 	replication := must(cdc.ConnectReplication(ctx, conn))
 	defer replication.Close(ctx)
 	slot := cdc.Slot{Conn: conn, Name: "orders"}

@@ -57,8 +57,7 @@ func newFixtureAt(t *testing.T, url, setup string, names ...string) *fixture {
 	for _, table := range tables {
 		publication.Members = append(publication.Members, table.Members...)
 	}
-	check(t, publication.Create(t.Context(), f.conn))
-	_, err = publication.Match(t.Context(), f.conn)
+	_, err = publication.Create(t.Context(), f.conn)
 	check(t, err)
 	slot := cdc.Slot{Conn: f.conn, Name: fmt.Sprint("slot_", slots.Add(1))}
 	replication := f.replication()

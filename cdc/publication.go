@@ -54,16 +54,18 @@ func (p Publication) Exists(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	return exists, pg.Explain(err, "look up publication "+p.Name)
 }
 
-// Create makes the publication unless it exists, and leaves it to Match to add the members. It must exist before any
+// Create makes the publication unless it exists, and then calls Match, whose result it returns. It must exist before any
 // slot that reads it: a slot that meets a change from before its publication stops for good, or from Postgres 18 on
 // loses the change.
-func (p Publication) Create(ctx context.Context, conn *pgx.Conn) error {
+func (p Publication) Create(ctx context.Context, conn *pgx.Conn) (changed bool, err error) {
 	exists, err := p.Exists(ctx, conn)
-	if err != nil || exists {
-		return err
+	if err == nil && !exists {
+		err = pg.Explain(p.withOptions(ctx, conn, "CREATE PUBLICATION %s WITH (%s)"), "create publication "+p.Name)
 	}
-	err = p.withOptions(ctx, conn, "CREATE PUBLICATION %s WITH (%s)")
-	return pg.Explain(err, "create publication "+p.Name)
+	if err != nil {
+		return false, err
+	}
+	return p.Match(ctx, conn)
 }
 
 // Drop removes the publication if it exists. That takes a lock for each member, so one with many is first thinned out.
@@ -80,8 +82,9 @@ func (p Publication) Drop(ctx context.Context, conn *pgx.Conn) error {
 	return pg.Explain(err, "drop publication "+p.Name)
 }
 
-// Match gives the publication its options and members, and reports whether that changed anything.
-// It also undoes column lists and row filters that somebody has added.
+// Match gives the publication its options and members, and reports whether that changed anything. It also undoes column
+// lists and row filters that somebody has added. Unlike Create it fails if the publication is gone, so it suits one that a
+// slot already reads.
 func (p Publication) Match(ctx context.Context, conn *pgx.Conn) (changed bool, err error) {
 	var optionsRight bool
 	err = conn.QueryRow(ctx, `

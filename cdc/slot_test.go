@@ -64,8 +64,15 @@ func TestPublicationIsMadeToMatch(t *testing.T) {
 		check(t, err)
 		return fmt.Sprintf("changed %t: updates %s", changed, published())
 	}
-	check(t, errors.Join(p.Create(t.Context(), conn), p.Create(t.Context(), conn)))
-	expect(t, match(), "changed true: updates true high low")
+	if _, err := p.Match(t.Context(), conn); err == nil {
+		t.Error("Match accepts a publication that does not exist")
+	}
+	for _, want := range []bool{true, false} {
+		changed, err := p.Create(t.Context(), conn)
+		check(t, err)
+		expect(t, changed, want)
+		expect(t, published(), "true high low")
+	}
 	expect(t, match(), "changed false: updates true high low")
 	testenv.Exec(t, url, "ALTER PUBLICATION p SET TABLE low, u")
 	expect(t, match(), "changed true: updates true high low")

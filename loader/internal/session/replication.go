@@ -116,12 +116,11 @@ func (r *Replication) Publish(ctx context.Context, members Members) (changed boo
 		{Name: names[0], Members: membersOf(members.Streamed)},
 		{Name: names[1], Members: membersOf(members.Appended), AppendOnly: true},
 	} {
+		publish := p.Match
 		if r.NeedsSlot() {
-			if err := p.Create(ctx, control); err != nil {
-				return false, err
-			}
+			publish = p.Create
 		}
-		altered, err := p.Match(ctx, control)
+		altered, err := publish(ctx, control)
 		switch pg.Code(err) {
 		case pg.UndefinedTable, pg.InvalidSchema, pg.UndefinedObject, pg.Deadlock:
 			return false, fmt.Errorf("a table %w: %w", source.ErrChanged, err)
