@@ -43,7 +43,8 @@ func asRole(t *testing.T, source, role, password string) string {
 func TestRowLevelSecurityIsAnErrorNotMissingRows(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
-	admin, role := cfg.Source, newRole(t, cfg.Source, "")
+	admin := cfg.Source
+	role := newRole(t, cfg.Source, "")
 	cfg.Source = asRole(t, admin, role, "")
 	testenv.Exec(t, admin, createLedger+"ALTER TABLE accounts OWNER TO "+role+"; ALTER TABLE entries OWNER TO "+role+`;
 		CREATE POLICY few ON accounts USING (id < 10); ALTER TABLE accounts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY`)
@@ -52,7 +53,8 @@ func TestRowLevelSecurityIsAnErrorNotMissingRows(t *testing.T) {
 
 	// A policy that comes after the plan has been made.
 	testenv.Exec(t, admin, "ALTER TABLE accounts NO FORCE ROW LEVEL SECURITY")
-	late, session := cfg, testenv.Connect(t, admin)
+	late := cfg
+	session := testenv.Connect(t, admin)
 	late.Progress = func(p Progress) {
 		if p.Table == "public.accounts" && p.Done == 0 && !session.IsClosed() {
 			if _, err := session.Exec(t.Context(), "ALTER TABLE accounts FORCE ROW LEVEL SECURITY"); err != nil || session.Close(t.Context()) != nil {

@@ -22,12 +22,14 @@ func showTable(t TableReport) string { return pg.Show(t.SourceSchema, t.SourceTa
 
 // checkReport demands that no table is left out and no two share a lake table, and with merged, that none was copied.
 func (c *caseRun) checkReport(merged bool) {
-	reported, lakeNames := map[string]bool{}, map[[2]string]string{}
+	reported := map[string]bool{}
+	lakeNames := map[[2]string]string{}
 	for _, t := range c.report.Tables {
 		if safetyNet.MatchString(t.Reason) || merged && t.Action == Copied {
 			c.Fatalf("%s was copied, because %s", showTable(t), t.Reason)
 		}
-		if reported[showTable(t)] = true; t.Action == Skipped {
+		reported[showTable(t)] = true
+		if t.Action == Skipped {
 			continue
 		}
 		name := [2]string{strings.ToLower(t.LakeSchema), strings.ToLower(t.LakeTable)}
@@ -80,7 +82,8 @@ func (c *caseRun) checkLake() {
 			changed = append(changed, table)
 		}
 		columns, differs := c.differing[strings.TrimPrefix(table.String(), "public.")]
-		if table.Unchecked = columns; !differs || len(columns) > 0 {
+		table.Unchecked = columns
+		if !differs || len(columns) > 0 {
 			compared = append(compared, table)
 		}
 	}

@@ -28,7 +28,8 @@ func parseCase(text string) []caseStep {
 	for rest := strings.TrimSpace(text); rest != ""; rest = strings.TrimSpace(rest) {
 		step := caseStep{line: 1 + strings.Count(strings.TrimSpace(text), "\n") - strings.Count(rest, "\n")}
 		if !strings.HasPrefix(rest, "--") {
-			if step.text, rest = cutStatement(rest); copyIn.MatchString(step.text) {
+			step.text, rest = cutStatement(rest)
+			if copyIn.MatchString(step.text) {
 				var data string
 				data, rest, _ = strings.Cut(rest, "\n\\.")
 				step.lines = strings.Split(data, "\n")[1:]

@@ -54,7 +54,9 @@ func folderLake(t *testing.T, source string) (Config, oracle.Lake) {
 func sharedLake(t *testing.T, source string) (Config, oracle.Lake) {
 	cfg, reader := folderLake(t, source)
 	store := testenv.S3(t)
-	cfg.Lake, cfg.Data, cfg.S3.Endpoint = testenv.Database(t), store.Folder(), store.Endpoint()
+	cfg.Lake = testenv.Database(t)
+	cfg.Data = store.Folder()
+	cfg.S3.Endpoint = store.Endpoint()
 	reader.Setup = []string{store.Secret()}
 	return cfg, reader
 }
@@ -62,16 +64,18 @@ func sharedLake(t *testing.T, source string) (Config, oracle.Lake) {
 // runCases runs every nth case on one kind of lake.
 func runCases(t *testing.T, kind lakeKind, n int) {
 	paths, err := filepath.Glob("testdata/cases/*.sql")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("found no cases: %v", err)
+	first := fromEnvironment(t, "LAKEFERRY_FIRST_CASE", 1)
+	if err != nil || len(paths) < first {
+		t.Fatalf("found no case %d: %v", first, err)
 	}
-	for i := fromEnvironment(t, "LAKEFERRY_FIRST_CASE", 1) - 1; i < len(paths); i += n {
+	for i := first - 1; i < len(paths); i += n {
 		path := paths[i]
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		name, steps := strings.TrimSuffix(filepath.Base(path), ".sql"), parseCase(string(text))
+		name := strings.TrimSuffix(filepath.Base(path), ".sql")
+		steps := parseCase(string(text))
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			probes := 0
@@ -143,7 +147,8 @@ func (c *caseRun) Fatalf(format string, args ...any) {
 func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
 	source := caseSource(t, steps)
 	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}}
-	c.session, c.observer = testenv.Connect(t, source), oracle.Connect(t, source)
+	c.session = testenv.Connect(t, source)
+	c.observer = oracle.Connect(t, source)
 	c.cfg, c.reader = kind(t, source)
 	for _, step := range steps {
 		c.line = step.line
@@ -184,7 +189,8 @@ func (c *caseRun) take(step caseStep) {
 }
 
 func (c *caseRun) execute(step caseStep) {
-	ctx, conn := context.Background(), c.session.PgConn()
+	ctx := context.Background()
+	conn := c.session.PgConn()
 	var err error
 	// A statement that may fail must not take its transaction with it.
 	guarded := len(c.tolerated) > 0 && conn.TxStatus() == 'T'
@@ -213,7 +219,8 @@ func (c *caseRun) set(name, value string) {
 	limits := map[string]*int64{"batch-bytes": &c.cfg.limits.batchBytes, "range-bytes": &c.cfg.limits.rangeBytes, "windows": &c.windows}
 	switch name {
 	case "tables":
-		c.cfg.Tables, c.selective = []string{value}, value != ""
+		c.cfg.Tables = []string{value}
+		c.selective = value != ""
 	case "refresh":
 		c.cfg.Refresh = []string{value}
 	case "append":
@@ -267,6 +274,8 @@ func (c *caseRun) sync(demand, rest string) {
 	}
 	// The pipeline remembers its selection, which later syncs thus put to the test.
 	if c.report.Status == "ok" {
-		c.cfg.Tables, c.cfg.Refresh, c.cfg.Append = nil, nil, nil
+		c.cfg.Tables = nil
+		c.cfg.Refresh = nil
+		c.cfg.Append = nil
 	}
 }

@@ -37,7 +37,7 @@ func forEachCatalog(t *testing.T, test func(t *testing.T, cfg Config)) {
 	}
 }
 
-// Compacting the records reads the state while the lake's lock is held.
+// Compacting the records reads the state while the catalog lock is held.
 func TestRecordsAreCompactedOnAPostgresCatalog(t *testing.T) {
 	t.Parallel()
 	cfg := onCatalog(t, "postgres")

@@ -91,10 +91,10 @@ func startPooler(t *testing.T, backend *pgconn.PgConn) string {
 		t.Fatal(err)
 	}
 	var sessions sync.WaitGroup
-	var turn sync.Mutex
+	var mutex sync.Mutex
 	relay := func(query *pgproto3.Query, client *pgproto3.Backend) {
-		turn.Lock()
-		defer turn.Unlock()
+		mutex.Lock()
+		defer mutex.Unlock()
 		backend.Frontend().Send(query)
 		for err := backend.Frontend().Flush(); err == nil; {
 			var reply pgproto3.BackendMessage

@@ -78,7 +78,9 @@ func TestDestroySparesWhatIsNotItsOwn(t *testing.T) {
 		CREATE PUBLICATION lakeferry_dba FOR TABLE a`)
 	testenv.Exec(t, doomed.Source, "SELECT pg_create_logical_replication_slot('lakeferry_of_a_dba', 'pgoutput')")
 	neighbour := doomed
-	neighbour.Name, neighbour.Tables, doomed.Tables = "default_2", []string{"c"}, []string{"a,b"}
+	neighbour.Name = "default_2"
+	neighbour.Tables = []string{"c"}
+	doomed.Tables = []string{"a,b"}
 	synced := mustSync(t, neighbour)
 	others := leftAtSource(t, doomed.Source)
 	mustSync(t, doomed)

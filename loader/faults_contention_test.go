@@ -18,7 +18,9 @@ const pipelineLock = ` FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 
 // holdRun starts a sync and returns while it is between reading its changes and committing them.
 func holdRun(t *testing.T, cfg Config) (finish func() error) {
 	t.Helper()
-	held, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	held := make(chan struct{})
+	release := make(chan struct{})
+	done := make(chan error, 1)
 	go func() {
 		_, err := Sync(t.Context(), during(cfg, TaskCatchUp, func() { close(held); <-release }))
 		done <- err

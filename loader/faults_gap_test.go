@@ -88,7 +88,8 @@ func TestASourceRestoredFromABackup(t *testing.T) {
 		t.Cleanup(func() { _ = restored.Stop() }) // a failure leaves only a temporary folder
 		return restored
 	}
-	withoutSlot, withSlot := restore(server.Clone, nil), restore(server.ColdClone, nil)
+	withoutSlot := restore(server.Clone, nil)
+	withSlot := restore(server.ColdClone, nil)
 	promoted := restore(server.ColdClone, map[string][]byte{"standby.signal": nil})
 	if err := promoted.Promote(t.Context()); err != nil {
 		t.Fatal(err)
@@ -145,12 +146,14 @@ func TestASourceThatIsReplaced(t *testing.T) {
 
 	// A database of another name is taken for a mistake, whatever the policy.
 	other := cfg
-	other.Source, other.OnLostSlot = testenv.Database(t), LostSlotResync
+	other.Source = testenv.Database(t)
+	other.OnLostSlot = LostSlotResync
 	testenv.Exec(t, other.Source, createLedger)
 	wantFailure(t, other, 3, "source_differs")
 	wantAtSource(t, other.Source, 0, 0)
 
-	admin, name := testenv.Postgres(t).URL("postgres"), scalar[string](t, cfg.Source, "SELECT current_database()::text")
+	admin := testenv.Postgres(t).URL("postgres")
+	name := scalar[string](t, cfg.Source, "SELECT current_database()::text")
 	testenv.Exec(t, admin, "DROP DATABASE "+name+" WITH (FORCE)")
 	testenv.Exec(t, admin, "CREATE DATABASE "+name)
 	testenv.Exec(t, cfg.Source, createLedger+churnLedger)
@@ -201,7 +204,8 @@ func TestAForeignLakeTableIsNeverOverwritten(t *testing.T) {
 	cfg, before := syncedLedger(t, testenv.Database(t))
 
 	second := cfg
-	second.Name, second.Source = "second", testenv.Database(t)
+	second.Name = "second"
+	second.Source = testenv.Database(t)
 	testenv.Exec(t, second.Source, `CREATE TABLE "Accounts" (id int PRIMARY KEY)`)
 	wantFailure(t, second, 3, "table_foreign", "Accounts")
 	wantAtSource(t, second.Source, 0, 0)

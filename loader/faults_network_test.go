@@ -18,7 +18,8 @@ const manyAccounts = "INSERT INTO accounts SELECT generate_series(101, 20000), 0
 // pass. The server has then done the work, and the client does not know.
 func tripwires(t *testing.T, proxy *testenv.Proxy, verdict testenv.Verdict, requests map[string]int) (check func()) {
 	var mu sync.Mutex
-	waiting, passing := maps.Clone(requests), map[int]int{}
+	waiting := maps.Clone(requests)
+	passing := map[int]int{}
 	proxy.Intercept(func(m testenv.Message) testenv.Verdict {
 		mu.Lock()
 		defer mu.Unlock()
@@ -78,7 +79,9 @@ func TestARunGivesUpOnASourceThatStaysAway(t *testing.T) {
 	testenv.Exec(t, cfg.Source, churnLedger+"CREATE TABLE more AS SELECT generate_series(1, 10) AS id; ALTER TABLE more ADD PRIMARY KEY (id)")
 	for _, fail := range []func(){proxy.Down, proxy.Freeze} {
 		away := during(cfg, TaskCopy, fail)
-		away.Source, away.StallTimeout, away.RetryFor = through, time.Second, time.Second
+		away.Source = through
+		away.StallTimeout = time.Second
+		away.RetryFor = time.Second
 		if report := wantFailure(t, away, 1, "source_unreachable"); report.LSN != before.LSN {
 			t.Errorf("the lake went from %s to %s", before.LSN, report.LSN)
 		}
@@ -93,7 +96,8 @@ func TestARunRidesOutARestartAndACrash(t *testing.T) {
 	server := testenv.StartPostgres(t, pgserver.Options{})
 	cfg := configFor(t, server.URL("postgres"))
 	testenv.Exec(t, cfg.Source, createLedger+manyAccounts)
-	cfg.Workers, cfg.limits.rangeBytes = 1, 256<<10
+	cfg.Workers = 1
+	cfg.limits.rangeBytes = 256 << 10
 	crash := func() {
 		if err := server.Crash(t.Context()); err != nil {
 			t.Error(err)
@@ -118,7 +122,8 @@ func TestARefusalIsNotRetried(t *testing.T) {
 	t.Parallel()
 	cfg, _ := syncedLedger(t, testenv.Database(t))
 	testenv.Exec(t, cfg.Source, churnLedger)
-	source, role := cfg.Source, newRole(t, cfg.Source, "SUPERUSER")
+	source := cfg.Source
+	role := newRole(t, cfg.Source, "SUPERUSER")
 	cfg.Source = asRole(t, source, role, "")
 	failures := 0
 	cfg.Observe = func(Report) { failures++ }

@@ -31,13 +31,15 @@ func startFollower(t *testing.T, cfg Config) *following {
 	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &following{t: t, cancel: cancel, done: make(chan struct{})}
-	if cfg.Follow = true; cfg.Interval == 0 {
+	cfg.Follow = true
+	if cfg.Interval == 0 {
 		cfg.Interval = 100 * time.Millisecond
 	}
 	cfg.Observe = func(report Report) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.latest = report; report.Error != nil {
+		f.latest = report
+		if report.Error != nil {
 			f.failures = append(f.failures, report.Error.Code)
 		}
 	}
@@ -47,7 +49,8 @@ func startFollower(t *testing.T, cfg Config) *following {
 		report, err := Sync(ctx, cfg)
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.latest, f.err = report, err
+		f.latest = report
+		f.err = err
 	}()
 	t.Cleanup(func() {
 		cancel()
@@ -87,7 +90,8 @@ func (f *following) caughtUp() Report {
 func (f *following) stop() Report {
 	f.t.Helper()
 	f.cancel()
-	if <-f.done; f.err != nil {
+	<-f.done
+	if f.err != nil {
 		f.t.Fatalf("the follower ended with: %v", f.err)
 	}
 	return f.latest
@@ -190,7 +194,9 @@ func TestFollowerOnAnIdleSource(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartPostgres(t, pgserver.Options{Settings: map[string]string{"autovacuum": "off"}})
 	cfg := configFor(t, server.URL("postgres"))
-	cfg.limits.idleFor, cfg.Tables, cfg.StallTimeout = time.Millisecond, []string{"a"}, 10*time.Second
+	cfg.limits.idleFor = time.Millisecond
+	cfg.Tables = []string{"a"}
+	cfg.StallTimeout = 10 * time.Second
 	testenv.Exec(t, cfg.Source, "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE other (v int); SELECT pg_switch_wal()")
 	f := startFollower(t, cfg)
 
@@ -242,7 +248,8 @@ func TestFollowerDoesNotHoldUpAShutdown(t *testing.T) {
 	if err := server.Restart(ctx); err != nil {
 		t.Fatal(err)
 	}
-	if <-f.done; f.latest.Error == nil || f.latest.Error.Code != "source_synchronous" {
+	<-f.done
+	if f.latest.Error == nil || f.latest.Error.Code != "source_synchronous" {
 		t.Errorf("a follower that would be a synchronous standby ended with %v", f.err)
 	}
 }
@@ -254,7 +261,8 @@ func TestFollowerSurvivesACutAndAFrozenConnection(t *testing.T) {
 	cfg := direct
 	var proxy *testenv.Proxy
 	proxy, cfg.Source = testenv.ProxyURL(t, direct.Source)
-	cfg.StallTimeout, cfg.Interval = 2*time.Second, 200*time.Millisecond
+	cfg.StallTimeout = 2 * time.Second
+	cfg.Interval = 200 * time.Millisecond
 	f := startFollower(t, cfg)
 	f.caughtUp()
 	for i, fail := range []func(){proxy.Cut, proxy.Freeze} {

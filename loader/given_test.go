@@ -50,7 +50,9 @@ func TestAReaderUsesThePublicationThatWePrint(t *testing.T) {
 		CREATE TABLE later (id int PRIMARY KEY)`)
 	report := mustSync(t, cfg)
 	checkMirror(t, owner, report)
-	if keyed, later := tableNamed(t, report, "Keyed"), tableNamed(t, report, "later"); keyed.Action != Merged || later.Action != Skipped {
+	keyed := tableNamed(t, report, "Keyed")
+	later := tableNamed(t, report, "later")
+	if keyed.Action != Merged || later.Action != Skipped {
 		t.Errorf("the actions are %s and %s", keyed.Action, later.Action)
 	}
 
@@ -73,11 +75,13 @@ func TestAPublicationThatSendsTooLittleIsRefusedByName(t *testing.T) {
 		"": "does not hold public.leaf",
 	}
 	if testenv.Postgres(t).Version() >= 15 {
-		cases["FOR TABLE leaf WHERE (id > 1)"], cases["FOR TABLE leaf (id)"] = "a row filter on public.leaf", "a column list on public.leaf"
+		cases["FOR TABLE leaf WHERE (id > 1)"] = "a row filter on public.leaf"
+		cases["FOR TABLE leaf (id)"] = "a column list on public.leaf"
 	}
 	for definition, want := range cases {
 		cfg := newConfig(t)
-		cfg.Publication, cfg.Tables = "p", []string{"t"}
+		cfg.Publication = "p"
+		cfg.Tables = []string{"t"}
 		testenv.Exec(t, cfg.Source, `
 			CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id); CREATE TABLE leaf PARTITION OF t DEFAULT;
 			CREATE PUBLICATION p `+definition)
@@ -101,7 +105,8 @@ func TestChangesThatAGivenPublicationMissedAreCopied(t *testing.T) {
 	}
 	for definition, gap := range cases {
 		cfg := newConfig(t)
-		cfg.Publication, cfg.Append = "p", []string{"log"}
+		cfg.Publication = "p"
+		cfg.Append = []string{"log"}
 		testenv.Exec(t, cfg.Source, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE log (id int PRIMARY KEY); CREATE PUBLICATION p "+
 			strings.Replace(definition, "TABLE t", "TABLE t, log", 1))
 		mustSync(t, cfg)

@@ -48,8 +48,11 @@ func TestShapedTablesAtEveryCommit(t *testing.T) {
 		{"soft_full", "ADD PRIMARY KEY (id), REPLICA IDENTITY FULL", TableSettings{SoftDelete: new(true)}},
 	}
 	for seed := range uint64(fromEnvironment(t, "LAKEFERRY_SHAPE_SEEDS", 2)) {
-		cfg, random := newConfig(t), rand.New(rand.NewPCG(seed, 1))
-		cfg.History, cfg.MaskKey, cfg.limits.batchBytes = new(true), testMaskKey, []int64{1 << 20, 40_000}[seed%2]
+		cfg := newConfig(t)
+		random := rand.New(rand.NewPCG(seed, 1))
+		cfg.History = new(true)
+		cfg.MaskKey = testMaskKey
+		cfg.limits.batchBytes = []int64{1 << 20, 40_000}[seed%2]
 		if seed%2 == 1 { // a type without a binary decoder has all changes sent as text
 			testenv.Exec(t, cfg.Source, "CREATE TABLE textual (id int PRIMARY KEY, v timetz)")
 		}
@@ -96,7 +99,8 @@ func playShaped(t *testing.T, cfg Config, tables []shapedTable, random *rand.Ran
 			queries = append(queries, fmt.Sprintf(`SELECT %d AS n, coalesce(string_agg(%s, ' ' ORDER BY id, md5(body)), '') AS held FROM lake.public.%s__history
 				WHERE _valid_from_lsn <= %s AND (_valid_to_lsn IS NULL OR _valid_to_lsn > %[4]s)`, len(queries), row, table.name, text("SELECT (pg_current_wal_insert_lsn() - '0/0')::text")))
 		}
-		if played = append(played, strings.Join(statements, "; ")); n%15 != 14 {
+		played = append(played, strings.Join(statements, "; "))
+		if n%15 != 14 {
 			continue
 		}
 		report := mustSync(t, cfg)
@@ -147,7 +151,8 @@ func checkAsOf(t *testing.T, cfg Config, report Report, queries, wanted []string
 
 func randomTransaction(random *rand.Rand) (statements []string) {
 	for range 1 + random.IntN(4) {
-		id, other := 1+random.IntN(8), 1+random.IntN(8)
+		id := 1 + random.IntN(8)
+		other := 1 + random.IntN(8)
 		body := fmt.Sprintf("repeat(md5('%d'), %d)", random.IntN(3), []int{1, 70}[random.IntN(2)])
 		free := func(id int) string {
 			return fmt.Sprintf("NOT EXISTS (SELECT FROM $t WHERE id = %d AND '$t' NOT LIKE '%%bag')", id)

@@ -217,7 +217,8 @@ func TestATypeChangeAltersNoKeptValue(t *testing.T) {
 		{"jsonb", "12", "int", "12"},
 		{"bytea", "a", "uuid", "-,a"},
 	}
-	create, retype := "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)", ""
+	create := "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)"
+	retype := ""
 	for i, c := range changes {
 		create += fmt.Sprintf("; ALTER TABLE t ADD v%d_ %s; UPDATE t SET v%[1]d_ = '%[3]s' WHERE id = 1", i, c.from, c.value)
 		retype += fmt.Sprintf("ALTER TABLE t ALTER v%d_ TYPE %s USING NULL;", i, c.to)

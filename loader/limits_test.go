@@ -48,8 +48,10 @@ func TestWideRowsThatFillTheLeastMemory(t *testing.T) { wideValues("", 800, 100_
 
 func (c limitCase) run(t *testing.T) {
 	cfg := newConfig(t)
-	if cfg.Memory = c.memory; c.shared {
-		cfg.Lake, cfg.Data = testenv.Database(t), cfg.Lake
+	cfg.Memory = c.memory
+	if c.shared {
+		cfg.Data = cfg.Lake
+		cfg.Lake = testenv.Database(t)
 	}
 	for i, step := range c.steps {
 		testenv.Exec(t, cfg.Source, step)
@@ -60,7 +62,8 @@ func (c limitCase) run(t *testing.T) {
 				t.Errorf("%s was copied again, because %s", table.SourceTable, table.Reason)
 			}
 		}
-		got, want := lakeText(t, cfg, report, fmt.Sprintf(c.total, "lake.public")), sourceText(t, cfg.Source, fmt.Sprintf(c.total, "public"))
+		got := lakeText(t, cfg, report, fmt.Sprintf(c.total, "lake.public"))
+		want := sourceText(t, cfg.Source, fmt.Sprintf(c.total, "public"))
 		if got != want {
 			t.Fatalf("after sync %d the lake gives %s, and the source %s", i+1, got, want)
 		}
@@ -78,7 +81,8 @@ func (c limitCase) run(t *testing.T) {
 func TestASelectionPastTheLimitsIsRefused(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
-	cfg.limits.maxTables, cfg.limits.maxPartitions = 2, 1
+	cfg.limits.maxTables = 2
+	cfg.limits.maxPartitions = 1
 	testenv.Exec(t, cfg.Source, `
 		CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY);
 		CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF parted FOR VALUES IN (1)`)
@@ -125,7 +129,8 @@ func TestNoStatementLocksAllPublishedTables(t *testing.T) {
 			t.Errorf("after the hint for %s, %s partitions are published", code, n)
 		}
 	}
-	cfg.Publication, cfg.Tables = "given", []string{"public.t"}
+	cfg.Publication = "given"
+	cfg.Tables = []string{"public.t"}
 	follow("publication_missing")
 	testenv.Exec(t, cfg.Source, "DROP EVENT TRIGGER count_locks; DROP PUBLICATION given; CREATE PUBLICATION given")
 	testenv.Exec(t, cfg.Source, "CREATE EVENT TRIGGER count_locks ON ddl_command_end EXECUTE FUNCTION count_locks()")

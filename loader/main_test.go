@@ -82,7 +82,8 @@ func wantActions(t *testing.T, report Report, want ...Action) {
 	t.Helper()
 	var got []Action
 	for _, table := range report.Tables {
-		if got = append(got, table.Action); table.Action == Copied && !slices.Contains(want, Copied) {
+		got = append(got, table.Action)
+		if table.Action == Copied && !slices.Contains(want, Copied) {
 			t.Logf("%s was copied, because %s", table.SourceTable, table.Reason)
 		}
 	}

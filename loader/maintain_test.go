@@ -92,7 +92,7 @@ func TestOrphansThatMayStillBeAddedStay(t *testing.T) {
 	}
 	id := strings.Split(filepath.Base(live[0]), "-")[1]
 	const day = 24 * time.Hour
-	// The pipeline last reached a finish line five days ago, and may have been copying since.
+	// The pipeline last reached a target LSN five days ago, and may have been copying since.
 	runInLake(t, cfg, fmt.Sprintf(`UPDATE _lakeferry.state_default SET value = encode(json_merge_patch(decode(value), '{"as_of": %q}')::TEXT)`,
 		time.Now().Add(-5*day).Format(time.RFC3339)))
 
@@ -131,8 +131,11 @@ func TestOrphansThatMayStillBeAddedStay(t *testing.T) {
 
 func TestFollowerCompactsAndIsMaintained(t *testing.T) {
 	t.Parallel()
-	cfg, store := newConfig(t), testenv.S3(t)
-	cfg.Lake, cfg.Data, cfg.S3.Endpoint = testenv.Database(t), store.Folder(), store.Endpoint()
+	cfg := newConfig(t)
+	store := testenv.S3(t)
+	cfg.Lake = testenv.Database(t)
+	cfg.Data = store.Folder()
+	cfg.S3.Endpoint = store.Endpoint()
 	testenv.Exec(t, cfg.Source, `CREATE TABLE a (id int PRIMARY KEY, n float8, tags text[], doc jsonb, u uuid, t time);
 				INSERT INTO a SELECT g, 0, '{x,NULL}', '[1]', gen_random_uuid(), '24:00' FROM generate_series(1, 1000) g`)
 	follower := startFollower(t, cfg)

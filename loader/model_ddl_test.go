@@ -57,9 +57,11 @@ func (h *historyWriter) renameColumn() bool {
 
 func (h *historyWriter) swapColumns() bool {
 	columns := h.table.columns
-	i, j := h.below(len(columns)), h.below(len(columns))
+	i := h.below(len(columns))
+	j := h.below(len(columns))
 	if i != j {
-		first, second := columns[i].name, columns[j].name
+		first := columns[i].name
+		second := columns[j].name
 		h.rename(i, "spare")
 		h.write()
 		h.rename(j, first)
@@ -171,13 +173,18 @@ func (h *historyWriter) dropKey() bool {
 	if t.primary == "" {
 		return false
 	}
-	key, columns := t.key, t.keyColumns()
+	key := t.key
+	columns := t.keyColumns()
 	h.setIdentity("full")
 	h.say("alter table %s drop constraint %s", t.name, t.primary)
-	t.key, t.primary, t.deferrable = "", "", false
+	t.key = ""
+	t.primary = ""
+	t.deferrable = false
 	h.say("insert into %s select * from %[1]s where %s", t.name, h.where())
-	if h.write(); h.oneIn(2) {
-		t.key, t.primary = key, h.fresh("i")
+	h.write()
+	if h.oneIn(2) {
+		t.key = key
+		t.primary = h.fresh("i")
 		h.say("delete from %s where (tableoid, ctid) not in (select distinct on (%s) tableoid, ctid from %[1]s)", t.name, columns)
 		h.say("alter table %s add constraint %s primary key (%s)", t.name, t.primary, columns)
 	}
@@ -216,7 +223,8 @@ func (h *historyWriter) newLabel() string {
 }
 
 func (h *historyWriter) renameLabel() bool {
-	label, name := &h.table.labels[max(h.below(len(h.table.labels)), h.below(len(h.table.labels)))], h.newLabel()
+	label := &h.table.labels[max(h.below(len(h.table.labels)), h.below(len(h.table.labels)))]
+	name := h.newLabel()
 	h.say("alter type mood rename value '%s' to '%s'", *label, name)
 	*label = name
 	return true
@@ -246,7 +254,8 @@ func (h *historyWriter) bound(slot int) string {
 
 // addLeaf attaches a table with its columns in another order.
 func (h *historyWriter) addLeaf(slot int) {
-	t, name := &h.table, h.fresh("leaf")
+	t := &h.table
+	name := h.fresh("leaf")
 	if t.remainder != "" {
 		h.say("delete from %s where %s / 3 = %d", t.remainder, t.columns[0].name, slot)
 	}
@@ -273,7 +282,8 @@ func (h *historyWriter) toggleLeaf() bool {
 }
 
 func (h *historyWriter) reattachLeaf() bool {
-	t, slot := h.table, h.below(4)
+	t := h.table
+	slot := h.below(4)
 	if t.leaves == nil || t.leaves[slot] == "" {
 		return false
 	}

@@ -32,7 +32,9 @@ type modelColumn struct {
 }
 
 func (t modelTable) clone() modelTable {
-	t.columns, t.leaves, t.labels = slices.Clone(t.columns), slices.Clone(t.leaves), slices.Clone(t.labels)
+	t.columns = slices.Clone(t.columns)
+	t.leaves = slices.Clone(t.leaves)
+	t.labels = slices.Clone(t.labels)
 	return t
 }
 
@@ -79,14 +81,17 @@ func (h *historyWriter) create(name string) {
 		h.part("column", func() { t.columns = append(t.columns, modelColumn{h.fresh("c"), pick(h.dice, modelTypes)}) })
 	}
 	partitioning := ""
-	if t.key = pick(h.dice, []string{"", "", "0", "1", "1", "01", "10"}); h.oneIn(3) {
-		t.leaves, t.list = make([]string, 4), h.oneIn(2)
+	t.key = pick(h.dice, []string{"", "", "0", "1", "1", "01", "10"})
+	if h.oneIn(3) {
+		t.leaves = make([]string, 4)
+		t.list = h.oneIn(2)
 		partitioning = fmt.Sprintf(" partition by %s (%s)", map[bool]string{true: "list", false: "range"}[t.list], t.columns[0].name)
 		if t.key == "1" {
 			t.key = "10"
 		}
 	}
-	if t.identity = "default"; t.key == "" || h.oneIn(5) {
+	t.identity = "default"
+	if t.key == "" || h.oneIn(5) {
 		t.identity = "full"
 	}
 	h.define(name, t.columns, partitioning)
@@ -98,7 +103,8 @@ func (h *historyWriter) create(name string) {
 		h.say("create unique index %s on %s (%s)", index, name, t.keyColumns())
 		t.identity = "using index " + index
 	case t.leaves == nil && t.identity == "full" && h.oneIn(2):
-		t.primary, t.deferrable = h.fresh("i"), true
+		t.primary = h.fresh("i")
+		t.deferrable = true
 		h.say("alter table %s add constraint %s primary key (%s) deferrable", name, t.primary, t.keyColumns())
 	default:
 		t.primary = h.fresh("i")
@@ -139,7 +145,8 @@ func (h *historyWriter) store(table string, c modelColumn) {
 
 // live writes what happens between two syncs, and reports whether that must go without a copy.
 func (h *historyWriter) live(withDDL bool) (merges bool) {
-	h.harmless, h.harmful = 0, 0
+	h.harmless = 0
+	h.harmful = 0
 	changes := 0
 	if withDDL {
 		changes = pick(h.dice, []int{0, 1, 1, 1, 2, 2, 3, 4})
@@ -177,9 +184,15 @@ func (h *historyWriter) transaction(change func()) {
 }
 
 func (h *historyWriter) undoable(undo, keep string, body func()) {
-	table, harmless, harmful := h.table.clone(), h.harmless, h.harmful
-	if body(); h.oneIn(4) {
-		h.table, h.harmless, h.harmful, keep = table, harmless, harmful, undo
+	table := h.table.clone()
+	harmless := h.harmless
+	harmful := h.harmful
+	body()
+	if h.oneIn(4) {
+		h.table = table
+		h.harmless = harmless
+		h.harmful = harmful
+		keep = undo
 	}
 	h.say("%s", keep)
 }

@@ -13,7 +13,7 @@ import (
 // run the lake must have every row that it was to keep, once and with its own value, and no file may hold a secret.
 func TestModelOfKeptAndHiddenRows(t *testing.T) {
 	checkModel(t, func(t *testing.T, d *dice, seed int) {
-		m := &keptModel{rig: rigAt(t, venueOf(seed)), dice: d}
+		m := &keptModel{rig: rigAt(t, backendOf(seed)), dice: d}
 		m.run()
 	})
 }
@@ -56,11 +56,11 @@ var keptValues = map[string][]string{
 
 var keptTypes = []string{"int", "bigint", "numeric(10, 2)", "numeric", "float8", "text"}
 
-func (m *keptModel) record(line string) { m.play.transcript.WriteString(line + "\n") }
+func (m *keptModel) transcribe(line string) { m.play.transcript.WriteString(line + "\n") }
 
 func (m *keptModel) do(format string, args ...any) {
 	statement := fmt.Sprintf(format, args...)
-	m.record(statement + ";")
+	m.transcribe(statement + ";")
 	m.exec(statement)
 }
 
@@ -84,7 +84,7 @@ func (m *keptModel) run() {
 func (m *keptModel) epoch(restores, last bool) {
 	resyncs := restores || m.oneIn(5)
 	if restores {
-		m.record("-- restore")
+		m.transcribe("-- restore")
 		m.restore()
 	}
 	for _, s := range m.subjects {
@@ -98,7 +98,7 @@ func (m *keptModel) epoch(restores, last bool) {
 func (m *keptModel) syncAndCheck(resyncs, last bool) {
 	m.cfg.NoCompact = m.oneIn(3)
 	m.configure()
-	m.record(fmt.Sprintf("-- sync: resync %t, compact %t", resyncs, !m.cfg.NoCompact))
+	m.transcribe(fmt.Sprintf("-- sync: resync %t, compact %t", resyncs, !m.cfg.NoCompact))
 	if resyncs {
 		m.resync()
 	} else {
@@ -115,8 +115,9 @@ func (m *keptModel) create(n int) {
 	}
 	s.exposed = !s.hidden
 	m.subjects = append(m.subjects, s)
-	m.record(fmt.Sprintf("-- %s: history %t, soft delete %t, append %t, hidden %t by %s", s.name, s.history, s.soft, s.appends, s.hidden, s.mask))
-	key, partitioning := "", ""
+	m.transcribe(fmt.Sprintf("-- %s: history %t, soft delete %t, append %t, hidden %t by %s", s.name, s.history, s.soft, s.appends, s.hidden, s.mask))
+	key := ""
+	partitioning := ""
 	if s.keyed {
 		key = ", PRIMARY KEY (id, part)"
 	}
@@ -168,7 +169,7 @@ func (m *keptModel) live(s *subject, resyncs bool) {
 		m.retype(s)
 		return
 	case n < 6 && !s.hidden && !resyncs:
-		m.record("-- hide the secret of " + s.name)
+		m.transcribe("-- hide the secret of " + s.name)
 		s.hidden = true
 		copied = true
 	case n < 8 && s.valueType == "numeric":
@@ -285,20 +286,20 @@ func (m *keptModel) check(last bool) {
 		for _, s := range m.subjects {
 			s.hidden = true
 		}
-		m.record("-- hide every secret, and sync")
+		m.transcribe("-- hide every secret, and sync")
 		m.configure()
 		m.sync()
 	}
 	allHidden := !slices.ContainsFunc(m.subjects, func(s *subject) bool { return !s.hidden })
 	switch {
 	case allHidden || m.oneIn(3):
-		m.record("-- maintain, keeping nothing")
+		m.transcribe("-- maintain, keeping nothing")
 		mustMaintain(m.T, keepNothing(m.cfg))
 		for _, s := range m.subjects {
 			s.exposed = !s.hidden
 		}
 	case m.oneIn(2):
-		m.record("-- maintain")
+		m.transcribe("-- maintain")
 		mustMaintain(m.T, MaintainConfig{Config: m.cfg})
 	}
 	for _, holder := range m.secretHolders() {

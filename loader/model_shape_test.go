@@ -10,7 +10,9 @@ import (
 
 // shapeAll gives every table a history, and where its definition allows, soft delete, a filter, a mask or a layout.
 func (c *caseRun) shapeAll() {
-	c.cfg.History, c.cfg.MaskKey, c.cfg.TableSettings = new(true), testMaskKey, []TableSettings{}
+	c.cfg.History = new(true)
+	c.cfg.MaskKey = testMaskKey
+	c.cfg.TableSettings = []TableSettings{}
 	rows, _ := c.observer.Query(context.Background(), `
 		SELECT nspname::text, relname::text, ascii(right(nspname, 1)) % 4,
 			relkind = 'r' AND relreplident <> 'n' AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),
@@ -33,7 +35,8 @@ func (c *caseRun) shapeAll() {
 		case 2:
 			s.Masks[pg.Ident(columns[1])] = "hmac"
 		case 3:
-			s.PartitionBy, s.SortBy = []string{pg.Ident(columns[0])}, []string{pg.Ident(columns[0]) + " DESC"}
+			s.PartitionBy = []string{pg.Ident(columns[0])}
+			s.SortBy = []string{pg.Ident(columns[0]) + " DESC"}
 		}
 		c.cfg.TableSettings = append(c.cfg.TableSettings, s)
 		return nil
@@ -47,7 +50,8 @@ func (c *caseRun) shapeAll() {
 func (c *caseRun) syncShaped() {
 	c.shapeAll()
 	report, _ := Sync(context.Background(), c.cfg)
-	if c.report = report; report.Error != nil {
+	c.report = report
+	if report.Error != nil {
 		c.Fatalf("sync: %+v", report.Error)
 	}
 	c.checkReport(false)

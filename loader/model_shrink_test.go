@@ -83,7 +83,7 @@ func checkModel(t *testing.T, m model) {
 			s := &shrinker{t: t, model: m, seed: seed, failed: map[string]bool{}}
 			if s.fails(map[string]bool{}) {
 				s.shrink()
-				t.Logf("the smallest history that fails, on %+v:\n%s", venueOf(seed), &s.smallest.transcript)
+				t.Logf("the smallest history that fails, on %+v:\n%s", backendOf(seed), &s.smallest.transcript)
 			}
 		})
 	}

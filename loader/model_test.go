@@ -20,7 +20,7 @@ func TestModel(t *testing.T) {
 		}
 		text := asCase(epochs, seed%10 == 2)
 		d.play.transcript.WriteString(text)
-		runCase(t, venueOf(seed).open, parseCase(text), 0)
+		runCase(t, backendOf(seed).open, parseCase(text), 0)
 	})
 }
 

@@ -28,7 +28,10 @@ var modelTypes = []modelType{
 	{sql: "float8", values: []string{"0.3", "'-Infinity'", "'NaN'", "'-0'", "0", "1e-320"}, key: "# / 7.0::float8", plain: 3},
 	{sql: "numeric", values: []string{"1.0", "1.00", "-1e20", "0.000000001"}, unfit: "1e-10", key: "# / 4.0", plain: 4},
 	{sql: "numeric(6, 2)", values: []string{"1", "-9999.99"}, unfit: "'NaN'", plain: 2},
-	{sql: "text", values: []string{"''", "'a'", "'A '", "'it''s'", "repeat('語', 90)", "'{SNAPSHOT_ID}'", "'{DATA_PATH}'"}, key: "'{AUTHOR}' || #", plain: 5},
+	{
+		sql: "text", values: []string{"''", "'a'", "'A '", "'it''s'", "repeat('語', 90)", "'{SNAPSHOT_ID}'", "'{DATA_PATH}'"},
+		key: "'{AUTHOR}' || #", plain: 5,
+	},
 	{sql: "text", values: []string{"'short'", longText, otherLong}, key: "repeat(md5(#::text), 66)", plain: 2, outOfLine: true},
 	{sql: "text", values: []string{longText, otherLong}, key: "repeat('k', # % 2 * 2100) || #", plain: 2, outOfLine: true},
 	{sql: "varchar(10)", values: []string{"'v'", "'é'"}, key: "#::text", plain: 2},
@@ -42,7 +45,10 @@ var modelTypes = []modelType{
 	{sql: "interval", values: []string{"'1 day'", "'24 hours'", "'-1 mon 1 us'"}, key: "# * interval '1 hour'", plain: 3},
 	{sql: "json", values: []string{"'{ }'", "'null'", `'"\ud800"'`}, plain: 3},
 	{sql: "jsonb", values: []string{"'1.0'", "'1.00'", "'null'", "to_jsonb(" + longText + ")"}, key: "jsonb_build_array(#)", plain: 3, outOfLine: true},
-	{sql: "int[]", values: []string{"'{}'", "'{NULL}'", "'{1,2}'", "array_fill(5, '{600}')"}, unfit: "'{{1},{2}}'", key: "array[#, null]", outOfLine: true},
+	{
+		sql: "int[]", values: []string{"'{}'", "'{NULL}'", "'{1,2}'", "array_fill(5, '{600}')"}, unfit: "'{{1},{2}}'",
+		key: "array[#, null]", outOfLine: true,
+	},
 	{sql: "text[]", values: []string{`'{"",NULL,"NULL"}'`, "array['{SNAPSHOT_ID}']", "'{a}'"}, unfit: "'[0:0]={a}'"},
 	{sql: "float8[]", values: []string{"'{NaN}'", "'{0.1,-0}'"}},
 	{sql: "point", values: []string{"'(0,1)'", "'(-0,1)'"}, plain: 2},

@@ -176,7 +176,9 @@ func TestSyncRemovesItsOwnDeadFilesAfterAnHour(t *testing.T) {
 		}{{55 * time.Minute, 3}, {65 * time.Minute, 1}} {
 			asStockWriter(t, cfg, first, ageDeadFiles(c.age))
 			mustSync(t, cfg)
-			if ours, theirs := deleteLists(cfg, "public/seats"), deleteLists(cfg, "main/own"); ours != c.want || theirs != 2 {
+			ours := deleteLists(cfg, "public/seats")
+			theirs := deleteLists(cfg, "main/own")
+			if ours != c.want || theirs != 2 {
 				t.Errorf("after %s there are %d lists of ours and %d of another's, want %d and 2", c.age, ours, theirs, c.want)
 			}
 		}

@@ -11,7 +11,9 @@ func TestAFollowerFollowsTheNamesOfRoles(t *testing.T) {
 	cfg := newConfig(t)
 	// Roles belong to the server, which other tests share.
 	role := sourceText(t, cfg.Source, "SELECT current_database()::text")
-	first, second, idle := `"`+role+` a=\/""b"`, role+"_second", role+"_idle"
+	first := `"` + role + ` a=\/""b"`
+	second := role + "_second"
+	idle := role + "_idle"
 	testenv.Exec(t, cfg.Source, "CREATE ROLE "+first+"; CREATE ROLE "+idle+`;
 		CREATE TABLE grants (id int PRIMARY KEY, v aclitem[]); CREATE TABLE owners (id int PRIMARY KEY, v regrole)`)
 	f := startFollower(t, cfg)

@@ -31,10 +31,15 @@ func TestOperatingASharedLake(t *testing.T) {
 	}
 	asGuest := func(c *Config) { c.Lake = strings.Replace(c.Lake, "postgres@", "catalog_guest@", 1) }
 	wantHints(func(*Config) {})
-	wantHints(func(c *Config) { asGuest(c); c.MetadataSchema, c.Data = "meta", "" }, "GRANT CREATE ON DATABASE", "add Data ")
 	wantHints(func(c *Config) {
 		asGuest(c)
-		c.Lake, c.Data = strings.Replace(c.Lake, "/test_", "/missing_", 1), "s3://missing/lake"
+		c.MetadataSchema = "meta"
+		c.Data = ""
+	}, "GRANT CREATE ON DATABASE", "add Data ")
+	wantHints(func(c *Config) {
+		asGuest(c)
+		c.Lake = strings.Replace(c.Lake, "/test_", "/missing_", 1)
+		c.Data = "s3://missing/lake"
 	}, "CREATE DATABASE missing_", "bucket")
 	var made int
 	if err := testenv.Connect(t, cfg.Lake).QueryRow(t.Context(), "SELECT count(*) FROM pg_stat_user_tables").Scan(&made); err != nil || made > 0 {

@@ -39,7 +39,9 @@ const newSnapshot = "going on under a new snapshot"
 
 // inParts has each snapshot copy one range per lane, and calls between before the next.
 func inParts(cfg *Config, rangeBytes int64, between func()) {
-	cfg.SnapshotFor, cfg.limits.rangeBytes, cfg.Logger = time.Nanosecond, rangeBytes, onMessage(map[string]func(){newSnapshot: between})
+	cfg.SnapshotFor = time.Nanosecond
+	cfg.limits.rangeBytes = rangeBytes
+	cfg.Logger = onMessage(map[string]func(){newSnapshot: between})
 }
 
 func lakeTables(t *testing.T, cfg Config, report Report) (names []string) {
@@ -104,19 +106,24 @@ func TestACopyGoesOnUnderNewSnapshots(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cfg := newConfig(t)
-			cfg.TableSettings, cfg.MaskKey, cfg.limits.batchBytes = c.settings, testMaskKey, 8000
+			cfg.TableSettings = c.settings
+			cfg.MaskKey = testMaskKey
+			cfg.limits.batchBytes = 8000
 			testenv.Exec(t, cfg.Source, c.create+";"+fmt.Sprintf(fillShuffled, "items")+strings.ReplaceAll(makeItems, "items", "small"))
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
 			rounds := 0
 			inParts(&cfg, 128<<10, func() {
-				if rounds++; rounds > 6 {
+				rounds++
+				if rounds > 6 {
 					return
 				}
-				if shuffle(t, cfg.Source, "items", rounds); c.change != "" {
+				shuffle(t, cfg.Source, "items", rounds)
+				if c.change != "" {
 					testenv.Exec(t, cfg.Source, fmt.Sprintf(c.change, rounds))
 				}
-				if testenv.Exec(t, cfg.Source, strings.ReplaceAll(changeItems, "items", "small")); rounds == 2 {
+				testenv.Exec(t, cfg.Source, strings.ReplaceAll(changeItems, "items", "small"))
+				if rounds == 2 {
 					stop()
 				}
 			})
@@ -163,7 +170,8 @@ func TestAPartialCopyLosesARowThatCameAndWent(t *testing.T) {
 	cfg.Logger = onMessage(map[string]func(){
 		newSnapshot: func() { testenv.Exec(t, cfg.Source, "INSERT INTO items VALUES (1000, 0)") },
 		"kept": func() {
-			if kept++; kept == 2 {
+			kept++
+			if kept == 2 {
 				stop()
 			}
 		},
@@ -173,7 +181,8 @@ func TestAPartialCopyLosesARowThatCameAndWent(t *testing.T) {
 	}
 	testenv.Exec(t, cfg.Source, "DELETE FROM items WHERE id = 1000")
 	report := mustSync(t, cfg)
-	if checkMirror(t, cfg, report); tableNamed(t, report, "items").Copied != 0 {
+	checkMirror(t, cfg, report)
+	if tableNamed(t, report, "items").Copied != 0 {
 		t.Errorf("the next run reports %+v", report.Tables)
 	}
 }
@@ -195,7 +204,8 @@ func TestAPartialCopyStartsOverWhenItMust(t *testing.T) {
 	taken := 0
 	cfg.Workers = 1
 	inParts(&cfg, 200<<10, func() {
-		if taken++; taken <= len(steps) {
+		taken++
+		if taken <= len(steps) {
 			testenv.Exec(t, cfg.Source, steps[taken-1].statement)
 		}
 	})

@@ -29,8 +29,10 @@ func TestSyncWhilePgbenchWrites(t *testing.T) {
 		transfers(200)
 		// Each run takes a few batches. With a fixed size, a slow machine would fall ever further behind.
 		backlog := made() - synced
-		cfg.limits.batchBytes, synced = 80*backlog, synced+backlog
-		report, tellers := mustSync(t, cfg), Merged
+		cfg.limits.batchBytes = 80 * backlog
+		synced += backlog
+		report := mustSync(t, cfg)
+		tellers := Merged
 		if ddl != "" {
 			tellers = Copied
 		}
@@ -43,7 +45,7 @@ func TestSyncWhilePgbenchWrites(t *testing.T) {
 
 	checkMirror(t, cfg, last)
 	if sums := oracle.CheckBalances(t, oracle.Open(t, lakeOf(cfg, last)), copied.Lake.Snapshot); sums < 6 {
-		t.Errorf("the snapshots show %d balances, so few runs have committed before their finish line", sums)
+		t.Errorf("the snapshots show %d balances, so few runs have committed before their target LSN", sums)
 	}
 }
 
@@ -67,7 +69,8 @@ func readBalances(t *testing.T, db *sql.DB) (stop func()) {
 	t.Cleanup(reader.Wait)
 	return func() {
 		cancel()
-		if reader.Wait(); len(sums) < 2 {
+		reader.Wait()
+		if len(sums) < 2 {
 			t.Errorf("the reader has seen %d balances", len(sums))
 		}
 	}

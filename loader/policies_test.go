@@ -24,7 +24,10 @@ func syncFailing(t *testing.T, cfg Config, code string, exit int) Report {
 func TestKeepGoingSetsTablesAsideAndCopiesThemLater(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
-	cfg.KeepGoing, cfg.Unfit, cfg.OnSchemaChange, cfg.Tables = true, UnfitStop, SchemaChangeStop, []string{"public.*", "broken"}
+	cfg.KeepGoing = true
+	cfg.Unfit = UnfitStop
+	cfg.OnSchemaChange = SchemaChangeStop
+	cfg.Tables = []string{"public.*", "broken"}
 	testenv.Exec(t, cfg.Source, `
 		CREATE TABLE good (id int PRIMARY KEY); CREATE TABLE altered (id int PRIMARY KEY);
 		CREATE TABLE unfit_later (id int PRIMARY KEY, n numeric(5, 2)); CREATE TABLE unfit_now (LIKE unfit_later INCLUDING ALL);
@@ -60,7 +63,10 @@ func TestKeepGoingSetsTablesAsideAndCopiesThemLater(t *testing.T) {
 	cfg.OnSchemaChange = SchemaChangeApply
 	report = mustSync(t, cfg)
 	checkMirror(t, cfg, report)
-	if a, b, c := tableNamed(t, report, "altered"), tableNamed(t, report, "unfit_later"), tableNamed(t, report, "good"); a.Action != Copied || b.Action != Copied || c.Action != Unchanged {
+	a := tableNamed(t, report, "altered")
+	b := tableNamed(t, report, "unfit_later")
+	c := tableNamed(t, report, "good")
+	if a.Action != Copied || b.Action != Copied || c.Action != Unchanged {
 		t.Errorf("the actions are %s, %s and %s", a.Action, b.Action, c.Action)
 	}
 	got := lakeText(t, cfg, report, "SELECT concat_ws(':', status, error_code, tables_changed, updated) FROM lake._lakeferry.runs_default ORDER BY started_at")
@@ -108,7 +114,8 @@ func TestTargetSchemasFitTwoDatabasesInOneLake(t *testing.T) {
 	t.Parallel()
 	east := newConfig(t)
 	west := east
-	west.Source, west.Name = testenv.Database(t), "west"
+	west.Source = testenv.Database(t)
+	west.Name = "west"
 	for i, cfg := range []Config{east, west} {
 		testenv.Exec(t, cfg.Source, fmt.Sprintf(`
 			CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (%d);

@@ -58,7 +58,8 @@ func TestResyncAfterTheSlotIsInvalidated(t *testing.T) {
 	testenv.Exec(t, cfg.Source, segment)
 	testenv.Exec(t, cfg.Source, "CHECKPOINT")
 	report, err := Status(t.Context(), status)
-	if wantErrorCode(t, err, "slot_lost"); report.Slot.State != "lost" {
+	wantErrorCode(t, err, "slot_lost")
+	if report.Slot.State != "lost" {
 		t.Errorf("the slot is %+v", report.Slot)
 	}
 	_, err = Check(t.Context(), cfg)

@@ -32,13 +32,13 @@ type rig struct {
 // newRig makes the source with some statements, and does not sync yet.
 func newRig(t *testing.T, statements string, settings ...TableSettings) *rig {
 	t.Parallel()
-	r := rigAt(t, venue{catalog: "sqlite"})
+	r := rigAt(t, backend{catalog: "sqlite"})
 	r.cfg.TableSettings = settings
 	r.exec(statements)
 	return r
 }
 
-func rigAt(t *testing.T, place venue) *rig {
+func rigAt(t *testing.T, place backend) *rig {
 	r := &rig{T: t}
 	r.cfg, r.reader = place.open(t, testenv.Database(t))
 	r.cfg.MaskKey = testMaskKey

@@ -17,7 +17,9 @@ func TestHiddenValuesReachNothing(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
 	var log bytes.Buffer
-	cfg.Logger, cfg.History, cfg.MaskKey = slog.New(slog.NewTextHandler(&log, nil)), new(true), testMaskKey
+	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	cfg.History = new(true)
+	cfg.MaskKey = testMaskKey
 	cfg.TableSettings = []TableSettings{
 		{Match: []string{"*"}, Masks: map[string]string{"email": "hmac", "user_id": "hmac"}},
 		{Match: []string{"users"}, Omit: []string{"Card"}, Masks: map[string]string{"note": "null"}},
@@ -102,7 +104,8 @@ func TestChangingSettings(t *testing.T) {
 		return func(c *Config) { c.TableSettings = []TableSettings{s} }
 	}
 	cfg := newConfig(t)
-	cfg.History, cfg.MaskKey = new(true), testMaskKey
+	cfg.History = new(true)
+	cfg.MaskKey = testMaskKey
 	const query = `SELECT * FROM (SELECT concat_ws(',', id, v[:4]) FROM lake.public.t ORDER BY id)
 		UNION ALL SELECT string_agg(DISTINCT length(v)::VARCHAR) FROM lake.public.t__history`
 	cfg, _ = playSteps(t, cfg, "t", query,

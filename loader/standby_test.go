@@ -28,7 +28,8 @@ func startPair(t *testing.T) (primary, standby *pgserver.Server) {
 func awaitTrue(t *testing.T, url, condition string, meanwhile func()) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); sourceText(t, url, "SELECT coalesce("+condition+", false)::text") != "true"; meanwhile() {
-		if time.Sleep(50 * time.Millisecond); time.Now().After(deadline) {
+		time.Sleep(50 * time.Millisecond)
+		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", condition)
 		}
 	}
@@ -45,7 +46,8 @@ func replicate(t *testing.T, primary, standby, sql string) {
 func TestReadingFromAStandby(t *testing.T) {
 	t.Parallel()
 	server, replica := startPair(t)
-	primary, cfg := server.URL("postgres"), configFor(t, replica.URL("postgres"))
+	primary := server.URL("postgres")
+	cfg := configFor(t, replica.URL("postgres"))
 	replicate(t, primary, cfg.Source, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE keyless (v int); INSERT INTO t VALUES (1)")
 	refusal := syncFailing(t, cfg, "source_standby", 3)
 	if server.Version() < 16 {
@@ -57,7 +59,8 @@ func TestReadingFromAStandby(t *testing.T) {
 
 	// A new slot waits for a record that an idle primary does not write by itself.
 	logging, stop := context.WithCancel(t.Context())
-	conn, stopped := testenv.Connect(t, primary), make(chan struct{})
+	conn := testenv.Connect(t, primary)
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		for ; logging.Err() == nil; time.Sleep(100 * time.Millisecond) {
@@ -93,7 +96,8 @@ func TestReadingFromAStandby(t *testing.T) {
 func TestAPromotedStandbyTakesOver(t *testing.T) {
 	t.Parallel()
 	server, replica := startPair(t)
-	cfg, standby := configFor(t, server.URL("postgres")), replica.URL("postgres")
+	cfg := configFor(t, server.URL("postgres"))
+	standby := replica.URL("postgres")
 	testenv.Exec(t, cfg.Source, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
 	mustSync(t, cfg)
 	if server.Version() >= 17 {
@@ -105,7 +109,9 @@ func TestAPromotedStandbyTakesOver(t *testing.T) {
 			testenv.Exec(t, standby, "SELECT pg_sync_replication_slots()")
 		})
 		early := cfg
-		early.Source, early.RetryFor, early.OnLostSlot = standby, -1, LostSlotResync
+		early.Source = standby
+		early.RetryFor = -1
+		early.OnLostSlot = LostSlotResync
 		syncFailing(t, early, "source_behind", 1)
 	}
 	// The copy of the slot stays behind the lake.
@@ -123,7 +129,8 @@ func TestAPromotedStandbyTakesOver(t *testing.T) {
 	}
 	for _, want := range []Action{Merged, Unchanged} {
 		report := mustSync(t, cfg)
-		if checkMirror(t, cfg, report); report.Tables[0].Action != want {
+		checkMirror(t, cfg, report)
+		if report.Tables[0].Action != want {
 			t.Errorf("after the promotion t was %s, want %s", report.Tables[0].Action, want)
 		}
 	}

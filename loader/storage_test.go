@@ -58,8 +58,10 @@ func TestEveryStoreTakesACopyAndAMerge(t *testing.T) {
 	}
 	t.Run("gs", func(t *testing.T) {
 		cfg, reader := sharedLake(t, testenv.Database(t))
-		cfg.Data, reader.Setup[0] = strings.Replace(cfg.Data, "s3", "gs", 1), strings.Replace(reader.Setup[0], "TYPE s3", "TYPE gcs", 1)
-		cfg.S3.Endpoint, cfg.S3.NoSSL = strings.TrimPrefix(cfg.S3.Endpoint, "http://"), true
+		cfg.Data = strings.Replace(cfg.Data, "s3", "gs", 1)
+		reader.Setup[0] = strings.Replace(reader.Setup[0], "TYPE s3", "TYPE gcs", 1)
+		cfg.S3.Endpoint = strings.TrimPrefix(cfg.S3.Endpoint, "http://")
+		cfg.S3.NoSSL = true
 		mirror(t, cfg, reader)
 	})
 	t.Run("az", func(t *testing.T) {
@@ -68,7 +70,8 @@ func TestEveryStoreTakesACopyAndAMerge(t *testing.T) {
 		cfg, reader := folderLake(t, testenv.Database(t))
 		cfg.Data = "az://nowhere/shop"
 		syncFailingWithTable(t, cfg, "store_missing", 2)
-		cfg.Data, reader.Setup = "az://lake/shop", []string{"CREATE OR REPLACE SECRET store (TYPE azure, CONNECTION_STRING '" + connection + "')"}
+		cfg.Data = "az://lake/shop"
+		reader.Setup = []string{"CREATE OR REPLACE SECRET store (TYPE azure, CONNECTION_STRING '" + connection + "')"}
 		mirror(t, cfg, reader)
 	})
 }
@@ -110,7 +113,8 @@ func TestACatalogInsideTheSourceIsNotMirrored(t *testing.T) {
 	t.Parallel()
 	cfg, reader := folderLake(t, testenv.Database(t))
 	_, otherAddress := testenv.ProxyURL(t, cfg.Source)
-	cfg.Lake, cfg.Data = otherAddress, t.TempDir()
+	cfg.Lake = otherAddress
+	cfg.Data = t.TempDir()
 	testenv.Exec(t, cfg.Source, makeItems+"; CREATE SCHEMA theirs; CREATE TABLE theirs.ducklake_table (id int PRIMARY KEY)")
 	for range 2 {
 		if report := syncAndCompare(t, cfg, reader); len(report.Tables) != 2 || len(report.Warnings) > 0 {
@@ -148,8 +152,11 @@ func TestARunOutlastsItsCatalogAndItsStore(t *testing.T) {
 	store := testenv.StartS3(t)
 	catalogProxy, catalog := testenv.ProxyURL(t, server.URL("made_by_the_run"))
 	storeProxy, endpoint := testenv.ProxyURL(t, store.Endpoint())
-	cfg.Data, cfg.S3.Endpoint, cfg.StallTimeout = store.Folder(), endpoint, 6*time.Second
-	reader.Attach, reader.Setup = "ducklake:postgres:"+server.URL("made_by_the_run"), []string{store.Secret()}
+	cfg.Data = store.Folder()
+	cfg.S3.Endpoint = endpoint
+	cfg.StallTimeout = 6 * time.Second
+	reader.Attach = "ducklake:postgres:" + server.URL("made_by_the_run")
+	reader.Setup = []string{store.Secret()}
 	login := func(password string) {
 		cfg.Lake = strings.Replace(catalog, "postgres@", url.UserPassword("ferry", password).String()+"@", 1)
 	}
@@ -159,7 +166,8 @@ func TestARunOutlastsItsCatalogAndItsStore(t *testing.T) {
 	login(password)
 	restart := func(proxy *testenv.Proxy, restart func() error) func() {
 		return func() {
-			if proxy.Down(); restart() != nil {
+			proxy.Down()
+			if restart() != nil {
 				t.Error("the restart failed")
 			}
 		}
@@ -177,7 +185,8 @@ func TestARunOutlastsItsCatalogAndItsStore(t *testing.T) {
 		{"catalog frozen", catalogProxy, catalogWrite, catalogProxy.Freeze, "lake_unreachable"},
 		{"catalog restarted", catalogProxy, catalogWrite, restart(catalogProxy, func() error { return server.Restart(context.Background()) }), "lake_unreachable"},
 	} {
-		failures, began := failAt(&cfg, c.proxy, c.at, c.fail, c.proxy.Thaw), time.Now()
+		failures := failAt(&cfg, c.proxy, c.at, c.fail, c.proxy.Thaw)
+		began := time.Now()
 		// On a busy machine a server can miss the short timeout by itself, which a run does not retry before it has started.
 		for attempt := 0; attempt < 5 && len(*failures) == 0; attempt++ {
 			if report, err := Sync(t.Context(), cfg); err == nil {
@@ -186,7 +195,8 @@ func TestARunOutlastsItsCatalogAndItsStore(t *testing.T) {
 				t.Fatalf("%s: %v", c.name, err)
 			}
 		}
-		if syncAndCompare(t, cfg, reader); len(*failures) == 0 || (*failures)[0] != c.code {
+		syncAndCompare(t, cfg, reader)
+		if len(*failures) == 0 || (*failures)[0] != c.code {
 			t.Errorf("%s: the run met %q, want %s", c.name, *failures, c.code)
 		}
 		t.Logf("%s: done after %s", c.name, time.Since(began))

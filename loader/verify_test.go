@@ -75,7 +75,8 @@ func TestVerifyFindsThreeRowsInAMillion(t *testing.T) {
 	spoilLake(t, cfg.Config, `
 		UPDATE big SET n = n + 1 WHERE id = 123456; DELETE FROM big WHERE id = 999999; INSERT INTO big FROM big WHERE id = 7`)
 	var last Progress
-	cfg.Memory, cfg.Progress = minMemory, func(p Progress) { last = p }
+	cfg.Memory = minMemory
+	cfg.Progress = func(p Progress) { last = p }
 	wantVerdicts(t, cfg, 5, "big differs 1000000 ~1 +1 -1", "changed (id)=(123456) n", "extra (id)=(7)", "missing (id)=(999999)")
 	if last.Task != TaskVerify || last.Table != "public.big" || last.Rows != 1000000 || last.Total == 0 || !last.Finished {
 		t.Errorf("the last progress was %+v", last)
@@ -227,7 +228,7 @@ func TestVerifyWhileTheSourceIsWrittenTo(t *testing.T) {
 	})
 	defer writer.Wait()
 	defer close(stop)
-	// However the writer is scheduled, this commits between the finish line and the comparison.
+	// However the writer is scheduled, this commits between the target LSN and the comparison.
 	cfg.Progress = func(p Progress) {
 		if p.Task == TaskVerify && p.Done == 0 {
 			testenv.Exec(t, cfg.Source, "UPDATE streamed SET n = n + 1 WHERE id = 1")

@@ -95,13 +95,15 @@ func TestVerifyCatchesOneStepInEachType(t *testing.T) {
 		setup += fmt.Sprintf(`ALTER TABLE t ADD "%s" %s;`, name, c.pgType)
 		for row, step := range c.steps {
 			setup += fmt.Sprintf(`UPDATE t SET "%s" = %s WHERE id = %d;`, name, step[0], row)
-			columns[row], updates[row] = append(columns[row], name), append(updates[row], fmt.Sprintf(`"%s" = %s`, name, step[1]))
+			columns[row] = append(columns[row], name)
+			updates[row] = append(updates[row], fmt.Sprintf(`"%s" = %s`, name, step[1]))
 		}
 	}
 	cfg := syncedForVerify(t, setup)
 	wantVerdicts(t, cfg, 0, "t equal 6")
 
-	spoil, want := "", []string{"t differs 6 ~6 +0 -0"}
+	spoil := ""
+	want := []string{"t differs 6 ~6 +0 -0"}
 	for row := range columns {
 		spoil += fmt.Sprintf("UPDATE t SET %s WHERE id = %d;", strings.Join(updates[row], ", "), row)
 		want = append(want, fmt.Sprintf("changed (id)=(%d) %s", row, strings.Join(columns[row], ",")))

@@ -24,7 +24,8 @@ func TestAWorkerCopiesRanges(t *testing.T) {
 	testenv.Exec(t, cfg.Source, `
 		CREATE TABLE items (id int PRIMARY KEY, n numeric, pad text DEFAULT 'x', body text);`+fmt.Sprintf(fillShuffled, "items")+`
 		ALTER TABLE items ADD note text DEFAULT 'row-secret-1'; UPDATE items SET n = 'NaN' WHERE id = 600`)
-	cfg.MaskKey, cfg.limits.rangeBytes = testMaskKey, 300<<10
+	cfg.MaskKey = testMaskKey
+	cfg.limits.rangeBytes = 300 << 10
 	worker, err := NewWorker(cfg)
 	if err != nil {
 		t.Fatal(err)
@@ -69,7 +70,9 @@ func TestAWorkerCopiesRanges(t *testing.T) {
 	}
 	cfg.MaskKey += "2"
 	wantFailure(t, cfg, 2, "worker_mismatch", "another mask key")
-	cfg.Name, cfg.TargetSchemas, cfg.TableSettings = "second", []string{"public=second"}, nil
+	cfg.Name = "second"
+	cfg.TargetSchemas = []string{"public=second"}
+	cfg.TableSettings = nil
 	wantFailure(t, cfg, 2, "worker_mismatch", "another lake")
 }
 
@@ -78,7 +81,8 @@ func TestWorkersNeedALakeThatAllReach(t *testing.T) {
 	cfg := newConfig(t)
 	cfg.Copier = copierFunc(nil)
 	wantFailure(t, cfg, 2, "lake_not_shared", "its catalog is a file")
-	cfg.Lake, cfg.Data = testenv.Database(t), t.TempDir()
+	cfg.Lake = testenv.Database(t)
+	cfg.Data = t.TempDir()
 	wantFailure(t, cfg, 2, "lake_not_shared", "its data is in a folder")
 	_, err := NewWorker(cfg)
 	if failure, ok := errors.AsType[*Error](err); !ok || failure.Code != "lake_not_shared" {

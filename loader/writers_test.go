@@ -18,7 +18,9 @@ func TestManyWritersShareALake(t *testing.T) {
 	t.Parallel()
 	first, reader := sharedLake(t, testenv.Database(t))
 	second := first
-	second.Source, second.Name, second.TargetSchemas = testenv.Database(t), "second", []string{"public=second"}
+	second.Source = testenv.Database(t)
+	second.Name = "second"
+	second.TargetSchemas = []string{"public=second"}
 	reader.Attach = "ducklake:postgres:" + first.Lake
 	const batch = "UPDATE %[1]s SET batch = %[2]d; INSERT INTO %[1]s SELECT i + 1000 * %[2]d, %[2]d FROM generate_series(1, 1000) g (i)"
 	together := func(jobs ...func() error) {
@@ -90,7 +92,8 @@ func TestManyWritersShareALake(t *testing.T) {
 		var history []int
 		for snapshot := made; snapshot <= last; snapshot++ {
 			batches, err := look(schema, fmt.Sprintf(" AT (VERSION => %d)", snapshot))
-			if history = append(history, batches); err != nil {
+			history = append(history, batches)
+			if err != nil {
 				t.Error(err)
 			}
 		}

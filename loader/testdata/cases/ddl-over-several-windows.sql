@@ -1,4 +1,4 @@
--- Changes that wait for an altered table are read through a copy of the slot, which must see the finish line too.
+-- Changes that wait for an altered table are read through a copy of the slot, which must see the target LSN too.
 create table t (id int primary key, s text);
 -- @sync
 insert into t select g, repeat('a', 100) from generate_series(1, 200) g;

@@ -8,28 +8,28 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-// venue is a kind of catalog and of store.
-type venue struct {
+// backend is a kind of catalog and of store.
+type backend struct {
 	catalog string
 	inS3    bool
 }
 
-// venueOf gives any three seeds in a row every catalog and both stores, and any six every pair of them.
-func venueOf(seed int) venue {
-	return venue{catalog: []string{"sqlite", "postgres", "duckdb"}[seed%3], inS3: seed%2 == 0}
+// backendOf gives any three seeds in a row every catalog and both stores, and any six every pair of them.
+func backendOf(seed int) backend {
+	return backend{catalog: []string{"sqlite", "postgres", "duckdb"}[seed%3], inS3: seed%2 == 0}
 }
 
 // open is a lakeKind.
-func (v venue) open(t *testing.T, source string) (Config, oracle.Lake) {
+func (b backend) open(t *testing.T, source string) (Config, oracle.Lake) {
 	cfg, reader := folderLake(t, source)
 	cfg.Data = filepath.Join(cfg.Lake, "data")
-	switch v.catalog {
+	switch b.catalog {
 	case "duckdb":
 		cfg.Lake = "duckdb:" + filepath.Join(cfg.Lake, "catalog.duckdb")
 	case "postgres":
 		cfg.Lake = testenv.Database(t)
 	}
-	if v.inS3 {
+	if b.inS3 {
 		store := testenv.S3(t)
 		cfg.Data = store.Folder()
 		cfg.S3.Endpoint = store.Endpoint()
