@@ -34,8 +34,12 @@ func isolate(t *testing.T, files map[string]string) (url string) {
 			http.NotFound(w, r)
 		}
 	})
-	realPins, realRepository := pins, duckDBRepository
-	t.Cleanup(func() { pins, duckDBRepository = realPins, realRepository })
+	realPins := pins
+	realRepository := duckDBRepository
+	t.Cleanup(func() {
+		pins = realPins
+		duckDBRepository = realRepository
+	})
 	pins = map[string]map[string]string{Platform(): {"ducklake": fmt.Sprintf("%x", sha256.Sum256([]byte(genuine)))}}
 	duckDBRepository = url
 	t.Setenv("HOME", t.TempDir())
@@ -171,7 +175,8 @@ func TestOnlyDuckDBsRepositoryMayDifferFromThePin(t *testing.T) {
 func TestUnpinnedPlatformRestsOnTheCheck(t *testing.T) {
 	url := isolate(t, map[string]string{"/" + Path("", "ducklake"): "another build"})
 	pins = nil
-	dir, unsigned := t.TempDir(), errors.New("unsigned")
+	dir := t.TempDir()
+	unsigned := errors.New("unsigned")
 	options := Options{From: url, Dir: dir, Names: ducklake, Check: func(context.Context, string) error { return unsigned }}
 	if _, err := Install(t.Context(), options); !errors.Is(err, unsigned) {
 		t.Fatalf("got %v", err)

@@ -3,6 +3,7 @@ package release
 import (
 	"net/url"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,8 +29,7 @@ func TestAnAnalystCanOnlyRead(t *testing.T) {
 	}
 	store := testenv.S3(t)
 	writer := append(testenv.S3Environment(), "LAKEFERRY_EXTENSION_DIR="+testenv.ExtensionDir(t), "LAKEFERRY_S3_ENDPOINT="+store.Endpoint())
-	reader := append([]string{}, writer...)
-	reader = append(reader, "AWS_ACCESS_KEY_ID="+testenv.S3ReaderKeyID, "AWS_SECRET_ACCESS_KEY="+testenv.S3ReaderSecret)
+	reader := append(slices.Clone(writer), "AWS_ACCESS_KEY_ID="+testenv.S3ReaderKeyID, "AWS_SECRET_ACCESS_KEY="+testenv.S3ReaderSecret)
 	program := installed(t)
 	dir := t.TempDir()
 	source := sourceWithRows(t)

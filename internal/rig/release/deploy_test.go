@@ -32,7 +32,8 @@ func TestDeployedCommandLines(t *testing.T) {
 
 func TestAlertsNameRealMetrics(t *testing.T) {
 	dir := t.TempDir()
-	run(t, dir, []string{"LAKEFERRY_EXTENSION_DIR=" + testenv.ExtensionDir(t)}, installed(t), "sync", sourceWithRows(t), "lake", "--metrics-file", "lake.prom")
+	environment := []string{"LAKEFERRY_EXTENSION_DIR=" + testenv.ExtensionDir(t)}
+	run(t, dir, environment, installed(t), "sync", sourceWithRows(t), "lake", "--metrics-file", "lake.prom")
 	metrics := read(t, filepath.Join(dir, "lake.prom"))
 	for _, name := range find(t, `\b(lakeferry_\w+)`, "prometheus", "alerts.yaml") {
 		if !strings.Contains(metrics, "\n"+name+`{pipeline="default"}`) {

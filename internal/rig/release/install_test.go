@@ -13,12 +13,14 @@ import (
 )
 
 func TestPackages(t *testing.T) {
-	program, dist := installed(t), t.TempDir()
+	program := installed(t)
+	dist := t.TempDir()
 	run(t, clone(), append(developer(), "BINARY="+program, "VERSION=v1.2.3-rc1", "GZIP_LEVEL=1", "EXTENSIONS_FROM="+testenv.ExtensionDir(t)),
 		"scripts/dist.sh", dist)
 
 	t.Run("tarball", func(t *testing.T) {
-		root, name := t.TempDir(), fmt.Sprintf("lakeferry-1.2.3-rc1-%s-%s", runtime.GOOS, runtime.GOARCH)
+		root := t.TempDir()
+		name := fmt.Sprintf("lakeferry-1.2.3-rc1-%s-%s", runtime.GOOS, runtime.GOARCH)
 		run(t, root, nil, "tar", "-xzf", filepath.Join(dist, name+".tar.gz"))
 		link := filepath.Join(t.TempDir(), "lakeferry")
 		if err := os.Symlink(filepath.Join(root, name, "lakeferry"), link); err != nil {
@@ -57,7 +59,9 @@ func checkStandsAlone(t *testing.T, program, folder string) {
 			t.Fatalf("extension %s is not there for all to read: %v, %v", name, info, err)
 		}
 	}
-	source, home, dir := sourceWithRows(t), t.TempDir(), t.TempDir()
+	source := sourceWithRows(t)
+	home := t.TempDir()
+	dir := t.TempDir()
 	environment := []string{"HOME=" + home}
 	run(t, dir, environment, program, "check", source, "lake") // It fails where a sync would download.
 	run(t, dir, environment, program, "sync", source, "lake")

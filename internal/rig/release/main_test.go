@@ -90,7 +90,9 @@ func run(t *testing.T, dir string, environment []string, command ...string) stri
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 	var stderr strings.Builder
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, environment, &stderr
+	cmd.Dir = dir
+	cmd.Env = environment
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%.200s: %v\n%s\n%s", strings.Join(command, " "), err, out, stderr.String())

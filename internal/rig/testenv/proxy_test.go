@@ -48,10 +48,12 @@ func TestProxyFreezesAndCutsAStore(t *testing.T) {
 		return err == nil && response.Body.Close() == nil
 	}
 	for name, fail := range map[string]func(){"Freeze": proxy.Freeze, "Down": proxy.Down} {
-		if fail(); answers(200 * time.Millisecond) {
+		fail()
+		if answers(200 * time.Millisecond) {
 			t.Errorf("the store answers after %s", name)
 		}
-		if proxy.Thaw(); !answers(time.Minute) {
+		proxy.Thaw()
+		if !answers(time.Minute) {
 			t.Errorf("the store does not answer after %s and Thaw", name)
 		}
 	}

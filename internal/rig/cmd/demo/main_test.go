@@ -12,7 +12,8 @@ import (
 )
 
 func TestDemo(t *testing.T) {
-	program, scratch := filepath.Join(t.TempDir(), "lakeferry"), t.TempDir()
+	program := filepath.Join(t.TempDir(), "lakeferry")
+	scratch := t.TempDir()
 	build := exec.CommandContext(t.Context(), "go", "build", "-o", program, "github.com/lakeferry/lakeferry/cmd/lakeferry")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
