@@ -9,6 +9,12 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
+// These are the most that docs/reliability.md allows.
+const (
+	mostTables     = 20_000
+	mostPartitions = 50_000
+)
+
 func manyTables(name string, tables, changed int) limitCase {
 	return limitCase{
 		name: name,
@@ -30,7 +36,7 @@ var limitCases = []limitCase{
 	wideValues("a column of more than 2 GiB", 22_000, 100_000, 1<<30),
 	manyTables("5000 tables", 5000, 5000),
 	manyTables("5000 tables with a Postgres catalog", 5000, 5000).onSharedLake(),
-	manyTables("the most tables", maxTables, 100).verifying("public.*00"),
+	manyTables("the most tables", mostTables, 100).verifying("public.*00"),
 	{
 		name: "the most partitions",
 		steps: []string{
@@ -38,7 +44,7 @@ var limitCases = []limitCase{
 				EXECUTE format('CREATE TABLE t%%s (id int PRIMARY KEY, n int) PARTITION BY LIST (id)', t);
 				FOR p IN 1..500 LOOP
 					EXECUTE format('CREATE TABLE p%%1$s_%%2$s PARTITION OF t%%1$s FOR VALUES IN (%%2$s); INSERT INTO p%%1$s_%%2$s VALUES (%%2$s, 0)', t, p);
-				END LOOP; COMMIT; END LOOP; END $$`, maxPartitions/500),
+				END LOOP; COMMIT; END LOOP; END $$`, mostPartitions/500),
 			"UPDATE t1 SET n = id",
 		},
 		total: "SELECT concat(count(*), ' ', sum(n)) FROM %s.t1",
