@@ -10,8 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // ordinal numbers the rows of a scratch table from 0. It is longer than a name in Postgres can be.
@@ -48,7 +48,7 @@ func (w writer) arrange(ctx context.Context, query string) (whole []File, err er
 	// A sort takes what memory there is, and the workers of a copy would starve each other.
 	w.lake.sorting.Lock()
 	defer w.lake.sorting.Unlock()
-	sorted := duck.Ident("temp", "main", w.lake.UniqueName("sorted"))
+	sorted := duck.Ident("temp", "main", w.lake.engine.UniqueName("sorted"))
 	rows, err := w.session.Count(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
 		sorted, ordinal, query, w.table.Layout.orderBy()))
 	if err != nil {
@@ -110,7 +110,7 @@ func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows
 			SELECT low, high, left(md5([%s]::VARCHAR), 12) FROM partitions
 			WHERE high - low >= %d OR (SELECT count(*) FROM partitions) <= %d ORDER BY low`,
 			StagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, strings.Join(hashes, ", "),
-			max(datafile.TinyRows, rows/datafile.FewPartitions), datafile.FewPartitions),
+			max(meta.TinyRows, rows/meta.FewPartitions), meta.FewPartitions),
 			[]any{&p.first, &p.end, &p.partition}, func() {
 				upTo(p.first, "")
 				upTo(p.end, p.partition)
@@ -163,7 +163,7 @@ func (w writer) writePieces(ctx context.Context, sorted string, pieces []piece) 
 
 // sortableBytes limits what 2,048 rows may take together. DuckDB's sort yields that many at a time, however wide they
 // are, and cannot spill them.
-func (w writer) sortableBytes() int64 { return w.lake.opts.memory() / 16 }
+func (w writer) sortableBytes() int64 { return w.lake.engine.Memory / 16 }
 
 // tooWideToSort reads a query's values of variable size.
 func (w writer) tooWideToSort(ctx context.Context, query string) (bool, error) {

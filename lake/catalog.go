@@ -8,7 +8,6 @@ import (
 	"regexp"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -20,10 +19,6 @@ func (n Name) SQL() string { return duck.Ident(Alias, n.Schema, n.Table) }
 
 // Folded is the form in which DuckDB compares names.
 func (n Name) Folded() Name { return Name{duck.Fold(n.Schema), duck.Fold(n.Table)} }
-
-// HasPlaceholder reports whether text holds a word such as {DATA_PATH}, which DuckLake would replace in a name, a path
-// or a default value.
-func HasPlaceholder(text string) bool { return bounds.HasPlaceholder(text) }
 
 // Column is a column of a lake table.
 type Column struct {
@@ -64,7 +59,7 @@ type Entry struct {
 
 // Catalog reads the lake's current schemas, tables and views.
 func (l *Lake) Catalog(ctx context.Context) (Catalog, error) {
-	defer l.Serially(ctx)()
+	defer l.engine.Serially(ctx)()
 	c := Catalog{schemas: map[string]string{}, entries: map[Name]Entry{}}
 	var name Name
 	var entry Entry

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // Comment sets comments by column name, and the table's own under "". An empty text removes one.
@@ -18,7 +17,7 @@ func (tx *Tx) Comment(ctx context.Context, table Name, comments map[string]strin
 			object = "COLUMN " + table.SQL() + "." + duck.Ident(column)
 		}
 		if comments[column] != "" {
-			text = duck.Literal(bounds.BreakPlaceholders(comments[column]))
+			text = duck.Literal(duck.BreakPlaceholders(comments[column]))
 		}
 		if err := tx.Exec(ctx, "COMMENT ON "+object+" IS "+text); err != nil {
 			return err

@@ -75,7 +75,7 @@ func (tx *Tx) DropView(ctx context.Context, name Name) error {
 func (tx *Tx) Rename(ctx context.Context, names map[Name]string) error {
 	parked := map[Name]string{}
 	for from, to := range names {
-		spare := Name{from.Schema, tx.lake.UniqueName("_lakeferry_renaming")}
+		spare := Name{from.Schema, tx.lake.engine.UniqueName("_lakeferry_renaming")}
 		if err := tx.rename(ctx, from, spare.Table); err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 		clauses = append(clauses, "DROP COLUMN "+duck.Ident(column))
 	}
 	for from, to := range a.Rename {
-		spare := tx.lake.UniqueName("_lakeferry_renaming")
+		spare := tx.lake.engine.UniqueName("_lakeferry_renaming")
 		clauses = append(clauses, fmt.Sprintf("RENAME COLUMN %s TO %s", duck.Ident(from), spare))
 		unpark = append(unpark, fmt.Sprintf("RENAME COLUMN %s TO %s", spare, duck.Ident(to)))
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
@@ -78,7 +79,7 @@ func (l *Lake) Sweep(ctx context.Context, tables []Table) error {
 	group.SetLimit(8)
 	for _, t := range tables {
 		group.Go(func() error {
-			return l.store.List(listing, t.Folder+l.filePrefix(), func(file StoredFile) {
+			return l.store.List(listing, t.Folder+l.filePrefix(), func(file store.File) {
 				mu.Lock()
 				defer mu.Unlock()
 				found = append(found, file.Path)

@@ -109,7 +109,7 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, m Merge) error {
 	}
 	columns := StagedColumns(len(all))
 	equal := MatchStaged(t, all, 0, "IS NOT DISTINCT FROM")
-	found := duck.Ident("temp", "main", tx.lake.UniqueName("found"))
+	found := tx.TempTable("found")
 	err := tx.Exec(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT s.*, count(*) AS held
 		FROM %s t JOIN (SELECT %s, count(*) AS going FROM %s GROUP BY ALL) s ON %s GROUP BY ALL`,

@@ -31,10 +31,12 @@ type Lake struct {
 	settings settings
 	// owner is the word that the names of new files carry.
 	owner string
+	// partBytes limits the records that wait in one local file for their upload. Without it they could fill the disk.
+	partBytes int64
 
 	engine  *engine.Engine
 	catalog catalog.Catalog
-	store   *Store
+	store   *engine.Store
 
 	// large holds the folders of the tables that are worth all threads. It is nil until the catalog has been read.
 	large      atomic.Pointer[map[string]bool]
@@ -66,9 +68,7 @@ func newLake(opts Options) (*Lake, error) {
 	if err := checkShared(c, ""); opts.Shared && err != nil {
 		return nil, err
 	}
-	l := &Lake{opts: opts, owner: nobody, catalog: c}
-	l.store = l.newStore("")
-	return l, nil
+	return &Lake{opts: opts, owner: nobody, partBytes: 512 << 20, catalog: c, store: engine.NewStore(opts.store(c.Taker()))}, nil
 }
 
 func (l *Lake) open(ctx context.Context) error {
@@ -107,7 +107,7 @@ func (l *Lake) open(ctx context.Context) error {
 	if err := l.reachStore(ctx, l.DataPath()); err != nil {
 		return err
 	}
-	return l.store.grantAccess(ctx)
+	return l.store.Grant(ctx, l.engine, l.DataPath())
 }
 
 // start starts the engine, with the extensions for the catalog and for a data path.
@@ -115,6 +115,7 @@ func (l *Lake) start(ctx context.Context, data string) (err error) {
 	if l.engine, err = engine.Start(ctx, l.opts.ExtensionDir); err != nil {
 		return err
 	}
+	l.engine.Memory = l.opts.memory()
 	if err := l.engine.Load(ctx, l.extensions(data)...); err != nil {
 		return err
 	}
@@ -143,7 +144,6 @@ func (l *Lake) attach(ctx context.Context, exists bool) error {
 		return err
 	}
 	l.settings, err = readSettings(ctx, l.engine.Session)
-	l.store.root = l.settings.dataPath()
 	return err
 }
 
@@ -152,10 +152,10 @@ func (l *Lake) reachStore(ctx context.Context, data string) error {
 	if l.store.Remote() {
 		return nil
 	}
-	if err := l.store.connect(ctx, data, l.opts.store()); err != nil || l.opts.ReadOnly {
+	if err := l.store.Connect(ctx, data); err != nil || l.opts.ReadOnly {
 		return err
 	}
-	removing, err := l.store.files.Probe(ctx, data)
+	removing, err := l.store.Probe(ctx, data)
 	if fault.CodeOf(removing) == fault.StoreUnreachable {
 		return removing
 	} else if removing != nil {
@@ -180,7 +180,7 @@ func (l *Lake) Close() (err error) {
 }
 
 // DataPath returns the folder or URL under which the lake has its files, with a trailing slash.
-func (l *Lake) DataPath() string { return l.store.root }
+func (l *Lake) DataPath() string { return l.settings.dataPath() }
 
 // Attach returns the argument of ATTACH with which any DuckDB opens this lake. It holds no password.
 func (l *Lake) Attach() string { return l.catalog.Target() }
@@ -189,10 +189,11 @@ func (l *Lake) Attach() string { return l.catalog.Target() }
 // hold no secret: the reader's own environment supplies the catalog's password and the store's keys.
 func (l *Lake) ReaderSQL(readOnly bool) []string {
 	names := l.catalog.Extensions()
-	if used, _ := l.hasVortexViews(context.Background()); used { // without it, DuckDB names the extension that it lacks
+	views := "SELECT count(*) FROM (FROM " + meta.Schema + ".ducklake_view WHERE contains(sql, 'read_vortex') LIMIT 1)"
+	if n, _ := l.Count(context.Background(), views); n > 0 { // after an error, the reader's DuckDB names the extension that it lacks
 		names = append(names, extension.Vortex)
 	}
-	forStore, secrets := l.store.files.ReaderSQL()
+	forStore, secrets := l.store.ReaderSQL()
 	var statements []string
 	for _, name := range append(names, forStore...) {
 		statements = append(statements, "INSTALL "+name, "LOAD "+name)
@@ -226,3 +227,12 @@ func (l *Lake) IsCatalogTable(database Database, schema, table string) bool {
 
 // CheckExtension loads an extension file into a DuckDB of its own, which checks its version and signature.
 func CheckExtension(ctx context.Context, path string) error { return engine.CheckExtension(ctx, path) }
+
+// Engine returns the embedded DuckDB, for the packages below this one.
+func (l *Lake) Engine() *engine.Engine { return l.engine }
+
+// Store returns the store of the data path, for the packages below this one. It is closed with the lake.
+func (l *Lake) Store() *engine.Store { return l.store }
+
+// MetadataTable names one of the catalog's own tables for a statement that writes to it.
+func (l *Lake) MetadataTable(name string) string { return l.catalog.Table(name) }

@@ -62,9 +62,10 @@ func (o Options) stall() time.Duration {
 
 func (o Options) log() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
 
-func (o Options) store() store.Options {
+func (o Options) store(meter store.Meter) store.Options {
 	return store.Options{
-		Endpoint: o.S3.Endpoint, Region: o.S3.Region, URLStyle: o.S3.URLStyle, NoSSL: o.S3.NoSSL, Anonymous: o.ReadOnly, Stall: o.stall(),
+		Endpoint: o.S3.Endpoint, Region: o.S3.Region, URLStyle: o.S3.URLStyle, NoSSL: o.S3.NoSSL, Anonymous: o.ReadOnly,
+		Stall: o.stall(), Meter: meter,
 	}
 }
 

@@ -76,7 +76,7 @@ func (l *Lake) missingExtensions(data string) error {
 // checkStore fails if a writer could not use a data path. It writes nothing.
 func checkStore(ctx context.Context, opts Options, data string) error {
 	opts.ReadOnly = false
-	files, err := store.Open(ctx, data, opts.store())
+	files, err := store.Open(ctx, data, opts.store(nil))
 	if err != nil {
 		return err
 	}

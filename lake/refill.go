@@ -33,7 +33,7 @@ func (tx *Tx) Refill(ctx context.Context, t Table, r Refill) error {
 	}
 	// The rows go a few files at a time, so that no new file is too large for one DELETE to retire.
 	rows := "FROM " + t.Name.SQL() + " t WHERE true"
-	parts, err := tx.SplitByFile(ctx, before.Has, rows)
+	parts, err := splitByFile(ctx, tx.session, before.Has, rows, tx.lake.engine.DeletableRows())
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (tx *Tx) Remake(ctx context.Context, from Name, isView bool, t Table, witho
 	drop := tx.Drop
 	if isView {
 		drop = tx.DropView
-		if err := tx.lake.LoadVortex(ctx); err != nil {
+		if err := tx.lake.store.LoadVortex(ctx); err != nil {
 			return err
 		}
 	}

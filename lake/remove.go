@@ -62,12 +62,6 @@ func (r Region) SQL(columns []Column) (string, error) {
 	return strings.Join(terms, " AND "), nil
 }
 
-// bytesPerDeletedRow is what DuckLake holds, outside DuckDB's memory limit, for each row of a DELETE.
-const bytesPerDeletedRow = 64
-
-// DeletableRows is how many rows one DELETE should take at most.
-func (l *Lake) DeletableRows() int64 { return l.opts.memory() / 2 / bytesPerDeletedRow }
-
 // Remove deletes a region's rows. The table keeps its comments, options and change feed.
 // A large region goes a few files at a time, which bounds the memory that DuckLake needs.
 func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
@@ -78,7 +72,7 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 	tx.Touch(t.Folder)
 	tx.MayScan(t, 0)
 	rows := "FROM " + t.Name.SQL() + " t WHERE " + condition
-	limit := tx.lake.DeletableRows()
+	limit := tx.lake.engine.DeletableRows()
 	total, err := tx.Count(ctx, "SELECT count(*) "+rows)
 	if err != nil || total == 0 {
 		return err

@@ -4,7 +4,7 @@ import "testing"
 
 func TestRemoveGoesFileByFile(t *testing.T) {
 	l := freshLake(t)
-	l.opts.Memory = 2 * bytesPerDeletedRow * 10
+	l.engine.Memory = 10 * l.engine.Memory / l.engine.DeletableRows()
 	for _, column := range []string{"n", "filename"} {
 		table := Table{Name: Name{"main", column}, Columns: []Column{{column, "BIGINT"}}, Folder: l.DataPath()}
 		insert := "INSERT INTO lake." + column + " FROM range(8)"

@@ -52,7 +52,7 @@ func readSettings(ctx context.Context, session engine.Session) (settings, error)
 	return s, nil
 }
 
-func (s settings) dataPath() string { return s.get(Name{}, "data_path") }
+func (s settings) dataPath() string { return s[Name{}]["data_path"] }
 
 // checkWritable refuses a lake whose settings a writer cannot honour.
 func (s settings) checkWritable(c catalog.Catalog) error {

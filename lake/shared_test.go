@@ -14,6 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // foreignWriter returns a function that runs statements in a stock DuckDB.
@@ -101,18 +102,18 @@ func TestAnEncryptedLakeIsRefusedByName(t *testing.T) {
 
 func TestFilesReachAStoreInPartsAndAreSwept(t *testing.T) {
 	t.Parallel()
-	store := testenv.S3(t)
-	options := Options{Location: filepath.Join(t.TempDir(), "lake"), Data: store.Folder(), Create: true, S3: S3{Endpoint: store.Endpoint()}}
+	bucket := testenv.S3(t)
+	options := Options{Location: filepath.Join(t.TempDir(), "lake"), Data: bucket.Folder(), Create: true, S3: S3{Endpoint: bucket.Endpoint()}}
 	if err := openLake(t, options).Close(); err != nil {
 		t.Fatal(err)
 	}
 	options.Data = "" // now only the catalog file says that there is a store
 	l := openLake(t, options)
-	l.store.partBytes = 1
+	l.partBytes = 1
 	const rows = 300_000
 	table := filledTable(t, l, "t", rows)
 	stored := func() (n int) {
-		if err := l.store.List(t.Context(), table.Folder, func(StoredFile) { n++ }); err != nil {
+		if err := l.store.List(t.Context(), table.Folder, func(store.File) { n++ }); err != nil {
 			t.Fatal(err)
 		}
 		return n

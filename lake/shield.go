@@ -39,7 +39,7 @@ func (c Claims) Folded() Claims {
 // Shield before it commits, for the sake of an earlier one that was killed in between. It makes no snapshot, and takes
 // the catalog lock only if there is something to do.
 func (l *Lake) Shield(ctx context.Context, claims Claims) error {
-	done := l.Serially(ctx)
+	done := l.engine.Serially(ctx)
 	statements, err := l.shielding(ctx, l.engine.Session, claims)
 	done()
 	if err != nil || len(statements) == 0 {
@@ -122,7 +122,7 @@ func (l *Lake) shieldCommitted(ctx context.Context, tables Claims) error {
 	if len(l.unshielded.tables) == 0 {
 		return nil
 	}
-	defer l.Serially(ctx)()
+	defer l.engine.Serially(ctx)()
 	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
 		s := l.metered(conn)
 		if err := l.shield(ctx, s, l.unshielded.tables); err != nil {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
-
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
@@ -36,13 +34,13 @@ func (l *Lake) Count(ctx context.Context, statement string) (int64, error) {
 
 // Each implements Session.
 func (l *Lake) Each(ctx context.Context, query string, dest []any, row func()) error {
-	return l.WithViews(ctx, func() error { return l.engine.Each(ctx, query, dest, row) })
+	return l.store.WithVortex(ctx, func() error { return l.engine.Each(ctx, query, dest, row) })
 }
 
 // SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".
 // Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
 func (l *Lake) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
-	return splitByFile(ctx, l.engine.Session, has, from, l.DeletableRows())
+	return splitByFile(ctx, l.engine.Session, has, from, l.engine.DeletableRows())
 }
 
 // Exec implements Session.
@@ -60,19 +58,13 @@ func (tx *Tx) Each(ctx context.Context, query string, dest []any, row func()) er
 	return tx.session.Each(ctx, query, dest, row)
 }
 
-// SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".
-// Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
-func (tx *Tx) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
-	return splitByFile(ctx, tx.session, has, from, tx.lake.DeletableRows())
-}
-
 // Read calls read with a session that sees one snapshot of the lake. It is for small queries, which run on one thread.
 // It first waits until no commit of an earlier process can still land.
 func (l *Lake) Read(ctx context.Context, read func(s Session) error) error {
 	if err := l.catalog.Settle(ctx); err != nil {
 		return err
 	}
-	defer l.Serially(ctx)()
+	defer l.engine.Serially(ctx)()
 	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error { return read(engine.On(conn)) })
 }
 
@@ -101,35 +93,13 @@ func SelectAs(t Table, value func(column int) string) string {
 // Ref returns the expression for a column, in a statement that gives the table the alias t.
 func (t Table) Ref(column int) string { return "t." + duck.Ident(t.Columns[column].Name) }
 
-// UniqueName returns a name for a scratch table that this Lake has not returned before.
-func (l *Lake) UniqueName(prefix string) string { return l.engine.UniqueName(prefix) }
-
-// MetadataTable names one of the catalog's own tables for a statement that writes to it.
-func (l *Lake) MetadataTable(name string) string { return l.catalog.Table(name) }
-
-// LoadExtensions loads DuckDB extensions, and downloads those that are missing. It costs nothing the second time.
-func (l *Lake) LoadExtensions(ctx context.Context, names ...string) error {
-	return l.engine.Load(ctx, names...)
-}
-
-// Serially has DuckDB use one thread until done is called, which halves the CPU time of small queries on the catalog.
-func (l *Lake) Serially(ctx context.Context) (done func()) { return l.engine.Serially(ctx) }
-
-// ScanOnce shows records to DuckDB as a view, and runs the statement that is made from the view's name, which must yield
-// one number. The statement must read the view once, with all its columns in order and without a filter, and cannot be
-// part of a transaction. The caller keeps its reference to records.
-func (l *Lake) ScanOnce(ctx context.Context, records array.RecordReader, statement func(view string) string) (int64, error) {
-	return l.engine.ScanOnce(ctx, records, statement)
-}
-
-// Conn returns a connection of the caller's own, outside any transaction. It is closed by done.
-func (l *Lake) Conn(ctx context.Context) (conn *sql.Conn, done func(), err error) {
-	conn, err = l.engine.Conn(ctx)
-	return conn, func() { engine.Discard(conn) }, err
-}
-
 // Conn returns the transaction's connection, for statements that can wait for anything, such as a pipe. Until done is
 // called, those who wait for the catalog lock take the use of the CPU or the disk for progress.
 func (tx *Tx) Conn() (conn *sql.Conn, done func()) {
 	return tx.conn, tx.lake.catalog.Taker().Computing()
+}
+
+// TempTable returns a new name for a temporary table, which only this transaction sees.
+func (tx *Tx) TempTable(prefix string) string {
+	return duck.Ident("temp", "main", tx.lake.engine.UniqueName(prefix))
 }

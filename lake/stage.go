@@ -30,9 +30,9 @@ type Staged struct {
 func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, error) {
 	s := &Staged{lake: l}
 	for ended := false; !ended; {
-		part := &narrowPart{RecordReader: records, limit: l.opts.memory() / 32}
-		name := duck.Ident("memory", "main", l.UniqueName("staged"))
-		rows, err := l.ScanOnce(ctx, part, func(view string) string {
+		part := &narrowPart{RecordReader: records, limit: l.engine.Memory / 32}
+		name := duck.Ident("memory", "main", l.engine.UniqueName("staged"))
+		rows, err := l.engine.ScanOnce(ctx, part, func(view string) string {
 			return fmt.Sprintf("CREATE TABLE %s (%s) AS FROM %s", name, StagedColumns(records.Schema().NumFields()), view)
 		})
 		if err != nil {
@@ -109,9 +109,9 @@ func StagedColumns(n int) string {
 
 // StageQuery copies the result of a query into a scratch table, whose columns have the query's names.
 func (l *Lake) StageQuery(ctx context.Context, query string) (*Staged, error) {
-	name := duck.Ident("memory", "main", l.UniqueName("scratch"))
+	name := duck.Ident("memory", "main", l.engine.UniqueName("scratch"))
 	s := &Staged{lake: l, table: name, parts: []string{name}}
-	err := l.WithViews(ctx, func() (err error) {
+	err := l.store.WithVortex(ctx, func() (err error) {
 		s.rows, err = l.Count(ctx, "CREATE TABLE "+name+" AS "+query)
 		return err
 	})

@@ -18,7 +18,7 @@ func (l *Lake) CreateTable(ctx context.Context, name Name, schema *arrow.Schema)
 	if err != nil {
 		return Table{}, err
 	}
-	if HasPlaceholder(name.SQL()) {
+	if duck.HasPlaceholder(name.SQL()) {
 		return Table{}, misuse("DuckLake would take part of %s for a placeholder", name.SQL()).WithHint("choose a name without braces")
 	}
 	_, err = l.Transact(ctx, "create table", func(tx *Tx) error {
@@ -63,7 +63,7 @@ func columnsFor(schema *arrow.Schema) ([]Column, error) {
 		case c.Type == "":
 			return nil, misuse("%w: field %q has the unsupported type %s", ErrColumns, c.Name, field.Type).
 				WithHint("use numbers, text, bytes, dates, times of microseconds or coarser, UUIDs, or lists of these")
-		case c.Name == "" || HasPlaceholder(c.Name) || indexOf(columns, c.Name) >= 0:
+		case c.Name == "" || duck.HasPlaceholder(c.Name) || indexOf(columns, c.Name) >= 0:
 			return nil, misuse("%w: a field cannot be named %q", ErrColumns, c.Name).
 				WithHint("give each field a name without braces, and that differs from the others by more than letter case")
 		}

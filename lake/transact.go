@@ -159,7 +159,7 @@ func (tx *Tx) run(ctx context.Context, statements func(tx *Tx) error) (err error
 
 func (tx *Tx) commit(ctx context.Context) error {
 	l := tx.lake
-	defer l.Serially(ctx)()
+	defer l.engine.Serially(ctx)()
 	err := l.catalog.Commit(ctx, tx.session)
 	if err != nil {
 		// Only a lost race is known not to land later. Other files are left to Sweep, which makes sure of that.

@@ -16,8 +16,8 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/bounds"
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
@@ -30,7 +30,7 @@ func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordRead
 	}
 	var all []File
 	for part := (&partReader{RecordReader: records}); !part.ended; {
-		part.left = l.store.partBytes
+		part.left = l.partBytes
 		files, err := w.records(ctx, part)
 		if err != nil {
 			w.abandon(all, err)
@@ -83,13 +83,13 @@ func (w writer) records(ctx context.Context, records array.RecordReader) ([]File
 	}
 	return w.makeParquet(ctx, func(path string) (int64, error) {
 		if !w.isPlain(records.Schema()) {
-			return w.lake.ScanOnce(ctx, records, func(view string) string { return w.copyTo(path, "FROM "+view) })
+			return w.lake.engine.ScanOnce(ctx, records, func(view string) string { return w.copyTo(path, "FROM "+view) })
 		}
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
 			return 0, engine.Explain(err)
 		}
-		rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, w.lake.RowGroupBytes())
+		rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, w.lake.engine.RowGroupBytes())
 		return rows, errors.Join(err, engine.Explain(file.Close()))
 	})
 }
@@ -124,7 +124,7 @@ func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
 
 // makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
 func (w writer) makeParquet(ctx context.Context, write func(local string) (rows int64, err error)) ([]File, error) {
-	file, err := w.lake.MakeFile(ctx, w.table.Folder, datafile.Suffix(w.table.Layout.Tag(), w.partition), func(local string) (int64, error) {
+	file, err := w.lake.MakeFile(ctx, w.table.Folder, meta.FileSuffix(w.table.Layout.Tag(), w.partition), func(local string) (int64, error) {
 		rows, err := write(local)
 		if err != nil || rows == 0 {
 			return 0, err
@@ -146,7 +146,7 @@ func (w writer) abandon(files []File, cause error) {
 
 // copyTo returns the statement that writes a query's result to a local file, with the table's options and some more.
 func (w writer) copyTo(path, query string, more ...string) string {
-	options := map[string]string{"FORMAT": "parquet", "ROW_GROUP_SIZE_BYTES": strconv.FormatInt(w.lake.RowGroupBytes(), 10)}
+	options := map[string]string{"FORMAT": "parquet", "ROW_GROUP_SIZE_BYTES": strconv.FormatInt(w.lake.engine.RowGroupBytes(), 10)}
 	maps.Copy(options, w.lake.settings.parquet(w.table.Name))
 	if codec := w.table.Layout.Compression; codec != "" {
 		options["COMPRESSION"] = duck.Literal(codec)
@@ -184,9 +184,6 @@ func (w writer) copyCompactly(ctx context.Context, query, path string) (int64, e
 	}
 	return w.session.Count(ctx, w.copyTo(path, query))
 }
-
-// RowGroupBytes limits a row group, which writers and readers both hold in memory several times over.
-func (l *Lake) RowGroupBytes() int64 { return min(l.opts.memory()/16, 64<<20) }
 
 // partReader pauses a reader after some bytes.
 type partReader struct {

@@ -7,12 +7,9 @@ package store
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/lakeferry/lakeferry/fault"
 )
 
 // Store is safe for concurrent use. A path is a local one for a folder, and a URL for the others, whose errors are
@@ -115,23 +112,3 @@ func Open(ctx context.Context, folder string, options Options) (Store, error) {
 
 // Extension names the DuckDB extension that reads a URL, or is empty if the URL is of no store that lakeferry knows.
 func Extension(url string) string { return kindOf(url).extension }
-
-var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://`)
-
-// IsURL tells a URL, of a known store or not, from a local path.
-func IsURL(path string) bool { return urlScheme.MatchString(path) }
-
-// Check refuses a URL that cannot be a lake's data path. It does not repeat the URL, which may hold a secret.
-func Check(url string) error {
-	_, bucket, key := split(url)
-	switch {
-	case Extension(url) == "":
-		return fault.New(fault.Usage, fault.LakeUnsupported, "the data path is in a store that lakeferry cannot write to").
-			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://")
-	case bucket == "" || strings.ContainsAny(bucket, "@: ") || strings.ContainsAny(bucket+key, `?*[{}\`) ||
-		slices.ContainsFunc([]string{"//", "/./", "/../"}, func(odd string) bool { return strings.Contains("/"+key, odd) }):
-		return fault.New(fault.Usage, fault.LakeInvalid, "the data path is not a bucket and a plain folder in it").
-			WithHint(`write it as s3://bucket/folder, without a login, parameters, dots for folders or any of * [ { } \`)
-	}
-	return nil
-}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/store"
-	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
@@ -51,7 +50,7 @@ func (d *destination) checkEmpty(ctx context.Context) error {
 		}
 	}
 	if d.files.Remote() {
-		if err := d.files.List(ctx, d.root, func(file lake.StoredFile) { see(file.Path) }); err != nil {
+		if err := d.files.List(ctx, d.root, func(file store.File) { see(file.Path) }); err != nil {
 			return err
 		}
 	} else {
@@ -143,7 +142,7 @@ func (d *destination) abandon(ctx context.Context) {
 	}
 	for _, schema := range d.schemas {
 		if d.files.Remote() {
-			err = errors.Join(err, d.files.List(ctx, d.root+schema+"/", func(file lake.StoredFile) { written = append(written, file.Path) }))
+			err = errors.Join(err, d.files.List(ctx, d.root+schema+"/", func(file store.File) { written = append(written, file.Path) }))
 		} else {
 			err = errors.Join(err, os.RemoveAll(d.root+schema), os.RemoveAll(d.draft))
 		}

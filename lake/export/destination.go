@@ -10,7 +10,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/paths"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 type destination struct {
 	// root is an absolute path or a URL, with a trailing slash.
 	root  string
-	files *lake.Store
+	files *engine.Store
 	// stall limits how long abandon may take.
 	stall time.Duration
 	// marker is a file, and draft the folder in which a local export's tables wait until all are written.
@@ -53,7 +53,7 @@ func openDestination(ctx context.Context, l *lake.Lake, given string, stall time
 		return nil, destinationError("the destination lies within the lake's data path, %q", l.DataPath()).
 			WithHint("choose a place outside it: DuckLake's clean-up removes files there that it does not know")
 	}
-	files, err := l.OpenStore(ctx, root)
+	files, err := l.Store().Open(ctx, root)
 	if err != nil {
 		return nil, err
 	}
@@ -78,11 +78,11 @@ func parseDestination(given string) (string, error) {
 	if given == "" {
 		return "", destinationError("no destination was given").WithHint("name a new folder, such as ./export")
 	}
-	if paths.IsAddress(given) {
+	if store.IsAddress(given) {
 		return "", destinationError("the destination is not a folder or a store that lakeferry knows").
-			WithHint("give a folder, or a URL that starts with s3://, gs:// or az://; %s", paths.OddFolderHint)
+			WithHint("give a folder, or a URL that starts with s3://, gs:// or az://; %s", store.OddFolderHint)
 	}
-	root, err := paths.Local(given)
+	root, err := store.LocalPath(given)
 	return strings.TrimSuffix(root, "/") + "/", err
 }
 

@@ -92,7 +92,7 @@ func Write(ctx context.Context, from lake.Options, opts Options) (_ Result, err 
 		return Result{}, err
 	}
 	defer to.files.Close()
-	if err := l.LoadExtensions(ctx, extensions...); err != nil {
+	if err := l.Engine().Load(ctx, extensions...); err != nil {
 		return Result{}, err
 	}
 	if err := to.claim(ctx); err != nil {

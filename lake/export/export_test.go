@@ -156,7 +156,7 @@ func TestAnExportToAStore(t *testing.T) {
 		}
 		laketest.WantAnswer(t, l, files(string(format)+"/*"), "export.json")
 	}
-	if err := l.LoadExtensions(t.Context(), extension.Iceberg()...); err != nil {
+	if err := l.Engine().Load(t.Context(), extension.Iceberg()...); err != nil {
 		t.Fatal(err)
 	}
 	laketest.WantCount(t, l, "SELECT sum(n)::BIGINT FROM iceberg_scan("+duck.Literal(root+"iceberg/main/a")+")", 10)

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/internal/store"
 )
 
 // completeIceberg takes away the metadata file that DuckDB wrote for a table, and has a mended one written when the
@@ -16,7 +16,7 @@ import (
 func (e exporter) completeIceberg(ctx context.Context, folder string) error {
 	folder += "metadata/"
 	var written []string
-	err := e.to.files.List(ctx, folder, func(file lake.StoredFile) {
+	err := e.to.files.List(ctx, folder, func(file store.File) {
 		if strings.HasSuffix(file.Path, ".metadata.json") {
 			written = append(written, file.Path)
 		}

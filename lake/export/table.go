@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -36,7 +37,7 @@ func (e exporter) table(ctx context.Context, name lake.Name) (table Table, warni
 	if table.Rows, err = e.writeFiles(ctx, query, folder); err != nil {
 		return table, nil, err
 	}
-	err = e.to.files.List(ctx, folder, func(file lake.StoredFile) {
+	err = e.to.files.List(ctx, folder, func(file store.File) {
 		if suffix := path.Ext(file.Path); suffix == ".parquet" || suffix == ".vortex" {
 			table.Files++
 			table.Bytes += file.Size
@@ -51,7 +52,7 @@ func (e exporter) writeFiles(ctx context.Context, query, folder string) (rows in
 	}
 	switch e.format {
 	case Parquet:
-		return copyTo(folder, fmt.Sprintf("FORMAT parquet, FILE_SIZE_BYTES %d, ROW_GROUP_SIZE_BYTES %d", fileBytes, e.lake.RowGroupBytes()))
+		return copyTo(folder, fmt.Sprintf("FORMAT parquet, FILE_SIZE_BYTES %d, ROW_GROUP_SIZE_BYTES %d", fileBytes, e.lake.Engine().RowGroupBytes()))
 	case Iceberg:
 		if rows, err = copyTo(folder, "FORMAT iceberg"); err == nil {
 			err = e.completeIceberg(ctx, folder)

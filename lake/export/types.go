@@ -7,7 +7,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
 )
 
 // form says how a format holds a type. Its expressions have $ for their operand.
@@ -27,9 +26,9 @@ func formOf(format Format, columnType string) form {
 		if strings.HasSuffix(element, "[]") && (inner.value != "$" || inner.unfit != "") || inner.value == "" {
 			return form{}
 		}
-		list := form{value: expr.OverElements(inner.value), what: inner.what}
+		list := form{value: duck.OverElements(inner.value), what: inner.what}
 		if inner.unfit != "" {
-			list.unfit = "list_contains(" + expr.OverElements(inner.unfit) + ", true)"
+			list.unfit = "list_contains(" + duck.OverElements(inner.unfit) + ", true)"
 		}
 		return list
 	}
@@ -39,7 +38,7 @@ func formOf(format Format, columnType string) form {
 		}
 		return form{value: otherwise}
 	}
-	if widened, ok := expr.VortexDecimal(columnType); ok {
+	if widened, ok := duck.VortexDecimal(columnType); ok {
 		return keptIf(format != Vortex, widened)
 	}
 	switch columnType {
@@ -106,7 +105,7 @@ func (e exporter) selection(ctx context.Context, relation string) (query string,
 		default:
 			value = form.value
 		}
-		values[i] = expr.Fill(value, "t."+duck.Ident(c.Name)) + " AS " + duck.Ident(c.Name)
+		values[i] = duck.Fill(value, "t."+duck.Ident(c.Name)) + " AS " + duck.Ident(c.Name)
 	}
 	return "SELECT " + strings.Join(values, ", ") + " FROM " + relation, texts, nil
 }
@@ -120,7 +119,7 @@ func (e exporter) findUnfit(ctx context.Context, relation string, columns []lake
 		dest[i] = &unfit[i]
 		checks[i] = "false"
 		if check := formOf(e.format, c.Type).unfit; check != "" {
-			checks[i] = "coalesce(bool_or(" + expr.Fill(check, "t."+duck.Ident(c.Name)) + "), false)"
+			checks[i] = "coalesce(bool_or(" + duck.Fill(check, "t."+duck.Ident(c.Name)) + "), false)"
 		}
 	}
 	err := e.lake.Each(ctx, "SELECT "+strings.Join(checks, ", ")+" FROM "+relation+" GROUP BY ()", dest, func() {})

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -107,13 +107,13 @@ func findRemovable(ctx context.Context, l *lake.Lake, opts CleanOptions, due map
 	ours := setOf(opts.Folders)
 	var deadBytes int64
 	orphans := map[string]int64{}
-	err := l.Store().List(ctx, l.DataPath(), func(f lake.StoredFile) {
+	err := l.Store().List(ctx, l.DataPath(), func(f store.File) {
 		folder, name := path.Split(f.Path)
 		if _, ok := due[name]; ok {
 			deadBytes += f.Size
 			return
 		}
-		owner, written := datafile.Owner(name)
+		owner, written := meta.FileOwner(name)
 		if written && opts.Orphans != nil && !known[name] && opts.Orphans(owner, ours[folder], f.Modified) {
 			orphans[f.Path] = f.Size
 		}

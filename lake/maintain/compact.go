@@ -56,7 +56,7 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 		for rows := int64(0); len(queue) > 0 && len(batch) < maxRewrites && ctx.Err() == nil; queue = queue[1:] {
 			next := queue[0]
 			rows += next.files.Rows()
-			if len(batch) > 0 && (rows > l.DeletableRows()/4 || spent()) {
+			if len(batch) > 0 && (rows > l.Engine().DeletableRows()/4 || spent()) {
 				break
 			}
 			if err := next.prepare(ctx, l, opts); err != nil {
@@ -125,7 +125,7 @@ func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*re
 		outcomes = append(outcomes, outcome)
 		for _, files := range shapes[table.id].choose(opts.policy(l, name), table.files) {
 			// A file can only go whole. The largest that a copy writes with the same memory is within this limit.
-			if files.Rows() > 3*l.DeletableRows() {
+			if files.Rows() > 3*l.Engine().DeletableRows() {
 				outcome.Oversize++
 				continue
 			}
@@ -142,7 +142,7 @@ func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*re
 func (o CompactOptions) policy(l *lake.Lake, table lake.Name) compaction.Policy {
 	wanted := o.Layouts[table]
 	return compaction.Policy{
-		Thorough: o.Thorough, Brief: o.Brief, MaxRows: l.DeletableRows(), Layout: wanted.Tag(), FileBytes: wanted.FileBytes,
+		Thorough: o.Thorough, Brief: o.Brief, MaxRows: l.Engine().DeletableRows(), Layout: wanted.Tag(), FileBytes: wanted.FileBytes,
 	}
 }
 

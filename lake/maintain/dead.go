@@ -26,7 +26,7 @@ type deadFile struct {
 func RemoveDead(ctx context.Context, l *lake.Lake, folders []string, grace, budget time.Duration) (removed int, err error) {
 	began := time.Now()
 	ours := setOf(folders)
-	done := l.Serially(ctx)
+	done := l.Engine().Serially(ctx)
 	due, err := deadFiles(ctx, l, func(f deadFile) bool {
 		folder, _ := path.Split(f.path)
 		return ours[folder] && began.Sub(f.since) >= grace

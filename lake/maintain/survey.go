@@ -7,7 +7,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
@@ -21,7 +20,7 @@ type tableFiles struct {
 // survey reads the files of tables with one query of the catalog, and returns them by folded name. It leaves out a
 // table without files, and one that somebody has partitioned.
 func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Name]tableFiles, error) {
-	defer l.Serially(ctx)()
+	defer l.Engine().Serially(ctx)()
 	wanted := make([]string, len(tables))
 	for i, name := range tables {
 		wanted[i] = "(lower(" + duck.Literal(name.Schema) + "), lower(" + duck.Literal(name.Table) + "))"
@@ -43,7 +42,7 @@ func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Nam
 		ORDER BY data_file_id`, meta.Schema, strings.Join(wanted, ", "), meta.PartitionedTables),
 		[]any{&name.Schema, &name.Table, &id, &f.Name, &f.Added, &f.FirstRowID, &f.Rows, &f.Bytes, &f.Deleted, &f.Churned},
 		func() {
-			f.Layout, f.Partition = datafile.Place(f.Name)
+			f.Layout, f.Partition = meta.FilePlace(f.Name)
 			found[name.Folded()] = tableFiles{id, append(found[name.Folded()].files, f)}
 		})
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -23,7 +22,7 @@ func releasedVortex(ctx context.Context, l *lake.Lake, kept int64) (map[string]i
 	err := l.Each(ctx, fmt.Sprintf("FROM (%s) WHERE ended <= %d", meta.VortexFiles, kept), []any{&file, &ended}, func() {
 		// Anybody can make a view, so the path must not lead out of the data path, nor to a file of somebody's own.
 		relative, inside := strings.CutPrefix(file, l.DataPath())
-		_, written := datafile.Owner(path.Base(file))
+		_, written := meta.FileOwner(path.Base(file))
 		if inside && written && path.Clean("/"+relative) == "/"+relative {
 			released[file] = ended
 		}

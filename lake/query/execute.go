@@ -14,7 +14,7 @@ import (
 // Execute runs statements in one lake transaction, with the defaults that Run has. The result is that of the last
 // statement if it is a SELECT, held in memory, and otherwise the number of rows that they changed.
 func Execute(ctx context.Context, l *lake.Lake, statements string) (rows *Rows, err error) {
-	err = l.WithViews(ctx, func() error {
+	err = l.Store().WithVortex(ctx, func() error {
 		rows, err = executeOnce(ctx, l, statements)
 		return err
 	})

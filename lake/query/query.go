@@ -21,25 +21,25 @@ import (
 // Run runs one SELECT, or a statement like it such as DESCRIBE, with the lake as the default catalog and public, if
 // there is one, as the default schema. It changes nothing. Rows are produced as they are read.
 func Run(ctx context.Context, l *lake.Lake, query string) (*Rows, error) {
-	conn, closeConn, err := l.Conn(ctx)
+	conn, err := l.Engine().Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var rows *Rows
 	if err = useLake(ctx, conn); err == nil {
-		err = l.WithViews(ctx, func() error { return checkReadsOnly(ctx, conn, query) })
+		err = l.Store().WithVortex(ctx, func() error { return checkReadsOnly(ctx, conn, query) })
 	}
 	if err == nil {
 		rows, err = startQuery(ctx, conn, query)
 	}
 	if err != nil {
-		closeConn()
+		engine.Discard(conn)
 		return nil, explainFile(l, explain(ctx, err))
 	}
 	endQuery := rows.close
 	rows.close = func() {
 		endQuery()
-		closeConn()
+		engine.Discard(conn)
 	}
 	return rows, nil
 }

@@ -129,11 +129,11 @@ func TestExecuteIsOneTransaction(t *testing.T) {
 
 // Each text is one statement, and DuckDB must cut a run of them where cutAtSemicolons does.
 func TestOnlyTheSemicolonsBetweenStatementsCount(t *testing.T) {
-	conn, done, err := laketest.Fresh(t).Conn(t.Context())
+	conn, err := laketest.Fresh(t).Engine().Conn(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer done()
+	defer engine.Discard(conn)
 	handle, err := engine.Handle(conn)
 	if err != nil {
 		t.Fatal(err)

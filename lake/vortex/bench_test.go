@@ -7,7 +7,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 )
 
@@ -22,7 +21,7 @@ func BenchmarkFormats(b *testing.B) {
 		}
 	}
 	l := laketest.Fresh(b)
-	must(b, l.LoadVortex(ctx))
+	must(b, l.Store().LoadVortex(ctx))
 	must(b, l.Exec(ctx, `CREATE TABLE memory.log AS SELECT id, make_timestamptz(1900000000000000 + id * 1000) AS seen,
 		(hash(id) % 50000)::INTEGER AS account, (hash(id, 1) % 100000 / 100)::DECIMAL(12,2) AS amount,
 		'/shop/item/' || hash(id, 2) % 5000 AS page, md5(id::VARCHAR) AS token FROM range(1000000) r(id)`))
@@ -58,7 +57,7 @@ func BenchmarkFormats(b *testing.B) {
 		} {
 			b.Run(format+"/"+name, func(b *testing.B) {
 				for b.Loop() {
-					must(b, l.Exec(ctx, expr.Fill(query, duck.Ident(lake.Alias, format))))
+					must(b, l.Exec(ctx, duck.Fill(query, duck.Ident(lake.Alias, format))))
 				}
 			})
 		}

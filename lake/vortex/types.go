@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
 )
 
 // form says how a type is kept in a lake's Vortex files. Both expressions have $ for their operand.
@@ -38,9 +38,9 @@ func timestampForm(constructor string) form {
 func formOf(columnType string) (form, bool) {
 	if element, isList := strings.CutSuffix(columnType, "[]"); isList {
 		inner, ok := formOf(element)
-		return form{expr.OverElements(inner.store), expr.OverElements(inner.restore)}, ok && !strings.HasSuffix(element, "[]")
+		return form{duck.OverElements(inner.store), duck.OverElements(inner.restore)}, ok && !strings.HasSuffix(element, "[]")
 	}
-	if widened, ok := expr.VortexDecimal(columnType); ok {
+	if widened, ok := duck.VortexDecimal(columnType); ok {
 		if widened == "$" {
 			return form{"$", "$"}, true
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -50,7 +49,7 @@ func Select(ctx context.Context, l *lake.Lake, t lake.Table, files []lake.File) 
 		value := "NULL"
 		stored := "f." + lake.StagedColumn(i)
 		if len(paths) > 0 {
-			value = fmt.Sprintf(opaque, stored, expr.Fill(forms[i].restore, stored))
+			value = fmt.Sprintf(opaque, stored, duck.Fill(forms[i].restore, stored))
 		}
 		columns[i] = fmt.Sprintf("CAST(%s AS %s) AS %s", value, c.Type, lake.StagedColumn(i))
 	}
@@ -62,5 +61,5 @@ func Select(ctx context.Context, l *lake.Lake, t lake.Table, files []lake.File) 
 	read := "read_vortex([" + strings.Join(paths, ", ") + "])"
 	whole := fmt.Sprintf("SELECT CASE WHEN count(*) = %d THEN true ELSE error('a %s is missing') END FROM %s",
 		lake.CountRows(files), meta.VortexMark, read)
-	return query + " FROM " + read + " f WHERE (" + whole + ")", l.LoadVortex(ctx)
+	return query + " FROM " + read + " f WHERE (" + whole + ")", l.Store().LoadVortex(ctx)
 }

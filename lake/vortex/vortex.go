@@ -16,7 +16,6 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
 )
 
 // Files is a table's files, in the JSON form in which they are stored.
@@ -56,7 +55,7 @@ func Check(l *lake.Lake, t lake.Table) error {
 		return fault.New(fault.Usage, fault.FormatUnsupported, "DuckDB cannot read Vortex files under %q, which has %q in it", folder, odd).
 			WithHint("keep the table in Parquet, or use a data path of ASCII letters, digits and - _ . only")
 	}
-	return l.CheckVortexStore()
+	return l.Store().CheckVortex()
 }
 
 // Write writes records, whose fields are the table's columns in order, to a new file in the table's folder.
@@ -67,7 +66,7 @@ func Write(ctx context.Context, l *lake.Lake, t lake.Table, records array.Record
 		return lake.File{}, fmt.Errorf("the records have %d fields, and the table has %d columns", n, len(t.Columns))
 	}
 	return write(ctx, l, t, func(local string) (int64, error) {
-		return l.ScanOnce(ctx, records, func(view string) string { return copyStatement(t, view, local) })
+		return l.Engine().ScanOnce(ctx, records, func(view string) string { return copyStatement(t, view, local) })
 	})
 }
 
@@ -90,7 +89,7 @@ func write(ctx context.Context, l *lake.Lake, t lake.Table, copyTo func(local st
 	if err := Check(l, t); err != nil {
 		return lake.File{}, err
 	}
-	if err := l.LoadVortex(ctx); err != nil {
+	if err := l.Store().LoadVortex(ctx); err != nil {
 		return lake.File{}, err
 	}
 	return l.MakeFile(ctx, t.Folder, ".vortex", copyTo)
@@ -101,7 +100,7 @@ func copyStatement(t lake.Table, relation, local string) string {
 	stored := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
 		form, _ := formOf(c.Type)
-		stored[i] = expr.Fill(form.store, "(s."+lake.StagedColumn(i)+"::"+c.Type+")") + " AS " + lake.StagedColumn(i)
+		stored[i] = duck.Fill(form.store, "(s."+lake.StagedColumn(i)+"::"+c.Type+")") + " AS " + lake.StagedColumn(i)
 	}
 	return fmt.Sprintf("COPY (SELECT %s FROM %s s(%s)) TO %s (FORMAT vortex)",
 		strings.Join(stored, ", "), relation, lake.StagedColumns(len(stored)), duck.Literal(local))

@@ -14,10 +14,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory/mallocator"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/expr"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 )
 
@@ -128,7 +128,7 @@ func vortexAnswersFilters(t *testing.T, l *lake.Lake) {
 		queries = append(queries, "SELECT coalesce(sum(id), -1) FROM $ WHERE "+filter)
 	}
 	for _, query := range queries {
-		laketest.WantAnswer(t, l, expr.Fill(query, "lake.filtered"), laketest.Answer(t, l, expr.Fill(query, "memory.filtered")))
+		laketest.WantAnswer(t, l, duck.Fill(query, "lake.filtered"), laketest.Answer(t, l, duck.Fill(query, "memory.filtered")))
 	}
 }
 

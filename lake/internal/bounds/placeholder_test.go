@@ -20,11 +20,11 @@ func TestHasPlaceholderAgreesWithDuckLake(t *testing.T) {
 		"postgres": attach(t, "postgres:"+testenv.Database(t), t.TempDir()),
 	} {
 		s.exec("CREATE TABLE lake.t (x INTEGER)")
-		for _, word := range slices.Concat(placeholders, others) {
+		for _, word := range slices.Concat(duck.Placeholders, others) {
 			comment := "a" + word + "b"
 			err := s.try(fmt.Sprintf("COMMENT ON TABLE lake.t IS %s", duck.Literal(comment)))
 			stored := s.answer("SELECT value FROM __ducklake_metadata_lake.ducklake_tag WHERE end_snapshot IS NULL")
-			if substituted := err != nil || stored != comment; substituted != HasPlaceholder(comment) {
+			if substituted := err != nil || stored != comment; substituted != duck.HasPlaceholder(comment) {
 				t.Errorf("%s: %s is stored as %s (error: %v)", name, comment, stored, err)
 			}
 		}

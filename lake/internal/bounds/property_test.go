@@ -218,7 +218,7 @@ func (h *history) queries() []string {
 		queries = append(queries, count+"WHERE x = "+constant, count+"WHERE x IS NULL OR x > "+constant,
 			count+"WHERE x > "+constant,
 			count+"JOIN (SELECT unnest(["+constant+"])) AS k(key) ON x = key")
-		if !HasPlaceholder(value) {
+		if !duck.HasPlaceholder(value) {
 			queries = append(queries, count+"WHERE x < "+constant, count+"WHERE x <> "+constant)
 		}
 	}

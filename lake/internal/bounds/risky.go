@@ -55,8 +55,8 @@ func riskyText(value string) string {
 
 // openPlaceholder matches a placeholder without its closing brace, which DuckDB supplies when it increments a "|".
 var openPlaceholder = func() string {
-	words := make([]string, len(placeholders))
-	for i, word := range placeholders {
+	words := make([]string, len(duck.Placeholders))
+	for i, word := range duck.Placeholders {
 		words[i] = regexp.QuoteMeta(strings.TrimSuffix(word, "}"))
 	}
 	return strings.Join(words, "|")

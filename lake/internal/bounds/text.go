@@ -113,7 +113,7 @@ func safeMin(s span) string {
 			return s.min[:i]
 		}
 		fits := func(word string) bool { return rest <= word && (i > shared || word <= s.max[i:]) }
-		if slices.ContainsFunc(placeholders, fits) {
+		if slices.ContainsFunc(duck.Placeholders, fits) {
 			return s.min[:i]
 		}
 	}
@@ -128,4 +128,8 @@ func safeMax(s string) string {
 		}
 	}
 	return s
+}
+
+func startsWithPlaceholder(s string) bool {
+	return slices.ContainsFunc(duck.Placeholders, func(word string) bool { return strings.HasPrefix(s, word) })
 }

@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 func TestTextBoundsHoldAlsoAfterSubstitution(t *testing.T) {
@@ -26,7 +28,7 @@ func TestTextBoundsHoldAlsoAfterSubstitution(t *testing.T) {
 			defuseText(chunks)
 			got := chunks[0].span
 			for _, bound := range []string{got.min, got.max} {
-				if HasPlaceholder(bound) || strings.Contains(bound, "\x00") || !utf8.ValidString(bound) {
+				if duck.HasPlaceholder(bound) || strings.Contains(bound, "\x00") || !utf8.ValidString(bound) {
 					t.Fatalf("%q cannot be recorded", bound)
 				}
 			}

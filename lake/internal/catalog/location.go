@@ -10,7 +10,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/internal/term"
-	"github.com/lakeferry/lakeferry/lake/internal/paths"
 	"github.com/lakeferry/lakeferry/lake/internal/pgcatalog"
 )
 
@@ -52,11 +51,11 @@ func parse(lake, data string) (location, error) {
 		loc.data = strings.TrimRight(data, "/") + "/"
 		return loc, store.Check(loc.data)
 	}
-	if paths.IsAddress(data) {
+	if store.IsAddress(data) {
 		return loc, fault.New(fault.Usage, fault.LakeUnsupported, "the data path is not a folder or a store that lakeferry knows").
-			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://; %s", paths.OddFolderHint)
+			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://; %s", store.OddFolderHint)
 	}
-	loc.data, err = paths.Local(data)
+	loc.data, err = store.LocalPath(data)
 	loc.data += "/"
 	return loc, err
 }
@@ -94,22 +93,22 @@ func parseCatalog(lake string) (loc location, err error) {
 
 func errUnknownLake() error {
 	return fault.New(fault.Usage, fault.LakeUnsupported, "the lake is not a folder or a catalog that lakeferry knows").
-		WithHint("give a folder, postgres://host/database, sqlite:FILE or duckdb:FILE as the lake, after the source; %s", paths.OddFolderHint)
+		WithHint("give a folder, postgres://host/database, sqlite:FILE or duckdb:FILE as the lake, after the source; %s", store.OddFolderHint)
 }
 
 func fileCatalog(kind func(base) (Catalog, error), path string) (location, error) {
-	if paths.IsAddress(path) {
+	if store.IsAddress(path) {
 		return location{}, errUnknownLake()
 	}
-	path, err := paths.Local(path)
+	path, err := store.LocalPath(path)
 	return location{kind: kind, file: path, data: path + ".files/"}, err
 }
 
 func folderCatalog(path string) (location, error) {
-	if paths.IsAddress(path) {
+	if store.IsAddress(path) {
 		return location{}, errUnknownLake()
 	}
-	path, err := paths.Local(path)
+	path, err := store.LocalPath(path)
 	if err != nil {
 		return location{}, err
 	}

@@ -1,4 +1,5 @@
-// Package engine runs the embedded DuckDB: its settings, extensions and threads, Arrow views, and the classes of its errors.
+// Package engine runs the embedded DuckDB: its settings, extensions and threads, Arrow views, its access to stores, and
+// the classes of its errors.
 package engine
 
 import (
@@ -26,6 +27,9 @@ import (
 // Engine is an in-memory DuckDB. Its Session runs each statement on any connection. It is safe for concurrent use.
 type Engine struct {
 	Session
+	// Memory is the limit in bytes that the sizes of row groups, sorts and deletes go by.
+	Memory int64
+
 	db           *sql.DB
 	extensionDir string
 	spill        string
@@ -64,6 +68,15 @@ func (e *Engine) PrepareWriting(ctx context.Context) error {
 		"SET GLOBAL enable_external_file_cache = false",
 	)
 }
+
+// RowGroupBytes limits a row group, which writers and readers both hold in memory several times over.
+func (e *Engine) RowGroupBytes() int64 { return min(e.Memory/16, 64<<20) }
+
+// bytesPerDeletedRow is what DuckLake holds, outside DuckDB's memory limit, for each row of a DELETE.
+const bytesPerDeletedRow = 64
+
+// DeletableRows is how many rows one DELETE should take at most.
+func (e *Engine) DeletableRows() int64 { return e.Memory / 2 / bytesPerDeletedRow }
 
 // SpillTo names the folder for temporary files, which Close removes. The engine must be idle.
 func (e *Engine) SpillTo(ctx context.Context, folder string) error {

@@ -1,9 +1,12 @@
-// Package meta holds what several of the lake's packages know of DuckLake's own tables, and of what lakeferry puts in them.
+// Package meta holds what those who write a lake and those who maintain or read it must agree on: DuckLake's own tables,
+// what lakeferry puts in them, and the names and sizes of data files.
 package meta
 
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 )
 
@@ -40,4 +43,41 @@ type Counter interface {
 func LastSnapshotBy(ctx context.Context, c Counter, at time.Time) (int64, error) {
 	return c.Count(ctx, fmt.Sprintf(`SELECT coalesce(max(snapshot_id), -1) FROM %s.ducklake_snapshot
 		WHERE epoch_us(snapshot_time::TIMESTAMPTZ) <= %d`, Schema, at.UnixMicro()))
+}
+
+const (
+	// FewPartitions is the most partitions of which a write gives each a file, however small.
+	FewPartitions = 100
+	// TinyRows is the size below which a partition shares a file if there are more.
+	TinyRows = 4096
+)
+
+// FileSuffix ends the name of a new Parquet file. It tells compaction the file's layout and partition. Both are hashes, so
+// that no value of the user's gets into a path.
+func FileSuffix(layout, partition string) string {
+	if layout == "" {
+		return ".parquet"
+	}
+	return "_" + layout + "_" + partition + ".parquet"
+}
+
+// FilePlace reads from a file's name what FileSuffix has put there.
+func FilePlace(name string) (layout, partition string) {
+	if parts := strings.Split(strings.TrimSuffix(name, ".parquet"), "_"); len(parts) == 3 {
+		return parts[1], parts[2]
+	}
+	return "", ""
+}
+
+var written = regexp.MustCompile(
+	`^(?:lakeferry-([0-9A-Za-z]+)|ducklake)-[0-9a-f-]{36}(?:-delete|_[0-9a-f]{8}_[0-9a-f]*)?\.(?:parquet|vortex)$`)
+
+// FileOwner returns the owner in the name of a file that lakeferry has written, and "" for one of DuckLake's. It returns
+// false for any other file, which is somebody's own.
+func FileOwner(name string) (string, bool) {
+	match := written.FindStringSubmatch(name)
+	if match == nil {
+		return "", false
+	}
+	return match[1], true
 }

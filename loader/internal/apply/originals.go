@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/extract"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -48,7 +49,7 @@ func (a *Applier) prepareOriginals(ctx context.Context, w *Work, c commit) (orig
 		// The entries of rows that only the lake holds would not be logged again.
 		relogged := logs && t.Copies() && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
 		// DuckLake cannot filter by a text that holds a placeholder, so such a table keeps its older entries.
-		if exists && relogged && !lake.HasPlaceholder(t.Source.Schema) && !lake.HasPlaceholder(t.Source.Name) {
+		if exists && relogged && !duck.HasPlaceholder(t.Source.Schema) && !duck.HasPlaceholder(t.Source.Name) {
 			u.outdated = append(u.outdated, state.OriginalsOf(t.Source))
 		}
 	}

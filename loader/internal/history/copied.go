@@ -82,7 +82,7 @@ func (h History) Match(ctx context.Context, tx *lake.Tx, copied Copied) error {
 	tx.UseAllThreads()
 	names := lake.StagedColumns(len(h.Live))
 	// For each distinct row, n says how many times more the copy has it than the history.
-	surplus := duck.Ident("temp", "main", tx.Lake().UniqueName("surplus"))
+	surplus := tx.TempTable("surplus")
 	err := tx.Exec(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT %s, sum(n)::BIGINT AS n
 		FROM (SELECT *, 1 AS n FROM %s UNION ALL SELECT %s, -1 FROM %s t WHERE t.%s) GROUP BY %[2]s HAVING sum(n) <> 0`,

@@ -16,6 +16,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/query"
 	"github.com/lakeferry/lakeferry/loader/internal/admin"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/run"
@@ -43,7 +44,7 @@ type LakeStatus struct {
 // TableStatus describes one of its tables.
 type TableStatus struct {
 	state.Record
-	lake.Usage
+	query.Usage
 	// Behind says why the table is not at the lake's position, if it is not.
 	Behind string
 }
@@ -127,7 +128,7 @@ func readLake(ctx context.Context, l *lake.Lake, s *state.State) (*LakeStatus, e
 	if err != nil {
 		return nil, err
 	}
-	usages, err := l.Usages(ctx, state.PositionPrefix(s.Pipeline()))
+	usages, err := query.Usages(ctx, l, state.PositionPrefix(s.Pipeline()))
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +160,7 @@ func readLake(ctx context.Context, l *lake.Lake, s *state.State) (*LakeStatus, e
 }
 
 // usageOf adds a record's Vortex files, which the catalog does not know.
-func usageOf(record state.Record, usage lake.Usage) lake.Usage {
+func usageOf(record state.Record, usage query.Usage) query.Usage {
 	if record.Vortex != nil {
 		for _, file := range record.Vortex.Files {
 			usage.Rows += file.Rows

@@ -7,7 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // constant turns a value, as Postgres prints it, into text that DuckDB casts to the same value and that DuckLake keeps
@@ -28,7 +28,7 @@ func constant(t arrowconv.Type, value []byte, text arrowconv.Options) (string, b
 	spelt, err := arrowconv.Print(column, value, text)
 	isText := t.Kind == arrowconv.Text || t.Kind == arrowconv.Printed || t.Kind == arrowconv.JSONB
 	// DuckDB spells the years before Christ in another way.
-	if err != nil || lake.HasPlaceholder(spelt) || !isText && strings.HasSuffix(spelt, " BC") {
+	if err != nil || duck.HasPlaceholder(spelt) || !isText && strings.HasSuffix(spelt, " BC") {
 		return "", false
 	}
 	return spelt, true

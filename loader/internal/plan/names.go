@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -35,7 +34,7 @@ func (n namespace) assign(names []string) map[string]string {
 	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(b, a) })
 	assigned := make(map[string]string, len(names))
 	for _, name := range names {
-		if folded := duck.Fold(name); !n[folded] && !lake.HasPlaceholder(name) && !reserved(folded) {
+		if folded := duck.Fold(name); !n[folded] && !duck.HasPlaceholder(name) && !reserved(folded) {
 			assigned[name] = name
 			n.take(name)
 		}

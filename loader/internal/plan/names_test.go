@@ -8,7 +8,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/lake"
 )
 
 func TestOnlyNamesThatTheLakeCannotHoldChange(t *testing.T) {
@@ -38,7 +37,7 @@ func TestNoTwoNamesBecomeOne(t *testing.T) {
 		for _, group := range [][]string{names[:later], names[later:]} {
 			for name, lakeName := range space.assign(slices.Clone(group)) {
 				folded := duck.Fold(lakeName)
-				if other, taken := seen[folded]; taken || lake.HasPlaceholder(lakeName) || reserved(folded) {
+				if other, taken := seen[folded]; taken || duck.HasPlaceholder(lakeName) || reserved(folded) {
 					t.Fatalf("%s is called %s, which the lake cannot hold or %q has", name, lakeName, other)
 				}
 				seen[folded] = name

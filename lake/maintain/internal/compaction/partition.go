@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/lake/internal/datafile"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // pools sorts small files into sets that may be merged: those of one partition, and all that hold several.
@@ -13,7 +13,7 @@ import (
 // partitions, they count as shared.
 func (p Policy) pools(small Group) []Group {
 	isTiny := func(f File) bool {
-		return f.Rows < datafile.TinyRows && f.liveBytes() < p.targetBytes()/(2*datafile.FewPartitions)
+		return f.Rows < meta.TinyRows && f.liveBytes() < p.targetBytes()/(2*meta.FewPartitions)
 	}
 	tiny := map[string]bool{}
 	for _, f := range small {
@@ -24,7 +24,7 @@ func (p Policy) pools(small Group) []Group {
 	byPartition := map[string]Group{}
 	for _, f := range small {
 		partition := f.Partition
-		if f.Layout != p.Layout || isTiny(f) && len(tiny) > 2*datafile.FewPartitions {
+		if f.Layout != p.Layout || isTiny(f) && len(tiny) > 2*meta.FewPartitions {
 			partition = ""
 		}
 		byPartition[partition] = append(byPartition[partition], f)

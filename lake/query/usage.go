@@ -1,4 +1,4 @@
-package lake
+package query
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -20,9 +21,9 @@ type Usage struct {
 
 // Usages reads every table's usage from the catalog alone. Only the commits whose message starts with messagePrefix
 // count as changes, which leaves out compaction.
-func (l *Lake) Usages(ctx context.Context, messagePrefix string) (map[Name]Usage, error) {
-	usages := map[Name]Usage{}
-	var name Name
+func Usages(ctx context.Context, l *lake.Lake, messagePrefix string) (map[lake.Name]Usage, error) {
+	usages := map[lake.Name]Usage{}
+	var name lake.Name
 	var u Usage
 	var changed sql.NullTime
 	err := l.Each(ctx, fmt.Sprintf(`

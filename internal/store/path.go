@@ -1,5 +1,4 @@
-// Package paths checks the local paths that a user gives for a lake, its data or an export.
-package paths
+package store
 
 import (
 	"errors"
@@ -7,10 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/lake/internal/bounds"
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 var (
@@ -31,7 +31,7 @@ func IsAddress(path string) bool {
 	if neverAPath.MatchString(path) {
 		return true
 	}
-	path, _ = expandHome(path) // Local reports a failure
+	path, _ = expandHome(path) // LocalPath reports a failure
 	names := strings.Split(path, "/")
 	for i, name := range names {
 		if !addressPart.MatchString(name) {
@@ -44,8 +44,8 @@ func IsAddress(path string) bool {
 	return false
 }
 
-// Local returns the absolute form of a path, unless DuckDB or DuckLake would misread it.
-func Local(path string) (string, error) {
+// LocalPath returns the absolute form of a path, unless DuckDB or DuckLake would misread it.
+func LocalPath(path string) (string, error) {
 	if path == "" {
 		return "", fault.New(fault.Usage, fault.LakeInvalid, "no lake was given").WithHint("name a folder, such as ./lake")
 	}
@@ -53,7 +53,7 @@ func Local(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if bounds.HasPlaceholder(path) {
+	if duck.HasPlaceholder(path) {
 		return "", fault.New(fault.Usage, fault.LakeInvalid, "DuckLake would take part of %q for a placeholder", path).
 			WithHint("choose a path without braces")
 	}
@@ -74,4 +74,24 @@ func expandHome(path string) (string, error) {
 		return path, fault.New(fault.Usage, fault.LakeInvalid, "expand %q: %w", path, err).WithHint("give the full path")
 	}
 	return home + path[1:], nil
+}
+
+var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://`)
+
+// IsURL tells a URL, of a known store or not, from a local path.
+func IsURL(path string) bool { return urlScheme.MatchString(path) }
+
+// Check refuses a URL that cannot be a lake's data path. It does not repeat the URL, which may hold a secret.
+func Check(url string) error {
+	_, bucket, key := split(url)
+	switch {
+	case Extension(url) == "":
+		return fault.New(fault.Usage, fault.LakeUnsupported, "the data path is in a store that lakeferry cannot write to").
+			WithHint("use a folder, or a URL that starts with s3://, gs:// or az://")
+	case bucket == "" || strings.ContainsAny(bucket, "@: ") || strings.ContainsAny(bucket+key, `?*[{}\`) ||
+		slices.ContainsFunc([]string{"//", "/./", "/../"}, func(odd string) bool { return strings.Contains("/"+key, odd) }):
+		return fault.New(fault.Usage, fault.LakeInvalid, "the data path is not a bucket and a plain folder in it").
+			WithHint(`write it as s3://bucket/folder, without a login, parameters, dots for folders or any of * [ { } \`)
+	}
+	return nil
 }
