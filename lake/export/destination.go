@@ -3,7 +3,12 @@ package export
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,4 +101,141 @@ func canonical(folder string) string {
 		return strings.TrimSuffix(resolved, "/") + "/"
 	}
 	return canonical(filepath.Dir(folder)) + filepath.Base(folder) + "/"
+}
+
+// claim marks the destination if it is empty. It looks again afterwards, so that two exports cannot both go on.
+func (d *destination) claim(ctx context.Context) error {
+	if err := d.checkEmpty(ctx); err != nil {
+		return err
+	}
+	if !d.files.Remote() {
+		if err := os.MkdirAll(d.root, 0o777); err != nil {
+			return unwritableDestination(err)
+		}
+	}
+	err := d.files.Put(ctx, d.marker, []byte("This export is still being written, or was interrupted. Do not read it.\n"))
+	if err != nil && !d.files.Remote() {
+		err = unwritableDestination(err)
+	} else if err == nil {
+		err = d.checkEmpty(ctx)
+	}
+	if err != nil {
+		d.abandon(ctx)
+	}
+	return err
+}
+
+func unwritableDestination(err error) error {
+	return destinationError("use the destination: %w", err).WithHint("name a folder that this user can make or write to")
+}
+
+func (d *destination) checkEmpty(ctx context.Context) error {
+	var found, interrupted bool
+	see := func(path string) {
+		if path != d.marker && path != d.root && path != d.root+"lost+found" {
+			found = true
+			interrupted = interrupted || strings.HasPrefix(path, d.root+markerPrefix)
+		}
+	}
+	if d.files.Remote() {
+		if err := d.files.List(ctx, d.root, func(file store.File) { see(file.Path) }); err != nil {
+			return err
+		}
+	} else {
+		entries, err := os.ReadDir(d.root)
+		if store.IgnoreMissing(err) != nil {
+			return unwritableDestination(err)
+		}
+		for _, entry := range entries {
+			see(d.root + entry.Name())
+		}
+	}
+	switch {
+	case interrupted:
+		return fault.New(fault.Usage, fault.DestinationNotEmpty, "%q holds an export that is still running or was interrupted", d.root).
+			WithHint("if none is running, remove the folder and run again")
+	case found:
+		return fault.New(fault.Usage, fault.DestinationNotEmpty, "%q is not empty", d.root).WithHint("name a new folder: an export replaces nothing")
+	}
+	return nil
+}
+
+// prepare returns where to write the table whose folder in root will be path.
+func (d *destination) prepare(path string, movable bool) (string, error) {
+	if schema, _, _ := strings.Cut(path, "/"); !slices.Contains(d.schemas, schema) {
+		d.schemas = append(d.schemas, schema)
+	}
+	if d.files.Remote() {
+		return d.root + path, nil
+	}
+	folder := d.root + path
+	if movable {
+		folder = d.draft + path
+	}
+	return folder, engine.Explain(os.MkdirAll(folder, 0o777))
+}
+
+// finish lets readers find the tables, makes them durable, and only then declares the export whole.
+func (d *destination) finish(ctx context.Context, result Result) error {
+	for _, file := range d.withheld {
+		if err := d.files.Put(ctx, file.path, file.content); err != nil {
+			return err
+		}
+	}
+	if !d.files.Remote() {
+		if err := d.moveIntoPlace(); err != nil {
+			return engine.Explain(err)
+		}
+	}
+	manifest, err := json.MarshalIndent(result, "", "  ")
+	if err == nil {
+		err = d.files.Put(ctx, d.root+manifestName, append(manifest, '\n'))
+	}
+	if err == nil {
+		err = d.files.Remove(ctx, []string{d.marker})
+	}
+	if err == nil && !d.files.Remote() {
+		err = store.Sync(d.root)
+	}
+	return engine.Explain(err)
+}
+
+// moveIntoPlace moves local tables out of the draft, and flushes them, which DuckDB does not.
+func (d *destination) moveIntoPlace() error {
+	for _, schema := range d.schemas {
+		if err := store.IgnoreMissing(os.Rename(d.draft+schema, d.root+schema)); err != nil {
+			return err
+		}
+	}
+	if err := store.IgnoreMissing(os.Remove(d.draft)); err != nil {
+		return err
+	}
+	flush := func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, store.Sync(path)) }
+	for _, schema := range d.schemas {
+		if err := filepath.WalkDir(d.root+schema, flush); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// abandon removes what the export wrote. The marker goes last, and stays if anything else does.
+func (d *destination) abandon(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), d.stall)
+	defer cancel()
+	var written []string
+	var err error
+	if len(d.schemas) > 0 {
+		written = append(written, d.root+manifestName)
+	}
+	for _, schema := range d.schemas {
+		if d.files.Remote() {
+			err = errors.Join(err, d.files.List(ctx, d.root+schema+"/", func(file store.File) { written = append(written, file.Path) }))
+		} else {
+			err = errors.Join(err, os.RemoveAll(d.root+schema), os.RemoveAll(d.draft))
+		}
+	}
+	if errors.Join(err, d.files.Remove(ctx, written)) == nil {
+		_ = d.files.Remove(ctx, []string{d.marker}) // the next export explains one that stays
+	}
 }

@@ -4,9 +4,15 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
+	bindings "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
@@ -21,10 +27,9 @@ func Execute(ctx context.Context, l *lake.Lake, statements string) (rows *Rows, 
 	return rows, err
 }
 
-func executeOnce(ctx context.Context, l *lake.Lake, statements string) (*Rows, error) {
-	var rows *Rows
+func executeOnce(ctx context.Context, l *lake.Lake, statements string) (rows *Rows, err error) {
 	var failed error
-	_, err := l.Transact(ctx, "", func(tx *lake.Tx) error {
+	_, err = l.Transact(ctx, "", func(tx *lake.Tx) error {
 		tx.Touch(l.DataPath())
 		tx.UseAllThreads()
 		if rows, failed = executeAll(ctx, tx, statements); failed != nil {
@@ -100,4 +105,126 @@ func collect(ctx context.Context, conn *sql.Conn, query string) (*Rows, error) {
 		held = append(held, slices.Clone(rows.Values()))
 	}
 	return heldRows(rows.columns, held), rows.Err()
+}
+
+// statement is one of the user's statements as DuckDB has parsed it.
+//
+// DuckDB does not give a statement's text back, and that is needed twice: a SELECT is wrapped so that DuckDB prints its
+// values, and a parsed CHECKPOINT looks like any other CALL. So the text is cut up before it is parsed.
+type statement struct {
+	conn bindings.Connection
+	text string
+	// steps holds count statements of DuckDB's. A PIVOT has several, and a comment has none.
+	steps bindings.ExtractedStatements
+	count bindings.IdxT
+}
+
+// parseAll returns the statements that it has parsed, also with an error. They must be closed.
+func parseAll(conn bindings.Connection, text string) (statements []*statement, err error) {
+	for _, part := range cutAtSemicolons(text) {
+		s := &statement{conn: conn, text: part}
+		s.count = bindings.ExtractStatements(conn, part, &s.steps)
+		if message := bindings.ExtractStatementsError(s.steps); message != "" {
+			return append(statements, s), engine.Explain(engine.NewError(message))
+		}
+		if s.count == 0 {
+			s.close()
+			continue
+		}
+		statements = append(statements, s)
+	}
+	return statements, nil
+}
+
+func (s *statement) close() { bindings.DestroyExtracted(&s.steps) }
+
+// checkpoint matches the statement that runs DuckLake's own maintenance on every table.
+var checkpoint = regexp.MustCompile(`(?is)^(\s|--[^\n]*\n|/\*.*?\*/)*(force\s+)?checkpoint\b`)
+
+// run returns the number of rows that the statement has changed. If it is the last one and a plain SELECT, run leaves it
+// to the caller, whose result it is.
+func (s *statement) run(ctx context.Context, last bool) (isResult bool, changed int64, err error) {
+	if checkpoint.MatchString(s.text) {
+		return false, 0, fault.New(fault.Usage, fault.QueryFailed, "CHECKPOINT would rewrite the mirrored tables with statistics that hide rows").
+			WithHint("use %s", term.Maintain)
+	}
+	defer interruptOnCancel(ctx, s.conn)()
+	for step := range s.count {
+		if err := ctx.Err(); err != nil {
+			return false, 0, err
+		}
+		if isResult, changed, err = s.runStep(step, last && s.count == 1); err != nil {
+			return false, 0, engine.Explain(err)
+		}
+	}
+	return isResult, changed, nil
+}
+
+func (s *statement) runStep(step bindings.IdxT, mayBeResult bool) (isResult bool, changed int64, err error) {
+	var prepared bindings.PreparedStatement
+	defer bindings.DestroyPrepare(&prepared)
+	if bindings.PrepareExtractedStatement(s.conn, s.steps, step, &prepared) == bindings.StateError {
+		return false, 0, engine.NewError(bindings.PrepareError(prepared))
+	}
+	switch kind := bindings.PreparedStatementType(prepared); {
+	case kind == bindings.StatementTypeTransaction:
+		return false, 0, fault.New(fault.Usage, fault.QueryFailed, "the statements are one transaction already").
+			WithHint("leave out BEGIN, COMMIT and ROLLBACK")
+	case kind == bindings.StatementTypeSelect && mayBeResult:
+		return true, 0, nil
+	}
+	var result bindings.Result
+	defer bindings.DestroyResult(&result)
+	if bindings.ExecutePrepared(prepared, &result) == bindings.StateError {
+		return false, 0, engine.NewError(bindings.ResultError(&result))
+	}
+	return false, int64(bindings.RowsChanged(&result)), nil
+}
+
+// token matches a semicolon, and all that can hide one or start to.
+var token = regexp.MustCompile(`(?s)` + strings.Join([]string{
+	`;`, `--[^\n\r]*`, `/\*`, `'[^']*'`, `"[^"]*"`,
+	`[eE]'(?:[^'\\]|\\.|''|'[ \t\f]*[\n\r]\s*')*'`, // A string with escapes can go on in the next line.
+	`\$(?:[A-Za-z_[:^ascii:]][\w[:^ascii:]]*)?\$`,  // A string between dollars starts with its tag.
+	`[A-Za-z_[:^ascii:]][\w$[:^ascii:]]*`,          // An E or a dollar within a name starts no string.
+}, "|"))
+
+// cutAtSemicolons cuts SQL after the semicolons that are in no string, name or comment.
+func cutAtSemicolons(text string) (parts []string) {
+	start := 0
+	for at := 0; ; {
+		match := token.FindStringIndex(text[at:])
+		if match == nil {
+			return append(parts, text[start:])
+		}
+		found := text[at+match[0] : at+match[1]]
+		at += match[1]
+		switch {
+		case found == ";":
+			parts = append(parts, text[start:at])
+			start = at
+		case found[0] == '$':
+			_, rest, _ := strings.Cut(text[at:], found)
+			at = len(text) - len(rest)
+		case found == "/*":
+			at = len(text) - len(afterComment(text[at:]))
+		}
+	}
+}
+
+// afterComment returns what follows a block comment that has begun. Such comments nest.
+func afterComment(text string) string {
+	for depth := 1; depth > 0 && text != ""; {
+		switch {
+		case strings.HasPrefix(text, "/*"):
+			depth++
+			text = text[2:]
+		case strings.HasPrefix(text, "*/"):
+			depth--
+			text = text[2:]
+		default:
+			text = text[1:]
+		}
+	}
+	return text
 }

@@ -1,6 +1,15 @@
 package query
 
-import "database/sql"
+import (
+	"context"
+	"database/sql"
+	"time"
+	"unsafe"
+
+	bindings "github.com/duckdb/duckdb-go-bindings"
+
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+)
 
 // Column describes a column of a query's result.
 type Column struct {
@@ -58,4 +67,109 @@ func heldRows(columns []Column, held [][]sql.NullString) *Rows {
 		held = held[1:]
 		return true, nil
 	}}
+}
+
+// stream reads the result of a query as DuckDB produces it. The driver would hold all of it in memory first.
+type stream struct {
+	prepared bindings.PreparedStatement
+	result   bindings.Result
+	chunk    bindings.DataChunk
+	// texts and valid point into chunk, by column. A column without NULLs has no valid.
+	texts [][]bindings.StringT
+	valid [][]uint64
+	// rows counts those of chunk, and row is the next of them.
+	rows, row int
+	// unwatch returns once cancelling can no longer reach the connection.
+	unwatch func()
+}
+
+// openStream starts a query with one parameter, all of whose columns are VARCHAR. The stream has conn to itself until
+// it is closed.
+func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*stream, error) {
+	handle, err := engine.Handle(conn)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{unwatch: interruptOnCancel(ctx, handle)}
+	switch {
+	case bindings.Prepare(handle, query, &s.prepared) == bindings.StateError,
+		bindings.BindVarchar(s.prepared, 1, parameter) == bindings.StateError:
+		err = engine.NewError(bindings.PrepareError(s.prepared))
+	case bindings.ExecutePreparedStreaming(s.prepared, &s.result) == bindings.StateError:
+		err = engine.NewError(bindings.ResultError(&s.result))
+	default:
+		return s, nil
+	}
+	s.close()
+	return nil, engine.Explain(err)
+}
+
+// interruptOnCancel keeps interrupting, because DuckDB forgets an interrupt when a statement starts.
+func interruptOnCancel(ctx context.Context, handle bindings.Connection) (stop func()) {
+	stopping := make(chan struct{})
+	prevent := context.AfterFunc(ctx, func() {
+		for {
+			bindings.Interrupt(handle)
+			select {
+			case <-time.After(50 * time.Millisecond):
+			case <-stopping:
+				return
+			}
+		}
+	})
+	return func() {
+		if !prevent() {
+			stopping <- struct{}{} // once this is received, no interrupt follows
+		}
+	}
+}
+
+// next fills values with the next row, and reports whether there was one.
+func (s *stream) next(values []sql.NullString) (bool, error) {
+	for s.row == s.rows {
+		if more, err := s.fetch(len(values)); !more {
+			return false, err
+		}
+	}
+	for i := range values {
+		values[i] = sql.NullString{}
+		if s.valid[i] == nil || s.valid[i][s.row/64]>>(s.row%64)&1 == 1 {
+			values[i] = sql.NullString{String: bindings.StringTData(&s.texts[i][s.row]), Valid: true}
+		}
+	}
+	s.row++
+	return true, nil
+}
+
+func (s *stream) fetch(columns int) (bool, error) {
+	bindings.DestroyDataChunk(&s.chunk)
+	s.texts = s.texts[:0]
+	s.valid = s.valid[:0]
+	s.rows = 0
+	s.row = 0
+	s.chunk = bindings.FetchChunk(s.result)
+	if s.chunk.Ptr == nil {
+		if message := bindings.ResultError(&s.result); message != "" {
+			return false, engine.Explain(engine.NewError(message))
+		}
+		return false, nil
+	}
+	s.rows = int(bindings.DataChunkGetSize(s.chunk))
+	for i := range columns {
+		vector := bindings.DataChunkGetVector(s.chunk, bindings.IdxT(i))
+		var valid []uint64
+		if mask := bindings.VectorGetValidity(vector); mask != nil {
+			valid = unsafe.Slice((*uint64)(mask), (s.rows+63)/64)
+		}
+		s.texts = append(s.texts, unsafe.Slice((*bindings.StringT)(bindings.VectorGetData(vector)), s.rows))
+		s.valid = append(s.valid, valid)
+	}
+	return true, nil
+}
+
+func (s *stream) close() {
+	s.unwatch()
+	bindings.DestroyDataChunk(&s.chunk)
+	bindings.DestroyResult(&s.result)
+	bindings.DestroyPrepare(&s.prepared)
 }

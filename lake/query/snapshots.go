@@ -66,7 +66,7 @@ func SnapshotAt(ctx context.Context, l *lake.Lake, at time.Time) (int64, error) 
 	return id, err
 }
 
-// readNames holds every name that a table has had.
+// nameHistory holds every name that a table has had.
 type nameHistory struct {
 	// byTable has the oldest first.
 	byTable map[int64][]namedSince

@@ -3,7 +3,10 @@ package compaction
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // File is a data file of a table's current version.
@@ -150,8 +153,8 @@ func (p Policy) worthMerging(small Group) Group {
 		if f.live() <= rows+freeRows && f.liveBytes() <= bytes+freeBytes {
 			n = i + 1
 		}
-		rows = rows + f.live()
-		bytes = bytes + f.liveBytes()
+		rows += f.live()
+		bytes += f.liveBytes()
 	}
 	// Commits count, not files: a parallel copy writes several at once.
 	commits := map[int64]bool{}
@@ -172,8 +175,8 @@ func (p Policy) pack(small Group) []Group {
 	var groups []Group
 	var rows, bytes int64
 	for _, f := range small {
-		rows = rows + f.Rows
-		bytes = bytes + f.liveBytes()
+		rows += f.Rows
+		bytes += f.liveBytes()
 		if len(groups) == 0 || rows > p.targetRows() || bytes > p.targetBytes() || len(groups[len(groups)-1]) == maxFiles {
 			groups = append(groups, nil)
 			rows = f.Rows
@@ -182,4 +185,33 @@ func (p Policy) pack(small Group) []Group {
 		groups[len(groups)-1] = append(groups[len(groups)-1], f)
 	}
 	return groups
+}
+
+// pools sorts small files into sets that may be merged: those of one partition, and all that hold several.
+//
+// A column of very many values would leave as many files that never find a partner. So once there are many tiny
+// partitions, they count as shared.
+func (p Policy) pools(small Group) []Group {
+	isTiny := func(f File) bool {
+		return f.Rows < meta.TinyRows && f.liveBytes() < p.targetBytes()/(2*meta.FewPartitions)
+	}
+	tiny := map[string]bool{}
+	for _, f := range small {
+		if f.Layout == p.Layout && isTiny(f) {
+			tiny[f.Partition] = true
+		}
+	}
+	byPartition := map[string]Group{}
+	for _, f := range small {
+		partition := f.Partition
+		if f.Layout != p.Layout || isTiny(f) && len(tiny) > 2*meta.FewPartitions {
+			partition = ""
+		}
+		byPartition[partition] = append(byPartition[partition], f)
+	}
+	var pools []Group
+	for _, partition := range slices.Sorted(maps.Keys(byPartition)) {
+		pools = append(pools, byPartition[partition])
+	}
+	return pools
 }
