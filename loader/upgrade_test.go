@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/internal/rig/checkout"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // syncAsReleased has the command of an earlier release sync with a file. `make setup` builds it.
@@ -43,7 +44,7 @@ func TestALakeOfFormat1OpensWhole(t *testing.T) {
 	}
 	r.sync("UPDATE people SET took = '5 days' WHERE id = 2; INSERT INTO log VALUES (3, '3 days')")
 	wantActions(t, r.report, Merged, Merged)
-	r.wantWarning("resync")
+	r.wantWarning(term.Resync.String())
 	r.want("SELECT id, took, due, _deleted_at IS NULL FROM @people", "1,1 mon 00:00:01.5,-$1,000.25,false 2,5 days,-$2,000.50,true 3,3 mons 00:00:04.5,-$3,000.75,true")
 	mustVerifyEqual(t, r.cfg)
 
