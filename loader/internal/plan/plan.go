@@ -19,7 +19,6 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-
 // Input is all that a plan depends on.
 type Input struct {
 	Tables   []source.Table

@@ -16,7 +16,6 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 )
 
-
 // Goal is where a round is heading. It never changes once it is set. A follower has the zero Goal, apart from Shift.
 type Goal struct {
 	// LSN is the target LSN: the position that the lake will show when the round has ended.
