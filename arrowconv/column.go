@@ -20,14 +20,6 @@ type Column struct {
 
 func (c Column) isBinary() bool { return c.Binary && c.Type.Native() }
 
-// builtinArrays gives the element of each array type whose element is in builtinKinds.
-var builtinArrays = map[uint32]uint32{
-	1000: 16, 1001: 17, 1016: 20, 1005: 21, 1007: 23, 1028: 26, 1021: 700, 1022: 701,
-	1182: 1082, 1183: 1083, 1115: 1114, 1185: 1184, 1231: 1700, 2951: 2950, 3807: 3802,
-	791: 790, 1187: 1186,
-	1003: 19, 1009: 25, 199: 114, 1014: 1042, 1015: 1043,
-}
-
 // ColumnOf returns the column for a field of a query's result, given its name, type oid and type modifier.
 //
 // A type that the oid alone does not explain is Printed, so it arrives as a string: enums, composites, ranges, the types of

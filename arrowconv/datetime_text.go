@@ -29,44 +29,27 @@ func textTime(v *vector, value []byte) error {
 }
 
 func textTimestamp(v *vector, value []byte) error {
-	micros, ok := parseTimestamp(value, false)
-	if !ok {
-		return errMalformed
-	}
-	return v.appendTimestamp(micros, endLakeTimestamp)
-}
-
-func textTimestampTZ(v *vector, value []byte) error {
-	micros, ok := parseTimestamp(value, true)
-	if !ok {
-		return errMalformed
-	}
-	return v.appendTimestamp(micros, endLakeTimestampTZ)
-}
-
-// parseTimestamp returns what the binary form of the timestamp would hold.
-func parseTimestamp(text []byte, zoned bool) (micros int64, ok bool) {
-	switch string(text) {
+	switch string(value) {
 	case "infinity":
-		return math.MaxInt64, true
+		return v.appendTimestamp(math.MaxInt64)
 	case "-infinity":
-		return math.MinInt64, true
+		return v.appendTimestamp(math.MinInt64)
 	}
-	days, rest, ok := cutDate(text)
+	days, rest, ok := cutDate(value)
 	// An offset can bring the days next to the range into it. They are too near to overflow.
 	if !ok || days < firstDay-1 || days > endTimestampDay || len(rest) == 0 || rest[0] != ' ' {
-		return 0, false
+		return errMalformed
 	}
-	clock, rest, ok := cutClock(rest[1:])
-	if !ok {
-		return 0, false
+	clock, zone, ok := cutClock(rest[1:])
+	var offset int64
+	if ok && v.typ.Kind == TimestampTZ {
+		offset, ok = parseOffset(zone)
+		zone = nil
 	}
-	micros = days*microsPerDay + clock
-	if !zoned {
-		return micros, len(rest) == 0
+	if !ok || len(zone) > 0 {
+		return errMalformed
 	}
-	offset, ok := parseOffset(rest)
-	return micros - offset*microsPerSecond, ok
+	return v.appendTimestamp(days*microsPerDay + clock - offset*microsPerSecond)
 }
 
 // cutDate reads a date at the start of text, and the era at its end. It returns days since 2000, and what lies between.

@@ -69,10 +69,6 @@ var (
 	errTooLarge      = errors.New("more than 2 GiB in one column of one Arrow record")
 )
 
-func (u unfit) in(column int, name string) *UnfitError {
-	return &UnfitError{Column: column, Name: name, Reason: string(u), Fallback: Type{Kind: Printed, Escaped: u == unfitEncoding}}
-}
-
 func (c Column) wrap(err error) error {
 	return &DecodeError{Name: c.Name, Type: c.Type, Err: err}
 }

@@ -65,7 +65,7 @@ func checkBothForms(t *testing.T, typ Type, value []byte) string {
 	t.Helper()
 	binaryColumn, textColumn := Column{Type: typ, Binary: true}, Column{Type: typ}
 	fromBinary := decode(t, binaryColumn, value, Options{})
-	printed, err := printRaw(binaryColumn, value)
+	printed, err := newColumnPrinter(binaryColumn).print(value)
 	// The text form of a NaN loses its payload.
 	if err == nil && !strings.Contains(string(printed), "NaN") {
 		if fromText := decode(t, textColumn, printed, Options{}); fromText != fromBinary {

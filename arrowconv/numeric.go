@@ -5,21 +5,17 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
+	"strconv"
 )
 
-// The signs of a numeric in binary form.
-const (
-	numericPositive      = 0x0000
-	numericNegative      = 0x4000
-	numericNaN           = 0xc000
-	numericInfinity      = 0xd000
-	numericMinusInfinity = 0xf000
-)
+// specialNumerics holds the texts of the values that are no numbers, by the sign of their binary form.
+var specialNumerics = map[uint16]string{0xc000: "NaN", 0xd000: "Infinity", 0xf000: "-Infinity"}
 
 const (
-	numericHeader = 8     // the count of groups, the first one's weight, the sign and the display scale
-	groupBase     = 10000 // a group is four decimal digits in two bytes
-	wordDigits    = 19    // the greatest power of ten in a uint64
+	numericNegative = 0x4000 // a sign; that of a positive number is 0
+	numericHeader   = 8      // the count of groups, the first one's weight, the sign and the display scale
+	groupBase       = 10000  // a group is four decimal digits in two bytes
+	wordDigits      = 19     // the greatest power of ten in a uint64
 )
 
 // uint128 is the magnitude of a decimal, times ten to its scale.
@@ -89,7 +85,7 @@ func binaryNumeric(v *vector, value []byte) error {
 		return errMalformed
 	}
 	if sign&^numericNegative != 0 {
-		return specialNumeric(sign)
+		return notANumber(specialNumerics[sign])
 	}
 	// The groups, read as one integer, must be multiplied by ten to this power.
 	exponent := 4*(weight+1-count) + int(v.typ.Scale)
@@ -136,16 +132,6 @@ func (v *vector) appendLongNumeric(groups []byte, exponent int, negative bool) e
 	return v.appendDecimal(x.shift(exponent), negative)
 }
 
-func specialNumeric(sign uint16) error {
-	switch sign {
-	case numericNaN:
-		return unfitNaN
-	case numericInfinity, numericMinusInfinity:
-		return unfitInfinity
-	}
-	return errMalformed
-}
-
 func textNumeric(v *vector, value []byte) error {
 	digits, negative := bytes.CutPrefix(value, []byte("-"))
 	var x uint128
@@ -156,7 +142,7 @@ func textNumeric(v *vector, value []byte) error {
 		case c == '.' && !point && i > 0 && i < len(digits)-1:
 			point = true
 		case c-'0' > 9:
-			return notANumber(value)
+			return notANumber(string(value))
 		case !point:
 			x = x.mulAdd(10, uint64(c-'0'))
 		case wanted > 0:
@@ -172,12 +158,86 @@ func textNumeric(v *vector, value []byte) error {
 	return v.appendDecimal(x.shift(wanted), negative)
 }
 
-func notANumber(text []byte) error {
-	switch string(text) {
+func notANumber(text string) error {
+	switch text {
 	case "NaN":
 		return unfitNaN
 	case "Infinity", "-Infinity":
 		return unfitInfinity
 	}
 	return errMalformed
+}
+
+func printNumeric(dst, value []byte) ([]byte, error) {
+	if len(value) < numericHeader || len(value) != numericHeader+2*int(binary.BigEndian.Uint16(value)) {
+		return nil, errMalformed
+	}
+	switch sign := binary.BigEndian.Uint16(value[4:]); {
+	case sign == 0:
+	case sign == numericNegative:
+		dst = append(dst, '-')
+	case specialNumerics[sign] != "":
+		return append(dst, specialNumerics[sign]...), nil
+	default:
+		return nil, errMalformed
+	}
+	weight := int(int16(binary.BigEndian.Uint16(value[2:])))
+	scale := int(binary.BigEndian.Uint16(value[6:]))
+	return appendGroups(dst, value[numericHeader:], weight, scale)
+}
+
+// appendGroups prints the magnitude of a numeric whose first group counts 10000 to the power of weight.
+func appendGroups(dst, groups []byte, weight, scale int) ([]byte, error) {
+	start := len(dst)
+	count := len(groups) / 2
+	point := 0
+	// The groups run from the units, or from above them, to the last one that is stored or displayed.
+	for i := min(weight, 0); i < max(count, weight+1+(scale+3)/4); i++ {
+		var group uint16
+		if i >= 0 && i < count {
+			group = binary.BigEndian.Uint16(groups[2*i:])
+		}
+		switch {
+		case group >= groupBase:
+			return nil, errMalformed
+		case len(dst) > start:
+			dst = append(dst, byte('0'+group/1000), byte('0'+group/100%10), byte('0'+group/10%10), byte('0'+group%10))
+		case group > 0 || i == weight:
+			dst = strconv.AppendUint(dst, uint64(group), 10)
+		}
+		if i == weight {
+			point = len(dst)
+			dst = append(dst, '.')
+		}
+	}
+	end := point + 1 + scale
+	if len(bytes.TrimRight(dst[end:], "0")) > 0 {
+		return nil, errMalformed // Postgres never stores digits that it does not display
+	}
+	if scale == 0 {
+		return dst[:point], nil
+	}
+	return dst[:end], nil
+}
+
+// moneyPrecision is the number of digits in Postgres's money, which is a 64-bit count of the currency's smallest unit.
+const moneyPrecision = 19
+
+// textMoney reads an amount as any locale prints it. Postgres prints every decimal that the currency has, so the digits
+// by themselves are the count of its smallest unit, whatever symbols and separators stand between them.
+func textMoney(v *vector, value []byte) error {
+	var units uint64
+	digits := 0
+	for _, c := range value {
+		if c-'0' <= 9 {
+			units = 10*units + uint64(c-'0')
+			digits++
+		}
+	}
+	if digits <= int(v.typ.Scale) || digits > moneyPrecision {
+		return errMalformed
+	}
+	// A locale marks a debt with a hyphen, with parentheses or with Unicode's minus sign.
+	negative := bytes.ContainsAny(value, "-(−")
+	return v.appendDecimal(uint128{lo: units}, negative)
 }

@@ -3,6 +3,7 @@ package arrowconv
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"math"
 	"strconv"
 	"unsafe"
@@ -26,6 +27,13 @@ func textBool(v *vector, value []byte) error {
 		return errMalformed
 	}
 	return nil
+}
+
+func printBool(dst, value []byte) ([]byte, error) {
+	if len(value) != 1 || value[0] > 1 {
+		return nil, errMalformed
+	}
+	return append(dst, "ft"[value[0]]), nil
 }
 
 func binary16(v *vector, value []byte) error {
@@ -108,32 +116,15 @@ func textOID(v *vector, value []byte) error {
 	return nil
 }
 
-// parseFloat lends the bytes to strconv, which does not keep them.
-func parseFloat(text []byte, bitSize int) (float64, bool) {
-	if string(text) == "NaN" {
-		// Postgres's own NaN, so that both wire forms give the same bits. Go's has another payload.
-		return math.Float64frombits(0x7ff8 << 48), true
+func printInt[T int16 | int32 | int64 | uint32](dst, value []byte) ([]byte, error) {
+	var n T
+	if len(value) != int(unsafe.Sizeof(n)) {
+		return nil, errMalformed
 	}
-	f, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), bitSize)
-	return f, err == nil
-}
-
-func textFloat32(v *vector, value []byte) error {
-	f, ok := parseFloat(value, 32)
-	if !ok {
-		return errMalformed
+	for _, b := range value {
+		n = n<<8 | T(b)
 	}
-	v.slots.put32(math.Float32bits(float32(f)))
-	return nil
-}
-
-func textFloat64(v *vector, value []byte) error {
-	f, ok := parseFloat(value, 64)
-	if !ok {
-		return errMalformed
-	}
-	v.slots.put64(math.Float64bits(f))
-	return nil
+	return strconv.AppendInt(dst, int64(n), 10), nil
 }
 
 func binaryUUID(v *vector, value []byte) error {
@@ -159,4 +150,11 @@ func textUUID(v *vector, value []byte) error {
 		return errMalformed
 	}
 	return binaryUUID(v, id[:])
+}
+
+func printUUID(dst, value []byte) ([]byte, error) {
+	if len(value) != 16 {
+		return nil, errMalformed
+	}
+	return fmt.Appendf(dst, "%x-%x-%x-%x-%x", value[:4], value[4:6], value[6:8], value[8:10], value[10:]), nil
 }

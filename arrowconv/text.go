@@ -40,11 +40,22 @@ func textBytea(v *vector, value []byte) error {
 	return nil
 }
 
+func printBytea(dst, value []byte) ([]byte, error) {
+	return hex.AppendEncode(append(dst, `\x`...), value), nil
+}
+
 func binaryJSONB(v *vector, value []byte) error {
 	if len(value) == 0 || value[0] != jsonbVersion {
 		return errMalformed
 	}
 	return decodeText(v, value[1:])
+}
+
+func printJSONB(dst, value []byte) ([]byte, error) {
+	if len(value) == 0 || value[0] != jsonbVersion {
+		return nil, errMalformed
+	}
+	return append(dst, value[1:]...), nil
 }
 
 func decodeText(v *vector, value []byte) (err error) {
@@ -59,6 +70,8 @@ func decodeText(v *vector, value []byte) (err error) {
 	}
 	return decodeBytes(v, value)
 }
+
+func printText(dst, value []byte) ([]byte, error) { return append(dst, value...), nil }
 
 // transcoder turns the database's text into UTF-8. A result is valid until the next call.
 type transcoder struct {

@@ -76,6 +76,14 @@ var builtinKinds = map[uint32]Kind{
 	19: Text, 25: Text, 114: Text, 1042: Text, 1043: Text, // name, text, json, char and varchar
 }
 
+// builtinArrays gives the element of each array type whose element is in builtinKinds.
+var builtinArrays = map[uint32]uint32{
+	1000: 16, 1001: 17, 1016: 20, 1005: 21, 1007: 23, 1028: 26, 1021: 700, 1022: 701,
+	1182: 1082, 1183: 1083, 1115: 1114, 1185: 1184, 1231: 1700, 2951: 2950, 3807: 3802,
+	791: 790, 1187: 1186,
+	1003: 19, 1009: 25, 199: 114, 1014: 1042, 1015: 1043,
+}
+
 // Map returns the type that holds a Postgres type's values. It serves callers that know more than [ColumnOf] is told.
 func Map(p Postgres) Type {
 	// A list does not carry its delimiter, so a reader that joins the elements with commas would get no valid array.
@@ -89,16 +97,15 @@ func Map(p Postgres) Type {
 	if p.Array {
 		t.Delimiter = ','
 	}
-	if t.Kind == Money {
+	switch t.Kind {
+	case Money:
 		t.Precision = moneyPrecision
 		t.Scale = p.MoneyScale
-	}
-	if t.Kind == Interval {
+	case Interval:
 		t.Precision = intervalPrecision
 		t.Scale = intervalScale
 		t.Finite = p.FiniteIntervals
-	}
-	if t.Kind == Decimal {
+	case Decimal:
 		t.Precision = maxPrecision
 		t.Scale = defaultScale
 		// A negative scale is stored in 11 bits, and so reads as one above any precision here.
@@ -124,16 +131,13 @@ func (t Type) IsWidened() bool { return t.Kind == Widened || t.Kind == WidenedIn
 
 // Widen returns the type that holds the nearest DOUBLE to each value, or false if no number is unfit for t.
 func (t Type) Widen() (Type, bool) {
-	wide := Type{List: t.List, Delimiter: t.Delimiter}
 	switch t.Kind {
 	case Decimal:
-		wide.Kind = Widened
+		return Type{Kind: Widened, List: t.List, Delimiter: t.Delimiter}, true
 	case Interval:
-		wide.Kind = WidenedInterval
-	default:
-		return t, false
+		return Type{Kind: WidenedInterval, List: t.List, Delimiter: t.Delimiter}, true
 	}
-	return wide, true
+	return t, false
 }
 
 // IsDecimal reports whether the lake holds the type, or the elements of its lists, as a DECIMAL.
@@ -160,8 +164,10 @@ func (t Type) field(name string) arrow.Field {
 	if t.List {
 		return arrow.Field{Name: name, Type: arrow.ListOfField(t.element().field("item")), Nullable: true}
 	}
-	c := codecOf(t)
-	field := arrow.Field{Name: name, Type: c.arrow, Nullable: true, Metadata: c.metadata}
+	field := arrow.Field{Name: name, Type: codecOf(t).arrow, Nullable: true}
+	if extension, ok := extensions[t.Kind]; ok {
+		field.Metadata = arrow.NewMetadata([]string{"ARROW:extension:name", "ARROW:extension:metadata"}, []string{extension, ""})
+	}
 	if t.IsDecimal() {
 		field.Type = t.decimalType()
 	}

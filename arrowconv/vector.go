@@ -34,21 +34,18 @@ type vector struct {
 func (v *vector) init(t Type, dataType arrow.DataType, isBinary bool, text *transcoder) {
 	*v = vector{typ: t, text: text, shift: 2, offsets: true}
 	c := codecOf(t)
-	v.decode = c.text
-	if isBinary {
-		v.decode = c.binary
-	}
 	switch dataType := dataType.(type) {
 	case *arrow.ListType:
 		v.elements = new(vector)
 		v.elements.init(t.element(), dataType.Elem(), isBinary, text)
-		v.decode = textList
-		if isBinary {
-			v.decode = binaryList
-		}
+		c = listCodec
 	case arrow.FixedWidthDataType:
 		v.shift = uint8(bits.Len(uint(dataType.BitWidth() / 16)))
 		v.offsets = false
+	}
+	v.decode = c.text
+	if isBinary {
+		v.decode = c.binary
 	}
 	v.shortcut = shortcutFor(t, isBinary, text.convert != nil)
 }

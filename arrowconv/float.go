@@ -1,40 +1,62 @@
 package arrowconv
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"math/big"
 	"strconv"
 	"strings"
+	"unsafe"
 )
 
-func printInt16(dst, value []byte) ([]byte, error) {
-	if len(value) != 2 {
-		return nil, errMalformed
+// parseFloat lends the bytes to strconv, which does not keep them.
+func parseFloat(text []byte, bitSize int) (float64, bool) {
+	if string(text) == "NaN" {
+		// Postgres's own NaN, so that both wire forms give the same bits. Go's has another payload.
+		return math.Float64frombits(0x7ff8 << 48), true
 	}
-	return strconv.AppendInt(dst, int64(int16(binary.BigEndian.Uint16(value))), 10), nil
+	f, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(text), len(text)), bitSize)
+	return f, err == nil
 }
 
-func printInt32(dst, value []byte) ([]byte, error) {
-	if len(value) != 4 {
-		return nil, errMalformed
+func textFloat32(v *vector, value []byte) error {
+	f, ok := parseFloat(value, 32)
+	if !ok {
+		return errMalformed
 	}
-	return strconv.AppendInt(dst, int64(int32(binary.BigEndian.Uint32(value))), 10), nil
+	v.slots.put32(math.Float32bits(float32(f)))
+	return nil
 }
 
-func printInt64(dst, value []byte) ([]byte, error) {
-	if len(value) != 8 {
-		return nil, errMalformed
+func textFloat64(v *vector, value []byte) error {
+	f, ok := parseFloat(value, 64)
+	if !ok {
+		return errMalformed
 	}
-	return strconv.AppendInt(dst, int64(binary.BigEndian.Uint64(value)), 10), nil
+	v.slots.put64(math.Float64bits(f))
+	return nil
 }
 
-func printOID(dst, value []byte) ([]byte, error) {
-	if len(value) != 4 {
-		return nil, errMalformed
+// binaryWidened goes by way of the digits, because arithmetic on the groups would round more than once.
+func binaryWidened(v *vector, value []byte) (err error) {
+	v.text.digits, err = printNumeric(v.text.digits[:0], value)
+	if err != nil {
+		return err
 	}
-	return strconv.AppendUint(dst, uint64(binary.BigEndian.Uint32(value)), 10), nil
+	return textWidened(v, v.text.digits)
+}
+
+// textWidened rounds as IEEE 754 does: a number beyond the greatest double becomes infinite, and one below the least 0.
+func textWidened(v *vector, value []byte) error {
+	nearest, ok := parseFloat(value, 64)
+	if !ok && !math.IsInf(nearest, 0) {
+		return errMalformed
+	}
+	if nearest == 0 {
+		nearest = 0 // a numeric has no -0
+	}
+	v.slots.put64(math.Float64bits(nearest))
+	return nil
 }
 
 func printFloat32(dst, value []byte) ([]byte, error) {
@@ -111,60 +133,4 @@ func isNearest(text string, f float64, bitSize int) bool {
 		}
 	}
 	return true
-}
-
-func printNumeric(dst, value []byte) ([]byte, error) {
-	if len(value) < numericHeader || len(value) != numericHeader+2*int(binary.BigEndian.Uint16(value)) {
-		return nil, errMalformed
-	}
-	switch binary.BigEndian.Uint16(value[4:]) {
-	case numericNaN:
-		return append(dst, "NaN"...), nil
-	case numericInfinity:
-		return append(dst, "Infinity"...), nil
-	case numericMinusInfinity:
-		return append(dst, "-Infinity"...), nil
-	case numericNegative:
-		dst = append(dst, '-')
-	case numericPositive:
-	default:
-		return nil, errMalformed
-	}
-	weight := int(int16(binary.BigEndian.Uint16(value[2:])))
-	scale := int(binary.BigEndian.Uint16(value[6:]))
-	return appendGroups(dst, value[numericHeader:], weight, scale)
-}
-
-// appendGroups prints the magnitude of a numeric whose first group counts 10000 to the power of weight.
-func appendGroups(dst, groups []byte, weight, scale int) ([]byte, error) {
-	start := len(dst)
-	count := len(groups) / 2
-	point := 0
-	// The groups run from the units, or from above them, to the last one that is stored or displayed.
-	for i := min(weight, 0); i < max(count, weight+1+(scale+3)/4); i++ {
-		var group uint16
-		if i >= 0 && i < count {
-			group = binary.BigEndian.Uint16(groups[2*i:])
-		}
-		switch {
-		case group >= groupBase:
-			return nil, errMalformed
-		case len(dst) > start:
-			dst = append(dst, byte('0'+group/1000), byte('0'+group/100%10), byte('0'+group/10%10), byte('0'+group%10))
-		case group > 0 || i == weight:
-			dst = strconv.AppendUint(dst, uint64(group), 10)
-		}
-		if i == weight {
-			point = len(dst)
-			dst = append(dst, '.')
-		}
-	}
-	end := point + 1 + scale
-	if len(bytes.TrimRight(dst[end:], "0")) > 0 {
-		return nil, errMalformed // Postgres never stores digits that it does not display
-	}
-	if scale == 0 {
-		return dst[:point], nil
-	}
-	return dst[:end], nil
 }
