@@ -69,19 +69,15 @@ func (c *Changes) apply(m *pgoutput.Message, r *route) error {
 	default:
 		c.Deleted++
 	}
-	keyed := len(c.table.Key) > 0
-	keeps := c.table.keeps()
 	switch {
 	case c.table.KeysOnly:
 		return c.touch(m)
-	case keyed && keeps:
+	case len(c.table.Key) == 0:
+		return c.applyToMultiset(m)
+	case c.table.keeps():
 		return c.applyKeeping(m)
-	case keyed:
-		return c.applyToKey(m, r)
-	case keeps:
-		return c.applyKeepingMultiset(m)
 	}
-	return c.applyToMultiset(m)
+	return c.applyToKey(m, r)
 }
 
 // spread puts a tuple's cells in the order of the table's columns.
@@ -103,16 +99,6 @@ func (c *Changes) spread(cells []pgoutput.Cell, tuple pgoutput.Tuple, r *route) 
 	return cells
 }
 
-func split(cells []pgoutput.Cell, tuple pgoutput.Tuple) []pgoutput.Cell {
-	cells = cells[:0]
-	for len(tuple) > 0 {
-		var cell pgoutput.Cell
-		cell, tuple = tuple.Next()
-		cells = append(cells, cell)
-	}
-	return cells
-}
-
 // takeFromOld fills unsent values from the old tuple, which is complete only with REPLICA IDENTITY FULL.
 func (c *Changes) takeFromOld(keyOnly bool) {
 	s := c.scratch
@@ -127,23 +113,6 @@ func (c *Changes) takeFromOld(keyOnly bool) {
 	}
 }
 
-func fillUnsent(cells, from []pgoutput.Cell) {
-	for i, cell := range cells {
-		if cell.Tag() == pgoutput.TagUnsent {
-			cells[i] = from[i]
-		}
-	}
-}
-
-func hasUnsent(cells []pgoutput.Cell) bool {
-	for _, cell := range cells {
-		if cell.Tag() == pgoutput.TagUnsent {
-			return true
-		}
-	}
-	return false
-}
-
 func (s *scratch) join(cells []pgoutput.Cell) []byte {
 	s.row = s.row[:0]
 	for _, cell := range cells {
@@ -154,6 +123,8 @@ func (s *scratch) join(cells []pgoutput.Cell) []byte {
 
 func (c *Changes) applyToMultiset(m *pgoutput.Message) error {
 	s := c.scratch
+	by := m.Kind
+	var before uint32
 	if m.Kind != pgoutput.KindInsert {
 		if m.Old == nil || hasUnsent(s.old) {
 			return errImpossible
@@ -164,17 +135,20 @@ func (c *Changes) applyToMultiset(m *pgoutput.Message) error {
 		} else {
 			e.removed++
 		}
+		before, by = c.endVersion(n, by)
 	}
 	if m.New != nil {
 		if hasUnsent(s.new) {
 			return errImpossible
 		}
 		n, _ := c.index.find(c.arena, s.join(s.new))
-		if e := c.index.at(n); e.removed > 0 {
+		e := c.index.at(n)
+		if e.removed > 0 {
 			e.removed--
 		} else {
 			e.added++
 		}
+		c.beginVersion(n, e.key, 0, before, by)
 	}
 	return nil
 }
@@ -200,11 +174,7 @@ func (c *Changes) applyToKey(m *pgoutput.Message, r *route) (err error) {
 	var n uint32
 	var taken entry
 	if m.Kind != pgoutput.KindInsert {
-		identity := s.new
-		if m.Old != nil {
-			identity = s.old
-		}
-		if n, taken, err = c.takeOut(identity); err != nil || m.New == nil {
+		if n, taken, err = c.takeOut(m); err != nil || m.New == nil {
 			return err
 		}
 	}
@@ -217,27 +187,39 @@ func (c *Changes) applyToKey(m *pgoutput.Message, r *route) (err error) {
 	if e.row.length > 0 {
 		return errImpossible
 	}
-	row := []byte(m.New)
-	if m.Unsent && taken.row.length > 0 {
-		s.earlier = split(s.earlier, c.arena.bytes(taken.row))
-		fillUnsent(s.new, s.earlier)
+	if m.Unsent && !c.inherit(e, taken) {
+		return errImpossible
 	}
+	row := []byte(m.New)
 	if m.Unsent || !r.direct {
 		row = s.join(s.new)
-	}
-	if m.Unsent && hasUnsent(s.new) {
-		e.origin = taken.origin
-		if e.origin == 0 {
-			return errImpossible
-		}
 	}
 	e.row = c.arena.replace(taken.row, row)
 	return nil
 }
 
-// takeOut deletes a key's row and returns it. A key that the batch has not seen yet stands for the consumer's row, which is
-// returned as an empty row with itself as the origin of all values.
-func (c *Changes) takeOut(identity []pgoutput.Cell) (n uint32, taken entry, err error) {
+// inherit fills the new row's unsent values from the row that it replaces. For those that remain it notes in e where the
+// consumer holds them, and returns false if it cannot.
+func (c *Changes) inherit(e *entry, taken entry) bool {
+	s := c.scratch
+	if taken.row.length > 0 {
+		s.earlier = split(s.earlier, c.arena.bytes(taken.row))
+		fillUnsent(s.new, s.earlier)
+	}
+	if !hasUnsent(s.new) {
+		return true
+	}
+	e.origin = taken.origin
+	return e.origin != 0
+}
+
+// takeOut deletes the row that a change is about, and returns it. A key that the batch has not seen yet stands for the
+// consumer's row, which is returned as an empty row with itself as the origin of all values.
+func (c *Changes) takeOut(m *pgoutput.Message) (n uint32, taken entry, err error) {
+	identity := c.scratch.new
+	if m.Old != nil {
+		identity = c.scratch.old
+	}
 	n, unseen, err := c.findKey(identity)
 	if err != nil {
 		return 0, entry{}, err
@@ -254,4 +236,31 @@ func (c *Changes) takeOut(identity []pgoutput.Cell) (n uint32, taken entry, err 
 	e.row = span{}
 	e.origin = 0
 	return n, taken, nil
+}
+
+func split(cells []pgoutput.Cell, tuple pgoutput.Tuple) []pgoutput.Cell {
+	cells = cells[:0]
+	for len(tuple) > 0 {
+		var cell pgoutput.Cell
+		cell, tuple = tuple.Next()
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
+func fillUnsent(cells, from []pgoutput.Cell) {
+	for i, cell := range cells {
+		if cell.Tag() == pgoutput.TagUnsent {
+			cells[i] = from[i]
+		}
+	}
+}
+
+func hasUnsent(cells []pgoutput.Cell) bool {
+	for _, cell := range cells {
+		if cell.Tag() == pgoutput.TagUnsent {
+			return true
+		}
+	}
+	return false
 }

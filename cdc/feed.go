@@ -1,12 +1,59 @@
 package cdc
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
+
+// Reader says which changes of a slot to read, and how. Its Peek and Stream each start a [Feed], and it must not be
+// changed while one is open.
+type Reader struct {
+	Slot Slot
+	// Publications must each have existed before the slot did.
+	Publications []string
+	// Tables lists the tables to read. Changes to others are skipped.
+	Tables []Table
+	// BatchBytes limits the memory of one batch, which a single row may exceed. The default is 64 MiB.
+	BatchBytes int64
+	// Interval is how long after a batch a [StreamFeed] settles for one that is not full. With 0 it waits for a Cut.
+	Interval time.Duration
+	// Encoding is the client_encoding under which values are read, and Text makes the options that turn them into UTF-8,
+	// anew for each goroutine. By default Postgres converts them, so a byte without a UTF-8 form stops the slot for good.
+	Encoding string
+	Text     func() arrowconv.Options
+}
+
+const defaultBatchBytes = 64 << 20
+
+// settings returns the statements that prepare a session to decode, for a scope of SET.
+func (r *Reader) settings(scope string) string {
+	set := "SET " + scope + " "
+	return set + strings.Join([]string{
+		// Without room, a large transaction is spilled to disk first, and read back.
+		"logical_decoding_work_mem = '256MB'",
+		// arrowconv parses values that come as text in these styles only.
+		"datestyle = 'ISO, YMD'", "intervalstyle = postgres", "timezone = 'UTC'", "bytea_output = hex", "extra_float_digits = 3",
+		"client_encoding = " + pg.Literal(cmp.Or(r.Encoding, "UTF8")),
+	}, "; "+set)
+}
+
+func (r *Reader) publicationNames() string {
+	names := make([]string, len(r.Publications))
+	for i, name := range r.Publications {
+		names[i] = pg.Ident(name)
+	}
+	return strings.Join(names, ",")
+}
 
 // Feed is a slot's changes as a sequence of batches. [Reader.Peek] and [Reader.Stream] each return one.
 // Its methods are for one goroutine.
@@ -59,4 +106,45 @@ func (h *handover) next(ctx context.Context) (*Batch, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// Error is a failure with a known cause, such as a lost connection or a missing right. It has a stable code and a hint.
+type Error = fault.Error
+
+// ErrUnreadable is the cause of the error for a slot that can never be read again. The consumer needs a new slot, and a
+// new copy of every table.
+var ErrUnreadable = errors.New("the slot can no longer be read")
+
+// ResyncError says that the log does not tell what has become of a table's rows, mostly because its definition has changed.
+// Reading again meets the same error. The consumer describes the table again, copies it under a new snapshot, and sets
+// [Table.From] to that snapshot's position. The slot and the other tables are sound.
+type ResyncError struct {
+	// Table is an index into [Reader.Tables], and Name is that table's.
+	Table int
+	Name  string
+	// Reason is a clause that can follow "because".
+	Reason string
+}
+
+func (e *ResyncError) Error() string {
+	return fmt.Sprintf("table %s needs a new copy: %s", cmp.Or(e.Name, strconv.Itoa(e.Table)), e.Reason)
+}
+
+func (t *Table) resync(index int, reason string) error {
+	return &ResyncError{Table: index, Name: t.Name, Reason: reason}
+}
+
+// errClosed ends the decoding of a feed that is closed early.
+var errClosed = errors.New("the feed is closed")
+
+func explainRead(err error) error {
+	switch pg.Code(err) {
+	case pg.UndefinedObject, pg.NotInState:
+		return fmt.Errorf("%w: %w", ErrUnreadable, err)
+	case pg.TooLarge:
+		return fmt.Errorf("%w: it holds a row of more than 1 GB, which Postgres cannot send: %w", ErrUnreadable, err)
+	case pg.InUse: // The walsender of a consumer that was just killed may still have the slot.
+		return pg.Lost(err, "read changes")
+	}
+	return pg.Explain(err, "read changes")
 }

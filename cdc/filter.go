@@ -113,7 +113,7 @@ func (f *sieve) ask(row span) (int32, error) {
 	}
 	question := int32(len(f.known))
 	f.known[string(f.key)] = question
-	f.bytes = f.bytes + len(f.key)
+	f.bytes += len(f.key)
 	return question, nil
 }
 

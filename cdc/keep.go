@@ -107,25 +107,6 @@ func (c *Changes) beginVersion(n uint32, row span, origin, before uint32, by pgo
 	}
 }
 
-// applyKeepingMultiset is applyToMultiset with versions.
-func (c *Changes) applyKeepingMultiset(m *pgoutput.Message) error {
-	if err := c.applyToMultiset(m); err != nil {
-		return err
-	}
-	s := c.scratch
-	before := uint32(0)
-	by := m.Kind
-	if m.Kind != pgoutput.KindInsert {
-		n, _ := c.index.find(c.arena, s.join(s.old))
-		before, by = c.endVersion(n, m.Kind)
-	}
-	if m.New != nil {
-		n, _ := c.index.find(c.arena, s.join(s.new))
-		c.beginVersion(n, c.index.at(n).key, 0, before, by)
-	}
-	return nil
-}
-
 // applyKeeping is applyToKey with versions and deleted rows. It overwrites no row, since a version may still need it.
 func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
 	s := c.scratch
@@ -133,11 +114,7 @@ func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
 	var old, before uint32
 	var taken entry
 	if m.Kind != pgoutput.KindInsert {
-		identity := s.new
-		if m.Old != nil {
-			identity = s.old
-		}
-		if old, taken, err = c.takeOut(identity); err != nil {
+		if old, taken, err = c.takeOut(m); err != nil {
 			return err
 		}
 		before, by = c.endVersion(old, m.Kind)
@@ -163,17 +140,10 @@ func (c *Changes) applyKeeping(m *pgoutput.Message) (err error) {
 	if unseen && c.table.SoftDelete {
 		e.removed = 1 // the consumer may keep a deleted row under this key
 	}
-	if m.Unsent && taken.row.length > 0 {
-		s.earlier = split(s.earlier, c.arena.bytes(taken.row))
-		fillUnsent(s.new, s.earlier)
-	}
 	e.origin = 0
 	kept.deleted = false
-	if m.Unsent && hasUnsent(s.new) {
-		e.origin = taken.origin
-		if e.origin == 0 {
-			return errImpossible
-		}
+	if m.Unsent && !c.inherit(e, taken) {
+		return errImpossible
 	}
 	e.row = c.arena.store(s.join(s.new))
 	c.beginVersion(n, e.row, e.origin, before, by)

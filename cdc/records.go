@@ -35,8 +35,8 @@ func (c *Changes) Summary() Summary {
 		s.Deletes += int64(e.removed)
 		s.Inserts += int64(e.inserts())
 		if size := c.rowOf(e).length; size > 0 {
-			bytes = bytes + int64(size)
-			rows = rows + 1
+			bytes += int64(size)
+			rows++
 		}
 		if e.origin != 0 {
 			s.Patches++
@@ -170,7 +170,8 @@ func (c *Changes) reader(
 	ctx context.Context, columns []arrowconv.Column, copies func(*entry) uint32, appendRow func(*arrowconv.Builder, *entry) error,
 ) array.RecordReader {
 	var next, left uint32
-	return c.rows(ctx, columns, func(b *arrowconv.Builder) (bool, error) {
+	b := c.newBuilder(columns)
+	return b.Reader(ctx, func() (bool, error) {
 		for ; left == 0; next++ {
 			if next == c.index.count {
 				return false, nil
@@ -182,14 +183,8 @@ func (c *Changes) reader(
 	})
 }
 
-// rows yields what next appends, until it returns false.
-func (c *Changes) rows(ctx context.Context, columns []arrowconv.Column, next func(*arrowconv.Builder) (bool, error)) array.RecordReader {
-	builder := arrowconv.NewBuilder(withDistinctNames(columns), c.text)
-	return builder.Reader(ctx, func() (bool, error) { return next(builder) })
-}
-
-// withDistinctNames numbers each column that has no name, or that of an earlier one. It ignores case, as many engines do.
-func withDistinctNames(columns []arrowconv.Column) []arrowconv.Column {
+// newBuilder numbers each column that has no name, or that of an earlier one. It ignores case, as many engines do.
+func (c *Changes) newBuilder(columns []arrowconv.Column) *arrowconv.Builder {
 	columns = slices.Clone(columns)
 	taken := map[string]bool{"": true}
 	for i := range columns {
@@ -199,7 +194,7 @@ func withDistinctNames(columns []arrowconv.Column) []arrowconv.Column {
 		}
 		taken[strings.ToLower(*name)] = true
 	}
-	return columns
+	return arrowconv.NewBuilder(columns, c.text)
 }
 
 // ignoreUnfit is for a value that the consumer can hold only as NULL, or that other records report.

@@ -16,6 +16,10 @@ type Label struct {
 	Since uint32
 }
 
+// NameCheck reports whether the text that a transaction has logged still names the objects that it named then. The
+// log spells a regclass and its kin as they were at the time, and a rename sends no event.
+type NameCheck func(text []byte, xid uint32) bool
+
 // labelCheck tells whether the values of one enum column mean now what they meant when they were written.
 type labelCheck struct {
 	labels []Label
@@ -35,13 +39,16 @@ func newLabelChecks(t *Table, text func() arrowconv.Options) map[int]*labelCheck
 	return checks
 }
 
-// checkLabels returns a *ResyncError if a new row holds a label that has been renamed since, or may have been.
-func (d *decoder) checkLabels(tuple pgoutput.Tuple, r *route) error {
-	checks := d.labels[r.table]
+// checkRenames returns a *ResyncError if a new row holds a label or a name that has been changed since, or may have been.
+func (d *decoder) checkRenames(tuple pgoutput.Tuple, r *route) (renamed error) {
+	t := &d.tables[r.table]
 	for _, column := range r.columns {
 		var cell pgoutput.Cell
 		cell, tuple = tuple.Next()
-		check := checks[column]
+		if check := t.Names[column]; check != nil && cell.Tag() == pgoutput.TagText && !check(cell.Value(), d.xid) {
+			renamed = t.resync(r.table, "an object was renamed or dropped after a row had got its name")
+		}
+		check := r.labels[column]
 		if check == nil || cell.Value() == nil {
 			continue
 		}
@@ -52,11 +59,11 @@ func (d *decoder) checkLabels(tuple pgoutput.Tuple, r *route) error {
 		for _, at := range used {
 			// Transaction ids wrap around.
 			if at < 0 || check.labels[at].Since != 0 && int32(d.xid-check.labels[at].Since) <= 0 {
-				return d.tables[r.table].resync(r.table, "a new enum label may have been renamed after rows had got it")
+				return t.resync(r.table, "a new enum label may have been renamed after rows had got it")
 			}
 		}
 	}
-	return nil
+	return renamed
 }
 
 func (c *labelCheck) labelsIn(cell pgoutput.Cell) ([]int, error) {
@@ -91,20 +98,4 @@ func (c *labelCheck) labelsIn(cell pgoutput.Cell) ([]int, error) {
 		c.used[string(cell)] = used
 	}
 	return used, nil
-}
-
-// NameCheck reports whether the text that a transaction has logged still names the objects that it named then. The
-// log spells a regclass and its kin as they were at the time, and a rename sends no event.
-type NameCheck func(text []byte, xid uint32) bool
-
-func (d *decoder) namesHold(tuple pgoutput.Tuple, r *route) bool {
-	checks := d.tables[r.table].Names
-	for _, column := range r.columns {
-		var cell pgoutput.Cell
-		cell, tuple = tuple.Next()
-		if check := checks[column]; check != nil && cell.Tag() == pgoutput.TagText && !check(cell.Value(), d.xid) {
-			return false
-		}
-	}
-	return true
 }

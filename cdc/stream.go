@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,21 +35,20 @@ type walsender struct {
 	stall   time.Duration
 	heard   time.Time
 	// reported is the confirmed position that the server was last told.
-	reported LSN
+	reported uint64
 
 	// cut is, if not 0, the position from which on the next boundary between transactions ends a batch.
-	cut atomic.Uint64
-
-	mu        sync.Mutex
-	confirmed LSN
-	asOf      time.Time
+	cut       atomic.Uint64
+	confirmed atomic.Uint64
+	asOf      atomic.Int64 // in microseconds since 2000
 }
 
 // Stream reads the changes after a position over a replication session, until ctx ends or the feed is closed. The
 // session is of no other use from then on, and the caller closes it after the feed. A server that says nothing for as
 // long as stall, or for a minute if that is 0, is given up.
 func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LSN, stall time.Duration) (*StreamFeed, error) {
-	s := &walsender{conn: replication, stall: cmp.Or(stall, time.Minute), confirmed: from, asOf: postgresEpoch}
+	s := &walsender{conn: replication, stall: cmp.Or(stall, time.Minute)}
+	s.confirmed.Store(uint64(from))
 	s.decoder = newDecoder(r, from, nil)
 	if err := s.start(ctx, r, from); err != nil {
 		return nil, err
@@ -88,29 +86,23 @@ func (f *StreamFeed) Cut(atLeast LSN) {
 
 // Confirm implements [Feed]. The server is told in the background, so a crash may leave the slot at an earlier position.
 func (f *StreamFeed) Confirm(_ context.Context, position LSN) error {
-	s := f.sender
-	s.mu.Lock()
-	s.confirmed = max(s.confirmed, position)
-	s.mu.Unlock()
-	s.wake()
+	f.sender.confirmed.Store(max(f.sender.confirmed.Load(), uint64(position)))
+	f.sender.wake()
 	return nil
 }
 
 // ReportTime sets what pg_stat_replication shows as reply_time. A consumer can tell there how fresh its data is,
 // without a write of its own.
 func (f *StreamFeed) ReportTime(asOf time.Time) {
-	s := f.sender
-	s.mu.Lock()
-	s.asOf = asOf
-	s.mu.Unlock()
-	s.wake()
+	f.sender.asOf.Store(asOf.Sub(postgresEpoch).Microseconds())
+	f.sender.wake()
 }
 
 // Close stops the stream, and sends the confirmed position unless the server has it or the stream had failed.
 func (f *StreamFeed) Close(context.Context) error {
 	f.stop()
 	<-f.handover.done
-	if s := f.sender; errors.Is(f.handover.err, context.Canceled) && s.confirmed > s.reported {
+	if s := f.sender; errors.Is(f.handover.err, context.Canceled) && s.confirmed.Load() > s.reported {
 		return s.report(true, false)
 	}
 	return nil
@@ -135,21 +127,18 @@ func (s *walsender) start(ctx context.Context, r *Reader, from LSN) error {
 	s.conn.Frontend().Send(&pgproto3.Query{String: fmt.Sprintf(
 		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, \"binary\" '%t')",
 		pg.Ident(r.Slot.Name), from, pg.Literal(string(names)), s.decoder.binary)})
-	if err := s.conn.Frontend().Flush(); err != nil {
-		return explainRead(err)
-	}
-	for {
-		message, err := s.conn.ReceiveMessage(ctx)
-		if err != nil {
-			return explainRead(err)
-		}
+	err = s.conn.Frontend().Flush()
+	for err == nil {
+		var message pgproto3.BackendMessage
+		message, err = s.conn.ReceiveMessage(ctx)
 		switch m := message.(type) {
 		case *pgproto3.CopyBothResponse:
 			return nil
 		case *pgproto3.ErrorResponse:
-			return explainRead(pgconn.ErrorResponseToPgError(m))
+			err = pgconn.ErrorResponseToPgError(m)
 		}
 	}
+	return explainRead(err)
 }
 
 // wake interrupts a read. run sets a new deadline before it looks at what has changed, so it misses nothing.
@@ -259,17 +248,13 @@ func (s *walsender) hand(ctx context.Context, batch *Batch, batches chan<- *Batc
 
 // report sends a status update.
 func (s *walsender) report(withFlushed, askReply bool) error {
-	s.mu.Lock()
-	flushed := s.confirmed
-	asOf := s.asOf
-	s.mu.Unlock()
-	if !withFlushed {
-		flushed = 0
+	clock := uint64(s.asOf.Load())
+	s.reported = 0
+	if withFlushed {
+		s.reported = s.confirmed.Load()
 	}
-	s.reported = flushed
 	data := []byte{'r'}
-	clock := asOf.Sub(postgresEpoch).Microseconds()
-	for _, field := range []uint64{uint64(s.decoder.position), uint64(flushed), uint64(flushed), uint64(clock)} {
+	for _, field := range []uint64{uint64(s.decoder.position), s.reported, s.reported, clock} {
 		data = binary.BigEndian.AppendUint64(data, field)
 	}
 	data = append(data, 0)

@@ -7,30 +7,29 @@ import (
 )
 
 // touch notes the keys of a change, even those that the batch both adds and removes.
-func (c *Changes) touch(m *pgoutput.Message) error {
-	note := func(cells []pgoutput.Cell) error {
-		n, added, err := c.findKey(cells)
-		if err != nil {
-			return err
-		}
-		// The entry has no row, so its origin is free to hold the relation.
-		if e := c.index.at(n); added {
-			e.removed = 1
-			e.origin = m.RelationID
-		} else if e.origin != m.RelationID {
-			e.origin = 0
-		}
-		return nil
-	}
+func (c *Changes) touch(m *pgoutput.Message) (err error) {
 	if m.Old != nil {
-		if err := note(c.scratch.old); err != nil {
-			return err
-		}
+		err = c.touchKey(c.scratch.old, m.RelationID)
 	}
-	if m.New == nil {
-		return nil
+	if m.New != nil && err == nil {
+		err = c.touchKey(c.scratch.new, m.RelationID)
 	}
-	return note(c.scratch.new)
+	return err
+}
+
+func (c *Changes) touchKey(cells []pgoutput.Cell, relation uint32) error {
+	n, added, err := c.findKey(cells)
+	if err != nil {
+		return err
+	}
+	// The entry has no row, so its origin is free to hold the relation.
+	if e := c.index.at(n); added {
+		e.removed = 1
+		e.origin = relation
+	} else if e.origin != relation {
+		e.origin = 0
+	}
+	return nil
 }
 
 // Touched yields each key of a table with KeysOnly: the oid of its relation, or 0 if it was in several, and the texts of

@@ -125,7 +125,8 @@ func (c *Changes) versionReader(
 	ctx context.Context, columns []arrowconv.Column, wanted func(*version) bool, appendRow func(*arrowconv.Builder, *version) error,
 ) array.RecordReader {
 	rest := c.kept.versions
-	return c.rows(ctx, columns, func(b *arrowconv.Builder) (bool, error) {
+	b := c.newBuilder(columns)
+	return b.Reader(ctx, func() (bool, error) {
 		for len(rest) > 0 {
 			v := &rest[0]
 			rest = rest[1:]

@@ -2,7 +2,11 @@
 // It does no I/O, and a row message costs no allocation.
 package pgoutput
 
-import "fmt"
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+)
 
 // Kind is the first byte of a message.
 type Kind byte
@@ -140,4 +144,55 @@ func readTruncated(r *reader) []uint32 {
 		ids[i] = r.uint32()
 	}
 	return ids
+}
+
+// reader consumes the fields of a message. Past the end it returns zeros and sets failed,
+// so that a parser checks only once.
+type reader struct {
+	rest   []byte
+	failed bool
+}
+
+// zeros stands in for a field that is missing.
+var zeros [8]byte
+
+func (r *reader) fail() {
+	r.rest = nil
+	r.failed = true
+}
+
+func (r *reader) take(n uint32) []byte {
+	if uint64(n) > uint64(len(r.rest)) {
+		r.fail()
+		return zeros[:]
+	}
+	field := r.rest[:n:n]
+	r.rest = r.rest[n:]
+	return field
+}
+
+func (r *reader) uint8() byte    { return r.take(1)[0] }
+func (r *reader) uint16() uint16 { return binary.BigEndian.Uint16(r.take(2)) }
+func (r *reader) uint32() uint32 { return binary.BigEndian.Uint32(r.take(4)) }
+func (r *reader) uint64() uint64 { return binary.BigEndian.Uint64(r.take(8)) }
+
+// name reads a string that ends in a zero byte.
+func (r *reader) name() []byte {
+	name, rest, found := bytes.Cut(r.rest, []byte{0})
+	if !found {
+		r.fail()
+		return nil
+	}
+	r.rest = rest
+	return name
+}
+
+// count returns n if the rest of the message can hold n items of at least size bytes,
+// so that a corrupt count cannot cause a huge allocation.
+func (r *reader) count(n uint32, size int) int {
+	if uint64(n) > uint64(len(r.rest)/size) {
+		r.fail()
+		return 0
+	}
+	return int(n)
 }
