@@ -143,11 +143,3 @@ func (p Predicate) Passing(ctx context.Context, conn *pgx.Conn, rows int, column
 	passing, err := pgx.CollectRows(result, pgx.RowTo[int32])
 	return passing, pg.Explain(err, "apply the filter")
 }
-
-// Where returns what follows FROM in a query for those of the range's rows that meet a filter, which may be "".
-func (r Range) Where(filter string) string {
-	if filter == "" {
-		return r.From()
-	}
-	return `(SELECT * FROM ` + r.From() + `) "lakeferry row" WHERE (` + filter + `)`
-}

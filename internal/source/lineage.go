@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -139,44 +138,22 @@ func Signatures(ctx context.Context, conn *pgx.Conn, oids []uint32, text arrowco
 	if len(oids) == 0 {
 		return map[uint32]string{}, nil
 	}
-	type column struct {
-		Relation, Type uint32
-		Name           []byte
-	}
+	attributes := map[uint32][]Attribute{}
+	var oid, typeOID uint32
+	var stored []byte
 	rows, _ := conn.Query(ctx, `
 		SELECT attrelid, atttypid, convert_to(attname, current_setting('server_encoding')) FROM pg_attribute
 		WHERE attrelid = ANY($1) AND attnum > 0 AND NOT attisdropped`, oids)
-	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[column])
-	if err != nil {
-		return nil, pg.Explain(err, "read the source's catalog")
-	}
-	attributes := map[uint32][]Attribute{}
-	for _, c := range columns {
-		name, err := arrowconv.Print(arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.Text}}, c.Name, text)
-		if err != nil {
-			return nil, err
-		}
-		attributes[c.Relation] = append(attributes[c.Relation], Attribute{Name: name, TypeOID: c.Type})
-	}
+	_, err := pgx.ForEachRow(rows, []any{&oid, &typeOID, &stored}, func() error {
+		name, err := arrowconv.Print(arrowconv.Column{Type: arrowconv.Type{Kind: arrowconv.Text}}, stored, text)
+		attributes[oid] = append(attributes[oid], Attribute{Name: name, TypeOID: typeOID})
+		return err
+	})
 	signatures := make(map[uint32]string, len(attributes))
 	for oid, own := range attributes {
 		signatures[oid] = Relation{Attributes: own}.Signature()
 	}
-	return signatures, nil
-}
-
-// Relations yields the table's own relation, and then its partitions.
-func (t Table) Relations() iter.Seq[Relation] {
-	return func(yield func(Relation) bool) {
-		if !yield(t.Relation) {
-			return
-		}
-		for _, part := range t.Parts {
-			if !yield(part) {
-				return
-			}
-		}
-	}
+	return signatures, pg.Explain(err, "read the source's catalog")
 }
 
 // PartitionCondition returns the condition that the rows of a partition meet, or "" if it is a partition no longer.

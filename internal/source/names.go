@@ -107,13 +107,24 @@ type object struct {
 	Written uint32
 }
 
-// read leaves out temporary objects, whose coming and going would never let a fingerprint hold.
-func (c objectCatalog) read(ctx context.Context, conn *pgx.Conn) ([]object, error) {
+// read returns the objects that can be renamed, and all objects by the hash of the name. It leaves out temporary ones,
+// whose coming and going would never let a fingerprint hold.
+func (c objectCatalog) read(ctx context.Context, conn *pgx.Conn) (Objects, map[uint64]object, error) {
 	rows, _ := conn.Query(ctx, fmt.Sprintf(`
 		SELECT oid, convert_to(%[3]s::text, current_setting('server_encoding')), oid < %[4]d AND %[2]s = 'pg_catalog'::regnamespace,
 			%[5]s::text::oid
 		FROM %[1]s WHERE NOT pg_is_other_temp_schema(%[2]s) ORDER BY 1`, c.table, c.schema, c.name, FirstUserOID, c.written))
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[object])
+	objects, err := pgx.CollectRows(rows, pgx.RowToStructByPos[object])
+	packed := Objects{}
+	named := make(map[uint64]object, len(objects))
+	for _, o := range objects {
+		hash := hashName(o.Name)
+		named[hash] = o
+		if !o.Fixed {
+			packed = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(packed, o.OID), hash)
+		}
+	}
+	return packed, named, err
 }
 
 // readNames fills in the Names of the tables that have such columns, and asks nothing if none has.
@@ -130,12 +141,10 @@ func readNames(ctx context.Context, conn *pgx.Conn, tables []Table, types typeCa
 			names.Columns[int16(at+1)] = naming
 			for _, printer := range naming.types() {
 				if read[printer] == nil {
-					objects, err := objectCatalogs[printer].read(ctx, conn)
-					if err != nil {
+					var err error
+					if read[printer], present[printer], err = objectCatalogs[printer].read(ctx, conn); err != nil {
 						return err
 					}
-					read[printer] = pack(objects)
-					present[printer] = byName(objects)
 				}
 				names.Objects[printer] = read[printer]
 			}
@@ -145,24 +154,6 @@ func readNames(ctx context.Context, conn *pgx.Conn, tables []Table, types typeCa
 		}
 	}
 	return nil
-}
-
-func pack(objects []object) Objects {
-	packed := Objects{}
-	for _, o := range objects {
-		if !o.Fixed {
-			packed = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(packed, o.OID), hashName(o.Name))
-		}
-	}
-	return packed
-}
-
-func byName(objects []object) map[uint64]object {
-	named := make(map[uint64]object, len(objects))
-	for _, o := range objects {
-		named[hashName(o.Name)] = o
-	}
-	return named
 }
 
 // Check returns a function that reports whether a column's value, as a transaction after an earlier fingerprint has

@@ -65,10 +65,7 @@ func Lock(ctx context.Context, conn *pgx.Conn, key int64, pipeline string) error
 		}
 	}
 	var pid int32
-	err := conn.QueryRow(ctx, `
-		SELECT coalesce(min(pid), 0) FROM pg_locks
-		WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1`, key).Scan(&pid)
-	if err != nil {
+	if err := conn.QueryRow(ctx, pg.LockHolder, key).Scan(&pid); err != nil {
 		return pg.Explain(err, "lock the pipeline")
 	}
 	return fault.New(fault.Busy, fault.PipelineBusy, "another run holds pipeline %s (Postgres pid %d)", pipeline, pid).

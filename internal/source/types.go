@@ -13,6 +13,7 @@ import (
 
 // pgType is a row of pg_type.
 type pgType struct {
+	OID       uint32
 	Base      uint32 // of a domain
 	Modifier  int32  // of a domain
 	Element   uint32 // of an array
@@ -48,22 +49,15 @@ const typesQuery = `
 func readTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (typeCatalog, error) {
 	types := typeCatalog{0: {}}
 	for len(oids) > 0 {
-		var oid uint32
-		var t pgType
-		var inner []uint32
 		rows, _ := conn.Query(ctx, typesQuery, oids)
-		fields := []any{
-			&oid, &t.Base, &t.Modifier, &t.Element, &t.Textual, &t.Delimiter, &t.Inner, &t.Facts, &t.Fields, &t.Bound,
-			&t.MoneyScale, &t.FiniteIntervals,
-		}
-		_, err := pgx.ForEachRow(rows, fields, func() error {
-			inner = append(inner, t.Inner...)
-			types[oid] = t
-			t = pgType{}
-			return nil
-		})
+		found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[pgType])
 		if err != nil {
 			return nil, err
+		}
+		var inner []uint32
+		for _, t := range found {
+			types[t.OID] = t
+			inner = append(inner, t.Inner...)
 		}
 		oids = slices.DeleteFunc(inner, func(oid uint32) bool { _, known := types[oid]; return known })
 	}

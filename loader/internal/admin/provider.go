@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
@@ -18,28 +17,10 @@ const (
 	Supabase Provider = "supabase"
 )
 
-// markers holds a role that each provider makes on every server.
-var markers = []struct {
-	role     string
-	provider Provider
-}{{"rds_superuser", RDS}, {"cloudsqlsuperuser", CloudSQL}, {"azure_pg_admin", Azure}, {"supabase_admin", Supabase}}
-
-func markerRoles() []string {
-	var roles []string
-	for _, m := range markers {
-		roles = append(roles, m.role)
-	}
-	return roles
-}
-
-func providerOf(roles []string) Provider {
-	for _, m := range markers {
-		if slices.Contains(roles, m.role) {
-			return m.provider
-		}
-	}
-	return ""
-}
+// providerQuery gives one of those, or "". It knows each by a role that the provider makes on every server.
+const providerQuery = `SELECT CASE
+	WHEN to_regrole('rds_superuser') IS NOT NULL THEN 'rds' WHEN to_regrole('cloudsqlsuperuser') IS NOT NULL THEN 'cloudsql'
+	WHEN to_regrole('azure_pg_admin') IS NOT NULL THEN 'azure' WHEN to_regrole('supabase_admin') IS NOT NULL THEN 'supabase' ELSE '' END`
 
 // Set says how to change a setting of the server.
 func (p Provider) Set(name, value string, restart bool) string {
@@ -54,7 +35,8 @@ func (p Provider) Set(name, value string, restart bool) string {
 	case Supabase:
 		how = fmt.Sprintf("set %s = %s with the Supabase CLI's postgres-config command", name, value)
 	default:
-		if how = fmt.Sprintf("run ALTER SYSTEM SET %s = %s", name, pg.Literal(value)); !restart {
+		how = fmt.Sprintf("run ALTER SYSTEM SET %s = %s", name, pg.Literal(value))
+		if !restart {
 			how += " and SELECT pg_reload_conf()"
 		}
 	}

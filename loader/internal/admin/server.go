@@ -31,24 +31,22 @@ func (p Pool) Free() int { return max(p.Max-p.Used, 0) }
 // Survey reads the server's limits.
 func Survey(ctx context.Context, conn *pgx.Conn) (Server, error) {
 	var s Server
-	var roles []string
 	// Without pg_read_all_stats, backend_type is NULL for other roles' sessions.
 	err := conn.QueryRow(ctx, `
 		WITH sessions AS (
 			SELECT usesysid FROM pg_stat_activity
 			WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND coalesce(backend_type = 'client backend', true)
 				AND pid NOT IN (SELECT pid FROM pg_stat_replication))
-		SELECT ARRAY(SELECT rolname::text FROM pg_roles WHERE rolname = ANY($1)),
+		SELECT (`+providerQuery+`),
 			(SELECT count(*) FROM pg_replication_slots), current_setting('max_replication_slots')::int,
 			(SELECT count(*) FROM pg_stat_replication), current_setting('max_wal_senders')::int,
 			(SELECT count(*) FROM sessions),
 			current_setting('max_connections')::int - CASE WHEN rolsuper THEN 0 ELSE current_setting('superuser_reserved_connections')::int END,
 			(SELECT count(*) FROM sessions WHERE usesysid = r.oid), CASE WHEN rolsuper THEN -1 ELSE rolconnlimit END,
 			current_setting('max_slot_wal_keep_size') = '-1'
-		FROM pg_roles r WHERE rolname = session_user`, markerRoles()).
-		Scan(&roles, &s.Slots.Used, &s.Slots.Max, &s.Senders.Used, &s.Senders.Max, &s.Connections.Used, &s.Connections.Max,
+		FROM pg_roles r WHERE rolname = session_user`).
+		Scan(&s.Provider, &s.Slots.Used, &s.Slots.Max, &s.Senders.Used, &s.Senders.Max, &s.Connections.Used, &s.Connections.Max,
 			&s.RoleConnections.Used, &s.RoleConnections.Max, &s.KeepsAllWAL)
-	s.Provider = providerOf(roles)
 	return s, pg.Explain(err, "read the server's limits")
 }
 
@@ -77,9 +75,7 @@ func Identify(ctx context.Context, conn *pgx.Conn) (Identity, error) {
 
 // LockHolder returns the pid of the session that holds an advisory lock in this database, or 0.
 func LockHolder(ctx context.Context, conn *pgx.Conn, key int64) (pid int32, err error) {
-	err = conn.QueryRow(ctx, `
-		SELECT coalesce(min(pid), 0) FROM pg_locks
-		WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1`, key).Scan(&pid)
+	err = conn.QueryRow(ctx, pg.LockHolder, key).Scan(&pid)
 	return pid, pg.Explain(err, "look for a running sync")
 }
 
@@ -104,4 +100,37 @@ func Estimates(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]E
 		return nil
 	})
 	return estimates, pg.Explain(err, "estimate the tables' sizes")
+}
+
+// Pooled reports whether a pooler stands between conn and Postgres, such that a session's settings and locks do not
+// hold. connect opens another session to the same address, which Pooled closes.
+//
+// A mere proxy is no obstacle. So the signs are these: a setting from the start of the session is missing, two sessions
+// meet the same backend, or one session meets two.
+func Pooled(ctx context.Context, conn *pgx.Conn, connect func(context.Context) (*pgx.Conn, error)) (bool, error) {
+	first, pinned, err := backend(ctx, conn)
+	if err != nil || !pinned {
+		return err == nil, err
+	}
+	if first == conn.PgConn().PID() {
+		return false, nil // a pooler would have made up the pid that it gave at the start
+	}
+	other, err := connect(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer other.Close(ctx)
+	second, _, err := backend(ctx, other)
+	if err != nil {
+		return false, err
+	}
+	again, _, err := backend(ctx, conn)
+	return err == nil && (second == first || again != first), err
+}
+
+// backend uses the simple protocol, because a pooler may lose a prepared statement.
+func backend(ctx context.Context, conn *pgx.Conn) (pid uint32, pinned bool, err error) {
+	err = conn.QueryRow(ctx, "SELECT pg_backend_pid()::oid, current_setting('row_security') = 'off'", pgx.QueryExecModeSimpleProtocol).
+		Scan(&pid, &pinned)
+	return pid, pinned, pg.Explain(err, "look for a connection pooler")
 }

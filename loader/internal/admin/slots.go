@@ -55,7 +55,8 @@ func Footprints(ctx context.Context, conn *pgx.Conn) ([]Footprint, error) {
 	place := func(parts []string) *Footprint {
 		at := slices.IndexFunc(found, func(f Footprint) bool { return f.Name == parts[1] && f.Database == database })
 		if at < 0 {
-			at, found = len(found), append(found, Footprint{Name: parts[1], Pipeline: parts[2], ID: parts[3], Database: database})
+			at = len(found)
+			found = append(found, Footprint{Name: parts[1], Pipeline: parts[2], ID: parts[3], Database: database})
 		}
 		return &found[at]
 	}
@@ -68,7 +69,8 @@ func Footprints(ctx context.Context, conn *pgx.Conn) ([]Footprint, error) {
 			pid IS NOT NULL AND state IS NULL
 		FROM pg_replication_slots s LEFT JOIN pg_stat_replication ON pid = active_pid
 		WHERE plugin = 'pgoutput' AND NOT temporary`)
-	_, err := pgx.ForEachRow(rows, []any{&name, &database, &s.ActivePID, &s.WALStatus, &s.Confirmed, &s.Retained, &s.Room, &s.Reported, &s.Hidden}, func() error {
+	fields := []any{&name, &database, &s.ActivePID, &s.WALStatus, &s.Confirmed, &s.Retained, &s.Room, &s.Reported, &s.Hidden}
+	_, err := pgx.ForEachRow(rows, fields, func() error {
 		if parts := ownName.FindStringSubmatch(name); parts != nil && parts[1] == name {
 			place(parts).Slot = new(s)
 		}

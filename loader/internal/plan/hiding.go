@@ -81,7 +81,7 @@ func newHider(selector *Selector, records map[uint32]state.Record, tables []sour
 		if _, taken := h.named[nameOf(r.Source.Relation)]; !taken || !r.Retired {
 			h.named[nameOf(r.Source.Relation)] = id
 		}
-		for relation := range r.Source.Relations() {
+		for _, relation := range r.Source.Relations() {
 			if r.Foreign {
 				h.foreignHolders[nameOf(relation)] = append(h.foreignHolders[nameOf(relation)], id)
 			} else {

@@ -69,7 +69,7 @@ func (h *hider) addNewKin(t source.Table, past *hiding) {
 		}
 		return true
 	}
-	for relation := range t.Relations() {
+	for _, relation := range t.Relations() {
 		for _, id := range slices.Concat(h.holders[relation.OID], h.foreignHolders[nameOf(relation)]) {
 			holder := h.records[id]
 			if id == t.OID || !join(nameOf(holder.Source.Relation)) {

@@ -2,12 +2,15 @@
 package pg
 
 import (
+	"context"
+	"errors"
 	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // Ident quotes each name and joins them with dots.
@@ -36,3 +39,20 @@ func Show(names ...string) string {
 
 // LogEnd is an expression for the position up to which a slot can be read.
 const LogEnd = "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"
+
+// Command runs a statement on a replication session, and returns its one row, which has at least that many columns.
+func Command(ctx context.Context, replication *pgconn.PgConn, text string, columns int) ([][]byte, error) {
+	results, err := replication.Exec(ctx, text).ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	if len(results) != 1 || len(results[0].Rows) != 1 || len(results[0].Rows[0]) < columns {
+		return nil, errors.New("the server's answer has an unknown form")
+	}
+	return results[0].Rows[0], nil
+}
+
+// LockHolder is a query for the pid of the session that holds the advisory lock $1, or 0.
+const LockHolder = `
+	SELECT coalesce(min(pid), 0) FROM pg_locks
+	WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1`
