@@ -26,7 +26,7 @@ func Check(ctx context.Context, cfg Config) (CheckReport, error) {
 	server := found.Server
 	report := CheckReport{
 		Status: statusOK, Problems: []*Error{}, Warnings: j.Summary().Warnings, Tables: tablePlans(found),
-		Source: SourceReport{Version: server.Version, Database: server.Database, Role: server.Role, Provider: string(found.Provider)},
+		Source: SourceReport{Version: server.Version, Database: server.Database, Role: server.Role, Provider: string(found.Limits.Provider)},
 		Lake:   LakeReport{Attach: found.Attach, Snapshot: found.Snapshot},
 	}
 	for _, problem := range found.Problems {

@@ -157,30 +157,30 @@ func (c *Config) complete() error {
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 15*time.Minute)
 	c.SnapshotFor = cmp.Or(c.SnapshotFor, 15*time.Minute)
 
-	invalid := func(setting term.Setting, value, hint string) error {
+	invalid := func(setting term.Setting, value any, hint string) error {
 		return fault.OfSetting(fault.ConfigInvalid, setting, "cannot be %q", value).WithHint("%s", hint)
 	}
 	switch {
 	case !pipelineName.MatchString(c.Name):
 		return invalid(term.Name, c.Name, "use up to 30 lower-case letters, digits and underscores")
 	case !slices.Contains([]UnfitPolicy{UnfitWiden, UnfitText, UnfitStop, UnfitNull}, c.Unfit):
-		return invalid(term.Unfit, string(c.Unfit), "use widen, text, stop or null")
+		return invalid(term.Unfit, c.Unfit, "use widen, text, stop or null")
 	case c.OnSchemaChange != SchemaChangeApply && c.OnSchemaChange != SchemaChangeStop:
-		return invalid(term.OnSchemaChange, string(c.OnSchemaChange), "use apply or stop")
+		return invalid(term.OnSchemaChange, c.OnSchemaChange, "use apply or stop")
 	case c.OnLostSlot != LostSlotStop && c.OnLostSlot != LostSlotResync:
-		return invalid(term.OnLostSlot, string(c.OnLostSlot), "use stop or resync")
+		return invalid(term.OnLostSlot, c.OnLostSlot, "use stop or resync")
 	case c.LockTimeout < 0 || c.LockTimeout > 24*time.Hour:
-		return invalid(term.LockTimeout, c.LockTimeout.String(), "use a duration of up to 24h, such as 30s")
+		return invalid(term.LockTimeout, c.LockTimeout, "use a duration of up to 24h, such as 30s")
 	case c.StallTimeout < 100*time.Millisecond || c.StallTimeout > 24*time.Hour:
-		return invalid(term.StallTimeout, c.StallTimeout.String(), "use a duration from 100ms to 24h, such as 30s")
+		return invalid(term.StallTimeout, c.StallTimeout, "use a duration from 100ms to 24h, such as 30s")
 	case c.Interval < 10*time.Millisecond:
-		return invalid(term.Interval, c.Interval.String(), "use a duration of at least 10ms, such as 5s")
+		return invalid(term.Interval, c.Interval, "use a duration of at least 10ms, such as 5s")
 	case c.RefreshInterval < 10*time.Millisecond:
-		return invalid(term.RefreshInterval, c.RefreshInterval.String(), "use a duration of at least 10ms, such as 15m")
+		return invalid(term.RefreshInterval, c.RefreshInterval, "use a duration of at least 10ms, such as 15m")
 	case c.SnapshotFor < 0:
-		return invalid(term.SnapshotFor, c.SnapshotFor.String(), "use a duration such as 15m")
+		return invalid(term.SnapshotFor, c.SnapshotFor, "use a duration such as 15m")
 	case c.MaxDuration < 0:
-		return invalid(term.MaxDuration, c.MaxDuration.String(), "use a duration such as 10m")
+		return invalid(term.MaxDuration, c.MaxDuration, "use a duration such as 10m")
 	case c.MaxRate < 0 || c.MaxRate > 0 && c.MaxRate < 1<<10:
 		return fault.OfSetting(fault.ConfigInvalid, term.MaxRate, "cannot be %d bytes per second", c.MaxRate).
 			WithHint("give a size with its unit, such as 20MB")
@@ -188,11 +188,9 @@ func (c *Config) complete() error {
 		return fault.OfSetting(fault.ConfigInvalid, term.Publication, "is no Postgres name").
 			WithHint("give the name that pg_publication shows")
 	case c.Workers < 1 || c.Workers > 256:
-		return fault.OfSetting(fault.ConfigInvalid, term.Workers, "cannot be %d", c.Workers).
-			WithHint("use 1 to 256")
+		return fault.OfSetting(fault.ConfigInvalid, term.Workers, "cannot be %d", c.Workers).WithHint("use 1 to 256")
 	case c.Memory < minMemory:
-		return fault.OfSetting(fault.ConfigInvalid, term.Memory, "cannot be %d bytes", c.Memory).
-			WithHint("give at least 256MiB")
+		return fault.OfSetting(fault.ConfigInvalid, term.Memory, "cannot be %d bytes", c.Memory).WithHint("give at least 256MiB")
 	}
 	for _, list := range []*[]string{&c.Tables, &c.Refresh, &c.Append, &c.TargetSchemas} {
 		var err error

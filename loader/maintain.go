@@ -8,6 +8,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/maintain"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
 )
@@ -54,7 +55,7 @@ type CompactedTable struct {
 // them, and be killed at any instant. The error, if any, is an *Error, and the report then says what was done before it.
 func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 	j := cfg.newJournal()
-	done, err := maintain(ctx, cfg, j)
+	done, err := cfg.maintain(ctx, j)
 	report := MaintainReport{
 		DryRun: cfg.DryRun, Seconds: time.Since(j.Began).Seconds(), Warnings: j.Summary().Warnings,
 		Tables: []CompactedTable{}, Cleaning: done.Cleaning,
@@ -66,8 +67,8 @@ func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 	return report, err
 }
 
-func maintain(ctx context.Context, cfg MaintainConfig, j *journal.Journal) (upkeep.Maintained, error) {
-	how := upkeep.Thorough{Keep: cfg.Keep, Grace: *cmp.Or(cfg.Grace, new(upkeep.DefaultGrace)), Orphans: cfg.Orphans, DryRun: cfg.DryRun}
+func (cfg MaintainConfig) maintain(ctx context.Context, j *journal.Journal) (upkeep.Maintained, error) {
+	how := maintain.CleanOptions{Keep: cfg.Keep, Grace: *cmp.Or(cfg.Grace, new(upkeep.DefaultGrace)), DryRun: cfg.DryRun}
 	if how.Grace < 0 || how.Keep != nil && *how.Keep < 0 {
 		return upkeep.Maintained{}, fault.New(fault.Usage, fault.ConfigInvalid, "%s and %s cannot be negative", term.Keep, term.Grace).
 			WithHint("give a duration such as 7d")
@@ -77,5 +78,5 @@ func maintain(ctx context.Context, cfg MaintainConfig, j *journal.Journal) (upke
 	}
 	options := cfg.lakeOptions(j)
 	options.Work = "maintain"
-	return upkeep.Maintain(ctx, options, how, j)
+	return upkeep.Maintain(ctx, options, how, cfg.Orphans, j)
 }

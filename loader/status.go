@@ -40,18 +40,18 @@ func Status(ctx context.Context, cfg StatusConfig) (StatusReport, error) {
 
 func newStatusReport(found inspect.Status) StatusReport {
 	report := StatusReport{Lock: found.Lock, Waiting: found.Waiting, Tables: []TableStatus{}}
-	if found.Lake == nil {
+	s := found.State
+	if s == nil {
 		return report
 	}
-	s := found.Lake.State
 	report.Name = s.Pipeline()
 	report.LSN = s.Head.Position.String()
 	report.AsOf = s.Head.AsOf.UTC()
-	report.Lake = LakeReport{Attach: found.Lake.Attach, Snapshot: s.Snapshot()}
-	for _, t := range found.Lake.Tables {
+	report.Lake = LakeReport{Attach: found.Attach, Snapshot: s.Snapshot()}
+	for _, t := range found.Tables {
 		report.Tables = append(report.Tables, newTableStatus(t))
 	}
-	if r := found.Lake.LastRun; r != nil {
+	if r := found.LastRun; r != nil {
 		report.LastRun = &RunRecord{StartedAt: r.Started, FinishedAt: r.Finished, Command: r.Command, Status: r.Status, ErrorCode: string(r.ErrorCode)}
 	}
 	seen := found.Source

@@ -127,9 +127,7 @@ func (a *Applier) stageRun(ctx context.Context, w *Work, tables []*plan.Table, c
 			uncommitted[t.Source.OID] = p.counts
 		}
 	}
-	run := a.Journal.Totals(uncommitted)
-	run.Command = command
-	run.Position = w.Goal.LSN
+	run := a.Journal.Row(command, w.Goal.LSN, uncommitted)
 	if len(w.Plan.Aside) > 0 {
 		run.Code = fault.TablesSetAside
 	}

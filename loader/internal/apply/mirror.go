@@ -36,15 +36,7 @@ func (m *mirror) prepare(ctx context.Context, s step) (err error) {
 
 func (*mirror) shape(ctx context.Context, tx *lake.Tx, s step) error {
 	t := s.table
-	if t.Create {
-		if err := create(ctx, tx, t, t.Lake()); err != nil {
-			return err
-		}
-	}
-	if err := tx.Alter(ctx, t.Name(), t.Alter); err != nil {
-		return err
-	}
-	return tx.Refill(ctx, t.Lake(), t.Refill)
+	return s.reshape(ctx, tx, t.Lake(), t.Create, t.Alter, t.Refill)
 }
 
 // fill removes old rows first, since later changes may fall into the bounds of a partition that is gone. It adds copied

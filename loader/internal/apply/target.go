@@ -110,9 +110,15 @@ type createError struct{ error }
 
 func (e createError) Unwrap() error { return e.error }
 
-func create(ctx context.Context, tx *lake.Tx, t *plan.Table, table lake.Table) error {
-	if err := tx.Create(ctx, table); err != nil {
-		return createError{fmt.Errorf("make the lake table for %s: %w", t.Source, err)}
+// reshape makes one of the table's lake tables if that is new, and then carries DDL into it.
+func (s step) reshape(ctx context.Context, tx *lake.Tx, table lake.Table, create bool, alter lake.Alteration, refill lake.Refill) error {
+	if create {
+		if err := tx.Create(ctx, table); err != nil {
+			return createError{fmt.Errorf("make the lake table for %s: %w", s.table.Source, err)}
+		}
 	}
-	return nil
+	if err := tx.Alter(ctx, table.Name, alter); err != nil {
+		return err
+	}
+	return tx.Refill(ctx, table, refill)
 }

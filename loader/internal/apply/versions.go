@@ -60,16 +60,8 @@ func (*versions) shape(ctx context.Context, tx *lake.Tx, s step) error {
 	if t.Partial != nil {
 		return nil
 	}
-	h := t.LakeHistory()
-	if t.HistoryStep.Create {
-		if err := create(ctx, tx, t, h.Table); err != nil {
-			return err
-		}
-	}
-	if err := tx.Alter(ctx, h.Table.Name, t.HistoryStep.Alter); err != nil {
-		return err
-	}
-	if err := tx.Refill(ctx, h.Table, t.HistoryStep.Refill); err != nil || t.Copies() || !t.HistoryStep.Behind {
+	h := t.HistoryStep
+	if err := s.reshape(ctx, tx, t.LakeHistory().Table, h.Create, h.Alter, h.Refill); err != nil || t.Copies() || !h.Behind {
 		return err
 	}
 	head := s.applier.State.Head

@@ -150,11 +150,6 @@ type Applier struct {
 	Findings *planner.Findings
 }
 
-// NewUnfitHandler returns what follows the policy for unfit values in rows that are read at a position.
-func (a *Applier) NewUnfitHandler(t *plan.Table, at cdc.LSN) *extract.UnfitHandler {
-	return extract.NewUnfitHandler(a.Session, a.Options.Unfit, t, at)
-}
-
 // Discard drops what a failed round has staged, and removes the files that it has written.
 func (a *Applier) Discard(ctx context.Context, w *Work) {
 	var err error

@@ -81,7 +81,8 @@ func (l *lane) copyUnit(ctx context.Context, u unit) error {
 	if tc.givenUp() {
 		return nil
 	}
-	unfit := l.copier.Applier.NewUnfitHandler(tc.table, l.goal.LSN)
+	a := l.copier.Applier
+	unfit := extract.NewUnfitHandler(a.Session, a.Options.Unfit, tc.table, l.goal.LSN)
 	progress := tc.task.Share()
 	files, delegated, err := l.delegate(ctx, u, progress)
 	if err == nil && !delegated {

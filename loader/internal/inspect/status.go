@@ -29,19 +29,16 @@ type Status struct {
 	// Lock is nil while no process holds the catalog lock. Waiting is set while a run of the pipeline waits for it.
 	Lock    *lake.LockStatus
 	Waiting bool
-	Lake    *LakeStatus
 	Source  *SourceStatus
-}
 
-// LakeStatus is the lake's side of a pipeline.
-type LakeStatus struct {
+	// State and the fields after it are the lake's side.
 	State   *state.State
 	Attach  string
 	Tables  []TableStatus
 	LastRun *state.PastRun
 }
 
-// TableStatus describes one of its tables.
+// TableStatus describes one lake table of a pipeline.
 type TableStatus struct {
 	state.Record
 	query.Usage
@@ -85,7 +82,7 @@ func ReadStatus(ctx context.Context, options run.Options, maxLag time.Duration, 
 	}
 	// The slot moves only after a commit. So it is read first, or a run in between would make it seem ahead.
 	seen, sourceErr := readSource(ctx, options.Session, s)
-	if status.Lake, err = readLake(ctx, l, s); err != nil || sourceErr != nil {
+	if err := status.readLake(ctx, l, s); err != nil || sourceErr != nil {
 		return status, cmp.Or(err, sourceErr)
 	}
 	status.Source = seen
@@ -120,19 +117,20 @@ func readSource(ctx context.Context, options session.Options, s *state.State) (*
 	})
 }
 
-func readLake(ctx context.Context, l *lake.Lake, s *state.State) (*LakeStatus, error) {
+func (status *Status) readLake(ctx context.Context, l *lake.Lake, s *state.State) error {
 	if err := s.Read(ctx, l); err != nil {
-		return nil, err
+		return err
 	}
 	catalog, err := l.Catalog(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	usages, err := query.Usages(ctx, l, state.PositionPrefix(s.Pipeline()))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	found := &LakeStatus{State: s, Attach: l.Attach()}
+	status.State = s
+	status.Attach = l.Attach()
 	for _, record := range s.Records {
 		t := TableStatus{Record: record}
 		owned := record.Owns(catalog)
@@ -150,13 +148,13 @@ func readLake(ctx context.Context, l *lake.Lake, s *state.State) (*LakeStatus, e
 		if owned {
 			t.Usage = usageOf(record, usages[record.Name()])
 		}
-		found.Tables = append(found.Tables, t)
+		status.Tables = append(status.Tables, t)
 	}
-	slices.SortFunc(found.Tables, func(a, b TableStatus) int {
+	slices.SortFunc(status.Tables, func(a, b TableStatus) int {
 		return cmp.Or(cmp.Compare(a.Source.Schema, b.Source.Schema), cmp.Compare(a.Source.Name, b.Source.Name), cmp.Compare(a.LakeTable, b.LakeTable))
 	})
-	found.LastRun, err = s.LastRun(ctx, l, catalog)
-	return found, err
+	status.LastRun, err = s.LastRun(ctx, l, catalog)
+	return err
 }
 
 // usageOf adds a record's Vortex files, which the catalog does not know.
@@ -230,7 +228,7 @@ func (status Status) checkLag(maxLag time.Duration) error {
 		hint = "a run is at work: see its log"
 	}
 	if seen.AsOf.IsZero() {
-		return fault.New(fault.Retry, fault.LagExceeded, "pipeline %s has not caught up with the source yet", status.Lake.State.Pipeline()).
+		return fault.New(fault.Retry, fault.LagExceeded, "pipeline %s has not caught up with the source yet", status.State.Pipeline()).
 			WithHint("%s", hint)
 	}
 	if seen.Lag > maxLag {
@@ -238,12 +236,12 @@ func (status Status) checkLag(maxLag time.Duration) error {
 			WithHint("%s", hint)
 	}
 	const remedy = "see the last run's log or %s for the remedy; the next sync then copies the table"
-	for _, t := range status.Lake.Tables {
+	for _, t := range status.Tables {
 		if t.Behind != "" && t.Partial == nil { // an unfinished copy shows in the lag
 			return fault.New(fault.Act, fault.TableBehind, "%s is not up to date: %s", t.Source, t.Behind).WithHint(remedy, term.Check)
 		}
 	}
-	if last := status.Lake.LastRun; last != nil && last.ErrorCode == fault.TablesSetAside && !seen.Locked {
+	if last := status.LastRun; last != nil && last.ErrorCode == fault.TablesSetAside && !seen.Locked {
 		return fault.New(fault.Act, fault.TableBehind, "the last run has set aside a table that is not in the lake yet").WithHint(remedy, term.Check)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/internal/term"
@@ -20,7 +21,6 @@ const (
 	Merged    Action = "merged"
 	Unchanged Action = "unchanged"
 	Skipped   Action = "skipped"
-	Retired   Action = "retired"
 )
 
 // UnfinishedCopy is the reason why a table with a partial copy is not in the lake yet.
@@ -91,8 +91,8 @@ func (j *Journal) Retired(records []state.Record) {
 	}
 }
 
-// Totals returns the figures for the lake's table of runs. more holds, by oid, what is about to be committed.
-func (j *Journal) Totals(more map[uint32]Counts) state.Run {
+// Row describes the run for the lake's table of runs. more holds, by oid, what is about to be committed.
+func (j *Journal) Row(command string, position cdc.LSN, more map[uint32]Counts) state.Run {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var sum Counts
@@ -107,7 +107,7 @@ func (j *Journal) Totals(more map[uint32]Counts) state.Run {
 		sum.Add(o.Counts)
 	}
 	return state.Run{
-		Started: j.Began, Tables: int64(tables), Warnings: int64(len(j.sum.Warnings)),
+		Started: j.Began, Command: command, Position: position, Tables: int64(tables), Warnings: int64(len(j.sum.Warnings)),
 		Copied: sum.Copied, Inserted: sum.Inserted, Updated: sum.Updated, Deleted: sum.Deleted,
 	}
 }

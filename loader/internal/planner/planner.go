@@ -1,5 +1,5 @@
 // Package planner gathers what package plan decides from: the tables' fingerprints, the lake's catalog, and what
-// earlier rounds have found. It then checks the plan against rights, publications and policies.
+// earlier rounds have found. It then checks the plan against rights and policies, and makes the publications match.
 package planner
 
 import (

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -19,33 +21,66 @@ func (p *Planner) Publish(ctx context.Context, selected []source.Table) (_ []sou
 			return selected, false, err
 		}
 	}
-	if changed, err := r.Publish(ctx, p.members(selected)); err != nil || !changed {
+	if changed, err := p.match(ctx, selected); err != nil || !changed {
 		return selected, false, err
 	}
 	if selected, err = p.Select(ctx, nil); err != nil {
 		return selected, false, err
 	}
 	// A table that came or changed in between may be missing from the publications, or be harmed by them.
-	again, err := r.Publish(ctx, p.members(selected))
+	again, err := p.match(ctx, selected)
 	if again {
 		err = fmt.Errorf("a table %w", source.ErrChanged)
 	}
 	return selected, true, err
 }
 
-func (p *Planner) members(selected []source.Table) (members session.Members) {
+// match makes the pipeline's own publications hold the tables, and reports whether that changed anything.
+func (p *Planner) match(ctx context.Context, selected []source.Table) (changed bool, err error) {
+	r := p.replication
+	if r.GivenName() != "" {
+		if r.NeedsSlot() && !r.Source.Server.Standby {
+			err = session.DropPublications(ctx, r.Source.Control, r.State) // nobody would keep them harmless any more
+		}
+		return false, err
+	}
+	members := map[state.Mode][]cdc.Member{}
 	for _, t := range selected {
 		leaves := t.Leaves()
 		if p.Findings.Aside(t.OID) != nil {
 			// Adding it or taking it out may be just what cannot be done.
 			leaves = slices.DeleteFunc(leaves, func(leaf source.Relation) bool { return !isPublished(leaf) })
 		}
-		switch p.treat(t).Mode {
-		case state.Stream:
-			members.Streamed = append(members.Streamed, leaves...)
-		case state.Append:
-			members.Appended = append(members.Appended, leaves...)
+		mode := p.treat(t).Mode
+		members[mode] = appendMembers(members[mode], leaves)
+	}
+	names := session.OwnPublications(r.State)
+	for _, publication := range []cdc.Publication{
+		{Name: names[0], Members: members[state.Stream]},
+		{Name: names[1], Members: members[state.Append], AppendOnly: true},
+	} {
+		publish := publication.Match
+		if r.NeedsSlot() {
+			publish = publication.Create
 		}
+		altered, err := publish(ctx, r.Source.Control)
+		switch pg.Code(err) {
+		case pg.UndefinedTable, pg.InvalidSchema, pg.UndefinedObject, pg.Deadlock:
+			return false, fmt.Errorf("a table %w: %w", source.ErrChanged, err)
+		}
+		if err != nil {
+			return false, err
+		}
+		changed = changed || altered
+	}
+	return changed, nil
+}
+
+// appendMembers takes leaves, because a published root would take in every new partition, even one without a replica
+// identity, whose updates would then fail.
+func appendMembers(members []cdc.Member, leaves []source.Relation) []cdc.Member {
+	for _, leaf := range leaves {
+		members = append(members, cdc.Member{OID: leaf.OID, Schema: leaf.Schema, Name: leaf.Name})
 	}
 	return members
 }
@@ -55,13 +90,17 @@ func isPublished(leaf source.Relation) bool { return leaf.Published != "" }
 // Withdraw unpublishes the tables that can no longer be streamed, for a run that cannot go on. While a table without a
 // replica identity is published, the application's updates of it fail.
 func (p *Planner) Withdraw(ctx context.Context, selected []source.Table) {
-	var unusable []source.Relation
+	r := p.replication
+	if r.NeedsSlot() || r.GivenName() != "" || r.Source.Server.Standby {
+		return // the pipeline has no publication that it can change
+	}
+	var unusable []cdc.Member
 	for _, t := range selected {
 		if p.treat(t).Warning != "" {
-			unusable = append(unusable, t.Leaves()...)
+			unusable = appendMembers(unusable, t.Leaves())
 		}
 	}
-	if err := p.replication.Withdraw(ctx, unusable); err != nil {
+	if err := (cdc.Publication{Name: session.SlotName(r.State)}).Withdraw(ctx, r.Source.Control, unusable); err != nil {
 		p.journal.Warn("a table without a replica identity may still be published, so that updates of it fail: %v", err)
 	}
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
 )
@@ -20,8 +23,6 @@ type FollowOptions struct {
 	Interval, RefreshInterval time.Duration
 	// IdleFor is the least time between two commits without changes.
 	IdleFor time.Duration
-	// StallTimeout is how long the walsender may say nothing.
-	StallTimeout time.Duration
 }
 
 // errDrained ends a follower that was asked to stop.
@@ -101,7 +102,7 @@ func (p *Pipeline) stream(ctx context.Context) error {
 	defer p.Applier.Discard(ctx, work) // pieces of a transaction may be staged
 	stream := p.Applier.NewStream(ctx, work)
 	defer stream.Task.Finish()
-	walsender, err := stream.Reader.Stream(ctx, conn, stream.Staged, options.StallTimeout)
+	walsender, err := stream.Reader.Stream(ctx, conn, stream.Staged, p.runner.options.Session.StallTimeout)
 	if err != nil {
 		return err
 	}
@@ -119,4 +120,181 @@ func (p *Pipeline) stream(ctx context.Context) error {
 		return fmt.Errorf("%s: %s", stream.Table(stale.Table).Source, stale.Reason)
 	}
 	return err
+}
+
+// follower commits the batches of one walsender.
+//
+// It needs no target LSN. It reads the fingerprints after a batch has been cut. They show even DDL that was undone, so
+// unchanged ones prove that none came before the cut.
+type follower struct {
+	pipeline   *Pipeline
+	work       *apply.Work
+	stream     *apply.Stream
+	feed       *timedFeed
+	lastCommit time.Time
+}
+
+// renewEvery is the number of commits after which a follower starts a new DuckDB, because each Arrow view leaks a little.
+const renewEvery = 500
+
+// commit is called whenever all that is staged is whole transactions.
+func (f *follower) commit(ctx context.Context) error {
+	p := f.pipeline
+	s := p.Session
+	if err := p.Planner.CheckStreamable(ctx, p.selected); err != nil {
+		return err
+	}
+	changed := len(f.work.Changed())
+	worth, err := f.worthCommitting(ctx, changed > 0)
+	if err != nil {
+		return err
+	}
+	asOf := f.feed.completeAsOf()
+	if worth {
+		if err := p.Applier.CommitChanges(ctx, f.work, f.stream.Staged, asOf); err != nil {
+			return err
+		}
+		f.lastCommit = time.Now()
+		s.Journal.Log.Info("merged", "position", f.stream.Staged.String(), "tables", changed)
+	}
+	s.Journal.Advance(func(standing *journal.Standing) {
+		standing.Steps++
+		standing.AsOf = asOf
+	})
+	f.feed.ReportTime(asOf)
+	if err := f.feed.Confirm(ctx, s.State.Head.Position); err != nil {
+		return err
+	}
+	p.runner.observe(ctx, nil)
+	switch {
+	case f.feed.drainTo == 0:
+		return f.tidyUp(ctx, changed > 0)
+	case f.stream.Staged >= f.feed.drainTo:
+		return errDrained
+	}
+	return nil
+}
+
+// worthCommitting reports whether to commit. The slot may never pass the lake's position, so without changes that takes
+// a commit too: one is made now and then if it lets the source free a segment of its log.
+func (f *follower) worthCommitting(ctx context.Context, changed bool) (bool, error) {
+	s := f.pipeline.Session
+	tooSoon := f.feed.drainTo == 0 && time.Since(f.lastCommit) < f.pipeline.runner.options.Follow.IdleFor
+	if changed || tooSoon || f.stream.Staged <= s.State.Head.Position {
+		return changed, nil
+	}
+	status, err := s.Replication.Slot().Status(ctx)
+	return status.Holding, err
+}
+
+func (f *follower) tidyUp(ctx context.Context, changed bool) error {
+	p := f.pipeline
+	if err := p.removeDead(ctx, f.work.Plan); err != nil || !changed {
+		return err
+	}
+	if err := p.compact(ctx, f.work.Plan); err != nil {
+		return err
+	}
+	p.runner.progress.followerCommits++
+	if p.runner.progress.followerCommits%renewEvery != 0 {
+		return nil
+	}
+	return p.runner.connector.RenewLake(ctx, p.Session)
+}
+
+// timedFeed has a walsender's batches cut at every interval, and ends when the next round is due.
+//
+// Once the run is to stop, it has the changes up to that moment cut instead, or those that it has read when its patience
+// ends. The follower then stops at drainTo.
+type timedFeed struct {
+	*cdc.StreamFeed
+	session  *session.Session
+	stream   *apply.Stream
+	stopping context.Context
+	interval time.Duration
+
+	nextCut, nextRound time.Time
+	// awaited is the oldest look at the source that the lake has not caught up with.
+	awaited source.Moment
+	// drainTo is 0 until the run is to stop.
+	drainTo cdc.LSN
+}
+
+// anyPosition is a position that every batch has reached.
+const anyPosition cdc.LSN = 1
+
+// Next does what falls due while it waits for a batch.
+func (f *timedFeed) Next(ctx context.Context) (*cdc.Batch, error) {
+	for {
+		if err := f.attend(ctx); err != nil {
+			return nil, err
+		}
+		batch, err := f.wait(ctx)
+		if batch != nil || err != nil {
+			return batch, err
+		}
+	}
+}
+
+func (f *timedFeed) attend(ctx context.Context) (err error) {
+	switch now := time.Now(); {
+	case f.drainTo == 0 && f.stopping.Err() != nil:
+		if f.drainTo, err = f.session.Replication.Mark(ctx); err != nil {
+			return err
+		}
+		f.nextCut = time.Now().Add(drainFor / 4)
+	case f.drainTo == 0 && !now.Before(f.nextRound):
+		return io.EOF
+	case now.Before(f.nextCut):
+		return nil
+	case f.drainTo != 0:
+		f.drainTo = anyPosition
+		f.nextCut = now.Add(drainFor)
+	default:
+		if err := f.look(ctx); err != nil {
+			return err
+		}
+		// Cuts that have been missed are left out.
+		f.nextCut = f.nextCut.Add(time.Since(f.nextCut).Truncate(f.interval) + f.interval)
+	}
+	f.Cut(f.drainTo)
+	return nil
+}
+
+// wait returns neither a batch nor an error if something falls due first.
+func (f *timedFeed) wait(ctx context.Context) (*cdc.Batch, error) {
+	until := f.nextCut
+	if f.drainTo == 0 && f.nextRound.Before(until) {
+		until = f.nextRound
+	}
+	waiting, cancel := context.WithDeadline(ctx, until)
+	defer cancel()
+	if f.drainTo == 0 {
+		defer context.AfterFunc(f.stopping, cancel)()
+	}
+	batch, err := f.StreamFeed.Next(waiting)
+	if ctx.Err() == nil && waiting.Err() != nil && errors.Is(err, waiting.Err()) {
+		return nil, nil
+	}
+	return batch, err
+}
+
+// look notes where the source is, unless the lake has yet to reach the last such note.
+func (f *timedFeed) look(ctx context.Context) (err error) {
+	if cdc.LSN(f.awaited.Position) > f.stream.Staged {
+		return nil
+	}
+	asOf := f.completeAsOf()
+	f.session.Journal.Advance(func(s *journal.Standing) { s.AsOf = asOf })
+	f.awaited, err = source.Now(ctx, f.session.Source.Control)
+	return err
+}
+
+// completeAsOf returns the latest time up to which nothing is missing from what has been staged.
+func (f *timedFeed) completeAsOf() time.Time {
+	known := f.session.Journal.Standing().AsOf
+	if cdc.LSN(f.awaited.Position) <= f.stream.Staged && f.awaited.Time.After(known) {
+		return f.awaited.Time
+	}
+	return known
 }

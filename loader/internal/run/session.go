@@ -34,7 +34,7 @@ type Pipeline struct {
 func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 	defer r.progress.journal.Time("open")()
 	pipeline := r.progress.state
-	mayStart := !r.options.MustExist && !r.connector.HasLocked()
+	mayStart := !r.options.MustExist && !r.connector.HasLocked
 	if err := r.connector.OpenLake(ctx, false); err != nil && (!mayStart || !errors.Is(err, lake.ErrMissing)) {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (r *runner) close(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer cancel()
 	p := r.progress
-	if err != nil && r.connector.HasLocked() && p.state.Head.Position == 0 {
+	if err != nil && r.connector.HasLocked && p.state.Head.Position == 0 {
 		if err := r.connector.Abandon(ctx); err != nil {
 			p.journal.Warn("slot %s may still hold WAL at the source until the next run: %v", session.SlotName(p.state), err)
 		}
@@ -157,10 +157,8 @@ func (r *runner) record(ctx context.Context, code fault.Code) error {
 	if sum.Plan != nil {
 		catalog = sum.Plan.Catalog
 	}
-	row := p.journal.Totals(nil)
-	row.Command = r.options.Command
+	row := p.journal.Row(r.options.Command, p.state.Head.Position, nil)
 	row.Code = code
-	row.Position = p.state.Head.Position
 	snapshot, err := p.state.RecordRun(ctx, l, catalog, row)
 	p.journal.Advance(func(s *journal.Standing) { s.RecordedIn = snapshot })
 	return err

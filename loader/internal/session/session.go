@@ -1,14 +1,17 @@
-// Package session connects a pipeline to its source and its lake. It takes the pipeline's lock, keeps its publications,
-// makes sure that its slot continues where the lake has stopped, and sets the goal of each round.
+// Package session connects a pipeline to its source and its lake. It takes the pipeline's lock, makes sure that its
+// slot continues where the lake has stopped, and sets the goal of each round.
 package session
 
 import (
 	"context"
+	"errors"
 	"hash/fnv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
@@ -76,4 +79,154 @@ func ReadForWriting(ctx context.Context, l *lake.Lake, s *state.State) error {
 		return err
 	}
 	return l.Shield(ctx, s.Claims())
+}
+
+// Connector opens the sessions of one run, one after another. It owns whatever is open, so that a failure halfway
+// leaves nothing for the caller to close but the connector. The steps are OpenLake, Connect and Lock.
+type Connector struct {
+	// Attach is the argument of ATTACH for the lake that was last open, or "".
+	Attach string
+	// HasLocked is set once any of the run's sessions has held the pipeline.
+	HasLocked bool
+
+	options Options
+	journal *journal.Journal
+	state   *state.State
+
+	// dialer serves the whole run, because it tags the sessions that a later attempt must end.
+	dialer *source.Source
+	// lake and replication are nil while that side is closed.
+	lake        *lake.Lake
+	replication *Replication
+	// abandoning is the session on which Abandon holds the lock, until the lake is closed.
+	abandoning *pgx.Conn
+}
+
+// NewConnector keeps s up to date from then on.
+func NewConnector(options Options, s *state.State, j *journal.Journal) *Connector {
+	return &Connector{options: options, journal: j, state: s}
+}
+
+// Lake returns the lake, or nil if it is not open.
+func (c *Connector) Lake() *lake.Lake { return c.lake }
+
+// DoubleMemory doubles DuckDB's limit for the lakes that are opened later, and returns the new one.
+func (c *Connector) DoubleMemory() int64 {
+	c.options.Lake.Memory *= 2
+	return c.options.Lake.Memory
+}
+
+// OpenLake opens the lake and reads the state. Unless create is set, a missing lake gives lake.ErrMissing.
+func (c *Connector) OpenLake(ctx context.Context, create bool) (err error) {
+	// A mistake in the source's URL is reported before the lake is touched.
+	if c.dialer == nil {
+		if c.dialer, err = c.options.Dialer(); err != nil {
+			return err
+		}
+	}
+	options := c.options.Lake
+	options.Create = create
+	if c.lake, err = lake.Open(ctx, options); err != nil {
+		return err
+	}
+	c.Attach = c.lake.Attach()
+	return ReadForWriting(ctx, c.lake, c.state)
+}
+
+// Connect opens the source.
+func (c *Connector) Connect(ctx context.Context) (*Replication, error) {
+	src, err := connect(ctx, c.dialer, c.options.LockTimeout, c.journal)
+	if err != nil {
+		return nil, err
+	}
+	c.replication = &Replication{Source: src, State: c.state, Configured: c.options.Publication}
+	return c.replication, nil
+}
+
+// Lock takes the pipeline, which must exist by now.
+func (c *Connector) Lock(ctx context.Context) (*Session, error) {
+	src := c.replication.Source
+	if err := c.lock(ctx, src.Control); err != nil {
+		return nil, err
+	}
+	if err := c.lake.Claim(ctx, c.state.Head.ID); err != nil {
+		return nil, err
+	}
+	return &Session{Source: src, Replication: c.replication, Lake: c.lake, State: c.state, Journal: c.journal}, nil
+}
+
+// lock first ends the run's earlier sessions, one of which may still hold the lock.
+func (c *Connector) lock(ctx context.Context, conn *pgx.Conn) error {
+	if c.HasLocked {
+		if err := c.dialer.EndOthers(ctx, conn); err != nil {
+			return err
+		}
+	}
+	locked, err := Lock(ctx, conn, c.lake, c.state)
+	c.HasLocked = c.HasLocked || locked
+	return err
+}
+
+// RenewLake gives the session a new DuckDB. After an error the session can only be closed.
+func (c *Connector) RenewLake(ctx context.Context, s *Session) error {
+	err := c.closeLake()
+	if err == nil {
+		err = c.OpenLake(ctx, false)
+	}
+	if err == nil {
+		err = c.lake.Claim(ctx, c.state.Head.ID)
+	}
+	if err != nil {
+		// Only opening everything anew can cure this, which a transient error brings about.
+		return fault.New(fault.Retry, fault.LakeUnreachable, "open the lake again: %w", err).WithHint("run again")
+	}
+	s.Lake = c.lake
+	return nil
+}
+
+// Abandon removes the slot and the publications of a first run that has committed no table. The next run would make
+// the slot anew, and if none comes, the slot would fill the source's disk.
+func (c *Connector) Abandon(ctx context.Context) error {
+	if c.lake == nil {
+		return errors.New("the lake cannot be read")
+	}
+	// The lock is taken on a new session, because the old one may be broken, or in the middle of anything.
+	c.closeSource(ctx)
+	control, err := c.dialer.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	c.abandoning = control
+	if err := c.lock(ctx, control); err != nil || c.state.Head.Position != 0 {
+		return err
+	}
+	if err := (cdc.Slot{Conn: control, Name: SlotName(c.state)}).Drop(ctx); err != nil {
+		return err
+	}
+	return DropPublications(ctx, control, c.state)
+}
+
+// Close releases both sides. The source goes last, because it holds the lock.
+func (c *Connector) Close(ctx context.Context) error {
+	defer c.closeSource(ctx)
+	return c.closeLake()
+}
+
+func (c *Connector) closeLake() error {
+	open := c.lake
+	c.lake = nil
+	if open == nil {
+		return nil
+	}
+	return open.Close()
+}
+
+func (c *Connector) closeSource(ctx context.Context) {
+	if c.replication != nil {
+		c.replication.Source.Close(ctx)
+		c.replication = nil
+	}
+	if c.abandoning != nil {
+		source.Close(ctx, c.abandoning.PgConn())
+	}
 }

@@ -52,12 +52,12 @@ func (a *Audit) Job(ctx context.Context, p *run.Pipeline) error {
 		return err
 	}
 	return p.Repeat(ctx, func() error {
-		planned, goal, err := p.Round(ctx, run.KeepSnapshot)
+		work, err := p.Round(ctx, run.KeepSnapshot)
 		if err != nil {
 			return err
 		}
-		defer goal.Release(ctx)
-		return a.check(ctx, p, a.choose(planned, includes), goal.Snapshot)
+		defer work.Goal.Release(ctx)
+		return a.check(ctx, p, a.choose(work.Plan, includes), work.Goal.Snapshot)
 	})
 }
 
