@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -74,10 +73,7 @@ func (t *trial) soak(ctx context.Context) (s sample, report loader.Report, err e
 		if s.Exit, sizes, err = runner.RunUntil(ctx, seen, min(t.Soak/(4*soakParts), time.Second), argv...); err != nil {
 			return err
 		}
-		if err := json.Unmarshal(s.Stdout, &report); err != nil || s.Code != 0 {
-			return t.failed("sync --follow", s.Exit, report.Error)
-		}
-		return nil
+		return t.decode("sync --follow", s.Exit, &report)
 	})
 	if err := group.Wait(); err != nil {
 		return s, report, err

@@ -3,14 +3,18 @@ package bench
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -44,7 +48,7 @@ func (t *trial) runLakeferry(ctx context.Context, m *mirror, flags []string) (sa
 		return sample{}, void{fmt.Errorf("it copied %d rows instead of catching up", copied)}
 	}
 	s := sample{Exit: exit, rows: copied + changes, stages: report.Stages}
-	if err := t.checkRows(s, t.result.Rows); err != nil {
+	if err := s.checkRows(t.result.Rows); err != nil {
 		return sample{}, err
 	}
 	// The checksum comes first, because it sees the lake just as the timed run left it.
@@ -68,10 +72,9 @@ func (t *trial) verify(ctx context.Context, m *mirror) (seconds float64, err err
 
 func (t *trial) checkVerified(exit child.Exit) error {
 	var report loader.VerifyReport
-	if err := json.Unmarshal(exit.Stdout, &report); err != nil || exit.Code != 0 {
-		if err = t.failed("verify", exit, report.Error); exit.Code == int(fault.Differs) {
-			return void{err}
-		}
+	if err := t.decode("verify", exit, &report); exit.Code == int(fault.Differs) {
+		return void{err}
+	} else if err != nil {
 		return err
 	}
 	if copied, changes := work(report.Report); copied+changes > 0 {
@@ -93,13 +96,10 @@ func work(report loader.Report) (copied, changes int64) {
 }
 
 func (t *trial) sync(ctx context.Context, m *mirror, flags ...string) (exit child.Exit, report loader.Report, err error) {
-	if exit, err = t.lakeferry(ctx, m, "sync", append(flags, "--tables", t.space.Name+".*")...); err != nil {
-		return exit, report, err
+	if exit, err = t.lakeferry(ctx, m, "sync", append(flags, "--tables", t.space.Name+".*")...); err == nil {
+		err = t.decode("sync", exit, &report)
 	}
-	if err := json.Unmarshal(exit.Stdout, &report); err != nil || exit.Code != 0 {
-		return exit, report, t.failed("sync", exit, report.Error)
-	}
-	return exit, report, nil
+	return exit, report, err
 }
 
 func (t *trial) lakeferry(ctx context.Context, m *mirror, command string, flags ...string) (child.Exit, error) {
@@ -107,13 +107,17 @@ func (t *trial) lakeferry(ctx context.Context, m *mirror, command string, flags 
 	return runner.Run(ctx, argv...)
 }
 
-// failed passes on a command's own error, which may be missing if it crashed.
-func (t *trial) failed(command string, exit child.Exit, reported *loader.Error) error {
-	if reported == nil {
+// decode reads a command's report, or passes on its own error, which is missing if it crashed.
+func (t *trial) decode(command string, exit child.Exit, report any) error {
+	if exit.Code == 0 && json.Unmarshal(exit.Stdout, report) == nil {
+		return nil
+	}
+	var failed struct{ Error *loader.Error }
+	if json.Unmarshal(exit.Stdout, &failed) != nil || failed.Error == nil {
 		return fmt.Errorf("%s on %s: %w", command, t.workload.Name, t.crashed(exit))
 	}
-	return fault.New(fault.Exit(exit.Code), fault.Code(reported.Code), "%s on %s: %s", command, t.workload.Name, reported.Message).
-		WithHint("%s", reported.Hint)
+	return fault.New(fault.Exit(exit.Code), fault.Code(failed.Error.Code), "%s on %s: %s", command, t.workload.Name, failed.Error.Message).
+		WithHint("%s", failed.Error.Hint)
 }
 
 func (t *trial) crashed(exit child.Exit) error {
@@ -124,7 +128,7 @@ func (t *trial) crashed(exit child.Exit) error {
 	return fmt.Errorf("%s: %s", exit.State, complaint)
 }
 
-func (t *trial) checkRows(s sample, want int64) error {
+func (s sample) checkRows(want int64) error {
 	if s.rows != want {
 		return void{fmt.Errorf("it read %d rows or changes instead of %d", s.rows, want)}
 	}
@@ -145,4 +149,19 @@ func (t *trial) checkLake(ctx context.Context, m *mirror, s sample, source momen
 		s.querySeconds, err = t.timeQuery(ctx, m)
 	}
 	return s, err
+}
+
+// timeQuery runs the workload's query in a new DuckDB.
+func (t *trial) timeQuery(ctx context.Context, m *mirror) (seconds float64, err error) {
+	db, err := engine.Open(ctx, t.ExtensionDir, t.dir)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := db.ReadLake(ctx, m.place); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	err = db.Exec(ctx, fmt.Sprintf(t.workload.Query, duck.Ident("lake", t.space.Name)))
+	return time.Since(start).Seconds(), err
 }

@@ -3,10 +3,13 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
 	"github.com/lakeferry/lakeferry/bench/internal/engine"
@@ -91,4 +94,57 @@ func (t *trial) command(m *mirror, command string, flags ...string) (child.Runne
 	return runner, slices.Concat(argv, []string{
 		"--json", "--name", m.name, "--workers", strconv.Itoa(t.Workers), "--memory", strconv.FormatInt(t.Memory, 10),
 	}, flags)
+}
+
+func (t *trial) settingsFile() string { return filepath.Join(t.dir, "settings.yaml") }
+
+func (t *trial) writeSettings() error {
+	if t.workload.Settings == "" {
+		return nil
+	}
+	return os.WriteFile(t.settingsFile(), fmt.Appendf(nil, "table_settings:\n  - {match: '%s.*', %s}\n", t.space.Name, t.workload.Settings), 0o600)
+}
+
+// cloneLake links the Parquet files, which never change. A copy would leave pages for the timed run's fsync to write.
+func cloneLake(from, to string) error {
+	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		target := to + strings.TrimPrefix(path, from)
+		if entry.IsDir() {
+			return os.Mkdir(target, 0o777)
+		}
+		if isDataFile(path) && os.Link(path, target) == nil {
+			return nil
+		}
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(target, content, 0o666)
+	})
+}
+
+// parquetBytes is 0 for a folder that does not exist.
+func parquetBytes(folder string) (bytes int64, err error) {
+	if !isFolder(folder) {
+		return 0, nil
+	}
+	err = filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && isDataFile(path) {
+			bytes += info.Size()
+		}
+		return err
+	})
+	return bytes, err
+}
+
+func isDataFile(path string) bool {
+	return filepath.Ext(path) == ".parquet" || filepath.Ext(path) == ".vortex"
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }

@@ -4,7 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/bench/internal/baseline"
 	"github.com/lakeferry/lakeferry/bench/internal/child"
@@ -58,19 +64,15 @@ func (t *trial) needsSample() bool {
 
 func (t *trial) baselineContenders(ctx context.Context) (contenders []*contender) {
 	for _, r := range t.rivals {
-		if !t.takesPart(r) {
-			continue
-		}
-		if r.name == freshName {
-			contenders = append(contenders, t.lakeferryContender(r.name, t.fresh))
-			continue
-		}
-		if r.name == temporalName {
-			contenders = append(contenders, &contender{name: r.name, mirror: t.main, run: t.runThroughTemporal})
-			continue
-		}
 		c := &contender{name: r.name, mirror: t.main, run: func(ctx context.Context, _ int) (sample, error) { return t.runBaseline(ctx, r) }}
-		if r.kind == "" {
+		switch {
+		case !t.takesPart(r):
+			continue
+		case r.name == freshName:
+			c = t.lakeferryContender(r.name, t.fresh)
+		case r.name == temporalName:
+			c.run = t.runThroughTemporal
+		case r.kind == "":
 			if exit, err := t.runner.Run(ctx, baseline.FindDLT()...); err != nil || exit.Code != 0 {
 				c.out = &Result{Name: r.name, Status: statusNotInstalled, Note: "python3 cannot import dlt"}
 			}
@@ -93,16 +95,10 @@ func (t *trial) runBaseline(ctx context.Context, r rival) (sample, error) {
 	}
 	argv := baseline.DLT(job)
 	if r.kind != "" {
-		encoded, err := json.Marshal(job)
-		if err != nil {
-			return sample{}, err
-		}
+		encoded, _ := json.Marshal(job) // It has only texts and numbers, like the place.
 		argv = []string{t.Program, child.Command, child.BaselineWord, string(encoded)}
 	}
-	place, err := json.Marshal(t.main.place)
-	if err != nil {
-		return sample{}, err
-	}
+	place, _ := json.Marshal(t.main.place)
 	exit, err := t.runner.With(baseline.PlaceVariable+"="+string(place)).Run(ctx, argv...)
 	if err != nil {
 		return sample{}, err
@@ -112,7 +108,7 @@ func (t *trial) runBaseline(ctx context.Context, r rival) (sample, error) {
 		return sample{}, void{t.crashed(exit)}
 	}
 	s := sample{Exit: exit, rows: outcome.Rows, workSeconds: outcome.Seconds, note: outcome.Note}
-	if err := t.checkRows(s, rows); err != nil || r.floor {
+	if err := s.checkRows(rows); err != nil || r.floor {
 		return s, err
 	}
 	return t.checkLake(ctx, t.main, s, end)
@@ -122,4 +118,54 @@ func (t *trial) runBaseline(ctx context.Context, r rival) (sample, error) {
 func lastLine(output []byte) []byte {
 	output = bytes.TrimSpace(output)
 	return output[bytes.LastIndexAny(output, "\r\n")+1:]
+}
+
+// runThroughTemporal times lakeferry with one worker, which is running and idle when the clock starts. The worker's CPU
+// time and RSS are added to the committer's.
+func (t *trial) runThroughTemporal(ctx context.Context, round int) (s sample, err error) {
+	queue := []string{"--temporal", t.Temporal, "--temporal-queue", fmt.Sprint(t.space.Name, "_", t.workload.Name, "_", round)}
+	runner, _ := t.command(t.main, "worker")
+	runner = runner.With("LAKEFERRY_NAME="+t.main.name, "LAKEFERRY_MEMORY="+strconv.FormatInt(t.Memory, 10))
+	var worker child.Exit
+	finished := make(chan struct{})
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		argv := slices.Concat([]string{t.Program, "worker", "--copy-slots", strconv.Itoa(t.Workers)}, queue)
+		worker, _, err = runner.RunUntil(ctx, finished, 100*time.Millisecond, argv...)
+		if err == nil && worker.Code != 0 {
+			return void{t.crashed(worker)}
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		defer close(finished)
+		if err := t.awaitWorker(ctx, queue); err != nil {
+			return err
+		}
+		s, err = t.runLakeferry(ctx, t.main, queue)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return sample{}, err
+	}
+	s.CPUSeconds += worker.CPUSeconds
+	s.PeakRSS += worker.PeakRSS
+	return s, nil
+}
+
+func (t *trial) awaitWorker(ctx context.Context, queue []string) error {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		exit, err := t.runner.Run(ctx, append([]string{t.Program, "status", "--json"}, queue...)...)
+		if err != nil {
+			return err
+		}
+		var status struct{ Workers []string }
+		if exit.Code != 0 || json.Unmarshal(exit.Stdout, &status) != nil {
+			return void{t.crashed(exit)}
+		}
+		if len(status.Workers) > 0 {
+			return nil
+		}
+	}
+	return void{errors.New("the worker has not reached Temporal")}
 }

@@ -5,17 +5,23 @@ package bench
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/lakeferry/lakeferry/bench/internal/baseline"
 	"github.com/lakeferry/lakeferry/bench/internal/child"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/bench/internal/shared"
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader"
@@ -158,4 +164,26 @@ func (b *benchmark) tearDown(ctx context.Context) {
 	if b.dir != "" {
 		b.cleanup = errors.Join(b.cleanup, os.RemoveAll(b.dir))
 	}
+}
+
+var cpuModel = regexp.MustCompile(`(?m)^model name\s*:\s*(.+)$`)
+
+func describeMachine() map[string]string {
+	machine := map[string]string{
+		"cpus":     strconv.Itoa(runtime.GOMAXPROCS(0)),
+		"platform": runtime.GOOS + "/" + runtime.GOARCH,
+		"duckdb":   extension.DuckDBVersion,
+		"go":       runtime.Version(),
+	}
+	info, _ := os.ReadFile("/proc/cpuinfo") // Other systems' reports go without the model.
+	if match := cpuModel.FindSubmatch(info); match != nil {
+		machine["cpu"] = string(match[1])
+	}
+	return machine
+}
+
+// Subcommands returns, by name, what Config.Program must offer below its command "bench". Run starts its measuring
+// processes and its baselines through them. Only the lakeferry command needs this.
+func Subcommands() map[string]func(ctx context.Context, args []string, stdout io.Writer) error {
+	return map[string]func(context.Context, []string, io.Writer) error{child.MeasureWord: child.Measure, child.BaselineWord: baseline.Run}
 }

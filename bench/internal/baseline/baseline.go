@@ -4,11 +4,13 @@ package baseline
 
 import (
 	"context"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -66,7 +68,7 @@ func Run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	work, known := map[Kind]func(context.Context, Job) (Outcome, error){
 		CopyFloor: copyFloor, PeekFloor: peekFloor, Walsender: walsenderFloor,
-		DuckDB: createTableAs, Appender: appendRows, Statements: applyStatements,
+		DuckDB: filling(createTableAs), Appender: filling(appendRows), Statements: filling(applyStatements),
 	}[job.Kind]
 	if !known {
 		return fmt.Errorf("there is no baseline %q", job.Kind)
@@ -78,24 +80,40 @@ func Run(ctx context.Context, args []string, out io.Writer) error {
 	return json.NewEncoder(out).Encode(outcome)
 }
 
-// fill runs work with a session at the source and with the job's lake attached.
-func (j Job) fill(ctx context.Context, work func(*pgx.Conn, *engine.Engine) error) (err error) {
-	conn, err := scratch.Connect(ctx, j.source)
-	if err != nil {
-		return err
+// filling gives a baseline a session at the source, and a DuckDB with the job's lake attached.
+func filling(work func(context.Context, Job, *pgx.Conn, *engine.Engine) (Outcome, error)) func(context.Context, Job) (Outcome, error) {
+	return func(ctx context.Context, job Job) (outcome Outcome, err error) {
+		conn, err := scratch.Connect(ctx, job.source)
+		if err != nil {
+			return outcome, err
+		}
+		defer source.Close(ctx, conn.PgConn())
+		db, err := engine.Open(ctx, job.ExtensionDir, os.TempDir())
+		if err != nil {
+			return outcome, err
+		}
+		defer func() { err = errors.Join(err, db.Close()) }()
+		place := engine.Place{Folder: job.Lake}
+		if job.Lake == "" && json.Unmarshal([]byte(os.Getenv(PlaceVariable)), &place) != nil {
+			return outcome, errors.New("the job names no lake")
+		}
+		if err := db.WriteLake(ctx, place); err != nil {
+			return outcome, err
+		}
+		return work(ctx, job, conn, db)
 	}
-	defer source.Close(ctx, conn.PgConn())
-	db, err := engine.Open(ctx, j.ExtensionDir, os.TempDir())
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	place := engine.Place{Folder: j.Lake}
-	if j.Lake == "" && json.Unmarshal([]byte(os.Getenv(PlaceVariable)), &place) != nil {
-		return errors.New("the job names no lake")
-	}
-	if err := db.WriteLake(ctx, place); err != nil {
-		return err
-	}
-	return work(conn, db)
+}
+
+//go:embed dlt.py
+var dltScript string
+
+const python = "python3"
+
+// FindDLT returns a command line that succeeds if dlt is installed.
+func FindDLT() []string { return []string{python, "-c", "import dlt"} }
+
+// DLT returns the command line of dlt's copy, which prints an Outcome. It runs without lakeferry, whose time and
+// memory would otherwise count as dlt's.
+func DLT(job Job) []string {
+	return []string{python, "-c", dltScript, job.Schema, job.Lake, job.ExtensionDir, strconv.Itoa(job.Workers)}
 }

@@ -69,8 +69,8 @@ func (s *Space) release(ctx context.Context, conn *pgx.Conn) error {
 	return err
 }
 
-// Settle returns when the sessions of the last run are gone. They outlive their process, and may still hold a slot.
-func (s *Space) Settle(ctx context.Context) error {
+// settle returns when the sessions of the last run are gone. They outlive their process, and may still hold a slot.
+func (s *Space) settle(ctx context.Context) error {
 	return pg.Explain(s.endSessions(ctx, s.Conn), "end the benchmark's sessions")
 }
 

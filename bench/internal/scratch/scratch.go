@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
@@ -65,16 +66,21 @@ func Connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	return src.Connect(ctx)
 }
 
+// ConnectReplication is Connect for a walsender.
+func ConnectReplication(ctx context.Context, url string) (*pgconn.PgConn, error) {
+	src, err := source.New(url, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	return src.ConnectReplication(ctx)
+}
+
 // checkServer finds what would fail the first sync, before time is spent on generating tables.
 func (s *Space) checkServer(ctx context.Context, home *pgx.Conn) error {
 	if _, err := source.Describe(ctx, home); err != nil {
 		return err
 	}
-	src, err := source.New(s.home, time.Minute)
-	if err != nil {
-		return err
-	}
-	replication, err := src.ConnectReplication(ctx)
+	replication, err := ConnectReplication(ctx, s.home)
 	if err == nil {
 		source.Close(ctx, replication)
 	}
@@ -134,4 +140,58 @@ func Tables(ctx context.Context, conn *pgx.Conn, schema string) ([]string, error
 	rows, _ := conn.Query(ctx, "SELECT tablename FROM pg_tables WHERE schemaname = $1 ORDER BY 1", schema)
 	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	return names, pg.Explain(err, "list the scratch tables")
+}
+
+// Settings returns the server's version and those of its settings that bear on the results.
+func (s *Space) Settings(ctx context.Context) (settings map[string]string, err error) {
+	err = s.Conn.QueryRow(ctx, `
+		SELECT jsonb_object_agg(name, current_setting(name))
+		FROM unnest('{server_version,fsync,shared_buffers,max_wal_size,wal_compression}'::text[]) name`).Scan(&settings)
+	return settings, pg.Explain(err, "read the server's settings")
+}
+
+// TableBytes returns the size of the schema's tables on disk, without their indexes.
+func (s *Space) TableBytes(ctx context.Context) (bytes int64, err error) {
+	err = s.Conn.QueryRow(ctx, `
+		SELECT sum(pg_table_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace`, s.Name).Scan(&bytes)
+	return bytes, pg.Explain(err, "measure the scratch tables")
+}
+
+// Position returns the end of the flushed log, in bytes.
+func (s *Space) Position(ctx context.Context) (position int64, err error) {
+	err = s.Conn.QueryRow(ctx, "SELECT (pg_current_wal_flush_lsn() - '0/0')::bigint").Scan(&position)
+	return position, pg.Explain(err, "read the log's position")
+}
+
+// Bookmark is the name of a slot that never moves, and of a publication of the schema's tables. Baselines read them.
+func (s *Space) Bookmark() string { return s.Name + "_bookmark" }
+
+// Publish makes the bookmark's publication, which must be older than the slot's position.
+func (s *Space) Publish(ctx context.Context) error {
+	tables, err := Tables(ctx, s.Conn, s.Name)
+	if err != nil {
+		return err
+	}
+	return s.Exec(ctx, "CREATE PUBLICATION "+pg.Ident(s.Bookmark())+" FOR TABLE "+s.qualified(tables))
+}
+
+// SaveSlot copies a pipeline's slot to a bookmark, and returns the slot's name.
+func (s *Space) SaveSlot(ctx context.Context, pipeline, bookmark string) (slot string, err error) {
+	if err := s.settle(ctx); err != nil {
+		return "", err
+	}
+	err = s.Conn.QueryRow(ctx, "SELECT slot_name FROM pg_replication_slots WHERE slot_name ~ $1", "^"+prefix+pipeline+"_[0-9a-f]+$").Scan(&slot)
+	if err == nil {
+		_, err = s.Conn.Exec(ctx, "SELECT pg_copy_logical_replication_slot($1, $2)", slot, bookmark)
+	}
+	return slot, pg.Explain(err, "copy the pipeline's slot")
+}
+
+// RestoreSlot puts a slot back to its bookmark.
+func (s *Space) RestoreSlot(ctx context.Context, slot, bookmark string) error {
+	if err := s.settle(ctx); err != nil {
+		return err
+	}
+	return s.Exec(ctx, "SELECT pg_drop_replication_slot("+pg.Literal(slot)+")",
+		"SELECT pg_copy_logical_replication_slot("+pg.Literal(bookmark)+", "+pg.Literal(slot)+")")
 }

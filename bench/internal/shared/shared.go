@@ -2,6 +2,7 @@
 package shared
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"strings"
@@ -40,10 +41,7 @@ func Open(ctx context.Context, catalog, bucket, name string, options store.Optio
 		return nil, err
 	}
 	removing, err := files.Probe(ctx, data)
-	if err == nil {
-		err = removing
-	}
-	if err != nil {
+	if err := cmp.Or(err, removing); err != nil {
 		files.Close()
 		return nil, err
 	}

@@ -1,0 +1,222 @@
+package baseline
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lakeferry/lakeferry/bench/internal/scratch"
+	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
+)
+
+// copyFloor reads every table with binary COPY on parallel streams, and discards it.
+func copyFloor(ctx context.Context, job Job) (Outcome, error) {
+	statements, err := copyStatements(ctx, job)
+	if err != nil {
+		return Outcome{}, err
+	}
+	queue := make(chan string, len(statements))
+	for _, statement := range statements {
+		queue <- statement
+	}
+	close(queue)
+
+	var rows atomic.Int64
+	group, ctx := errgroup.WithContext(ctx)
+	for range job.Workers {
+		group.Go(func() error { return discardCopies(ctx, job, queue, &rows) })
+	}
+	err = group.Wait()
+	return Outcome{Rows: rows.Load()}, err
+}
+
+// copyStatements splits tables into ranges of pages only if there are too few to keep the workers busy.
+func copyStatements(ctx context.Context, job Job) ([]string, error) {
+	conn, err := scratch.Connect(ctx, job.source)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close(ctx, conn.PgConn())
+	var statements []string
+	var name string
+	var pages, tables int
+	rows, _ := conn.Query(ctx, `
+		SELECT relname, pg_relation_size(oid) / current_setting('block_size')::int, count(*) OVER ()
+		FROM pg_class WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace`, job.Schema)
+	_, err = pgx.ForEachRow(rows, []any{&name, &pages, &tables}, func() error {
+		table := pg.Ident(job.Schema, name)
+		if tables >= job.Workers {
+			statements = append(statements, "COPY "+table+" TO STDOUT (FORMAT binary)")
+			return nil
+		}
+		for i := range job.Workers {
+			statements = append(statements, fmt.Sprintf("COPY (SELECT * FROM %s WHERE ctid >= '(%d,0)' AND ctid < '(%d,0)') TO STDOUT (FORMAT binary)",
+				table, pages*i/job.Workers, pages*(i+1)/job.Workers))
+		}
+		return nil
+	})
+	return statements, err
+}
+
+func discardCopies(ctx context.Context, job Job, queue <-chan string, rows *atomic.Int64) error {
+	conn, err := scratch.Connect(ctx, job.source)
+	if err != nil {
+		return err
+	}
+	w, err := takeOver(ctx, conn.PgConn())
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	count := func(kind byte, body []byte) bool {
+		if kind == 'C' {
+			rows.Add(pgconn.NewCommandTag(string(body[:len(body)-1])).RowsAffected())
+		}
+		return true
+	}
+	for statement := range queue {
+		if err := w.ask(count, &pgproto3.Query{String: statement}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const roomToDecode = "SET logical_decoding_work_mem = '256MB'"
+
+func isChange(message byte) bool { return message == 'I' || message == 'U' || message == 'D' }
+
+// peekFloor reads all changes after the bookmark with one call of the peek function, and discards them.
+func peekFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
+	conn, err := scratch.Connect(ctx, job.source)
+	if err != nil {
+		return outcome, err
+	}
+	w, err := takeOver(ctx, conn.PgConn(), roomToDecode)
+	if err != nil {
+		return outcome, err
+	}
+	defer w.close()
+	query := fmt.Sprintf(`SELECT data FROM pg_logical_slot_peek_binary_changes(%[1]s, NULL, NULL,
+		'proto_version', '1', 'publication_names', %[1]s, 'binary', 'true')`, pg.Literal(job.Bookmark))
+	err = w.ask(func(kind byte, body []byte) bool {
+		const value = 6 // It follows the number of columns and the length of the first.
+		if kind == 'D' && isChange(body[value]) {
+			outcome.Rows++
+		}
+		return true
+	}, &pgproto3.Parse{Query: query}, &pgproto3.Bind{ResultFormatCodes: []int16{pgproto3.BinaryFormat}}, &pgproto3.Execute{}, &pgproto3.Sync{})
+	return outcome, err
+}
+
+// walsenderFloor has the same changes streamed, and discards them. It confirms none, so the slot stays where it is.
+func walsenderFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
+	session, err := scratch.ConnectReplication(ctx, job.source)
+	if err != nil {
+		return outcome, err
+	}
+	w, err := takeOver(ctx, session, roomToDecode, "SET wal_sender_timeout = 0")
+	if err != nil {
+		return outcome, err
+	}
+	defer w.close()
+	start := fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '1', publication_names %s, binary 'true')",
+		pg.Ident(job.Bookmark), pg.Literal(job.Bookmark))
+	err = w.ask(func(kind byte, body []byte) bool {
+		const message = 25 // It follows the type, two positions and a time.
+		switch {
+		case kind != 'd':
+		case body[0] == 'k':
+			// The walsender sends a keepalive as soon as it has run out of log.
+			return int64(binary.BigEndian.Uint64(body[1:])) < job.Until
+		case isChange(body[message]):
+			outcome.Rows++
+		}
+		return true
+	}, &pgproto3.Query{String: start})
+	return outcome, err
+}
+
+// wire reads a session's messages in place. A floor must cost its client next to nothing, and a driver decodes each one.
+type wire struct {
+	conn   net.Conn
+	reader *bufio.Reader
+	stop   func() bool
+}
+
+// takeOver ends the driver's use of a session, after the statements that set it up.
+func takeOver(ctx context.Context, session *pgconn.PgConn, setup ...string) (*wire, error) {
+	for _, statement := range setup {
+		if err := session.Exec(ctx, statement).Close(); err != nil {
+			return nil, err
+		}
+	}
+	if err := session.SyncConn(ctx); err != nil {
+		return nil, err
+	}
+	taken, err := session.Hijack()
+	if err != nil {
+		return nil, err
+	}
+	w := &wire{conn: taken.Conn, reader: bufio.NewReaderSize(taken.Conn, 256<<10)}
+	w.stop = context.AfterFunc(ctx, func() { _ = w.conn.Close() })
+	return w, nil
+}
+
+func (w *wire) close() {
+	w.stop()
+	_ = w.send(&pgproto3.Terminate{}) // It only spares the server's log a complaint.
+	_ = w.conn.Close()
+}
+
+func (w *wire) send(messages ...pgproto3.FrontendMessage) (err error) {
+	var out []byte
+	for _, message := range messages {
+		if out, err = message.Encode(out); err != nil {
+			return err
+		}
+	}
+	_, err = w.conn.Write(out)
+	return err
+}
+
+// ask sends a request, and reads until the server is ready again or visit returns false. Of a long message, visit gets
+// only the start.
+func (w *wire) ask(visit func(kind byte, body []byte) bool, request ...pgproto3.FrontendMessage) error {
+	if err := w.send(request...); err != nil {
+		return err
+	}
+	const headerSize = 5
+	for {
+		header, err := w.reader.Peek(headerSize)
+		if err != nil {
+			return err
+		}
+		kind := header[0]
+		size := 1 + int(binary.BigEndian.Uint32(header[1:]))
+		message, err := w.reader.Peek(max(min(size, 4096), headerSize))
+		if err != nil {
+			return err
+		}
+		if kind == 'E' {
+			var failure pgproto3.ErrorResponse
+			if err := failure.Decode(message[headerSize:]); err != nil {
+				return err
+			}
+			return pgconn.ErrorResponseToPgError(&failure)
+		}
+		more := kind != 'Z' && visit(kind, message[headerSize:])
+		if _, err := w.reader.Discard(size); err != nil || !more {
+			return err
+		}
+	}
+}
