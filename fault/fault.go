@@ -80,16 +80,10 @@ func Classify(ctx context.Context, err error) *Error { return Advice{}.Classify(
 func (a Advice) Classify(ctx context.Context, err error) *Error {
 	const again = "run the same command again: it goes on from the last commit"
 	if errors.Is(ctx.Err(), context.Canceled) {
-		return &Error{
-			Exit: Interrupted, Code: Cancelled, Message: "interrupted", Cause: context.Canceled,
-			Hint: cmp.Or(a.Cancelled, again),
-		}
+		return &Error{Exit: Interrupted, Code: Cancelled, Message: "interrupted", Hint: cmp.Or(a.Cancelled, again), Cause: context.Canceled}
 	}
 	if known, ok := errors.AsType[*Error](err); ok {
 		return &Error{Exit: known.Exit, Code: known.Code, Message: err.Error(), Hint: known.Hint, Cause: err, Setting: known.Setting}
 	}
-	return &Error{
-		Exit: Retry, Code: Failed, Message: err.Error(), Cause: err,
-		Hint: cmp.Or(a.Failed, again),
-	}
+	return &Error{Exit: Retry, Code: Failed, Message: err.Error(), Hint: cmp.Or(a.Failed, again), Cause: err}
 }

@@ -64,7 +64,9 @@ func (c *Client) Schedule(ctx context.Context, entries []Entry, obsolete func(Na
 		group.Go(func() error {
 			// Equal shares of the interval keep the pipelines from all starting at once.
 			action, err := c.put(ctx, e, (e.Every / time.Duration(len(entries)) * time.Duration(i)).Truncate(time.Second))
-			changes[i] = Change{Name: e.Name, Action: action, EverySeconds: e.Every.Seconds()}
+			if err == nil {
+				changes[i] = Change{Name: e.Name, Action: action, EverySeconds: e.Every.Seconds()}
+			}
 			return c.explain(err)
 		})
 	}
@@ -106,19 +108,15 @@ func (c *Client) put(ctx context.Context, e Entry, offset time.Duration) (action
 	_, err = c.temporal.ScheduleClient().Create(ctx, client.ScheduleOptions{
 		ID: id, Spec: spec, Action: start, Overlap: policy.Overlap, CatchupWindow: policy.CatchupWindow,
 	})
-	action = "created"
-	if errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
-		action = "updated"
-		err = c.handle(ctx, e.Name).Update(ctx, client.ScheduleUpdateOptions{
-			DoUpdate: func(old client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
-				return &client.ScheduleUpdate{Schedule: &client.Schedule{Action: start, Spec: &spec, Policy: &policy, State: old.Description.Schedule.State}}, nil
-			},
-		})
+	if !errors.Is(err, temporal.ErrScheduleAlreadyRunning) {
+		return "created", err
 	}
-	if err != nil {
-		return "", err
-	}
-	return action, nil
+	return "updated", c.handle(ctx, e.Name).Update(ctx, client.ScheduleUpdateOptions{
+		DoUpdate: func(old client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+			updated := client.Schedule{Action: start, Spec: &spec, Policy: &policy, State: old.Description.Schedule.State}
+			return &client.ScheduleUpdate{Schedule: &updated}, nil
+		},
+	})
 }
 
 // schedules lists those of the queue. Temporal's list lags a little, so the known ones are added, whether they exist or not.

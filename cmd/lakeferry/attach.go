@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/lakeferry/lakeferry/lake"
 )
@@ -34,18 +32,17 @@ func runAttach(ctx context.Context, c *call) error {
 	}
 	defer opened.Close()
 	statements := append(opened.ReaderSQL(!c.settings.Write), "USE lake")
-	if c.out.json {
-		return c.out.printJSON(struct {
-			Status     string   `json:"status"`
-			Attach     string   `json:"attach"`
-			Statements []string `json:"statements"`
-		}{"ok", opened.Attach(), statements})
-	}
-	if terminalWidth(c.out.stdout) > 0 {
-		for i, statement := range statements {
-			statements[i] = printable(statement)
+	result := struct {
+		Status     string   `json:"status"`
+		Attach     string   `json:"attach"`
+		Statements []string `json:"statements"`
+	}{"ok", opened.Attach(), statements}
+	var text string
+	for _, statement := range statements {
+		if c.out.width() > 0 {
+			statement = printable(statement)
 		}
+		text += statement + ";\n"
 	}
-	_, err = fmt.Fprintln(c.out.stdout, strings.Join(statements, ";\n")+";")
-	return err
+	return c.out.print(result, text)
 }

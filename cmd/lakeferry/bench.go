@@ -4,17 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/bench"
-	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/loader"
 )
 
 var benchCommand = &command{
@@ -71,7 +68,7 @@ func runBench(ctx context.Context, c *call) (err error) {
 	}
 	// A mistake in the path should not cost a whole benchmark.
 	if _, err := os.Stat(filepath.Dir(s.SVG)); err != nil {
-		return chartError(err)
+		return cannotWrite("the chart", "--svg", err)
 	}
 	if config.Program, err = os.Executable(); err != nil {
 		return err
@@ -79,39 +76,25 @@ func runBench(ctx context.Context, c *call) (err error) {
 	config.Logger = slog.New(slog.NewTextHandler(c.out.stderr, nil))
 	report, err := bench.Run(ctx, config)
 	if chartErr := writeChart(s.SVG, report); chartErr != nil && err == nil {
-		err = chartErr
 		report.Status = "failed"
-		report.Error = chartErr
+		report.Error = asFailure(context.WithoutCancel(ctx), chartErr)
+		err = report.Error
 	}
-	return cmp.Or(err, printBenchmark(c.out, report))
-}
-
-func printBenchmark(c *console, report bench.Report) error {
-	switch {
-	case c.json:
-		return c.printJSON(report)
-	case len(report.Workloads) > 0:
-		return report.WriteTable(c.stdout)
+	var text strings.Builder
+	if len(report.Workloads) > 0 {
+		_ = report.WriteTable(&text) // A Builder takes every write.
 	}
-	return nil
+	return cmp.Or(err, c.out.print(report, text.String()))
 }
 
 // writeChart leaves an earlier chart alone if there is nothing to draw.
-func writeChart(path string, report bench.Report) *loader.Error {
+func writeChart(path string, report bench.Report) error {
 	if path == "" || len(report.Workloads) == 0 {
 		return nil
 	}
 	var chart bytes.Buffer
 	if err := cmp.Or(report.WriteSVG(&chart), os.WriteFile(path, chart.Bytes(), 0o666)); err != nil {
-		return chartError(err)
+		return cannotWrite("the chart", "--svg", err)
 	}
 	return nil
-}
-
-// chartError leaves the path out: if the flag's value was forgotten, it is SOURCE.
-func chartError(err error) *loader.Error {
-	return &loader.Error{
-		Code: string(fault.BadUsage), ExitCode: int(fault.Usage),
-		Message: fmt.Sprint("cannot write the chart: ", errors.Unwrap(err)), Hint: "give --svg a file in a folder that exists",
-	}
 }

@@ -7,11 +7,12 @@ import (
 	"maps"
 	"os"
 	"runtime/pprof"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
-	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/metrics"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
@@ -58,7 +59,7 @@ func (c *call) start(ctx context.Context) error {
 	if err := c.startMonitor(ctx); err != nil {
 		return err
 	}
-	defer c.out.stopMonitor()
+	defer c.out.monitor.Close()
 	if several {
 		return c.runSeveral(ctx, chosen)
 	}
@@ -84,19 +85,20 @@ func (c *call) lakeOptions(location string, write bool) lake.Options {
 
 // withLoader calls work with the pipeline's finished configuration, under the progress display and the profile.
 // The display is closed when it returns, so results can be printed.
-func (c *call) withLoader(work func(loader.Config) error) (err error) {
+func withLoader[R any](c *call, work func(loader.Config) (R, error)) (report R, err error) {
 	settings := c.settings.Loader
 	if settings.Source, settings.Lake, err = c.sourceAndLake(); err != nil {
-		return err
+		return report, err
 	}
-	return profiled(c.settings.CPUProfile, func() error {
+	err = profiled(c.settings.CPUProfile, func() (err error) {
 		defer c.out.watch(&settings)()
-		err := work(settings)
+		report, err = work(settings)
 		if failure, ok := errors.AsType[*loader.Error](err); ok {
-			failure.Message = c.withLine(failure.Message, err, settings) // The run's report holds the same error.
+			failure.Message = c.withLine(failure.Message, err, settings) // The report holds the same error.
 		}
 		return err
 	})
+	return report, err
 }
 
 // profiled writes a CPU profile of work, unless path is empty.
@@ -106,13 +108,70 @@ func profiled(path string, work func() error) error {
 	}
 	file, err := os.Create(path)
 	if err != nil {
-		// The path is left out: if the flag's value was forgotten, it is SOURCE.
-		return fault.New(fault.Usage, fault.BadUsage, "cannot write the CPU profile: %w", errors.Unwrap(err)).
-			WithHint("give --cpuprofile a file in a folder that exists")
+		return cannotWrite("the CPU profile", "--cpuprofile", err)
 	}
 	if err = pprof.StartCPUProfile(file); err == nil {
 		err = work()
 		pprof.StopCPUProfile()
 	}
 	return errors.Join(err, file.Close())
+}
+
+// startMonitor does nothing for a command without metrics.
+func (c *call) startMonitor(ctx context.Context) (err error) {
+	addr := c.settings.MetricsAddr
+	if addr == "" && c.settings.MetricsFile == "" {
+		return nil
+	}
+	if c.out.monitor, err = metrics.Start(addr, c.settings.MetricsFile); err != nil {
+		failure := asFailure(ctx, err)
+		failure.Message = c.withLine(failure.Message, err, loader.Config{})
+		return failure
+	}
+	if addr != "" {
+		c.out.logger().Info("serving metrics", "addr", c.out.monitor.Addr())
+	}
+	return nil
+}
+
+// runMonitored runs the command for one pipeline, unless err says why its settings cannot be used. It records how that
+// ended, even if it was before the loader had a report.
+func (c *call) runMonitored(ctx context.Context, err error) error {
+	out := c.out
+	out.warnIf(out.monitor.Begin(c.pipelineName()))
+	if err == nil {
+		err = c.command.run(ctx, c)
+	}
+	if err != nil {
+		out.report.Error = asFailure(ctx, err)
+	}
+	out.warnIf(out.monitor.Record(c.pipelineName(), out.report, time.Now()))
+	return err
+}
+
+// observe has a sync report to the monitor while it runs.
+func (c *console) observe(name string, config *loader.Config) {
+	if c.monitor == nil {
+		return
+	}
+	display := config.Observe
+	config.Observe = func(report loader.Report) {
+		if display != nil {
+			display(report)
+		}
+		// A run that does not follow has not succeeded until it ends.
+		if !config.Follow && report.Error == nil {
+			return
+		}
+		if err := c.monitor.Record(name, report, time.Now()); err != nil {
+			config.Logger.Warn(err.Error())
+		}
+	}
+}
+
+// warnIf keeps trouble with the metrics from failing a run that has started.
+func (c *console) warnIf(err error) {
+	if err != nil {
+		c.logger().Warn(err.Error())
+	}
 }

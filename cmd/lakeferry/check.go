@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -30,23 +29,18 @@ The exit code is 0 if there are warnings at most.`,
 }
 
 func runCheck(ctx context.Context, c *call) error {
-	var report loader.CheckReport
-	err := c.withLoader(func(config loader.Config) (err error) {
+	report, err := withLoader(c, func(config loader.Config) (loader.CheckReport, error) {
 		config.Logger = nil // The result holds the warnings.
-		report, err = loader.Check(ctx, config)
-		return err
+		return loader.Check(ctx, config)
 	})
-	switch {
-	case err != nil && report.Error == nil:
+	if err != nil && report.Error == nil {
 		return err
-	case c.out.json:
-		return cmp.Or(err, c.out.printJSON(report))
 	}
-	return cmp.Or(err, printCheck(c.out.stdout, report))
+	return cmp.Or(err, c.out.print(report, describeCheck(report, c.out.width())))
 }
 
-// printCheck puts the problems last, where a long list of tables cannot push them off the screen.
-func printCheck(w io.Writer, report loader.CheckReport) error {
+// describeCheck puts the problems last, where a long list of tables cannot push them off the screen.
+func describeCheck(report loader.CheckReport, width int) string {
 	var out strings.Builder
 	if s := report.Source; s.Version > 0 {
 		server := strings.TrimSuffix(fmt.Sprintf("Postgres %d on %s", s.Version, s.Provider), " on ")
@@ -74,20 +68,19 @@ func printCheck(w io.Writer, report loader.CheckReport) error {
 			notes = append(notes, name+" has as text: "+strings.Join(t.TextColumns, ", "))
 		}
 	}
-	out.WriteString(listing([]string{"table", "mode", "next sync", "rows", "size"}, rows, terminalWidth(w), 3, 4))
-	writeLabelled(&out, "note:", notes)
-	writeLabelled(&out, "warning:", report.Warnings)
+	out.WriteString(listing([]string{"table", "mode", "next sync", "rows", "size"}, rows, width, 3, 4))
+	writeLabelled(&out, "note:", notes...)
+	writeLabelled(&out, "warning:", report.Warnings...)
 	if len(report.Problems) > 1 { // A single one is the command's error.
 		for _, p := range report.Problems {
-			writeLabelled(&out, "problem:", []string{p.Message})
-			writeLabelled(&out, "    fix:", []string{p.Hint})
+			writeLabelled(&out, "problem:", p.Message)
+			writeLabelled(&out, "    fix:", p.Hint)
 		}
 	}
 	if len(report.Problems) == 0 {
 		fmt.Fprintf(&out, "ready: %s, about %s to copy\n", english.Plural(len(report.Tables), "table", ""), size(toCopy))
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return out.String()
 }
 
 var verbs = map[loader.Action]string{

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,4 +67,54 @@ func (c *command) build(out *console) *cobra.Command {
 		return (&call{command: c, cmd: cmd, out: out, args: args, values: given}).start(cmd.Context())
 	}
 	return cmd
+}
+
+// These are the flags that several commands share. Each group starts and ends with a space, so that + joins them.
+const (
+	storeFlags    = " s3-endpoint s3-region s3-url-style s3-ssl "
+	lakeFlags     = " metadata-schema" + storeFlags + "extension-dir "
+	sessionFlags  = " memory lock-timeout stall-timeout mask-key" + lakeFlags
+	pipelineFlags = " tables name workers" + sessionFlags + "cpuprofile log-format json "
+	// A command that works on a whole pipeline refuses --tables, because ignoring that could destroy more than was meant.
+	wholePipelineFlags = " name" + sessionFlags + "log-format json "
+	planFlags          = " refresh append target-schema history publication data "
+	policyFlags        = " unfit on-schema-change keep-going max-rate retry-for "
+	temporalFlags      = " temporal temporal-namespace temporal-queue temporal-tls temporal-ca temporal-cert temporal-key temporal-api-key "
+)
+
+// addFlags gives cmd a flag for each setting. What the command line holds goes into given.
+func addFlags(cmd *cobra.Command, settings []config.Setting, given values) {
+	cmd.Flags().SortFlags = false
+	for _, s := range settings {
+		flag := cmd.Flags().VarPF(flagValue{s, given}, s.Name, "", s.Help)
+		if s.Kind == config.Bool {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// flagValue checks the texts of a flag and collects them.
+type flagValue struct {
+	setting config.Setting
+	given   values
+}
+
+func (f flagValue) String() string { return f.setting.Default }
+
+func (f flagValue) Set(text string) error {
+	if _, ok := f.setting.Parse(text); !ok {
+		return errors.New("bad value") // flagError words the message.
+	}
+	f.given[f.setting.Name] = append(f.given[f.setting.Name], config.Value{Text: text})
+	return nil
+}
+
+var flagTypes = map[config.Kind]string{
+	config.Bool: "bool", config.Integer: "int", config.Number: "float", config.Duration: "duration", config.Size: "size",
+	config.List: "stringArray", config.Patterns: "stringArray",
+}
+
+// Type is what --help shows as the value, unless the help has a word in backquotes.
+func (f flagValue) Type() string {
+	return cmp.Or(flagTypes[f.setting.Kind], strings.Join(f.setting.Words, "|"), "string")
 }

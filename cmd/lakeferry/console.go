@@ -70,19 +70,24 @@ func (c *console) printJSON(result any) error {
 	return encoder.Encode(result)
 }
 
+// print writes a command's result: the object under --json, and else the text.
+func (c *console) print(object any, text string) error {
+	if c.json {
+		return c.printJSON(object)
+	}
+	_, err := io.WriteString(c.stdout, text)
+	return err
+}
+
+// width is 0 unless results go to a terminal.
+func (c *console) width() int { return terminalWidth(c.stdout) }
+
 func asFailure(ctx context.Context, err error) *loader.Error {
 	if failure, ok := errors.AsType[*loader.Error](err); ok {
 		return failure
 	}
 	f := fault.Classify(ctx, err)
 	return &loader.Error{Code: string(f.Code), Message: f.Message, Hint: f.Hint, ExitCode: int(f.Exit)}
-}
-
-// fail reports err and returns its exit code.
-func (c *console) fail(ctx context.Context, err error) int {
-	failure := asFailure(ctx, err)
-	c.printFailure(failure)
-	return failure.ExitCode
 }
 
 func (c *console) printFailure(failure *loader.Error) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -58,14 +57,10 @@ func runDestroy(ctx context.Context, c *call) (err error) {
 		config.Confirm = func(intent loader.DestroyReport) error { return confirmDestroy(ctx, c.out, intent) }
 	}
 	report, err := loader.Destroy(ctx, config)
-	switch {
-	case c.out.json:
-		return cmp.Or(err, c.out.printJSON(report))
-	case err != nil && len(report.Slots)+len(report.Publications) == 0:
+	if err != nil && !c.out.json && len(report.Slots)+len(report.Publications) == 0 {
 		return err
 	}
-	_, printErr := io.WriteString(c.out.stdout, describeRemoval(report, "removed", "dropped", "kept"))
-	return cmp.Or(err, printErr)
+	return cmp.Or(err, c.out.print(report, describeRemoval(report, "removed", "dropped", "kept")))
 }
 
 func (c *call) sourceAlone() (string, error) {
@@ -86,26 +81,22 @@ func listSlots(ctx context.Context, c *console, config loader.Config) error {
 	if err != nil {
 		return err
 	}
-	if c.json {
-		return c.printJSON(struct {
-			Status string              `json:"status"`
-			Found  []loader.SlotReport `json:"found"`
-		}{"ok", slots})
-	}
 	var rows [][]string
 	for _, s := range slots {
 		rows = append(rows, []string{s.Name, s.Database, s.State, map[bool]string{true: "yes", false: "no"}[s.InUse], size(s.RetainedBytes)})
 	}
 	// The names are never shortened, because --slot needs them.
 	text := listing([]string{"slot", "database", "state", "in use", "WAL held"}, rows, 0, 4)
-	_, err = io.WriteString(c.stdout, cmp.Or(text, "the source has no slot or publication of lakeferry's\n"))
-	return err
+	return c.print(struct {
+		Status string              `json:"status"`
+		Found  []loader.SlotReport `json:"found"`
+	}{"ok", slots}, cmp.Or(text, "the source has no slot or publication of lakeferry's\n"))
 }
 
 func describeRemoval(report loader.DestroyReport, remove, drop, keep string) string {
 	var out strings.Builder
-	writeLabelled(&out, remove+" slot", report.Slots)
-	writeLabelled(&out, remove+" publication", report.Publications)
+	writeLabelled(&out, remove+" slot", report.Slots...)
+	writeLabelled(&out, remove+" publication", report.Publications...)
 	if out.Len()+len(report.DroppedTables) == 0 {
 		out.WriteString("the source holds nothing of this pipeline\n")
 	}
@@ -114,12 +105,12 @@ func describeRemoval(report loader.DestroyReport, remove, drop, keep string) str
 		if len(tables) > summaryRows {
 			names += ", …"
 		}
-		writeLabelled(&out, drop, []string{english.Plural(len(tables), "lake table", "") + ": " + names})
+		writeLabelled(&out, drop, english.Plural(len(tables), "lake table", "")+": "+names)
 	}
 	if n := len(report.KeptTables); n > 0 {
 		fmt.Fprintln(&out, keep, english.Plural(n, "lake table", ""))
 	}
-	writeLabelled(&out, "warning:", report.Warnings)
+	writeLabelled(&out, "warning:", report.Warnings...)
 	return out.String()
 }
 

@@ -83,11 +83,7 @@ func TestSummaryFitsOneScreen(t *testing.T) {
 	report.Tables[200] = loader.TableReport{
 		SourceSchema: "public", SourceTable: "\x1b[2J" + strings.Repeat("注文", 20) + "_7", Action: loader.Merged, Inserted: 1_234_567,
 	}
-	var out strings.Builder
-	if err := printSummary(&out, report, 80); err != nil {
-		t.Fatal(err)
-	}
-	got := out.String()
+	got := summarize(report, 80)
 	for _, want := range []string{"_7 ", "1,234,567", "and 299 more", "1 merged, 299 unchanged"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in\n%s", want, got)

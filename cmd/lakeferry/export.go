@@ -61,25 +61,19 @@ func runExport(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
-	return printExport(c.out, result)
-}
-
-func printExport(c *console, result export.Result) error {
-	if c.json {
-		return c.printJSON(struct {
-			Status string `json:"status"`
-			export.Result
-		}{"ok", result})
+	if !c.out.json {
+		writeLabelled(c.out.stderr, "warning:", result.Warnings...)
 	}
-	writeLabelled(c.stderr, "warning:", result.Warnings)
 	var rows [][]string
 	for _, t := range result.Tables {
 		rows = append(rows, []string{t.Schema + "." + t.Table, humanize.Comma(t.Rows), size(t.Bytes), t.Path})
 	}
-	_, err := fmt.Fprintf(c.stdout, "%sexported snapshot %d as %s to %s\n",
-		listing([]string{"table", "rows", "size", "folder"}, rows, terminalWidth(c.stdout), 1, 2),
-		result.Snapshot, result.Format, printable(result.Destination))
-	return err
+	text := listing([]string{"table", "rows", "size", "folder"}, rows, c.out.width(), 1, 2) +
+		fmt.Sprintf("exported snapshot %d as %s to %s\n", result.Snapshot, result.Format, printable(result.Destination))
+	return c.out.print(struct {
+		Status string `json:"status"`
+		export.Result
+	}{"ok", result}, text)
 }
 
 // chooseTables refuses a pattern that takes nothing in, so that a slip does not leave a table out unnoticed.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/lake"
@@ -22,22 +21,28 @@ Each file is compared with a pinned SHA-256, and DuckDB checks its signature.`,
 
 func runInstall(ctx context.Context, c *call) error {
 	s := &c.settings
-	files, err := extension.Install(ctx, extension.Options{
-		From: s.From, Azure: s.Azure, Vortex: s.Vortex, Iceberg: s.Iceberg, Dir: s.Loader.ExtensionDir, Check: lake.CheckExtension,
-	})
+	names := extension.Names()
+	if s.Azure {
+		names = append(names, extension.Azure)
+	}
+	if s.Vortex {
+		names = append(names, extension.Vortex)
+	}
+	if s.Iceberg {
+		names = append(names, extension.Iceberg()...)
+	}
+	files, err := extension.Install(ctx, extension.Options{From: s.From, Names: names, Dir: s.Loader.ExtensionDir, Check: lake.CheckExtension})
 	if err != nil {
 		return err
 	}
-	if c.out.json {
-		return c.out.printJSON(struct {
-			Status     string           `json:"status"`
-			Extensions []extension.File `json:"extensions"`
-		}{"ok", files})
-	}
+	var text string
 	for _, file := range files {
-		fmt.Fprintln(c.out.stdout, describeExtension(file))
+		text += describeExtension(file) + "\n"
 	}
-	return nil
+	return c.out.print(struct {
+		Status     string           `json:"status"`
+		Extensions []extension.File `json:"extensions"`
+	}{"ok", files}, text)
 }
 
 func describeExtension(file extension.File) string {

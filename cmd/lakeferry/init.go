@@ -51,15 +51,13 @@ func runInit(ctx context.Context, c *call) error {
 	} else {
 		values["lake"][0] = fromOutput(output, c.args[1])
 	}
-	var report loader.CheckReport
-	err := c.withLoader(func(settings loader.Config) (err error) {
+	report, err := withLoader(c, func(settings loader.Config) (loader.CheckReport, error) {
 		// The plan is that of the file, which does not go by what the lake remembers.
 		for _, list := range []*[]string{&settings.Tables, &settings.Refresh, &settings.Append, &settings.TargetSchemas} {
 			*list = append([]string{}, *list...)
 		}
 		settings.Logger = nil
-		report, err = loader.Check(ctx, settings)
-		return err
+		return loader.Check(ctx, settings)
 	})
 	// What a person must still set up does not keep the file from being written, but a wrong argument does.
 	for _, problem := range report.Problems {
@@ -106,13 +104,7 @@ func newStarter(c *call, values map[string][]string, report loader.CheckReport) 
 			values[key.Name] = append(values[key.Name], text)
 		}
 	}
-	for _, t := range report.Tables {
-		if t.Mode != "" {
-			starter.Tables = append(starter.Tables, config.StarterTable{
-				Schema: t.SourceSchema, Name: t.SourceTable, Mode: t.Mode, Warning: t.Warning, Bytes: t.Bytes, Rows: t.EstimatedRows,
-			})
-		}
-	}
+	starter.Tables = slices.DeleteFunc(slices.Clone(report.Tables), func(t loader.TablePlan) bool { return t.Mode == "" })
 	return starter
 }
 
@@ -142,9 +134,7 @@ func writeError(output string, err error) error {
 		return fault.New(fault.Usage, fault.BadUsage, "%s exists already", output).
 			WithHint("add --force to replace it, or name another file with --output")
 	}
-	// The path is left out: if the flag's value was forgotten, it is SOURCE.
-	return fault.New(fault.Usage, fault.BadUsage, "cannot write the file: %w", errors.Unwrap(err)).
-		WithHint("give --output a file in a folder that exists")
+	return cannotWrite("the file", "--output", err)
 }
 
 // concludeInit says what is left to do.
@@ -186,4 +176,21 @@ func concludeInit(c *console, output string, report loader.CheckReport, tables i
 	}
 	_, err := fmt.Fprintln(c.stdout, printable(fmt.Sprintf("wrote %s for %s; next: lakeferry %s", output, english.Plural(tables, "table", ""), next)))
 	return err
+}
+
+var schemaCommand = &command{
+	use:   "schema",
+	short: "Print the JSON Schema of " + config.DefaultName,
+	long: `With the schema, an editor completes and checks the keys. Editors that use the
+YAML language server find it through a comment at the top of the file:
+
+  # yaml-language-server: $schema=lakeferry.schema.json`,
+	example: "  lakeferry config schema > lakeferry.schema.json",
+	run: func(_ context.Context, c *call) error {
+		schema, err := config.Schema()
+		if err == nil {
+			_, err = c.out.stdout.Write(schema)
+		}
+		return err
+	},
 }

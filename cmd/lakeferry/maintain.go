@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -40,13 +39,10 @@ func runMaintain(ctx context.Context, c *call) error {
 	stop := c.out.watch(&config.Config)
 	report, err := loader.Maintain(ctx, config)
 	stop()
-	switch {
-	case c.out.json:
-		return cmp.Or(err, c.out.printJSON(report))
-	case err != nil && len(report.Tables) == 0 && report.Cleaning == lake.Cleaning{}:
+	if err != nil && !c.out.json && len(report.Tables) == 0 && report.Cleaning == (lake.Cleaning{}) {
 		return err
 	}
-	return cmp.Or(err, printMaintenance(c.out.stdout, report, config))
+	return cmp.Or(err, c.out.print(report, describeMaintenance(report, config)))
 }
 
 func (c *call) maintainConfig() (config loader.MaintainConfig, err error) {
@@ -56,11 +52,10 @@ func (c *call) maintainConfig() (config loader.MaintainConfig, err error) {
 	return config, err
 }
 
-func printMaintenance(w io.Writer, report loader.MaintainReport, config loader.MaintainConfig) error {
+func describeMaintenance(report loader.MaintainReport, config loader.MaintainConfig) string {
 	var out strings.Builder
 	if len(report.Tables) > 0 {
-		tables := newTable()
-		tables.AppendHeader(table.Row{"table", "files before", "files after", "rows rewritten", "deleted rows purged"})
+		tables := newTable(table.Row{"table", "files before", "files after", "rows rewritten", "deleted rows purged"})
 		for _, t := range report.Tables {
 			tables.AppendRow(table.Row{printable(t.LakeSchema + "." + t.LakeTable), t.FilesBefore, t.FilesAfter, t.Rewritten, t.Purged})
 		}
@@ -87,6 +82,5 @@ func printMaintenance(w io.Writer, report loader.MaintainReport, config loader.M
 	if config.Keep == nil && len(report.Tables) > 0 {
 		out.WriteString("earlier snapshots still hold the old files; --keep expires them\n")
 	}
-	_, err := io.WriteString(w, out.String())
-	return err
+	return out.String()
 }

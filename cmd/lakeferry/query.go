@@ -78,7 +78,7 @@ func runQuery(ctx context.Context, c *call) error {
 		c.out.printedJSON = true
 		err = writeObject(ctx, out, rows)
 	case s.Format == "csv":
-		note, err = writeCSV(out, rows, csvOptions{raw: s.Raw, terminal: terminalWidth(c.out.stdout) > 0})
+		note, err = writeCSV(out, rows, csvOptions{raw: s.Raw, terminal: c.out.width() > 0})
 	case s.Format == "json":
 		err = writeJSON(out, rows)
 	default:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -128,21 +127,17 @@ func (c *console) printChanges(ctx context.Context, changes []fleet.Change, fail
 		result.Warnings = append(result.Warnings,
 			"a pipeline that is not synced fills its source's disk with WAL: sync it in another way, or run `lakeferry destroy`")
 	}
-	if c.json {
-		return c.printJSON(result)
-	}
 	var rows [][]string
 	for _, change := range changes {
 		rows = append(rows, []string{change.Pipeline, change.Kind, span(change.EverySeconds), change.Action})
 	}
 	var out strings.Builder
-	out.WriteString(listing([]string{"pipeline", "schedule", "every", "action"}, rows, terminalWidth(c.stdout)))
+	out.WriteString(listing([]string{"pipeline", "schedule", "every", "action"}, rows, c.width()))
 	if len(rows) == 0 && failure == nil {
 		out.WriteString("there is no such schedule\n")
 	}
-	writeLabelled(&out, "warning:", result.Warnings)
-	_, err := io.WriteString(c.stdout, out.String())
-	return err
+	writeLabelled(&out, "warning:", result.Warnings...)
+	return c.print(result, out.String())
 }
 
 // span prints seconds as a duration, and 0 as a dash.

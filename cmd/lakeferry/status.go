@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	"github.com/lakeferry/lakeferry/fleet"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader"
 )
@@ -35,26 +36,22 @@ the workers, and each schedule with its last run and lag.`,
 }
 
 func runStatus(ctx context.Context, c *call) error {
-	var report loader.StatusReport
-	err := c.withLoader(func(config loader.Config) (err error) {
+	report, err := withLoader(c, func(config loader.Config) (loader.StatusReport, error) {
 		config.Logger = nil // The result holds the warnings.
-		report, err = loader.Status(ctx, loader.StatusConfig{Config: config, MaxLag: c.settings.MaxLag})
-		return err
+		return loader.Status(ctx, loader.StatusConfig{Config: config, MaxLag: c.settings.MaxLag})
 	})
-	switch {
-	case c.out.json && (err == nil || report.Error != nil):
-		return cmp.Or(err, c.out.printJSON(report))
-	case report.Name == "":
-		var out strings.Builder
-		writeLock(&out, report.Lock)
-		fmt.Fprint(c.out.stdout, out.String())
+	if err != nil && report.Error == nil {
 		return err
 	}
-	return cmp.Or(err, printStatus(c.out.stdout, report))
+	return cmp.Or(err, c.out.print(report, describeStatus(report, c.out.width())))
 }
 
-func printStatus(w io.Writer, report loader.StatusReport) error {
+func describeStatus(report loader.StatusReport, width int) string {
 	var out strings.Builder
+	if report.Name == "" {
+		writeLock(&out, report.Lock)
+		return out.String()
+	}
 	var rows [][]string
 	var behind []string
 	for _, t := range report.Tables {
@@ -64,7 +61,7 @@ func printStatus(w io.Writer, report loader.StatusReport) error {
 			behind = append(behind, name+": "+t.Behind)
 		}
 	}
-	out.WriteString(listing([]string{"table", "mode", "rows", "files", "size", "last change"}, rows, terminalWidth(w), 2, 3, 4))
+	out.WriteString(listing([]string{"table", "mode", "rows", "files", "size", "last change"}, rows, width, 2, 3, 4))
 	if len(rows) > 0 {
 		out.WriteString("\n")
 	}
@@ -81,8 +78,8 @@ func printStatus(w io.Writer, report loader.StatusReport) error {
 	}
 	fmt.Fprintf(&out, "pipeline: %s, %s; position %s, snapshot %d\n", report.Name, state, report.LSN, report.Lake.Snapshot)
 	if run := report.LastRun; run != nil {
-		writeLabelled(&out, "last run:", []string{fmt.Sprintf("%s %s at %s, after %.1f s",
-			run.Command, strings.TrimSpace(run.Status+" "+run.ErrorCode), moment(run.FinishedAt), run.FinishedAt.Sub(run.StartedAt).Seconds())})
+		writeLabelled(&out, "last run:", fmt.Sprintf("%s %s at %s, after %.1f s",
+			run.Command, strings.TrimSpace(run.Status+" "+run.ErrorCode), moment(run.FinishedAt), run.FinishedAt.Sub(run.StartedAt).Seconds()))
 	}
 	if report.LagBytes != nil {
 		lag := "no run has caught up yet"
@@ -95,10 +92,9 @@ func printStatus(w io.Writer, report loader.StatusReport) error {
 		fmt.Fprintf(&out, "slot:     %s %s\n", slot.Name, describeSlot(*slot))
 	}
 	writeLock(&out, report.Lock)
-	writeLabelled(&out, "behind:  ", behind)
-	writeLabelled(&out, "warning: ", report.Warnings)
-	_, err := io.WriteString(w, out.String())
-	return err
+	writeLabelled(&out, "behind:  ", behind...)
+	writeLabelled(&out, "warning: ", report.Warnings...)
+	return out.String()
 }
 
 func writeLock(out *strings.Builder, lock *lake.LockStatus) {
@@ -109,9 +105,9 @@ func writeLock(out *strings.Builder, lock *lake.LockStatus) {
 	if !lock.Holder.Progress.IsZero() {
 		held += ", last progress at " + moment(lock.Holder.Progress)
 	}
-	writeLabelled(out, "lock:    ", []string{held})
+	writeLabelled(out, "lock:    ", held)
 	for _, waiter := range lock.Waiting {
-		writeLabelled(out, "waiting: ", []string{fmt.Sprintf("%s since %s", waiter, moment(waiter.Since))})
+		writeLabelled(out, "waiting: ", fmt.Sprintf("%s since %s", waiter, moment(waiter.Since)))
 	}
 }
 
@@ -132,4 +128,56 @@ func moment(t time.Time) string {
 		return "unknown"
 	}
 	return t.UTC().Format(time.RFC3339)
+}
+
+// showsFleet reports whether a command line is a status that has a Temporal server, and names no single pipeline.
+func (c *call) showsFleet() bool {
+	return c.command.name() == "status" && len(c.args) == 0 && c.settings.Temporal.Address != "" && c.settings.Loader.Name == ""
+}
+
+// showFleet takes the names of the pipelines that should be scheduled from the file.
+func showFleet(ctx context.Context, c *call) error {
+	if err := c.readKeys(c.file.Top, func(s config.Setting) bool { return s.Name == "max-lag" }); err != nil {
+		return err
+	}
+	client, err := c.dial(ctx, c.out.logger())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	report, err := client.Status(ctx, c.file.Names())
+	if err != nil {
+		return err
+	}
+	if err = report.Problem(c.settings.MaxLag); err != nil {
+		report.Status = "failed"
+		report.Error = asFailure(ctx, err)
+	}
+	return cmp.Or(err, c.out.print(report, describeFleet(report, c.out.width())))
+}
+
+func describeFleet(report fleet.Report, width int) string {
+	var rows [][]string
+	var failures []string
+	for _, s := range report.Schedules {
+		last := "-"
+		lag := "-"
+		if s.LastStatus != "" {
+			last = s.LastStatus + " at " + moment(s.LastAt)
+		}
+		if s.LagSeconds != nil {
+			lag = span(max(*s.LagSeconds, 1))
+		}
+		rows = append(rows, []string{s.Pipeline, s.Kind, span(s.EverySeconds), s.State, lag, last})
+		if e := s.LastError; e != nil {
+			failures = append(failures, fmt.Sprintf("%s: %s: %s; %s", s.Pipeline, e.Code, e.Message, e.Hint))
+		}
+	}
+	var out strings.Builder
+	out.WriteString(cmp.Or(listing([]string{"pipeline", "schedule", "every", "state", "lag", "last run"}, rows, width, 2, 4),
+		"nothing is scheduled; see `lakeferry schedule`\n"))
+	fmt.Fprintf(&out, "\nqueue:    %s\n", report.Queue)
+	writeLabelled(&out, "workers: ", cmp.Or(strings.Join(report.Workers, ", "), "none"))
+	writeLabelled(&out, "failed:  ", failures...)
+	return out.String()
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -18,18 +17,14 @@ import (
 // summaryRows keeps the summary on one screen. --json has every table.
 const summaryRows = 12
 
-// printSummary prints one line of totals, and on a terminal, which has a width, a table before it.
-func printSummary(w io.Writer, report loader.Report, width int) error {
-	var out strings.Builder
-	if width > 0 && len(report.Tables) > 0 {
+// summarize returns one line of totals, and on a terminal, which has a width, a table before it.
+func summarize(report loader.Report, width int) string {
+	var details string
+	if width > 0 {
 		shown := notable(report.Tables)
-		out.WriteString(summaryTable(shown, len(report.Tables)-len(shown), width))
-		out.WriteString(reasons(report.Tables))
+		details = summaryTable(shown, len(report.Tables)-len(shown), width) + reasons(report.Tables)
 	}
-	out.WriteString(tablesSetAside(report.Tables))
-	out.WriteString(totals(report))
-	_, err := io.WriteString(w, out.String())
-	return err
+	return details + tablesSetAside(report.Tables) + totals(report)
 }
 
 // notable returns all tables if they are few, else the busiest of those that the run did something to.
@@ -48,8 +43,7 @@ func summaryTable(tables []loader.TableReport, more, width int) string {
 		return ""
 	}
 	render := func(nameWidth int) string {
-		out := newTable()
-		out.AppendHeader(table.Row{"table", "action", "copied", "inserted", "updated", "deleted"})
+		out := newTable(table.Row{"table", "action", "copied", "inserted", "updated", "deleted"}, 2, 3, 4, 5)
 		for _, t := range tables {
 			out.AppendRow(table.Row{
 				shorten(sourceName(t), nameWidth), t.Action, count(t.Copied), count(t.Inserted), count(t.Updated), count(t.Deleted),
@@ -58,11 +52,6 @@ func summaryTable(tables []loader.TableReport, more, width int) string {
 		if more > 0 {
 			out.AppendRow(table.Row{fmt.Sprintf("and %d more", more), "", "", "", "", ""})
 		}
-		var numbers []table.ColumnConfig
-		for column := 3; column <= 6; column++ {
-			numbers = append(numbers, table.ColumnConfig{Number: column, Align: text.AlignRight, AlignHeader: text.AlignRight})
-		}
-		out.SetColumnConfigs(numbers)
 		return out.Render() + "\n"
 	}
 	const leastNameWidth = 12
@@ -154,11 +143,4 @@ func count(n int64) string {
 		return ""
 	}
 	return humanize.Comma(n)
-}
-
-func newTable() table.Writer {
-	out := table.NewWriter()
-	out.SetStyle(table.StyleLight)
-	out.Style().Format.Header = text.FormatDefault
-	return out
 }

@@ -41,33 +41,52 @@ ranges at a time, and this one commits them.`,
 	run: runSync,
 }
 
-func runSync(ctx context.Context, c *call) error {
-	err := c.withLoader(func(config loader.Config) (err error) {
+func runSync(ctx context.Context, c *call) (err error) {
+	c.out.report, err = withLoader(c, func(config loader.Config) (loader.Report, error) {
 		if c.settings.Temporal.Address != "" {
 			if err := lake.CheckShared(config.Lake, config.Data); err != nil {
-				return err
+				return loader.Report{}, err
 			}
 			client, err := c.dial(ctx, config.Logger)
 			if err != nil {
-				return err
+				return loader.Report{}, err
 			}
 			defer client.Close()
 			config.Copier = client.Copier(config)
 		}
 		c.out.observe(c.pipelineName(), &config)
-		c.out.report, err = loader.Sync(ctx, config)
-		return err
+		return loader.Sync(ctx, config)
 	})
 	return c.out.printReport(c.out.report, err)
 }
 
 // printReport prints the result of a run that has ended with err, if it has one, and returns the error.
 func (c *console) printReport(report loader.Report, err error) error {
-	switch {
-	case c.json && (err == nil || report.Error != nil):
-		return cmp.Or(err, c.printJSON(report))
-	case err != nil && !slices.ContainsFunc(report.Tables, setAside):
+	if err != nil && (report.Error == nil || !c.json && !slices.ContainsFunc(report.Tables, setAside)) {
 		return err
 	}
-	return cmp.Or(err, printSummary(c.stdout, report, terminalWidth(c.stdout)))
+	return cmp.Or(err, c.print(report, summarize(report, c.width())))
+}
+
+var resyncCommand = &command{
+	use:   "resync SOURCE LAKE",
+	short: "Copy tables again, or recover from a lost slot",
+	long: `Copies tables again and catches the others up. Readers see the old rows until
+one commit replaces them all.
+
+--tables limits what is copied. It does not change what is mirrored. Without
+it, resync also replaces a slot that is missing, invalidated or ahead of the
+lake, and accepts a restored or upgraded source with the same database name.`,
+	example: `  lakeferry resync postgres://ferry@db/shop ./lake
+  lakeferry resync postgres://ferry@db/shop ./lake --tables orders,customers`,
+	operands: sourceAndLake,
+	reach:    onePipeline,
+	flags:    pipelineFlags + policyFlags + "config",
+	run:      runResync,
+}
+
+func runResync(ctx context.Context, c *call) error {
+	return c.out.printReport(withLoader(c, func(config loader.Config) (loader.Report, error) {
+		return loader.Resync(ctx, loader.ResyncConfig{Config: config, Only: config.Tables})
+	}))
 }

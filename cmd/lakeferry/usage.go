@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // plainWord matches the only kind of argument that a usage error repeats. Any other may hold a password.
@@ -17,6 +19,12 @@ var plainWord = regexp.MustCompile(`^[a-z][a-z_-]{0,29}$|^s3[a-z_-]{0,20}[_-][a-
 
 func usageError(cmd *cobra.Command, format string, args ...any) *fault.Error {
 	return fault.New(fault.Usage, fault.BadUsage, format, args...).WithHint("see `%s --help`", cmd.CommandPath())
+}
+
+// cannotWrite leaves the path out: if the flag's value was forgotten, it is SOURCE.
+func cannotWrite(what, flag string, err error) error {
+	return fault.New(fault.Usage, fault.BadUsage, "cannot write %s: %w", what, errors.Unwrap(err)).
+		WithHint("give %s a file in a folder that exists", flag)
 }
 
 // commandError runs when a group is given none of its commands.
@@ -43,10 +51,8 @@ func commandError(cmd *cobra.Command, args []string) error {
 // flagError rewords pflag's errors, which quote what was typed.
 func flagError(cmd *cobra.Command, err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if value, ours := invalid.GetFlag().Value.(flagValue); ours {
-			return usageError(cmd, "--%s must be %s", value.setting.Name, value.setting.Wants)
-		}
-		return usageError(cmd, "--%s must be true or false", invalid.GetFlag().Name) // Cobra's own flags are switches.
+		value, _ := invalid.GetFlag().Value.(flagValue) // Cobra's own flags are switches.
+		return usageError(cmd, "--%s must be %s", invalid.GetFlag().Name, cmp.Or(value.setting.Wants, "true or false"))
 	}
 	if missing, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		return usageError(cmd, "--%s needs a value", missing.GetFlag().Name)
@@ -93,3 +99,40 @@ func askedFor(cmd *cobra.Command, args []string, name string) (value string) {
 	}
 	return value
 }
+
+// commandWording has the libraries' messages speak of flags and subcommands.
+var commandWording = term.Wording{
+	Setting: flagFor,
+	Given: func(setting term.Setting, value string) string {
+		if setting == term.S3NoSSL {
+			return flagFor(setting) + "=false"
+		}
+		return flagFor(setting) + " " + value
+	},
+	Call: func(call term.Call, settings []string) string {
+		words := append([]string{"lakeferry", cmp.Or(oddCommands[call], strings.ToLower(string(call)))}, settings...)
+		return "`" + strings.Join(words, " ") + "`"
+	},
+}
+
+var (
+	oddCommands = map[term.Call]string{
+		term.Destroy:           "destroy SOURCE",
+		term.ListSlots:         "destroy SOURCE --list",
+		term.InstallExtensions: "extensions install",
+	}
+	oddFlags = map[term.Setting]string{
+		term.Only:          "tables",
+		term.TargetSchemas: "target-schema",
+		term.S3URLStyle:    "s3-url-style",
+		term.S3NoSSL:       "s3-ssl",
+		term.ProfileDir:    "cpuprofile",
+	}
+	wordEnd = regexp.MustCompile(`([a-z0-9])\.?([A-Z])`)
+)
+
+func flagFor(setting term.Setting) string {
+	return "--" + cmp.Or(oddFlags[setting], strings.ToLower(wordEnd.ReplaceAllString(string(setting), "$1-$2")))
+}
+
+func init() { term.Translate(commandWording) }

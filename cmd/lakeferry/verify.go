@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -29,22 +28,17 @@ code 5.
 }
 
 func runVerify(ctx context.Context, c *call) error {
-	var report loader.VerifyReport
-	err := c.withLoader(func(config loader.Config) (err error) {
-		report, err = loader.Verify(ctx, loader.VerifyConfig{Config: config, Only: config.Tables, Repair: c.settings.Repair})
-		return err
+	report, err := withLoader(c, func(config loader.Config) (loader.VerifyReport, error) {
+		return loader.Verify(ctx, loader.VerifyConfig{Config: config, Only: config.Tables, Repair: c.settings.Repair})
 	})
-	switch {
-	case c.out.json && (err == nil || report.Error != nil):
-		return cmp.Or(err, c.out.printJSON(report))
-	case err != nil && len(report.Verified) == 0:
+	if err != nil && (report.Error == nil || !c.out.json && len(report.Verified) == 0) {
 		return err
 	}
-	return cmp.Or(err, printVerdicts(c.out.stdout, report))
+	return cmp.Or(err, c.out.print(report, describeVerdicts(report)))
 }
 
-// printVerdicts prints the tables that are not simply equal, and one line of totals.
-func printVerdicts(w io.Writer, report loader.VerifyReport) error {
+// describeVerdicts lists the tables that are not simply equal, and one line of totals.
+func describeVerdicts(report loader.VerifyReport) string {
 	var out strings.Builder
 	tables := map[string]int{}
 	var rows int64
@@ -77,6 +71,5 @@ func printVerdicts(w io.Writer, report loader.VerifyReport) error {
 	}
 	fmt.Fprintf(&out, "tables: %s; %s, %.1f s; position %s\n",
 		cmp.Or(strings.Join(parts, ", "), "none"), english.Plural(int(rows), "row", ""), report.Seconds, report.LSN)
-	_, err := io.WriteString(w, out.String())
-	return err
+	return out.String()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"runtime"
 	"runtime/debug"
 
@@ -33,9 +32,6 @@ func printVersion(_ context.Context, c *call) error {
 		Platform   string                `json:"platform"`
 		Extensions []extension.Installed `json:"extensions"`
 	}{"ok", programVersion(), extension.DuckDBVersion, runtime.Version(), extension.Platform(), extension.List(c.settings.Loader.ExtensionDir)}
-	if c.out.json {
-		return c.out.printJSON(v)
-	}
 	text := fmt.Sprintf("lakeferry %s (DuckDB %s, %s, %s)\n", v.Version, v.DuckDB, v.Go, v.Platform)
 	for _, e := range v.Extensions {
 		if e.Path == "" {
@@ -44,8 +40,7 @@ func printVersion(_ context.Context, c *call) error {
 			text += printable(fmt.Sprintf("  %-17s %-9s %s", e.Name, e.Version, e.Path)) + "\n"
 		}
 	}
-	_, err := io.WriteString(c.out.stdout, text)
-	return err
+	return c.out.print(v, text)
 }
 
 func programVersion() string {

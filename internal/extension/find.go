@@ -1,3 +1,5 @@
+// Package extension finds and installs the files of the DuckDB extensions that lakeferry loads. It does not link
+// DuckDB, which checks each file's signature when it loads it.
 package extension
 
 import (
@@ -6,11 +8,54 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/term"
 )
+
+// DuckDBVersion is the version that is linked in. An extension loads only into the version that it was built for.
+const DuckDBVersion = "1.5.5"
+
+// These extensions are installed on request. Azure is for a lake at az://, and Vortex for Vortex tables and exports.
+const (
+	Azure  = "azure"
+	Vortex = "vortex"
+)
+
+// Iceberg returns the extensions that an export to Iceberg needs, in the order of loading. They are installed on request.
+func Iceberg() []string { return []string{"avro", "iceberg"} }
+
+// Names returns the extensions that an installation has.
+func Names() []string { return []string{"ducklake", "sqlite_scanner", "postgres_scanner", "httpfs"} }
+
+func known() []string { return slices.Concat(Names(), []string{Azure, Vortex}, Iceberg()) }
+
+// Platform returns DuckDB's name for this system, such as linux_amd64.
+func Platform() string {
+	system := runtime.GOOS
+	if system == "darwin" {
+		system = "osx"
+	}
+	return system + "_" + runtime.GOARCH
+}
+
+// Path returns where a folder in DuckDB's layout keeps an extension.
+func Path(dir, name string) string {
+	return filepath.Join(dir, "v"+DuckDBVersion, Platform(), fileName(name))
+}
+
+// DuckDBDir returns the folder that DuckDB itself installs into, or "" if there is no home folder.
+func DuckDBDir() string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, ".duckdb", "extensions")
+}
+
+func fileName(name string) string { return name + ".duckdb_extension" }
 
 // Find returns the absolute path of an extension's file. It looks in dir (which may be empty), in the folder
 // "extensions" beside the program, and in DuckDB's own folder. Failing those, it downloads the file from DuckDB's
@@ -66,7 +111,7 @@ type Installed struct {
 // List describes each of the extensions, and those for Azure, Vortex and Iceberg that are there. It loads and downloads nothing.
 func List(dir string) []Installed {
 	var list []Installed
-	for _, name := range slices.Concat(Names(), []string{Azure, Vortex}, Iceberg()) {
+	for _, name := range known() {
 		found := Installed{Name: name}
 		if path := locate(name, dir); path != "" {
 			found.Path, _ = filepath.Abs(path) // The working directory exists, since a file was found through it.

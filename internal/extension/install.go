@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -27,12 +26,8 @@ type Options struct {
 	From string
 	// Dir is the folder to fill, in DuckDB's layout. Empty means DuckDB's own.
 	Dir string
-	// Names lists the extensions. Empty means those of Names.
+	// Names lists the extensions.
 	Names []string
-	// Azure adds the extension for az://.
-	Azure bool
-	// Vortex and Iceberg add the extensions for those formats.
-	Vortex, Iceberg bool
 	// Check, if not nil, must accept each file. A new file is checked before it gets its place.
 	Check func(ctx context.Context, path string) error
 }
@@ -53,21 +48,8 @@ type File struct {
 // A file that differs from its pin is refused, unless it comes from DuckDB's own repository: DuckDB publishes fixed
 // builds there under the same version, and its signature covers them.
 func Install(ctx context.Context, options Options) ([]File, error) {
-	names := options.Names
-	if len(names) == 0 {
-		names = Names()
-	}
-	if options.Azure {
-		names = append(slices.Clone(names), Azure)
-	}
-	if options.Vortex {
-		names = append(slices.Clone(names), Vortex)
-	}
-	if options.Iceberg {
-		names = slices.Concat(names, Iceberg())
-	}
-	for _, name := range names {
-		if !slices.Contains(slices.Concat(Names(), Iceberg(), []string{Azure, Vortex}), name) {
+	for _, name := range options.Names {
+		if !slices.Contains(known(), name) {
 			return nil, fault.New(fault.Usage, fault.BadUsage, "lakeferry uses no extension %q", name).
 				WithHint("choose from %s", strings.Join(Names(), ", "))
 		}
@@ -86,7 +68,7 @@ func Install(ctx context.Context, options Options) ([]File, error) {
 		return nil, err
 	}
 	var files []File
-	for _, name := range names {
+	for _, name := range options.Names {
 		file, err := installOne(ctx, from, name, Path(dir, name), options)
 		if err != nil {
 			return files, err
@@ -163,14 +145,6 @@ func fetch(ctx context.Context, from origin, name, path string) error {
 		return errors.Join(err, file.Close())
 	}
 	return errors.Join(file.Sync(), file.Close())
-}
-
-func copyBounded(w io.Writer, r io.Reader) error {
-	n, err := io.Copy(w, io.LimitReader(r, maxFileBytes+1))
-	if n > maxFileBytes {
-		return fmt.Errorf("the file is larger than %d MiB", maxFileBytes>>20)
-	}
-	return err
 }
 
 func hashFile(path string) (string, error) {

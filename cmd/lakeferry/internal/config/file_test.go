@@ -15,6 +15,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pattern"
+	"github.com/lakeferry/lakeferry/loader"
 )
 
 var shownKeys = []string{"source", "lake", "name", "extension-dir", "tables", "refresh", "append", "json", "unfit", "workers"}
@@ -214,7 +215,8 @@ func TestPasswords(t *testing.T) {
 func TestStarterKeepsNamesInComments(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, name := range []string{"a\nworkers: 1", "a\u2028workers: 1", "a\u0085b", `*"?,.'`, "${HOME}", "} #"} {
-		text, _ := Starter{Database: name, Tables: []StarterTable{{Schema: "public", Name: name, Mode: "refresh", Warning: name}}}.Write()
+		table := loader.TablePlan{SourceSchema: "public", SourceTable: name, Mode: "refresh", Warning: name}
+		text, _ := Starter{Database: name, Tables: []loader.TablePlan{table}}.Write()
 		if got, err := settingsOf(t, text); got != "" || err != nil {
 			t.Errorf("%q gives %q, %v", name, got, err)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/loader"
 )
 
 // Starter is what a first file is written from.
@@ -22,13 +23,8 @@ type Starter struct {
 	Keys     []Setting
 	// Values holds the settings that are in force, by Setting.Name. The other keys become comments.
 	Values map[string][]string
-	Tables []StarterTable
-}
-
-// StarterTable is a table of the source. Warning says why it is not streamed.
-type StarterTable struct {
-	Schema, Name, Mode, Warning string
-	Bytes, Rows                 int64
+	// Tables holds those that will be mirrored.
+	Tables []loader.TablePlan
 }
 
 // listedTables keeps the file short for a database with many tables.
@@ -81,7 +77,7 @@ func (s Starter) Write() (file string, variables []string) {
 // writeTables lists the tables that are not streamed and then the largest, as entries that change nothing.
 func (s Starter) writeTables(out *strings.Builder) {
 	tables := slices.Clone(s.Tables)
-	slices.SortStableFunc(tables, func(a, b StarterTable) int {
+	slices.SortStableFunc(tables, func(a, b loader.TablePlan) int {
 		return cmp.Or(cmp.Compare(min(len(b.Warning), 1), min(len(a.Warning), 1)), cmp.Compare(b.Bytes, a.Bytes))
 	})
 	out.WriteString("\n")
@@ -92,13 +88,13 @@ func (s Starter) writeTables(out *strings.Builder) {
 		if t.Warning != "" {
 			fmt.Fprintf(out, "  # %s\n", commentSafe(t.Warning)) // It stays on one line, so that its SQL can be copied.
 		}
-		name := pg.Show(t.Schema, t.Name)
-		if !printable(t.Schema + t.Name) {
-			name = pg.Ident(t.Schema, t.Name)
+		name := pg.Show(t.SourceSchema, t.SourceTable)
+		if !printable(t.SourceSchema + t.SourceTable) {
+			name = pg.Ident(t.SourceSchema, t.SourceTable)
 		}
 		fmt.Fprintf(out, "  #- {match: %s, mode: %s}  # %s, about %s %s\n",
 			quote(strings.ReplaceAll(name, "${", "$${")), t.Mode, humanize.IBytes(uint64(max(t.Bytes, 0))),
-			humanize.Comma(t.Rows), english.PluralWord(int(t.Rows), "row", ""))
+			humanize.Comma(t.EstimatedRows), english.PluralWord(int(t.EstimatedRows), "row", ""))
 	}
 	if more := len(tables) - listedTables; more > 0 {
 		comment(out, "  ", fmt.Sprintf("and %d more, which `lakeferry check` lists", more))

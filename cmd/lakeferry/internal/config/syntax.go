@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,7 +14,31 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
+
+const maxFileSize = 4 << 20
+
+// readText returns a file with LF line ends, and in UTF-8 if it starts with a byte order mark. Its error does not hold the path.
+func readText(path string) (string, error) {
+	var data []byte
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	}
+	if inPath, ok := errors.AsType[*fs.PathError](err); ok {
+		return "", inPath.Err
+	}
+	switch {
+	case len(data) > maxFileSize:
+		return "", errors.New("it is larger than 4 MiB")
+	case len(data) >= 2 && (data[0] == 0 || data[1] == 0):
+		return "", errors.New("it is neither UTF-8 nor UTF-16 with a byte order mark")
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
+}
 
 const quoteHint = `put quotes around a value that starts with * ! % @ or {, or holds ": " or " #", as in ['public.*', '!tmp_*']`
 

@@ -2,9 +2,13 @@
 package metrics
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/loader"
 )
 
 // Metric describes one metric. All have the label "pipeline", and some one more.
@@ -36,32 +40,18 @@ func All() []*Metric {
 	return []*Metric{asOf, lastSuccess, lastRun, succeeded, exitCode, duration, caughtUp, failures, rows, tables, setAside, warnings, snapshot}
 }
 
-// Run is what a pipeline reports when a run ends, when it has caught up while following, and when it retries.
-type Run struct {
-	Ended    time.Time
-	Seconds  float64
-	CaughtUp bool
-	// AsOf and Snapshot are zero, and Tables is empty, if the run did not get far enough to know them.
-	AsOf     time.Time
-	Snapshot int64
-	Tables   []Table
-	Warnings int
-	// ErrorCode is empty if the run succeeded.
-	ErrorCode string
-	ExitCode  int
-	// Overlapped is set if the run failed because another holds the pipeline. That one's outcome is what counts.
-	Overlapped bool
-	// Lasting is set for a failure that a run goes on with, and so reports again. It is counted once.
-	Lasting bool
+// run is a report, whose Error may be that of a table. What the run did not get far enough to know is zero or empty.
+type run struct {
+	loader.Report
+	ended time.Time
+	// newRows holds the rows that are not in the counters yet.
+	newRows rowCounts
+	// repeated is set for a failure that a run goes on with, and has reported before. It is counted once.
+	repeated bool
 }
 
-// Table is one table's part in a run.
-type Table struct {
-	Name, Mode string
-	SetAside   bool
-	// Rows holds the rows copied, inserted, updated and deleted since the run began.
-	Rows [4]int64
-}
+// rowCounts has a count for each of the operations.
+type rowCounts [4]int64
 
 var operations = [4]string{"copied", "inserted", "updated", "deleted"}
 
@@ -82,40 +72,41 @@ func (s series) begin(pipeline string) {
 }
 
 // record leaves alone what the run does not know, so that a failure keeps the time of the last success.
-func (s series) record(pipeline string, run Run, newRows [4]int64) {
+func (s series) record(pipeline string, r run) {
 	s.begin(pipeline)
 	set := func(metric *Metric, value float64) { s[seriesID{metric, pipeline, ""}] = value }
-	if run.ErrorCode == "" {
-		set(lastSuccess, unixSeconds(run.Ended))
-	} else if !run.Lasting {
-		s[seriesID{failures, pipeline, run.ErrorCode}]++
+	failure := cmp.Or(r.Error, &loader.Error{})
+	if r.Error == nil {
+		set(lastSuccess, unixSeconds(r.ended))
+	} else if !r.repeated {
+		s[seriesID{failures, pipeline, failure.Code}]++
 	}
-	if run.Overlapped {
-		return
+	if failure.ExitCode == int(fault.Busy) {
+		return // The outcome of the run that holds the pipeline is what counts.
 	}
-	set(lastRun, unixSeconds(run.Ended))
-	set(succeeded, number(run.ErrorCode == ""))
-	set(exitCode, float64(run.ExitCode))
-	set(duration, run.Seconds)
-	set(caughtUp, number(run.CaughtUp))
-	set(warnings, float64(run.Warnings))
-	if !run.AsOf.IsZero() {
-		set(asOf, unixSeconds(run.AsOf))
+	set(lastRun, unixSeconds(r.ended))
+	set(succeeded, number(r.Error == nil))
+	set(exitCode, float64(failure.ExitCode))
+	set(duration, r.Seconds)
+	set(caughtUp, number(r.CaughtUp))
+	set(warnings, float64(len(r.Warnings)))
+	if !r.AsOf.IsZero() {
+		set(asOf, unixSeconds(r.AsOf))
 	}
-	if run.Snapshot != 0 {
-		set(snapshot, float64(run.Snapshot))
+	if r.Lake.Snapshot != 0 {
+		set(snapshot, float64(r.Lake.Snapshot))
 	}
 	for i, operation := range operations {
-		s[seriesID{rows, pipeline, operation}] += float64(newRows[i])
+		s[seriesID{rows, pipeline, operation}] += float64(r.newRows[i])
 	}
-	if len(run.Tables) == 0 && run.ErrorCode != "" {
+	if len(r.Tables) == 0 && r.Error != nil {
 		return
 	}
 	var aside float64
 	byMode := map[string]float64{}
-	for _, t := range run.Tables {
+	for _, t := range r.Tables {
 		byMode[t.Mode]++
-		aside += number(t.SetAside)
+		aside += number(t.Error != nil)
 	}
 	set(setAside, aside)
 	for _, mode := range []string{"stream", "refresh", "append"} {

@@ -1,4 +1,4 @@
-package metrics
+package main
 
 import (
 	"fmt"
@@ -8,19 +8,33 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/metrics"
+	"github.com/lakeferry/lakeferry/loader"
 )
 
+// outcome is a report and the second at which it was made. The metrics are tested here, because each test binary that
+// links DuckDB costs seconds.
+type outcome struct {
+	loader.Report
+	at int64
+}
+
+func failedAt(at int64, code string, exit int) outcome {
+	return outcome{loader.Report{Error: &loader.Error{Code: code, ExitCode: exit}}, at}
+}
+
 // cron records reports as one process would, and returns the file.
-func cron(t *testing.T, path, pipeline string, runs ...Run) string {
+func cron(t *testing.T, path, pipeline string, runs ...outcome) string {
 	t.Helper()
-	m, err := Start("", path)
+	m, err := metrics.Start("", path)
 	if err != nil {
 		t.Error(err)
 		return ""
 	}
 	defer m.Close()
 	for _, run := range runs {
-		if err := m.Record(pipeline, run); err != nil {
+		if err := m.Record(pipeline, run.Report, time.Unix(run.at, 0)); err != nil {
 			t.Error(err)
 		}
 	}
@@ -31,7 +45,7 @@ func cron(t *testing.T, path, pipeline string, runs ...Run) string {
 	return string(text)
 }
 
-func expect(t *testing.T, text string, lines ...string) {
+func expectMetrics(t *testing.T, text string, lines ...string) {
 	t.Helper()
 	for _, line := range lines {
 		if !strings.Contains(text, "\nlakeferry_"+line+"\n") {
@@ -40,26 +54,26 @@ func expect(t *testing.T, text string, lines ...string) {
 	}
 }
 
-func inserted(n int64) Run {
-	return Run{Ended: time.Unix(100, 0), AsOf: time.Unix(90, 0), Tables: []Table{{Name: "t", Mode: "stream", Rows: [4]int64{1: n}}}}
+func inserted(n int64) outcome {
+	return outcome{loader.Report{AsOf: time.Unix(90, 0), Tables: []loader.TableReport{{SourceTable: "t", Mode: "stream", Inserted: n}}}, 100}
 }
 
 func TestAFailureKeepsWhatItDoesNotKnow(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "m.prom")
-	failed := Run{Ended: time.Unix(200, 0), ErrorCode: "slot_lost", ExitCode: 3}
-	expect(t, cron(t, path, "p", failed), `last_success_timestamp_seconds{pipeline="p"} 0`)
+	failed := failedAt(200, "slot_lost", 3)
+	expectMetrics(t, cron(t, path, "p", failed), `last_success_timestamp_seconds{pipeline="p"} 0`)
 	cron(t, path, "p", inserted(5))
-	expect(t, cron(t, path, "p", Run{Ended: time.Unix(150, 0), ErrorCode: "busy", ExitCode: 4, Overlapped: true}),
+	expectMetrics(t, cron(t, path, "p", failedAt(150, "busy", 4)),
 		`last_run_success{pipeline="p"} 1`, `failures_total{code="busy",pipeline="p"} 1`)
-	expect(t, cron(t, path, "p", failed),
+	expectMetrics(t, cron(t, path, "p", failed),
 		`last_success_timestamp_seconds{pipeline="p"} 100`, `as_of_timestamp_seconds{pipeline="p"} 90`, `tables{mode="stream",pipeline="p"} 1`,
 		`last_run_timestamp_seconds{pipeline="p"} 200`, `last_run_exit_code{pipeline="p"} 3`, `failures_total{code="slot_lost",pipeline="p"} 2`)
 }
 
 func TestRowsAreCountedOnce(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "m.prom")
-	cron(t, path, "p", inserted(5), inserted(5), Run{ErrorCode: "failed"}, inserted(7))
-	expect(t, cron(t, path, "p", inserted(10)), `rows_total{operation="inserted",pipeline="p"} 17`)
+	cron(t, path, "p", inserted(5), inserted(5), failedAt(0, "failed", 1), inserted(7))
+	expectMetrics(t, cron(t, path, "p", inserted(10)), `rows_total{operation="inserted",pipeline="p"} 17`)
 }
 
 func TestJobsShareAFile(t *testing.T) {
@@ -71,7 +85,7 @@ func TestJobsShareAFile(t *testing.T) {
 	jobs.Wait()
 	text := cron(t, path, "")
 	for i := range 8 {
-		expect(t, text, fmt.Sprintf(`rows_total{operation="inserted",pipeline="p%d"} 2`, i))
+		expectMetrics(t, text, fmt.Sprintf(`rows_total{operation="inserted",pipeline="p%d"} 2`, i))
 	}
 }
 
@@ -82,12 +96,12 @@ func TestADamagedFileDoesNotStopTheNextRun(t *testing.T) {
 		if err := os.WriteFile(path, []byte(damaged), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		expect(t, cron(t, path, "p", inserted(1)), `last_run_success{pipeline="p"} 1`)
+		expectMetrics(t, cron(t, path, "p", inserted(1)), `last_run_success{pipeline="p"} 1`)
 	}
 }
 
 func TestALastingFailureIsCountedOnce(t *testing.T) {
-	aside := Run{ErrorCode: "aside", Lasting: true}
+	aside := failedAt(0, "tables_set_aside", 3)
 	text := cron(t, filepath.Join(t.TempDir(), "m.prom"), "p", aside, aside, aside, inserted(1), aside)
-	expect(t, text, `failures_total{code="aside",pipeline="p"} 2`)
+	expectMetrics(t, text, `failures_total{code="tables_set_aside",pipeline="p"} 2`)
 }
