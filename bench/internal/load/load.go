@@ -40,7 +40,8 @@ func New(space *scratch.Space, accounts int64, clients int) *Load {
 	return &Load{space: space, accounts: accounts, unseen: make([][]time.Time, clients), seen: make([]int64, clients)}
 }
 
-// Run has each client make transactions, one after the other, until a time. Each makes at least one.
+// Run has each client make transactions, one after the other, until a time. Each makes its last one only after
+// Watch has seen some in the lake, so that a follower is past its first catch-up when it is asked to stop.
 func (l *Load) Run(ctx context.Context, until time.Time) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for client := range l.unseen {
@@ -60,10 +61,17 @@ func (l *Load) runClient(ctx context.Context, client int, until time.Time) error
 	}
 	random := rand.New(rand.NewPCG(1, uint64(client)))
 	for id := int64(firstID + client); ; id += int64(len(l.seen)) {
-		if err := l.transfer(ctx, conn, random, id); err != nil || time.Now().After(until) {
+		last := time.Now().After(until) && l.anySeen()
+		if err := l.transfer(ctx, conn, random, id); err != nil || last {
 			return err
 		}
 	}
+}
+
+func (l *Load) anySeen() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.lags) > 0
 }
 
 // transfer sends each statement by itself, as `pgbench -M prepared` does.
