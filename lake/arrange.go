@@ -26,7 +26,7 @@ type piece struct {
 
 // arrangeRecords stops early if the rows are wide, so that they are sorted a few at a time.
 func (w writer) arrangeRecords(ctx context.Context, records array.RecordReader) ([]File, error) {
-	staged, err := w.lake.Stage(ctx, &narrowPart{RecordReader: records, limit: w.sortableBytes()})
+	staged, err := w.lake.Stage(ctx, &partReader{RecordReader: records, limit: w.sortableBytes(), perVector: true})
 	if err != nil {
 		return nil, err
 	}

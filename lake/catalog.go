@@ -39,6 +39,9 @@ type Table struct {
 // Has reports whether the table has a column of a name, in any letter case.
 func (t Table) Has(column string) bool { return indexOf(t.Columns, column) >= 0 }
 
+// Ref returns the expression for a column, in a statement that gives the table the alias t.
+func (t Table) Ref(column int) string { return "t." + duck.Ident(t.Columns[column].Name) }
+
 // Catalog lists what a lake held at one moment.
 type Catalog struct {
 	schemas map[string]string // folders by folded name

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
@@ -60,6 +61,10 @@ func (l *Lake) Claim(ctx context.Context, owner string) error {
 	}
 	return l.engine.SpillTo(ctx, spill)
 }
+
+// Assist has files carry the word of an owner whom another process has claimed, so that its Sweep removes those that
+// it does not add.
+func (l *Lake) Assist(owner string) { l.owner = owner }
 
 func (l *Lake) filePrefix() string { return "lakeferry-" + l.owner + "-" }
 
@@ -117,6 +122,21 @@ func (l *Lake) removeUnknown(ctx context.Context, paths []string) error {
 	return nil
 }
 
+// lockForCleanUp takes the catalog lock for work that a later run can do as well. Cleaning up after an interruption cannot be
+// cancelled, so it does not wait out a long commit: unlock and err are then both nil.
+func (l *Lake) lockForCleanUp(ctx context.Context) (unlock func(), err error) {
+	if ctx.Done() != nil {
+		return l.catalog.Lock(ctx)
+	}
+	brief, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	unlock, err = l.catalog.Lock(brief)
+	if err != nil && brief.Err() != nil {
+		return nil, nil
+	}
+	return unlock, err
+}
+
 // AddFiles makes the files' rows part of the table.
 func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	if err := tx.lake.settings.checkNotInlined(t.Name); err != nil {
@@ -152,7 +172,3 @@ func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(l
 	file.Bytes = size
 	return file, nil
 }
-
-// Assist has files carry the word of an owner whom another process has claimed, so that its Sweep removes those that
-// it does not add.
-func (l *Lake) Assist(owner string) { l.owner = owner }

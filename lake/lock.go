@@ -9,21 +9,6 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/lock"
 )
 
-// lockForCleanUp takes the catalog lock for work that a later run can do as well. Cleaning up after an interruption cannot be
-// cancelled, so it does not wait out a long commit: unlock and err are then both nil.
-func (l *Lake) lockForCleanUp(ctx context.Context) (unlock func(), err error) {
-	if ctx.Done() != nil {
-		return l.catalog.Lock(ctx)
-	}
-	brief, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	unlock, err = l.catalog.Lock(brief)
-	if err != nil && brief.Err() != nil {
-		return nil, nil
-	}
-	return unlock, err
-}
-
 // LockStatus says who holds a lake's lock, and who waits for it.
 type LockStatus struct {
 	Holder LockUser `json:"holder"`

@@ -148,7 +148,7 @@ func (tx *Tx) patch(ctx context.Context, t Table, key []int, p Patches) ([]File,
 		values[i] = "s." + StagedColumn(i)
 		if k := slices.Index(p.Columns, i); k >= 0 {
 			flag := StagedColumn(len(t.Columns) + len(key) + k)
-			values[i] = fmt.Sprintf("CASE WHEN s.%s THEN t.%s ELSE %s END", flag, duck.Ident(c.Name), values[i])
+			values[i] = fmt.Sprintf("CASE WHEN s.%s THEN %s ELSE %s END", flag, t.Ref(i), values[i])
 		}
 		values[i] += " AS " + duck.Ident(c.Name)
 	}
@@ -174,7 +174,7 @@ func (tx *Tx) patch(ctx context.Context, t Table, key []int, p Patches) ([]File,
 func MatchStaged(t Table, columns []int, first int, operator string) string {
 	terms := make([]string, len(columns))
 	for i, c := range columns {
-		terms[i] = fmt.Sprintf("t.%s %s s.%s", duck.Ident(t.Columns[c].Name), operator, StagedColumn(first+i))
+		terms[i] = fmt.Sprintf("%s %s s.%s", t.Ref(c), operator, StagedColumn(first+i))
 	}
 	return strings.Join(terms, " AND ")
 }

@@ -92,6 +92,12 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 	return nil
 }
 
+// SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".
+// Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
+func (l *Lake) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
+	return splitByFile(ctx, l.engine.Session, has, from, l.engine.DeletableRows())
+}
+
 // splitByFile returns conditions that together cover the rows. Each has whole files, and at most limit rows unless one
 // file has more.
 // hides is the table's Has, since a column of its own hides the one that DuckLake adds.

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -35,12 +36,6 @@ func (l *Lake) Count(ctx context.Context, statement string) (int64, error) {
 // Each implements Session.
 func (l *Lake) Each(ctx context.Context, query string, dest []any, row func()) error {
 	return l.store.WithVortex(ctx, func() error { return l.engine.Each(ctx, query, dest, row) })
-}
-
-// SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".
-// Each covers whole files, and no more rows than one DELETE should take unless one file has more. has is the table's Has.
-func (l *Lake) SplitByFile(ctx context.Context, has func(column string) bool, from string) ([]string, error) {
-	return splitByFile(ctx, l.engine.Session, has, from, l.engine.DeletableRows())
 }
 
 // Exec implements Session.
@@ -81,17 +76,10 @@ func HasTable(ctx context.Context, s Session, name Name) (bool, error) {
 func SelectAs(t Table, value func(column int) string) string {
 	values := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
-		v := value(i)
-		if v == "" {
-			v = "NULL"
-		}
-		values[i] = fmt.Sprintf("(%s)::%s AS %s", v, c.Type, duck.Ident(c.Name))
+		values[i] = fmt.Sprintf("(%s)::%s AS %s", cmp.Or(value(i), "NULL"), c.Type, duck.Ident(c.Name))
 	}
 	return "SELECT " + strings.Join(values, ", ")
 }
-
-// Ref returns the expression for a column, in a statement that gives the table the alias t.
-func (t Table) Ref(column int) string { return "t." + duck.Ident(t.Columns[column].Name) }
 
 // Conn returns the transaction's connection, for statements that can wait for anything, such as a pipe. Until done is
 // called, those who wait for the catalog lock take the use of the CPU or the disk for progress.

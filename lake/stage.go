@@ -30,9 +30,9 @@ type Staged struct {
 func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, error) {
 	s := &Staged{lake: l}
 	for ended := false; !ended; {
-		part := &narrowPart{RecordReader: records, limit: l.engine.Memory / 32}
+		narrow := &partReader{RecordReader: records, limit: l.engine.Memory / 32, perVector: true}
 		name := duck.Ident("memory", "main", l.engine.UniqueName("staged"))
-		rows, err := l.engine.ScanOnce(ctx, part, func(view string) string {
+		rows, err := l.engine.ScanOnce(ctx, narrow, func(view string) string {
 			return fmt.Sprintf("CREATE TABLE %s (%s) AS FROM %s", name, StagedColumns(records.Schema().NumFields()), view)
 		})
 		if err != nil {
@@ -41,8 +41,8 @@ func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, 
 		}
 		s.parts = append(s.parts, name)
 		s.rows += rows
-		s.bytes += part.total
-		ended = part.ended
+		s.bytes += narrow.total
+		ended = narrow.ended
 	}
 	s.table = s.parts[0]
 	if len(s.parts) > 1 {
@@ -51,19 +51,23 @@ func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, 
 	return s, nil
 }
 
-// narrowPart ends early once fewer rows than a vector's have taken more than limit bytes.
-type narrowPart struct {
+// vectorRows is how many rows DuckDB passes on at a time, however wide they are.
+const vectorRows = 2048
+
+// partReader is a reader that ends early, once its records have taken more than limit bytes.
+type partReader struct {
 	array.RecordReader
 	limit int64
-	// rows and bytes count since the start of the vector, and total counts all bytes.
+	// perVector applies the limit to each vector's rows anew, so that only wide rows reach it.
+	perVector bool
+	// rows and bytes count towards the limit, and total counts all bytes.
 	rows, bytes, total int64
 	// ended is set when the records themselves are at their end.
 	ended bool
 }
 
-func (p *narrowPart) Next() bool {
-	const vectorRows = 2048
-	if p.rows >= vectorRows {
+func (p *partReader) Next() bool {
+	if p.perVector && p.rows >= vectorRows {
 		p.rows = 0
 		p.bytes = 0
 	}
@@ -89,8 +93,8 @@ func (s *Staged) Drop(ctx context.Context) error {
 		return nil
 	}
 	var err error
-	for _, part := range s.parts {
-		err = errors.Join(err, s.lake.Exec(context.WithoutCancel(ctx), "DROP TABLE "+part))
+	for _, table := range s.parts {
+		err = errors.Join(err, s.lake.Exec(context.WithoutCancel(ctx), "DROP TABLE "+table))
 	}
 	return err
 }

@@ -29,14 +29,15 @@ func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordRead
 		return w.records(ctx, records)
 	}
 	var all []File
-	for part := (&partReader{RecordReader: records}); !part.ended; {
-		part.left = l.partBytes
-		files, err := w.records(ctx, part)
+	for ended := false; !ended; {
+		next := &partReader{RecordReader: records, limit: l.partBytes}
+		files, err := w.records(ctx, next)
 		if err != nil {
 			w.abandon(all, err)
 			return nil, err
 		}
 		all = append(all, files...)
+		ended = next.ended
 	}
 	return all, nil
 }
@@ -183,26 +184,6 @@ func (w writer) copyCompactly(ctx context.Context, query, path string) (int64, e
 		return 0, engine.Explain(err)
 	}
 	return w.session.Count(ctx, w.copyTo(path, query))
-}
-
-// partReader pauses a reader after some bytes.
-type partReader struct {
-	array.RecordReader
-	left  int64
-	ended bool
-}
-
-func (p *partReader) Next() bool {
-	if p.left <= 0 || p.ended {
-		return false
-	}
-	p.ended = !p.RecordReader.Next()
-	if !p.ended {
-		for _, column := range p.RecordBatch().Columns() {
-			p.left -= int64(column.Data().SizeInBytes())
-		}
-	}
-	return !p.ended
 }
 
 // eagerFile has the disk write what it is given meanwhile, so that the last fsync has little left to wait for.

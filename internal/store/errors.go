@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"os"
@@ -22,28 +24,24 @@ func Unreachable(format string, args ...any) *fault.Error {
 
 // Refusal is the error for a store's answer. code is the store's own word for it, if there is one.
 func Refusal(doing string, status int, code string) *fault.Error {
-	answer := strings.TrimSpace(http.StatusText(status) + " " + code)
-	if code != "" {
-		answer = code
-	}
-	const format = "%s: the store answered %d (%s)"
+	answer := fmt.Sprintf("%s: the store answered %d (%s)", doing, status, cmp.Or(code, http.StatusText(status)))
 	switch {
 	case status == http.StatusInsufficientStorage, strings.Contains(code, "Quota"), strings.Contains(code, "StorageFull"):
-		return fault.New(fault.Act, fault.DiskFull, format, doing, status, answer).WithHint("free space in the store or raise its quota, then run again")
+		return fault.New(fault.Act, fault.DiskFull, "%s", answer).WithHint("free space in the store or raise its quota, then run again")
 	// Opening the lake again finds fresh credentials.
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout,
 		slices.Contains([]string{"ExpiredToken", "TokenRefreshRequired", "RequestTimeout", "IncompleteBody", "BadDigest"}, code):
-		return Unreachable(format, doing, status, answer)
+		return Unreachable("%s", answer)
 	case code == "NoSuchBucket", code == "ContainerNotFound", code == "InvalidBucketName":
-		return fault.New(fault.Usage, fault.StoreMissing, format, doing, status, answer).
+		return fault.New(fault.Usage, fault.StoreMissing, "%s", answer).
 			WithHint("make the bucket, or check its name and %s", term.S3Endpoint)
 	case code == "RequestTimeTooSkewed":
-		return fault.New(fault.Act, fault.StoreAuth, format, doing, status, answer).WithHint("set this machine's clock")
+		return fault.New(fault.Act, fault.StoreAuth, "%s", answer).WithHint("set this machine's clock")
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fault.New(fault.Act, fault.StoreAuth, format, doing, status, answer).
+		return fault.New(fault.Act, fault.StoreAuth, "%s", answer).
 			WithHint("check the credentials and %s; they need the rights to list, read, write and delete in the data path", term.S3Endpoint)
 	}
-	return fault.New(fault.Act, fault.StoreRefused, format, doing, status, answer).
+	return fault.New(fault.Act, fault.StoreRefused, "%s", answer).
 		WithHint("check the data path, %s, %s, %s and %s", term.S3Endpoint, term.S3Region, term.S3URLStyle, term.S3NoSSL)
 }
 

@@ -64,7 +64,7 @@ func (s *s3Store) putParts(ctx context.Context, bucket, key *string, content *io
 				Body: io.NewSectionReader(content, start, min(size, content.Size()-start)),
 			})
 			if err == nil {
-				parts[i] = (types.CompletedPart{PartNumber: number, ETag: part.ETag})
+				parts[i] = types.CompletedPart{PartNumber: number, ETag: part.ETag}
 				if checksum != "" {
 					parts[i].ChecksumCRC32 = part.ChecksumCRC32
 				}

@@ -37,7 +37,7 @@ func openS3(ctx context.Context, folder string, options Options) (bucket, error)
 	}
 	s := &s3Store{
 		credentials: explained{cfg.Credentials}, partBytes: 32 << 20, options: options,
-		transport: &http.Transport{Proxy: http.ProxyFromEnvironment},
+		transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: parallel, DisableCompression: true},
 	}
 	if s.place, err = newPlace(folder, options, aws.ToString(s3.NewFromConfig(cfg).Options().BaseEndpoint), cfg.Region); err != nil {
 		return nil, err
@@ -51,8 +51,6 @@ func openS3(ctx context.Context, folder string, options Options) (bucket, error)
 	if configured, ok := cfg.HTTPClient.(*awshttp.BuildableClient); ok {
 		s.transport.TLSClientConfig = configured.GetTransport().TLSClientConfig // it has AWS_CA_BUNDLE
 	}
-	s.transport.MaxIdleConnsPerHost = parallel
-	s.transport.DisableCompression = true
 	limitStalls(s.transport, options.Stall)
 	s.client = s3.NewFromConfig(cfg, s.configure)
 	if !s.place.gcs && options.Region == "" {

@@ -120,7 +120,7 @@ func (s *session) writeFile(query string) string {
 
 func (s *session) mend(path string) {
 	s.t.Helper()
-	if err := Mend(s.t.Context(), s.db, path); err != nil {
+	if err := Mend(s.t.Context(), s, path); err != nil {
 		s.t.Fatal(err)
 	}
 }
@@ -163,4 +163,9 @@ func byGuardedInsert(s *session, table string, columns []Column, query string) s
 		s.t.Fatalf("%s gives %s", unsafe, verdict)
 	}
 	return insert
+}
+
+// Each implements Querier for the queries of Mend, which have one row.
+func (s *session) Each(ctx context.Context, query string, dest []any, _ func()) error {
+	return s.db.QueryRowContext(ctx, query).Scan(dest...)
 }

@@ -2,7 +2,6 @@ package bounds
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -12,9 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 )
 
-// Querier runs a query in DuckDB. *sql.DB and *sql.Conn are Queriers.
+// Querier runs a query in DuckDB, as a lake's session does.
 type Querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	Each(ctx context.Context, query string, dest []any, row func()) error
 }
 
 // Mend makes a local Parquet file that DuckDB wrote safe to add to a lake. It rewrites the footer in place, so the
@@ -59,26 +58,28 @@ func mendFile(ctx context.Context, q Querier, file *os.File) error {
 }
 
 func mendColumn(ctx context.Context, q Querier, path string, column *schema.Column, chunks []chunk) error {
-	switch kindOf(column) {
-	case text:
+	converted := column.ConvertedType()
+	physical := column.PhysicalType()
+	_, isTimestamp := column.LogicalType().(schema.TimestampLogicalType)
+	switch {
+	case converted == schema.ConvertedTypes.UTF8, converted == schema.ConvertedTypes.JSON:
 		if err := boundText(ctx, q, path, column, chunks); err != nil {
 			return err
 		}
 		defuseText(chunks)
-	case blob:
+	case converted == schema.ConvertedTypes.Date:
+		alignYears(chunks, 1)
+	case isTimestamp:
+		alignYears(chunks, microsecondsPerDay)
+	case physical == parquet.Types.ByteArray:
 		// DuckLake skips no file by a blob's bounds, so they are not worth defusing.
 		for i := range chunks {
 			chunks[i].bounded = false
 		}
 		dropBlooms(chunks)
-	case float:
+	case physical == parquet.Types.Float, physical == parquet.Types.Double:
 		widenFloats(chunks)
 		dropBlooms(chunks)
-	case date:
-		alignYears(chunks, 1)
-	case timestamp:
-		alignYears(chunks, microsecondsPerDay)
-	case plain:
 	}
 	boundNulls(chunks)
 	return nil
@@ -88,35 +89,4 @@ func dropBlooms(chunks []chunk) {
 	for i := range chunks {
 		chunks[i].hasBloom = false
 	}
-}
-
-// kind groups the types whose bounds go wrong in the same way.
-type kind int
-
-const (
-	plain kind = iota
-	text
-	blob
-	float
-	date
-	timestamp
-)
-
-func kindOf(column *schema.Column) kind {
-	switch column.ConvertedType() {
-	case schema.ConvertedTypes.UTF8, schema.ConvertedTypes.JSON:
-		return text
-	case schema.ConvertedTypes.Date:
-		return date
-	}
-	if _, ok := column.LogicalType().(schema.TimestampLogicalType); ok {
-		return timestamp
-	}
-	switch column.PhysicalType() {
-	case parquet.Types.ByteArray:
-		return blob
-	case parquet.Types.Float, parquet.Types.Double:
-		return float
-	}
-	return plain
 }

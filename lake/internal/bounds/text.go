@@ -1,9 +1,7 @@
 package bounds
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,8 +21,14 @@ func boundText(ctx context.Context, q Querier, path string, column *schema.Colum
 	if !slices.ContainsFunc(chunks, unbounded) {
 		return nil
 	}
-	least, greatest, err := readExtremes(ctx, q, path, column)
-	if err != nil {
+	value := duck.Ident(column.ColumnPath()[0])
+	if column.MaxRepetitionLevel() > 0 {
+		value = "unnest(" + value + ")"
+	}
+	query := fmt.Sprintf("SELECT min(v), max(v) FROM (SELECT %s::VARCHAR FROM read_parquet(%s, hive_partitioning = false)) AS t(v)",
+		value, duck.Glob(path))
+	var least, greatest string
+	if err := q.Each(ctx, query, []any{&least, &greatest}, func() {}); err != nil {
 		return fmt.Errorf("read the extremes of column %q: %w", column.Path(), err)
 	}
 	for i, c := range chunks {
@@ -34,25 +38,6 @@ func boundText(ctx context.Context, q Querier, path string, column *schema.Colum
 		}
 	}
 	return nil
-}
-
-func readExtremes(ctx context.Context, q Querier, path string, column *schema.Column) (least, greatest string, err error) {
-	value := duck.Ident(column.ColumnPath()[0])
-	if column.MaxRepetitionLevel() > 0 {
-		value = "unnest(" + value + ")"
-	}
-	rows, err := q.QueryContext(ctx, fmt.Sprintf(
-		"SELECT min(v), max(v) FROM (SELECT %s::VARCHAR FROM read_parquet(%s, hive_partitioning = false)) AS t(v)",
-		value, duck.Glob(path)))
-	if err != nil {
-		return "", "", err
-	}
-	defer rows.Close()
-	if !rows.Next() {
-		return "", "", cmp.Or(rows.Err(), sql.ErrNoRows)
-	}
-	err = rows.Scan(&least, &greatest)
-	return least, greatest, err
 }
 
 // shortenDown returns a short text that is not above s.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,6 +96,13 @@ type base struct {
 	loc   location
 	opts  Options
 	taker *lock.Taker
+	// target and own are the argument and the options of ATTACH that every DuckDB needs for this kind of catalog.
+	target string
+	own    []string
+	// scanners are the extensions that DuckDB needs for it, besides DuckLake.
+	scanners []string
+	// address says what a user should check if there is no lake.
+	address string
 	// engine is nil until Attach.
 	engine *engine.Engine
 }
@@ -102,6 +110,12 @@ type base struct {
 func (b *base) useLock(l lock.Lock) {
 	b.taker = lock.NewTaker(l, b.opts.Work, b.opts.Stall, b.opts.Log)
 }
+
+func (b *base) Target() string { return b.target }
+
+func (b *base) Extensions() []string { return append([]string{"ducklake"}, b.scanners...) }
+
+func (b *base) Shared() bool { return b.loc.server != nil }
 
 func (b *base) NewData() (path string, given bool) { return b.loc.data, b.loc.dataGiven }
 
@@ -121,26 +135,26 @@ func (b *base) Lock(ctx context.Context) (unlock func(), err error) {
 	return unlock, err
 }
 
-func (b *base) missing(what string) error {
+func (b *base) Missing() error {
 	return fault.New(fault.Usage, fault.LakeMissing, "%w at %q", ErrMissing, b.loc).
-		WithHint("check %s, or run %s to make the lake", what, term.Sync)
+		WithHint("check %s, or run %s to make the lake", b.address, term.Sync)
 }
 
-// options returns the options of ATTACH that every DuckDB needs for this lake. own holds those of the catalog's kind.
-func (b *base) options(readOnly bool, own ...string) []string {
+// options returns the options of ATTACH that every DuckDB needs for this lake, and some more.
+func (b *base) options(readOnly bool, more ...string) []string {
 	var options []string
 	if b.opts.Schema != "" {
 		options = append(options, "METADATA_SCHEMA "+duck.Literal(b.opts.Schema))
 	}
-	options = append(options, own...)
+	options = slices.Concat(options, b.own, more)
 	if readOnly {
 		options = append(options, "READ_ONLY")
 	}
 	return options
 }
 
-func (b *base) readerSQL(target string, readOnly bool, own ...string) string {
-	return attachStatement(target, append([]string{onlyExisting}, b.options(readOnly, own...)...))
+func (b *base) ReaderSQL(readOnly bool) string {
+	return attachStatement(b.target, append([]string{onlyExisting}, b.options(readOnly)...))
 }
 
 const onlyExisting = "CREATE_IF_NOT_EXISTS false"
@@ -149,17 +163,17 @@ func attachStatement(target string, options []string) string {
 	return fmt.Sprintf("ATTACH %s AS %s (%s)", duck.Literal(target), meta.Alias, strings.Join(options, ", "))
 }
 
-// attach attaches the lake of catalog c, or makes it. The caller holds the lock if it may make one.
-func (b *base) attach(ctx context.Context, c Catalog, target string, creating func() error, own ...string) error {
+// attach attaches the lake, or makes it. The caller holds the lock if it may make one.
+func (b *base) attach(ctx context.Context, target string, creating func() error, more ...string) error {
 	// Inlined rows have open bugs that double or lose deletes.
-	options := append(b.options(b.opts.ReadOnly, own...), "DATA_INLINING_ROW_LIMIT 0")
+	options := append(b.options(b.opts.ReadOnly, more...), "DATA_INLINING_ROW_LIMIT 0")
 	if b.opts.ReadOnly && b.opts.Snapshot != nil {
 		options = append(options, fmt.Sprintf("SNAPSHOT_VERSION %d", *b.opts.Snapshot))
 	}
 	err := b.tryAttach(ctx, attachStatement(target, append(options, onlyExisting)))
 	if engine.Dissect(err).Opens("Invalid Input", "Existing DuckLake at metadata catalog") {
 		if !b.opts.Create {
-			return c.Missing()
+			return b.Missing()
 		}
 		if err := creating(); err != nil {
 			return err

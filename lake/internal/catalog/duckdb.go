@@ -22,20 +22,14 @@ type duckDB struct{ file }
 
 const metadataFile = meta.Schema + "_file"
 
-func newDuckDB(b base) (Catalog, error) { return &duckDB{newFile(b)}, nil }
-
-func (d *duckDB) Target() string { return "ducklake:" + d.loc.file }
-
-func (d *duckDB) ReaderSQL(readOnly bool) string { return d.readerSQL(d.Target(), readOnly) }
-
-func (d *duckDB) Extensions() []string { return []string{"ducklake"} }
+func newDuckDB(b base) (Catalog, error) { return &duckDB{newFile(b, "ducklake:")}, nil }
 
 func (d *duckDB) Attach(ctx context.Context, e *engine.Engine, _ bool, creating func() error) error {
 	d.engine = e
 	if d.opts.Schema == "" {
-		return d.attachFile(ctx, d, creating)
+		return d.attachFile(ctx, creating)
 	}
-	if err := d.attachFile(ctx, d, creating, "METADATA_CATALOG '"+metadataFile+"'"); err != nil {
+	if err := d.attachFile(ctx, creating, "METADATA_CATALOG '"+metadataFile+"'"); err != nil {
 		return err
 	}
 	statements := []string{"CREATE SCHEMA memory." + meta.Schema}

@@ -16,12 +16,12 @@ import (
 // file is what the catalogs in a local file have in common. The outcome of their commits is always known.
 type file struct{ base }
 
-func newFile(b base) file {
+func newFile(b base, prefix string) file {
+	b.target = prefix + b.loc.file
+	b.address = "the path"
 	b.useLock(lock.File{Path: b.loc.file + ".lock"})
 	return file{b}
 }
-
-func (f *file) Shared() bool { return false }
 
 func (f *file) Look(context.Context) (exists bool, data string, err error) {
 	if _, err = os.Stat(f.loc.file); errors.Is(err, fs.ErrNotExist) {
@@ -32,8 +32,6 @@ func (f *file) Look(context.Context) (exists bool, data string, err error) {
 	return true, "", nil
 }
 
-func (f *file) Missing() error { return f.missing("the path") }
-
 func (f *file) CheckRights(context.Context, bool) []error {
 	return []error{store.Writable(filepath.Dir(f.loc.file), true), store.Writable(f.loc.file, false)}
 }
@@ -42,7 +40,7 @@ func (f *file) Holds(*pgcatalog.Identity, string, string) bool { return false }
 
 // attachFile makes the catalog's folder and takes the lock if it may make a lake, because two processes must not both
 // set up its tables.
-func (f *file) attachFile(ctx context.Context, c Catalog, creating func() error, own ...string) error {
+func (f *file) attachFile(ctx context.Context, creating func() error, more ...string) error {
 	if f.opts.Create {
 		if err := os.MkdirAll(filepath.Dir(f.loc.file), 0o777); err != nil {
 			return f.unusable(err)
@@ -53,7 +51,7 @@ func (f *file) attachFile(ctx context.Context, c Catalog, creating func() error,
 		}
 		defer unlock()
 	}
-	return f.attach(ctx, c, c.Target(), creating, own...)
+	return f.attach(ctx, f.target, creating, more...)
 }
 
 func (f *file) Settle(context.Context) error { return nil }

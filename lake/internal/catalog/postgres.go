@@ -28,25 +28,15 @@ type postgres struct {
 func newPostgres(b base) (Catalog, error) {
 	server := pgcatalog.New(b.loc.server, b.opts.Schema, b.opts.Stall)
 	b.useLock(server.Lock())
+	b.target = "ducklake:postgres:" + b.loc.server.Conninfo()
+	b.scanners = []string{"postgres_scanner"}
+	b.address = "the database and " + term.MetadataSchema.String()
 	return &postgres{base: b, server: server}, nil
 }
 
-func (p *postgres) Target() string { return "ducklake:postgres:" + p.loc.server.Conninfo() }
-
-func (p *postgres) ReaderSQL(readOnly bool) string { return p.readerSQL(p.Target(), readOnly) }
-
-func (p *postgres) Extensions() []string { return []string{"ducklake", "postgres_scanner"} }
-
-func (p *postgres) Shared() bool { return true }
-
 func (p *postgres) Look(ctx context.Context) (exists bool, data string, err error) {
-	facts, err := p.server.Look(ctx)
-	p.database = facts.Database
-	return facts.DataPath != "", cmp.Or(facts.DataPath, p.loc.data), err
-}
-
-func (p *postgres) Missing() error {
-	return p.missing("the database and " + term.MetadataSchema.String())
+	p.database, data, err = p.server.Look(ctx)
+	return data != "", cmp.Or(data, p.loc.data), err
 }
 
 func (p *postgres) CheckRights(ctx context.Context, reachable bool) []error {
@@ -80,7 +70,7 @@ func (p *postgres) Attach(ctx context.Context, e *engine.Engine, exists bool, cr
 		}
 	}
 	// The schema becomes the default one, and DuckDB reads the definitions of no other.
-	return p.attach(ctx, p, "ducklake:postgres:"+p.relay.Conninfo(), creating, "META_SCHEMA "+duck.Literal(p.server.Schema()))
+	return p.attach(ctx, "ducklake:postgres:"+p.relay.Conninfo(), creating, "META_SCHEMA "+duck.Literal(p.server.Schema()))
 }
 
 func (p *postgres) createDatabase(ctx context.Context) error {

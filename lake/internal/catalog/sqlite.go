@@ -20,22 +20,14 @@ import (
 // sqlite is a catalog in a SQLite file.
 type sqlite struct{ file }
 
-const busyTimeout = "META_BUSY_TIMEOUT 10000"
-
 func newSQLite(b base) (Catalog, error) {
 	if b.opts.Schema != "" {
 		return nil, fault.New(fault.Usage, fault.LakeInvalid, "a SQLite catalog has no schemas").WithHint("leave %s out", term.MetadataSchema)
 	}
-	return &sqlite{newFile(b)}, nil
+	b.own = []string{"META_BUSY_TIMEOUT 10000"}
+	b.scanners = []string{"sqlite_scanner"}
+	return &sqlite{newFile(b, "ducklake:sqlite:")}, nil
 }
-
-func (s *sqlite) Target() string { return "ducklake:sqlite:" + s.loc.file }
-
-func (s *sqlite) ReaderSQL(readOnly bool) string {
-	return s.readerSQL(s.Target(), readOnly, busyTimeout)
-}
-
-func (s *sqlite) Extensions() []string { return []string{"ducklake", "sqlite_scanner"} }
 
 // SlowStatistics holds after some hundred commits, because DuckLake reads all of a SQLite catalog's statistics, twice.
 func (s *sqlite) SlowStatistics() bool { return true }
@@ -43,10 +35,10 @@ func (s *sqlite) SlowStatistics() bool { return true }
 func (s *sqlite) Attach(ctx context.Context, e *engine.Engine, _ bool, creating func() error) error {
 	s.engine = e
 	if s.opts.ReadOnly {
-		return s.attachFile(ctx, s, creating, busyTimeout)
+		return s.attachFile(ctx, creating)
 	}
 	// In WAL mode readers and the writer do not block each other.
-	return s.attachFile(ctx, s, creating, busyTimeout, "META_JOURNAL_MODE 'WAL'")
+	return s.attachFile(ctx, creating, "META_JOURNAL_MODE 'WAL'")
 }
 
 // Guard keeps readers from seeing deleted rows. DuckDB scans a SQLite table by ranges of row ids that it has fixed in

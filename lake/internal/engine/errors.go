@@ -58,10 +58,9 @@ func Explain(err error) error {
 const (
 	statementTimeout     = "57014"
 	readOnlyTransaction  = "25006"
-	noReplicaIdentity    = "55000"
+	noReplicaIdentity    = pg.NotInState
 	uniqueViolation      = "23505"
 	serializationFailure = "40001"
-	deadlockDetected     = "40P01"
 )
 
 // failedStatement matches the failure of a statement. On a connection that libpq has given up before, it has no reason.
@@ -143,7 +142,7 @@ func LostRace(err error) bool {
 	}
 	f := Dissect(err)
 	if f.sqlState != "" {
-		return slices.Contains([]string{uniqueViolation, serializationFailure, deadlockDetected}, f.sqlState)
+		return slices.Contains([]string{uniqueViolation, serializationFailure, pg.Deadlock}, f.sqlState)
 	}
 	return startsWithAny(f.Reason(), "database is locked", "UNIQUE constraint failed") ||
 		f.Kind == "TransactionContext" && startsWithAny(f.Core, "Transaction conflict", "Conflict on", "Catalog write-write conflict",

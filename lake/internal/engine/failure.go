@@ -23,12 +23,10 @@ var (
 func (e briefError) Error() string {
 	message, _, _ := strings.Cut(pgcatalog.Unstamp(e.cause.Error()), "\n\nLINE ")
 	message = catalogStatement.ReplaceAllString(relayAddress.ReplaceAllString(message, "the catalog"), "$1: ")
-	return oneLine(retryAdvice.ReplaceAllString(message, ""))
+	return strings.Join(strings.Fields(retryAdvice.ReplaceAllString(message, "")), " ")
 }
 
 func (e briefError) Unwrap() error { return e.cause }
-
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // NewError gives a message from DuckDB's C interface the type of the driver's errors.
 func NewError(message string) error { return &duckdb.Error{Msg: message} }

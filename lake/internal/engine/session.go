@@ -60,9 +60,11 @@ func (s Session) Count(ctx context.Context, statement string) (n int64, err erro
 
 // Each runs a query and calls row after it has scanned each result row into dest.
 func (s Session) Each(ctx context.Context, query string, dest []any, row func()) error {
-	rows, err := s.QueryContext(ctx, query)
+	done := s.begin()
+	rows, err := s.on.QueryContext(ctx, query)
+	done()
 	if err != nil {
-		return err
+		return Explain(err)
 	}
 	defer rows.Close()
 	for rows.Next() {
@@ -72,11 +74,4 @@ func (s Session) Each(ctx context.Context, query string, dest []any, row func())
 		row()
 	}
 	return Explain(rows.Err())
-}
-
-// QueryContext starts a query with parameters.
-func (s Session) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	defer s.begin()()
-	rows, err := s.on.QueryContext(ctx, query, args...)
-	return rows, Explain(err)
 }

@@ -92,46 +92,45 @@ func (c *Catalog) query(ctx context.Context, sql string) ([][][]byte, error) {
 	return rows, err
 }
 
-// Facts is what can be learned of a lake without DuckDB.
-type Facts struct {
-	// Database is nil if the database is missing.
-	Database *Identity
-	// DataPath is empty if there is no lake.
-	DataPath string
-}
-
-// Look changes nothing.
-func (c *Catalog) Look(ctx context.Context) (Facts, error) {
+// Look returns what can be learned without DuckDB, and changes nothing. database is nil if the database is missing, and
+// dataPath is empty if there is no lake.
+func (c *Catalog) Look(ctx context.Context) (database *Identity, dataPath string, err error) {
 	rows, err := c.query(ctx, identify)
 	if pg.Code(err) == noDatabase {
-		return Facts{}, nil
+		return nil, "", nil
 	} else if err != nil {
-		return Facts{}, err
+		return nil, "", err
 	}
-	facts := Facts{Database: identityOf(rows[0])}
+	database = identityOf(rows[0])
 	rows, err = c.query(ctx, fmt.Sprintf("SELECT FROM pg_tables WHERE schemaname = %s AND tablename = 'ducklake_metadata'", pg.Literal(c.schema)))
 	if err != nil || len(rows) == 0 {
-		return facts, err
+		return database, "", err
 	}
 	rows, err = c.query(ctx, "SELECT value FROM "+pg.Ident(c.schema, "ducklake_metadata")+" WHERE key = 'data_path'")
 	if len(rows) > 0 {
-		facts.DataPath = string(rows[0][0])
+		dataPath = string(rows[0][0])
 	}
-	return facts, err
+	return database, dataPath, err
 }
 
-// CreateDatabase makes the catalog's database, unless another process has just done so.
-func (c *Catalog) CreateDatabase(ctx context.Context) error {
+// onServer runs a statement in one of the databases that every server has.
+func (c *Catalog) onServer(ctx context.Context, sql string) ([][][]byte, error) {
 	conn, err := c.connect(ctx, "postgres")
 	if pg.Code(err) == noDatabase {
 		conn, err = c.connect(ctx, "template1")
 	}
+	if err != nil {
+		return nil, err
+	}
+	defer hangUp(conn)
+	return c.run(ctx, conn, sql)
+}
+
+// CreateDatabase makes the catalog's database, unless another process has just done so.
+func (c *Catalog) CreateDatabase(ctx context.Context) error {
 	// Statistics hold any text, and are compared byte by byte.
 	create := "CREATE DATABASE " + pg.Ident(c.address.config.Database) + " TEMPLATE template0 ENCODING 'UTF8' LC_COLLATE 'C' LC_CTYPE 'C'"
-	if err == nil {
-		defer hangUp(conn)
-		_, err = c.run(ctx, conn, create)
-	}
+	_, err := c.onServer(ctx, create)
 	if code := pg.Code(err); code == "42P04" || code == "23505" {
 		return nil
 	}

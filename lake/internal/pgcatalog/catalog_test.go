@@ -85,14 +85,14 @@ func TestADatabaseIsKnownWithoutTheRightToReadItsCluster(t *testing.T) {
 	url, elsewhere := testenv.Database(t), testenv.Database(t)
 	testenv.Exec(t, url, "CREATE ROLE plain LOGIN; REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC")
 	defer testenv.Exec(t, url, "DROP ROLE plain")
-	facts, err := catalogAt(t, strings.Replace(url, "postgres@", "plain@", 1), time.Minute).Look(t.Context())
+	found, _, err := catalogAt(t, strings.Replace(url, "postgres@", "plain@", 1), time.Minute).Look(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	for other, want := range map[string]bool{url: true, elsewhere: false} {
 		identity, err := Identify(t.Context(), testenv.Connect(t, other).PgConn())
-		if err != nil || identity.cluster == "" || identity.Same(facts.Database) != want {
-			t.Errorf("got %+v and %+v (%v), want same = %t", identity, facts.Database, err, want)
+		if err != nil || identity.cluster == "" || identity.Same(found) != want {
+			t.Errorf("got %+v and %+v (%v), want same = %t", identity, found, err, want)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (c *Catalog) explain(ctx context.Context, err error) error {
 		return failure(fault.Act, fault.LakeUnwritable).WithHint("grant the right to role %s", pg.Show(c.address.config.User))
 	case code == pg.DiskFull:
 		return failure(fault.Act, fault.DiskFull).WithHint("free disk space at the catalog's server")
-	case slices.Contains([]string{noDatabase, pg.UndefinedObject, "22023", "42601"}, code):
+	case slices.Contains([]string{noDatabase, pg.UndefinedObject, pg.InvalidParameter, "42601"}, code):
 		return failure(fault.Usage, fault.LakeInvalid).WithHint("check the database and the parameters in the lake's URL")
 	}
 	return failure(fault.Retry, fault.LakeUnreachable).WithHint("run again when the server accepts connections")

@@ -13,8 +13,8 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/lock"
 )
 
-// turnClass is the first half of the advisory lock's key. The second comes from the schema.
-const turnClass = 0x6c616b65 // "lake"
+// lockClass is the first half of the advisory lock's key. The second comes from the schema.
+const lockClass = 0x6c616b65 // "lake"
 
 // longestName is how much of an application_name the server keeps.
 const longestName = 63
@@ -40,7 +40,7 @@ func (l Lock) Take(ctx context.Context, waiter lock.Process) (lock.Hold, error) 
 	// The server must answer within the stall timeout, so the wait is cut into shorter ones.
 	take := fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = %d;
 		SET LOCAL idle_in_transaction_session_timeout = %d; %s; SELECT pg_advisory_xact_lock(%d, %d)`,
-		c.stall.Milliseconds()/2+1, min(c.stall.Milliseconds()+1, 1<<31-1), publish(waiter), turnClass, l.key())
+		c.stall.Milliseconds()/2+1, min(c.stall.Milliseconds()+1, 1<<31-1), publish(waiter), lockClass, l.key())
 	conn, _, err := c.borrow(ctx, take)
 	for pg.Code(err) == pg.LockTimeout {
 		conn, _, err = c.borrow(ctx, take)
@@ -60,7 +60,7 @@ func (l Lock) Look(ctx context.Context) (lock.State, error) {
 	rows, err := l.catalog.query(ctx, fmt.Sprintf(`
 		SELECT granted, pid, application_name, extract(epoch FROM xact_start)::bigint FROM pg_locks JOIN pg_stat_activity USING (pid)
 		WHERE locktype = 'advisory' AND database = datid AND datname = current_database() AND (classid, objid, objsubid) = (%d, %d, 2)
-		ORDER BY waitstart`, turnClass, l.key()))
+		ORDER BY waitstart`, lockClass, l.key()))
 	var state lock.State
 	for _, row := range rows {
 		process, noted := lock.ParseNote(string(row[2]))

@@ -27,7 +27,8 @@ func (c *Catalog) CheckRights(ctx context.Context) error {
 			FROM pg_class c, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege
 			WHERE relnamespace = n.oid AND relkind = 'r' AND starts_with(relname, 'ducklake_')) t`, pg.Literal(c.schema)))
 	if pg.Code(err) == noDatabase {
-		if may, err := c.mayCreateDatabase(ctx); may || err != nil {
+		may, err := c.onServer(ctx, "SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolcreatedb)")
+		if len(may) > 0 || err != nil {
 			return err
 		}
 		return refusal("make the catalog's database, which is missing",
@@ -48,17 +49,4 @@ func (c *Catalog) CheckRights(ctx context.Context) error {
 			"run in database %s: GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %s TO %s", database, schema, role)
 	}
 	return nil
-}
-
-func (c *Catalog) mayCreateDatabase(ctx context.Context) (bool, error) {
-	conn, err := c.connect(ctx, "postgres")
-	if pg.Code(err) == noDatabase {
-		conn, err = c.connect(ctx, "template1")
-	}
-	if err != nil {
-		return false, err
-	}
-	defer hangUp(conn)
-	rows, err := c.run(ctx, conn, "SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolcreatedb)")
-	return len(rows) > 0, err
 }
