@@ -3,8 +3,10 @@ package lake
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -140,6 +142,24 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.SQL())
 		}
 		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Comment sets comments by column name, and the table's own under "". An empty text removes one.
+func (tx *Tx) Comment(ctx context.Context, table Name, comments map[string]string) error {
+	for _, column := range slices.Sorted(maps.Keys(comments)) {
+		object := "TABLE " + table.SQL()
+		text := "NULL"
+		if column != "" {
+			object = "COLUMN " + table.SQL() + "." + duck.Ident(column)
+		}
+		if comments[column] != "" {
+			text = duck.Literal(duck.BreakPlaceholders(comments[column]))
+		}
+		if err := tx.Exec(ctx, "COMMENT ON "+object+" IS "+text); err != nil {
 			return err
 		}
 	}

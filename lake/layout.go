@@ -1,10 +1,18 @@
 package lake
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"os"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Layout says how a table's rows are to lie in its files. The zero value leaves them as they come.
@@ -63,4 +71,174 @@ func (y Layout) Tag() string {
 		}
 	}
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text)))
+}
+
+// ordinal numbers the rows of a scratch table from 0. It is longer than a name in Postgres can be.
+const ordinal = "lakeferry_position_of_the_row_in_the_order_that_the_layout_calls_for"
+
+// piece is the rows of a scratch table from first up to end.
+type piece struct {
+	first, end int64
+	// partition is "" if they belong to several, or the table has none.
+	partition string
+}
+
+// arrangeRecords stops early if the rows are wide, so that they are sorted a few at a time.
+func (w writer) arrangeRecords(ctx context.Context, records array.RecordReader) ([]File, error) {
+	staged, err := w.lake.Stage(ctx, &partReader{RecordReader: records, limit: w.sortableBytes(), perVector: true})
+	if err != nil {
+		return nil, err
+	}
+	files, err := w.arrange(ctx, selectStaged(w.table, staged.SQL()))
+	return files, errors.Join(err, staged.Drop(ctx))
+}
+
+// arrange sorts rows into a scratch table, which spills to disk, and then writes one file at a time. So the memory that
+// it needs does not grow with the number of partitions.
+func (w writer) arrange(ctx context.Context, query string) (whole []File, err error) {
+	if w.session.Pooled() {
+		conn, err := w.lake.engine.Conn(ctx) // a temporary table belongs to one connection
+		if err != nil {
+			return nil, err
+		}
+		defer engine.Discard(conn)
+		w.session = engine.On(conn)
+	}
+	// A sort takes what memory there is, and the workers of a copy would starve each other.
+	w.lake.sorting.Lock()
+	defer w.lake.sorting.Unlock()
+	sorted := duck.Ident("temp", "main", w.lake.engine.UniqueName("sorted"))
+	rows, err := w.session.Count(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
+		sorted, ordinal, query, w.table.Layout.orderBy()))
+	if err != nil {
+		return nil, err
+	}
+	pieces, err := divide(ctx, w.session, w.table.Layout, sorted, rows)
+	if err == nil {
+		whole, err = w.writePieces(ctx, sorted, pieces)
+	}
+	if err == nil {
+		err = w.session.Exec(ctx, "DROP TABLE "+sorted)
+	}
+	if err != nil {
+		w.abandon(whole, err)
+		return nil, err
+	}
+	return whole, nil
+}
+
+func (y Layout) orderBy() string {
+	var keys []string
+	for _, t := range y.Partition {
+		keys = append(keys, t.sql())
+	}
+	for _, t := range y.Sort {
+		if t.Descending {
+			keys = append(keys, t.sql()+" DESC")
+		} else {
+			keys = append(keys, t.sql())
+		}
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	return "ORDER BY " + strings.Join(keys, ", ")
+}
+
+// divide cuts sorted rows between partitions. Of very many partitions only the large ones get a piece, and those
+// between them share one.
+func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows int64) ([]piece, error) {
+	var pieces []piece
+	var done int64
+	upTo := func(end int64, partition string) {
+		if end > done {
+			pieces = append(pieces, piece{done, end, partition})
+			done = end
+		}
+	}
+	if len(y.Partition) > 0 {
+		keys := make([]string, len(y.Partition))
+		hashes := make([]string, len(y.Partition))
+		for i, t := range y.Partition {
+			keys[i] = t.sql() + " AS " + StagedColumn(i)
+			hashes[i] = "hash(" + StagedColumn(i) + ")"
+		}
+		var p piece
+		err := s.Each(ctx, fmt.Sprintf(`
+			WITH partitions AS (SELECT %s, min(n) AS low, max(n) + 1 AS high FROM (SELECT %s, %s AS n FROM %s) GROUP BY ALL)
+			SELECT low, high, left(md5([%s]::VARCHAR), 12) FROM partitions
+			WHERE high - low >= %d OR (SELECT count(*) FROM partitions) <= %d ORDER BY low`,
+			StagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, strings.Join(hashes, ", "),
+			max(meta.TinyRows, rows/meta.FewPartitions), meta.FewPartitions),
+			[]any{&p.first, &p.end, &p.partition}, func() {
+				upTo(p.first, "")
+				upTo(p.end, p.partition)
+			})
+		if err != nil {
+			return nil, err
+		}
+	}
+	upTo(rows, "")
+	return pieces, nil
+}
+
+// writePieces returns the files that it has written, also with an error. A file's size is known only once it is
+// written, so one that turns out too large is written again in shorter pieces.
+func (w writer) writePieces(ctx context.Context, sorted string, pieces []piece) (whole []File, err error) {
+	for _, p := range pieces {
+		w.partition = p.partition
+		for files := int64(1); p.first < p.end; {
+			rows := (p.end - p.first + files - 1) / files
+			file, err := w.makeParquet(ctx, func(path string) (int64, error) {
+				// The window keeps the scan on one thread, and so the rows in order.
+				written, err := w.copyCompactly(ctx, fmt.Sprintf(
+					"SELECT * EXCLUDE (%[1]s) FROM %[2]s WHERE %[1]s >= %[3]d AND %[1]s < %[4]d QUALIFY row_number() OVER () > 0",
+					ordinal, sorted, p.first, p.first+rows), path)
+				if err != nil {
+					return 0, err
+				}
+				info, err := os.Stat(path)
+				if limit := w.table.Layout.FileBytes; err == nil && limit > 0 && rows > 1 && info.Size() > limit+limit/4 {
+					files += (info.Size() - 1) / limit
+					return 0, nil
+				}
+				if err == nil && written != rows {
+					err = fmt.Errorf("wrote %d of a file's %d rows", written, rows)
+				}
+				return written, err
+			})
+			if err != nil {
+				return whole, err
+			}
+			if len(file) > 0 {
+				whole = append(whole, file...)
+				p.first += rows
+				files--
+			}
+		}
+	}
+	return whole, nil
+}
+
+// sortableBytes limits what 2,048 rows may take together. DuckDB's sort yields that many at a time, however wide they
+// are, and cannot spill them.
+func (w writer) sortableBytes() int64 { return w.lake.engine.Memory / 16 }
+
+// tooWideToSort reads a query's values of variable size.
+func (w writer) tooWideToSort(ctx context.Context, query string) (bool, error) {
+	var sizes []string
+	for _, c := range w.table.Columns {
+		if c.Type == "BLOB" {
+			sizes = append(sizes, "coalesce(octet_length("+duck.Ident(c.Name)+"), 0)")
+		} else if c.Type == "VARCHAR" || c.Type == "JSON" || strings.HasSuffix(c.Type, "[]") {
+			sizes = append(sizes, "coalesce(strlen("+duck.Ident(c.Name)+"::VARCHAR), 0)")
+		}
+	}
+	if len(sizes) == 0 {
+		return false, nil
+	}
+	// A sort can bring the widest together.
+	widest, err := w.session.Count(ctx, fmt.Sprintf(
+		"SELECT coalesce(list_sum(max(list_sum([%s])::BIGINT, 2048)), 0)::BIGINT FROM (%s)", strings.Join(sizes, ", "), query))
+	return widest > w.sortableBytes(), err
 }

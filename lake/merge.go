@@ -7,7 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
 
 // Merge is the net effect of some changes on one table. It applies in the order of its fields. The columns of its staged
@@ -183,6 +187,105 @@ func MatchStaged(t Table, columns []int, first int, operator string) string {
 func ExpectRows(found, wanted int64) error {
 	if found != wanted {
 		return fmt.Errorf("%w: found %d where the changes name %d", ErrDiverged, found, wanted)
+	}
+	return nil
+}
+
+// insertFrom appends a relation that has the table's columns under staged names: by INSERT where that is safe, else as a
+// file. rowBytes is the mean size of its rows, or 0.
+func (tx *Tx) insertFrom(ctx context.Context, t Table, relation string, rows, rowBytes int64) error {
+	if rows >= largeMergeRows {
+		tx.UseAllThreads()
+	}
+	safe, err := tx.insertIsSafe(ctx, t, relation, rows, rowBytes)
+	if err != nil {
+		return err
+	}
+	query := selectStaged(t, relation)
+	if safe {
+		return tx.Exec(ctx, "INSERT INTO "+t.Name.SQL()+" BY NAME "+query)
+	}
+	files, err := tx.WriteQuery(ctx, t, query)
+	if err != nil {
+		return err
+	}
+	return tx.AddFiles(ctx, t, files)
+}
+
+// insertIsSafe reports whether an INSERT would write one row group of a bearable size, with statistics that neither
+// hide rows from readers nor fail the commit. Package bounds has the reasons. A table's first rows are never safe: if
+// they leave a column all NULL, a second write in the same transaction spoils its bounds. Nor does an
+// INSERT know of a layout.
+func (tx *Tx) insertIsSafe(ctx context.Context, t Table, relation string, rows, rowBytes int64) (bool, error) {
+	if t.Layout.Tag() != "" || rows > bounds.MaxInsertRows || rows*rowBytes > tx.lake.engine.RowGroupBytes() {
+		return false, nil
+	}
+	staged := make([]bounds.Column, len(t.Columns))
+	for i, c := range t.Columns {
+		staged[i] = bounds.Column{Name: StagedColumn(i), Type: c.Type}
+	}
+	safe := "EXISTS (FROM " + t.Name.SQL() + " LIMIT 1)"
+	if risky := bounds.Risky(staged); risky != "" {
+		safe += fmt.Sprintf(" AND NOT EXISTS (FROM %s WHERE %s)", relation, risky)
+	}
+	n, err := tx.Count(ctx, "SELECT count(*) WHERE "+safe)
+	return n > 0, err
+}
+
+// Written is a merge's new rows, already in a file in their table's folder. A nil *Written has no rows.
+type Written struct {
+	lake  *Lake
+	table Table
+	files []File
+	// tx is the last transaction that was given the file.
+	tx *Tx
+}
+
+// Write is WriteFiles for a merge. The records' fields stand for the table's columns, whatever their names.
+func (l *Lake) Write(ctx context.Context, t Table, records array.RecordReader) (*Written, error) {
+	fields := records.Schema().Fields()
+	if len(fields) != len(t.Columns) {
+		return nil, fmt.Errorf("write rows of %d columns to a table of %d", len(fields), len(t.Columns))
+	}
+	for i, c := range t.Columns {
+		fields[i].Name = c.Name
+	}
+	files, err := l.WriteFiles(ctx, t, renamed{records, arrow.NewSchema(fields, nil)})
+	if err != nil {
+		return nil, fmt.Errorf("write rows: %w", err)
+	}
+	return &Written{lake: l, table: t, files: files}, nil
+}
+
+// renamed gives records other names. Both writers take those from the reader's schema, and not from each record's.
+type renamed struct {
+	array.RecordReader
+	schema *arrow.Schema
+}
+
+func (r renamed) Schema() *arrow.Schema { return r.schema }
+
+// Files returns the files, which the caller must add in tx.
+func (w *Written) Files(tx *Tx) []File {
+	if w == nil {
+		return nil
+	}
+	w.tx = tx
+	return w.files
+}
+
+// Drop removes the files unless they were committed. After Claim and a commit that failed, it sweeps their table.
+func (w *Written) Drop(ctx context.Context) error {
+	switch {
+	case w == nil:
+	case w.tx == nil:
+		w.lake.Discard(w.files)
+	case w.tx.snapshot != 0:
+	// A commit that failed may have landed all the same, which only the catalog knows.
+	case w.lake.owner == nobody:
+		return w.lake.removeUnknown(context.WithoutCancel(ctx), Paths(w.files))
+	default:
+		return w.lake.Sweep(context.WithoutCancel(ctx), []Table{w.table})
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package lake
 
-import "time"
+import (
+	"time"
+)
 
 // Cleaning says what maintain.Clean did.
 type Cleaning struct {

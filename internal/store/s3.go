@@ -3,18 +3,28 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // s3Store also serves GCS, through its S3 interface.
@@ -131,4 +141,136 @@ func s3Error(ctx context.Context, doing string, err error) error {
 		return Refusal(doing, response.HTTPStatusCode(), s3Code(err))
 	}
 	return unanswered(doing, err)
+}
+
+// renewAhead is how long before their end credentials are replaced. A running statement keeps the old ones.
+const renewAhead = 5 * time.Minute
+
+func openS3(ctx context.Context, folder string, options Options) (bucket, error) {
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(options.Stall).
+			WithTransportOptions(func(t *http.Transport) { t.DisableKeepAlives = true })),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewAhead }))
+	if err != nil {
+		return nil, fault.New(fault.Usage, fault.StoreAuth, "read the AWS configuration: %w", err).
+			WithHint("check AWS_PROFILE, the other AWS_* variables and ~/.aws/config")
+	}
+	s := &s3Store{
+		credentials: explained{cfg.Credentials}, partBytes: 32 << 20, options: options,
+		transport: &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: parallel, DisableCompression: true},
+	}
+	if s.place, err = newPlace(folder, options, aws.ToString(s3.NewFromConfig(cfg).Options().BaseEndpoint), cfg.Region); err != nil {
+		return nil, err
+	}
+	if _, err := s.credentials.Retrieve(ctx); err != nil {
+		if !options.Anonymous || !errors.Is(err, errNoCredentials) {
+			return nil, err
+		}
+		s.credentials = nil
+	}
+	if configured, ok := cfg.HTTPClient.(*awshttp.BuildableClient); ok {
+		s.transport.TLSClientConfig = configured.GetTransport().TLSClientConfig // it has AWS_CA_BUNDLE
+	}
+	limitStalls(s.transport, options.Stall)
+	s.client = s3.NewFromConfig(cfg, s.configure)
+	if !s.place.gcs && options.Region == "" {
+		if err := s.findRegion(ctx, folder); err != nil {
+			s.Close()
+			return nil, err
+		}
+		s.client = s3.NewFromConfig(cfg, s.configure)
+	}
+	return s, nil
+}
+
+func (s *s3Store) configure(o *s3.Options) {
+	o.Credentials = s.credentials
+	o.Region = s.place.region
+	o.BaseEndpoint = s.place.url()
+	o.UsePathStyle = s.place.pathStyle
+	o.EndpointOptions.DisableHTTPS = !s.place.ssl
+	o.HTTPClient = &http.Client{Transport: s.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxBackoff = time.Second
+		o.Retryables = append([]retry.IsErrorRetryable{retry.IsErrorRetryableFunc(func(err error) aws.Ternary {
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				return aws.FalseTernary // the store has had its time
+			}
+			return aws.UnknownTernary
+		})}, o.Retryables...)
+	})
+	if !s.place.isAWS() {
+		// Other stores refuse the SDK's checksums, or store their trailer as content.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	}
+	if s.place.gcs {
+		// Google's front end changes Accept-Encoding, which the SDK would set and sign.
+		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
+			_, _ = stack.Finalize.Remove("DisableAcceptEncodingGzip") // not every request has it
+			return nil
+		})
+	}
+}
+
+// findRegion follows a store that says the bucket is elsewhere. Its other refusals are left to whoever needs the right.
+func (s *s3Store) findRegion(ctx context.Context, folder string) error {
+	scheme, bucket, key := split(folder)
+	_, err := s.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &bucket, Prefix: new(key + ".lakeferry-probe"), MaxKeys: aws.Int32(1)})
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && response.HTTPStatusCode() >= http.StatusMultipleChoices {
+		if region := response.Response.Header.Get("X-Amz-Bucket-Region"); region != "" {
+			s.place.region = region
+		}
+		return nil
+	}
+	return s3Error(ctx, "reach "+scheme+"://"+bucket, err)
+}
+
+var errNoCredentials = errors.New("found no credentials for the store")
+
+// explained gives the errors of the SDK's chain of credentials a remedy.
+type explained struct{ chain aws.CredentialsProvider }
+
+func (e explained) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	credentials, err := e.chain.Retrieve(ctx)
+	if err == nil || ctx.Err() != nil {
+		return credentials, ctx.Err()
+	}
+	// A credential process's error ends with its output.
+	cause, _, _ := strings.Cut(strings.Join(strings.Fields(err.Error()), " "), " process output")
+	_, network := errors.AsType[*net.OpError](err)
+	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
+	switch {
+	case strings.Contains(cause, "no EC2 IMDS role found"): // the last link of the chain
+		return credentials, fault.New(fault.Act, fault.StoreAuth, "%w", errNoCredentials).
+			WithHint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (for gs:// to an HMAC key), or AWS_PROFILE, or give this machine a role")
+	case network, os.IsTimeout(err), errors.Is(err, context.DeadlineExceeded), answered && response.HTTPStatusCode() >= 500:
+		return credentials, Unreachable("get credentials for the store: %s", cause)
+	}
+	return credentials, fault.New(fault.Act, fault.StoreAuth, "get credentials for the store: %s", cause).
+		WithHint("check the AWS profile or role; for SSO, run `aws sso login`")
+}
+
+func (s *s3Store) Access(ctx context.Context) (statements []string, expires time.Time, err error) {
+	var credentials aws.Credentials
+	if s.credentials != nil {
+		if credentials, err = s.credentials.Retrieve(ctx); err != nil {
+			return nil, expires, err
+		}
+	}
+	if credentials.CanExpire {
+		expires = credentials.Expires
+	}
+	statements = []string{s.place.secret(s.options.Scope, fmt.Sprintf("KEY_ID %s, SECRET %s, SESSION_TOKEN %s",
+		duck.Literal(credentials.AccessKeyID), duck.Literal(credentials.SecretAccessKey), duck.Literal(credentials.SessionToken)))}
+	if bundle := os.Getenv("AWS_CA_BUNDLE"); bundle != "" {
+		statements = append(statements, "SET GLOBAL ca_cert_file = "+duck.Literal(bundle))
+	}
+	// DuckDB tries a request three times, so that all of them together take the stall timeout.
+	timeout := max(int(s.options.Stall.Seconds()/3), 1)
+	return append(statements, "SET GLOBAL http_retries = 2", fmt.Sprint("SET GLOBAL http_timeout = ", timeout)), expires, nil
+}
+
+func (s *s3Store) ReaderSQL() (extensions, statements []string) {
+	return []string{"httpfs", "aws"}, []string{s.place.secret("", "PROVIDER credential_chain")}
 }

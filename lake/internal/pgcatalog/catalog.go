@@ -1,10 +1,16 @@
+// Package pgcatalog connects DuckDB to a DuckLake catalog in Postgres, and keeps the catalog lock there.
+//
+// DuckDB's own Postgres client cannot be interrupted, has no timeout for a reply, and prints its connection string in
+// errors. So it never talks to the server: it connects to a [Relay] on loopback, under a password made up for this
+// process, and the relay carries its messages over a connection that pgx has opened. The relay ends a session whose
+// server has gone silent, and it learns of a COMMIT with an unknown outcome before DuckLake does.
 package pgcatalog
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +18,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/term"
 )
 
 // Catalog is the place of one lake's tables in Postgres. Its methods are safe for concurrent use.
@@ -92,72 +99,95 @@ func (c *Catalog) query(ctx context.Context, sql string) ([][][]byte, error) {
 	return rows, err
 }
 
-// Look returns what can be learned without DuckDB, and changes nothing. database is nil if the database is missing, and
-// dataPath is empty if there is no lake.
-func (c *Catalog) Look(ctx context.Context) (database *Identity, dataPath string, err error) {
-	rows, err := c.query(ctx, identify)
-	if pg.Code(err) == noDatabase {
-		return nil, "", nil
-	} else if err != nil {
-		return nil, "", err
-	}
-	database = identityOf(rows[0])
-	rows, err = c.query(ctx, fmt.Sprintf("SELECT FROM pg_tables WHERE schemaname = %s AND tablename = 'ducklake_metadata'", pg.Literal(c.schema)))
-	if err != nil || len(rows) == 0 {
-		return database, "", err
-	}
-	rows, err = c.query(ctx, "SELECT value FROM "+pg.Ident(c.schema, "ducklake_metadata")+" WHERE key = 'data_path'")
-	if len(rows) > 0 {
-		dataPath = string(rows[0][0])
-	}
-	return database, dataPath, err
-}
+const noDatabase = "3D000"
 
-// onServer runs a statement in one of the databases that every server has.
-func (c *Catalog) onServer(ctx context.Context, sql string) ([][][]byte, error) {
-	conn, err := c.connect(ctx, "postgres")
-	if pg.Code(err) == noDatabase {
-		conn, err = c.connect(ctx, "template1")
-	}
+// setUpSession undoes defaults of the server or the role that would do harm. A commit must be on disk before the
+// source is told to forget its changes; a transaction is idle for as long as a merge takes; and the server must notice
+// a client that died with its machine.
+const setUpSession = `
+	SELECT set_config(name, value, false)
+	FROM (VALUES ('synchronous_commit', 'off', 'on'), ('idle_in_transaction_session_timeout', NULL, '0'),
+		('transaction_timeout', NULL, '0'), ('standard_conforming_strings', 'off', 'on'),
+		('tcp_keepalives_idle', NULL, '30'), ('tcp_keepalives_interval', NULL, '10'), ('tcp_keepalives_count', NULL, '6')) v (name, old, value)
+	WHERE current_setting(name, true) = coalesce(old, current_setting(name, true))`
+
+// connect opens a session in a database of the catalog's server.
+func (c *Catalog) connect(ctx context.Context, database string) (*pgconn.PgConn, error) {
+	config := c.address.config.Copy()
+	config.Database = database
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, min(c.stall, 15*time.Second))
+	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
+		return nil, c.explain(ctx, err)
+	}
+	if _, err := c.run(ctx, conn, setUpSession); err != nil {
+		hangUp(conn)
 		return nil, err
 	}
-	defer hangUp(conn)
-	return c.run(ctx, conn, sql)
+	return conn, nil
 }
 
-// CreateDatabase makes the catalog's database, unless another process has just done so.
-func (c *Catalog) CreateDatabase(ctx context.Context) error {
-	// Statistics hold any text, and are compared byte by byte.
-	create := "CREATE DATABASE " + pg.Ident(c.address.config.Database) + " TEMPLATE template0 ENCODING 'UTF8' LC_COLLATE 'C' LC_CTYPE 'C'"
-	_, err := c.onServer(ctx, create)
-	if code := pg.Code(err); code == "42P04" || code == "23505" {
-		return nil
-	}
-	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Exit != fault.Retry {
-		return fault.New(fault.Act, fault.LakeUnwritable, "the catalog's database is missing, and cannot be made: %w", err).
-			WithHint("check its name, or have an administrator run: CREATE DATABASE %s OWNER %s",
-				pg.Show(c.address.config.Database), pg.Show(c.address.config.User))
-	}
-	return err
-}
-
-// CreateSchema makes the catalog's schema if it is missing. The caller must hold the catalog lock.
-func (c *Catalog) CreateSchema(ctx context.Context) error {
-	conn, err := c.connect(ctx, c.address.config.Database)
+// run sends statements, and returns the rows of the last one as text.
+func (c *Catalog) run(ctx context.Context, conn *pgconn.PgConn, sql string) ([][][]byte, error) {
+	limited, cancel := context.WithTimeout(ctx, c.stall)
+	defer cancel()
+	results, err := conn.Exec(limited, sql).ReadAll()
 	if err != nil {
-		return err
+		return nil, c.explain(ctx, err)
 	}
-	defer hangUp(conn)
-	// IF NOT EXISTS would demand the right to make one even if it does.
-	rows, err := c.run(ctx, conn, "SELECT FROM pg_namespace WHERE nspname = "+pg.Literal(c.schema))
-	if err == nil && len(rows) == 0 {
-		_, err = c.run(ctx, conn, "CREATE SCHEMA "+pg.Ident(c.schema))
-	}
-	return err
+	return results[len(results)-1].Rows, nil
 }
 
-// Owns reports whether a table of the catalog's database is one of DuckLake's.
-func (c *Catalog) Owns(schema, table string) bool {
-	return schema == c.schema && strings.HasPrefix(table, "ducklake_")
+// hangUp does not wait for a server that may be frozen. The server rolls back what the session leaves.
+func hangUp(conn *pgconn.PgConn) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx)
+	_ = conn.Conn().Close()
+	select {
+	case <-conn.CleanupDone():
+	case <-ctx.Done():
+	}
+}
+
+// Unreachable is the error for a failure of a catalog that may pass.
+func Unreachable(format string, args ...any) *fault.Error {
+	return fault.New(fault.Retry, fault.LakeUnreachable, format, args...).
+		WithHint("check that the catalog's server is running and can be reached, then run again; a slow one needs a longer %s", term.StallTimeout)
+}
+
+func (c *Catalog) explain(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	server, answered := errors.AsType[*pgconn.PgError](err)
+	if !answered {
+		if errors.Is(err, context.DeadlineExceeded) {
+			return Unreachable("the lake's catalog at %s does not answer", c.address)
+		}
+		lines := strings.Split(err.Error(), "\n")
+		cause := strings.TrimSpace(lines[len(lines)-1])
+		if strings.Contains(cause, "x509:") || strings.Contains(cause, "server refused TLS") {
+			return fault.New(fault.Act, fault.LakeAuth, "cannot trust the lake's catalog at %s: %s", c.address, cause).
+				WithHint("check the host name, sslmode and sslrootcert")
+		}
+		return Unreachable("cannot reach the lake's catalog at %s: %s", c.address, cause)
+	}
+	failure := func(exit fault.Exit, code fault.Code) *fault.Error {
+		refusal := fault.New(exit, code, "the lake's catalog at %s says: %s", c.address, server.Message)
+		refusal.Cause = server
+		return refusal
+	}
+	switch code := server.Code; {
+	case strings.HasPrefix(code, "28"):
+		return failure(fault.Act, fault.LakeAuth).
+			WithHint("check the user and the password, in the URL, PGPASSWORD or ~/.pgpass, and that pg_hba.conf admits this host")
+	case code == pg.InsufficientPrivilege:
+		return failure(fault.Act, fault.LakeUnwritable).WithHint("grant the right to role %s", pg.Show(c.address.config.User))
+	case code == pg.DiskFull:
+		return failure(fault.Act, fault.DiskFull).WithHint("free disk space at the catalog's server")
+	case slices.Contains([]string{noDatabase, pg.UndefinedObject, pg.InvalidParameter, "42601"}, code):
+		return failure(fault.Usage, fault.LakeInvalid).WithHint("check the database and the parameters in the lake's URL")
+	}
+	return failure(fault.Retry, fault.LakeUnreachable).WithHint("run again when the server accepts connections")
 }
