@@ -193,11 +193,12 @@ func (l *Lake) Table(ctx context.Context, name Name) (Table, error) {
 	if entry.Folder == "" {
 		return Table{}, misuse("%w: %s", ErrNoTable, name.SQL()).WithHint("check its name, or make it with CreateTable")
 	}
-	columns, err := columnsOf(ctx, l, name)
+	columns, err := Columns(ctx, l, name)
 	return Table{Name: name, Columns: columns, Folder: entry.Folder}, err
 }
 
-func columnsOf(ctx context.Context, s Session, table Name) (columns []Column, err error) {
+// Columns returns those of a table or a view, as a session sees them.
+func Columns(ctx context.Context, s Session, table Name) (columns []Column, err error) {
 	var c Column
 	query := "SELECT column_name, replace(column_type, 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMPTZ') FROM (DESCRIBE " + table.SQL() + ")"
 	err = s.Each(ctx, query, []any{&c.Name, &c.Type}, func() { columns = append(columns, c) })

@@ -57,6 +57,9 @@ func Check(l *lake.Lake, t lake.Table) error {
 	return l.Store().CheckVortex()
 }
 
+// Load lets a lake's transactions read Vortex tables. Lake.Each sees to that by itself.
+func Load(ctx context.Context, l *lake.Lake) error { return l.Store().LoadVortex(ctx) }
+
 // Write writes records, whose fields are the table's columns in order, to a new file in the table's folder.
 // The file is durable on return. The records' buffers must not be Go memory.
 func Write(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) (lake.File, error) {

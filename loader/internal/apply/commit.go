@@ -203,7 +203,7 @@ func (a *Applier) applyTables(ctx context.Context, tx *lake.Tx, w *Work, c commi
 	}
 	for _, t := range c.tables {
 		for _, purge := range t.Purges {
-			if err := tx.Purge(ctx, purge.Table, purge.Drop); err != nil {
+			if err := purgeColumns(ctx, tx, purge.Table, purge.Drop); err != nil {
 				return a.explain(t, err)
 			}
 		}

@@ -18,7 +18,7 @@ func freeNames(ctx context.Context, tx *lake.Tx, tables []*plan.Table) error {
 		for _, rename := range t.KeptRenames {
 			if !rename.IsView {
 				renames[rename.From] = rename.To.Name.Table
-			} else if err := tx.Remake(ctx, rename.From, true, rename.To, nil); err != nil {
+			} else if err := remake(ctx, tx, rename.From, true, rename.To, nil); err != nil {
 				return err
 			}
 		}
@@ -140,7 +140,7 @@ func (p purging) apply(ctx context.Context, tx *lake.Tx) error {
 		var err error
 		switch {
 		case p.Before.Vortex == nil || step.Table.Name != p.Before.Name():
-			err = tx.Purge(ctx, step.Table, step.Drop)
+			err = purgeColumns(ctx, tx, step.Table, step.Drop)
 		case p.view != nil:
 			err = vortex.Publish(ctx, tx, *p.view, p.Record.Vortex.Files)
 		default:

@@ -75,7 +75,7 @@ func originalsShowing(now state.Record, before *state.Record, exposed []string) 
 
 func (u originalsUpdate) apply(ctx context.Context, tx *lake.Tx) error {
 	if len(u.hidden) > 0 {
-		if err := tx.Remake(ctx, u.table.Name, false, u.table, u.hidden); err != nil {
+		if err := remake(ctx, tx, u.table.Name, false, u.table, u.hidden); err != nil {
 			return err
 		}
 	}

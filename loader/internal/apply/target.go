@@ -111,7 +111,7 @@ type createError struct{ error }
 func (e createError) Unwrap() error { return e.error }
 
 // reshape makes one of the table's lake tables if that is new, and then carries DDL into it.
-func (s step) reshape(ctx context.Context, tx *lake.Tx, table lake.Table, create bool, alter lake.Alteration, refill lake.Refill) error {
+func (s step) reshape(ctx context.Context, tx *lake.Tx, table lake.Table, create bool, alter lake.Alteration, fill plan.Refill) error {
 	if create {
 		if err := tx.Create(ctx, table); err != nil {
 			return createError{fmt.Errorf("make the lake table for %s: %w", s.table.Source, err)}
@@ -120,5 +120,5 @@ func (s step) reshape(ctx context.Context, tx *lake.Tx, table lake.Table, create
 	if err := tx.Alter(ctx, table.Name, alter); err != nil {
 		return err
 	}
-	return tx.Refill(ctx, table, refill)
+	return refill(ctx, tx, table, fill)
 }

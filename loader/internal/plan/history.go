@@ -19,7 +19,7 @@ type HistoryStep struct {
 	From  lake.Name
 	Alter lake.Alteration
 	// Refill fills the new columns that take over the values of older ones, and drops those that are hidden.
-	Refill lake.Refill
+	Refill Refill
 	// Behind is set if its open versions are not the mirror's rows.
 	Behind bool
 	Folder string

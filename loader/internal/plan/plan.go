@@ -116,7 +116,7 @@ type Table struct {
 	// Refiltered is set if the predecessor may have rows that the filter now leaves out.
 	Refiltered bool
 	// Refill follows Alter.
-	Refill lake.Refill
+	Refill Refill
 	// KeptRenames come before Drop, and Purges after everything else.
 	KeptRenames []KeptRename
 	Purges      []Purge
@@ -133,6 +133,16 @@ type Table struct {
 	rechosen map[string]int
 	shift    uint64
 	maskKey  string
+}
+
+// Refill writes all of a table's rows anew. The zero value does nothing.
+type Refill struct {
+	// Values holds, by column, an expression over the old row t. The other columns keep their values.
+	Values map[string]string
+	// Drop names the columns that go afterwards. The new files lack them.
+	Drop []string
+	// Always has the rows written even if nothing else asks for it, which leaves earlier columns out of the files.
+	Always bool
 }
 
 // earlierRecords returns those whose lake tables the table takes over or drops, its own first.
