@@ -1,3 +1,5 @@
+// Package apply takes copies and changes into the lake. A [Stream] stages each batch in the targets of its tables, a
+// [Work] holds what is pending, and the [Applier] commits that together with the pipeline's state.
 package apply
 
 import (

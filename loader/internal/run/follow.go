@@ -106,7 +106,7 @@ func (p *Pipeline) stream(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer walsender.Close(ctx) //nolint:errcheck // the slot is moved afterwards anyway
+	defer walsender.Close(ctx) // a failure does no harm, because the slot is moved afterwards anyway
 	walsender.ReportTime(s.Journal.Standing().AsOf)
 	s.Journal.Log.Info("following", "position", stream.Staged.String())
 	feed := &timedFeed{

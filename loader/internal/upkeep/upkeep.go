@@ -41,7 +41,7 @@ type Schedule struct {
 }
 
 const (
-	// A table needs several commits before it needs compaction, so a follower does not look after each.
+	// LookEvery spaces out a follower's looks, because a table needs several commits before it needs compaction.
 	LookEvery        = 4
 	lookAfterFailure = 100
 	// leastBudget is the time for a call's rewrites, unless the commits since the last look took longer.
