@@ -17,25 +17,26 @@ func (t *Table) noteDeparted() {
 	if t.Mode != state.Append || earlier == nil || earlier.Mode != state.Append {
 		return
 	}
-	t.Departed = slices.DeleteFunc(slices.Clone(earlier.Departed), func(d state.Departed) bool {
+	t.Departed = without(earlier.Departed, func(d state.Departed) bool {
 		_, back := t.Source.Find(d.OID)
 		return back
 	})
-	if earlier != t.Before {
-		for _, leaf := range earlier.Source.Leaves() {
+	for _, leaf := range earlier.Source.Leaves() {
+		_, stays := t.Source.Find(leaf.OID)
+		if earlier != t.Before { // no oid carries over
 			same := func(now source.Relation) bool { return nameOf(now) == nameOf(leaf) && now.Bound == leaf.Bound }
-			if leaf.Parent != 0 && !slices.ContainsFunc(t.Source.Parts, same) {
-				t.Departed = append(t.Departed, state.Departed{Bounds: boundsOf(leaf, *earlier)})
-			}
+			stays = leaf.Parent == 0 || slices.ContainsFunc(t.Source.Parts, same)
 		}
-		t.renumberDeparted(earlier)
-		return
+		if !stays {
+			t.Departed = append(t.Departed, state.Departed{OID: leaf.OID, Bounds: boundsOf(leaf, *earlier)})
+		}
 	}
-	for _, leaf := range t.goneLeaves() {
-		t.Departed = append(t.Departed, state.Departed{OID: leaf.OID, Bounds: boundsOf(leaf, *earlier)})
+	if earlier != t.Before {
+		t.renumberDeparted(earlier)
 	}
 }
 
+// renumberDeparted takes over the partitions that another table has lost, without their oids.
 func (t *Table) renumberDeparted(earlier *state.Record) {
 	for i, d := range t.Departed {
 		t.Departed[i] = state.Departed{}
@@ -49,52 +50,33 @@ func (t *Table) renumberDeparted(earlier *state.Record) {
 	}
 }
 
-func (t *Table) goneLeaves() []source.Relation {
-	return slices.DeleteFunc(t.Before.Source.Leaves(), func(leaf source.Relation) bool {
-		_, stays := t.Source.Find(leaf.OID)
-		return stays
-	})
-}
-
-// boundsOf returns nil if those of some level cannot be told in the lake.
+// boundsOf is regionOf in its stored form. It returns nil if there is no region.
 func boundsOf(leaf source.Relation, r state.Record) (bounds []state.Bound) {
-	for level := leaf; level.OID != r.Source.OID; {
-		parent, _ := r.Source.Find(level.Parent)
-		limits, ok := boundLimits(level.Bound, parent, r, r)
-		if !ok {
-			return nil
+	region, _ := regionOf(leaf, r, r)
+	for _, limit := range region {
+		bound := state.Bound{Operator: limit.Operator, Values: limit.Values, Null: limit.Null}
+		for _, column := range limit.Columns {
+			bound.Nums = append(bound.Nums, r.Columns[column].Num)
 		}
-		for _, limit := range limits {
-			bound := state.Bound{Operator: limit.Operator, Values: limit.Values, Null: limit.Null}
-			for _, column := range limit.Columns {
-				bound.Nums = append(bound.Nums, r.Columns[column].Num)
-			}
-			bounds = append(bounds, bound)
-		}
-		level = parent
+		bounds = append(bounds, bound)
 	}
 	return bounds
-}
-
-// region returns false if the lake cannot tell the rows within some bounds.
-func (t *Table) region(bounds []state.Bound) (region lake.Region, known bool) {
-	for _, bound := range bounds {
-		limit := lake.Limit{Operator: bound.Operator, Values: bound.Values, Null: bound.Null}
-		for _, num := range bound.Nums {
-			limit.Columns = append(limit.Columns, t.ColumnOf(num))
-		}
-		if slices.Contains(limit.Columns, -1) {
-			return nil, false
-		}
-		region = append(region, limit)
-	}
-	return region, len(region) > 0
 }
 
 // DepartedRegions describes the rows of the partitions that are gone. It returns false if some are left out.
 func (t *Table) DepartedRegions() (regions []lake.Region, complete bool) {
 	for _, d := range t.Departed {
-		if region, known := t.region(d.Bounds); known {
+		var region lake.Region
+		known := len(d.Bounds) > 0
+		for _, bound := range d.Bounds {
+			limit := lake.Limit{Operator: bound.Operator, Values: bound.Values, Null: bound.Null}
+			for _, num := range bound.Nums {
+				limit.Columns = append(limit.Columns, t.ColumnOf(num))
+			}
+			known = known && !slices.Contains(limit.Columns, -1)
+			region = append(region, limit)
+		}
+		if known {
 			regions = append(regions, region)
 		}
 	}
@@ -104,8 +86,8 @@ func (t *Table) DepartedRegions() (regions []lake.Region, complete bool) {
 // newRegions describes the rows of the new partitions, or returns nil if it cannot for all.
 func (t *Table) newRegions() (regions []lake.Region) {
 	for _, leaf := range t.NewLeaves {
-		region, known := t.region(boundsOf(leaf, t.Record))
-		if !known {
+		region, _ := regionOf(leaf, t.Record, t.Record)
+		if len(region) == 0 {
 			return nil
 		}
 		regions = append(regions, region)
@@ -122,12 +104,12 @@ func (t *Table) Truncation(named []uint32) (whole bool, leaves []source.Relation
 	branches := map[uint32]bool{}
 	whole = true
 	for _, leaf := range t.Before.Source.Leaves() {
-		_, stays := t.Source.Find(leaf.OID)
+		now, stays := t.Source.Find(leaf.OID)
 		if !slices.Contains(named, leaf.OID) {
 			whole = whole && !stays
 			continue
 		}
-		if now, _ := t.Source.Find(leaf.OID); stays {
+		if stays {
 			leaves = append(leaves, now)
 		}
 		for leaf.Parent != t.Source.OID {
@@ -190,9 +172,8 @@ func (t *Table) Reconciles() bool { return t.Mode == state.Append && t.Predecess
 // returns false if the lake does not have one of them in the clear.
 func (t *Table) Reading(condition string) (columns []int, nums []int16, ok bool) {
 	parsed, _ := source.ParseFilter(condition) // Postgres refuses the condition if a name is missed
-	for i, a := range t.Source.Attributes {
-		num := int16(i + 1)
-		if a.Dropped || !slices.Contains(parsed.Names, a.Name) {
+	for num, a := range liveColumns(t.Source.Relation) {
+		if !slices.Contains(parsed.Names, a.Name) {
 			continue
 		}
 		if t.ColumnOf(num) < 0 || t.MaskOf(num) != "" {

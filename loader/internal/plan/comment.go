@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -19,32 +21,25 @@ func (in Input) planComments(t *Table) error {
 		if err != nil {
 			return err
 		}
-		if t.Comments == nil {
-			t.Comments = map[int16]string{}
-		}
-		t.Comments[num] = text
+		put(&t.Comments, num, text)
 	}
 	var old state.Record
-	for _, r := range []*state.Record{t.replaced, t.Before} {
-		if r != nil && !t.Create && r.Name() == t.From {
+	for _, r := range slices.Backward(t.earlierRecords()) {
+		if !t.Create && r.Name() == t.From {
 			old = *r
 		}
 	}
-	note := func(column, was, is string) {
-		if was != is {
-			put(&t.NewComments, column, is)
-		}
+	if old.Comments[0] != t.Comments[0] {
+		put(&t.NewComments, "", t.Comments[0])
 	}
-	note("", old.Comments[0], t.Comments[0])
 	for i, c := range t.Columns {
-		if c.Companion {
-			continue
-		}
 		num := c.Num
 		if t.Copies() && i < len(old.Columns) {
 			num = old.Columns[i].Num // a lake table that takes a copy has the same columns, whichever they are at the source
 		}
-		note(c.LakeName, old.Comments[num], t.Comments[c.Num])
+		if !c.Companion && old.Comments[num] != t.Comments[c.Num] {
+			put(&t.NewComments, c.LakeName, t.Comments[c.Num])
+		}
 	}
 	return nil
 }

@@ -3,10 +3,15 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"math/big"
 	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/cdc"
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
@@ -66,7 +71,7 @@ func decide(before, now state.Record, text arrowconv.Options) Step {
 		if leaf.before.Published != leaf.now.Published {
 			return again("somebody changed its publication")
 		}
-		if leaf.now.Unnamed && leaf.before.FileNode != leaf.now.FileNode {
+		if leaf.now.Unnamed && leaf.rewritten() {
 			return again("it was rewritten, and its publication, which does not name it, would have let it be unlogged meanwhile")
 		}
 		if reason := leaf.rowsChanged(now); reason != "" {
@@ -103,7 +108,7 @@ func retyped(before, now state.Record) string {
 
 // describeDDL names the first difference in the table's name or columns, or returns "".
 func describeDDL(before, now state.Record) string {
-	if before.Source.Schema != now.Source.Schema || before.Source.Name != now.Source.Name {
+	if nameOf(before.Source.Relation) != nameOf(now.Source.Relation) {
 		return fmt.Sprintf("it was renamed from %s", before.Source)
 	}
 	for i, a := range now.Source.Attributes {
@@ -214,9 +219,51 @@ func (s *Step) checkFacts(column int, t arrowconv.Type, before, now []string) bo
 	return true
 }
 
-func put[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
+// misnamed names a column whose values in the lake may spell an object as Postgres no longer does, or returns "".
+func misnamed(before, now state.Record) string {
+	names := now.Source.ObjectNames
+	for i, c := range now.Columns {
+		if names.Columns[c.Num] == nil || c.Mask == state.MaskNull || before.ColumnOf(c.Num) < 0 {
+			continue
+		}
+		// A row that is gone at the source is deleted under the new name. If rows are found by this column, that misses
+		// the lake's, which goes unnoticed where deletes need not find their rows.
+		missable := (now.Filter != "" || now.SoftDelete) && (len(now.Key) == 0 || now.InKey(c.Num))
+		changed, known := names.Changed(before.Source.ObjectNames, c.Num)
+		if !known || len(changed) > 0 && (!names.Spared[c.Num] || missable) {
+			return now.SourceName(i)
+		}
 	}
-	(*m)[key] = value
+	return ""
+}
+
+// constant turns a value, as Postgres prints it, into text that DuckDB casts to the same value and that DuckLake keeps
+// unchanged in its catalog. It returns false where there is no such text.
+func constant(t arrowconv.Type, value []byte, text arrowconv.Options) (string, bool) {
+	if t.List || t.Kind == arrowconv.Bytes || t.Escaped {
+		return "", false
+	}
+	column := arrowconv.Column{Type: t}
+	builder := arrowconv.NewBuilder([]arrowconv.Column{column}, text)
+	defer builder.Release()
+	if builder.Append(0, value) != nil {
+		return "", false
+	}
+	// The source's text of such a quantity is not the lake's number.
+	if t.Kind == arrowconv.Money || t.Lossy() {
+		record := builder.Record()
+		defer record.Release()
+		if decimals, ok := record.Column(0).(*array.Decimal128); ok {
+			unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(t.Scale)), nil)
+			return new(big.Rat).SetFrac(decimals.Value(0).BigInt(), unit).FloatString(int(t.Scale)), true
+		}
+		return record.Column(0).ValueStr(0), true
+	}
+	spelt, err := arrowconv.Print(column, value, text)
+	isText := t.Kind == arrowconv.Text || t.Kind == arrowconv.Printed || t.Kind == arrowconv.JSONB
+	// DuckDB spells the years before Christ in another way.
+	if err != nil || duck.HasPlaceholder(spelt) || !isText && strings.HasSuffix(spelt, " BC") {
+		return "", false
+	}
+	return spelt, true
 }

@@ -1,26 +1,13 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/recast"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
-
-// withKeptColumns adds to a relation the columns that only the record's lake tables still have.
-func withKeptColumns(r state.Record, relation source.Relation) source.Relation {
-	relation.Attributes = slices.Clone(relation.Attributes)
-	for _, c := range r.AllColumns() {
-		if c.Origin() == 0 {
-			relation.Attributes = append(relation.Attributes, source.Attribute{Name: c.LastName()})
-		}
-	}
-	return relation
-}
 
 // renumber gives the columns of an earlier record's lake table the attnums that they have in a table now. An attnum
 // holds only within one table, so the columns of one that was made again, or restored, are matched by name.
@@ -52,21 +39,6 @@ func renumber(columns []state.KeptColumn, earlier *state.Record, t *Table) []sta
 	return columns
 }
 
-// freeName returns the name itself if no namespace has it, and else that with the lowest number which none has.
-func freeName(name string, taken ...namespace) string {
-	free := name
-	for n := 1; slices.ContainsFunc(taken, func(space namespace) bool { return space[duck.Fold(free)] }); n++ {
-		free = fmt.Sprintf("%s__%d", name, n)
-	}
-	return free
-}
-
-// sameForm reports whether two columns hold a value alike, so that one can stand for the other as it is.
-func sameForm(a, b state.Column) bool {
-	return a.Companion == b.Companion && a.Lake().Type == b.Lake().Type && a.HeldType().Escaped == b.HeldType().Escaped &&
-		(a.Mask == state.MaskHMAC) == (b.Mask == state.MaskHMAC)
-}
-
 // formsOf returns those of some columns that follow the source's column with this attnum: itself, and its companion.
 func formsOf(columns []state.KeptColumn, num int16) (forms []state.KeptColumn) {
 	for i := range columns {
@@ -77,9 +49,12 @@ func formsOf(columns []state.KeptColumn, num int16) (forms []state.KeptColumn) {
 	return forms
 }
 
-// unchanged reports whether a source column's forms are held as they were.
+// unchanged reports whether a source column's forms are held as they were, so that each can stand for the other as it is.
 func unchanged(old, now []state.KeptColumn) bool {
-	return slices.EqualFunc(old, now, func(a, b state.KeptColumn) bool { return sameForm(a.Column, b.Column) })
+	return slices.EqualFunc(old, now, func(a, b state.KeptColumn) bool {
+		return a.Companion == b.Companion && a.Lake().Type == b.Lake().Type && a.HeldType().Escaped == b.HeldType().Escaped &&
+			(a.Mask == state.MaskHMAC) == (b.Mask == state.MaskHMAC)
+	})
 }
 
 // convert returns the expression, over a row t of a lake table, for the value that a column gets from the old forms of

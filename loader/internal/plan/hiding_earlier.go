@@ -86,7 +86,7 @@ func (h *hider) addNewKin(t source.Table, past *hiding) {
 	}
 	for _, parent := range t.Lineage.Parents {
 		record, mirrored := h.records[parent.OID]
-		if join(state.SourceName{Schema: parent.Schema, Table: parent.Name}) && mirrored {
+		if join(listedName(parent)) && mirrored {
 			past.take(record, byName(record.Source.Relation, t.Relation))
 		}
 	}
@@ -119,10 +119,8 @@ func renamedColumns(old state.Record, t source.Table) (fresh []int16, missing st
 		}
 	}
 	shared := 0
-	for i, a := range t.Attributes {
-		num := int16(i + 1)
+	for num, a := range liveColumns(t.Relation) {
 		switch {
-		case a.Dropped:
 		case columnCalled(old.Source.Relation, a.Name) != 0:
 			shared++
 		case !slices.Contains(t.PartitionKeys(), a.Name) && (wasKey || !slices.Contains(t.Key, num)):

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
@@ -31,11 +30,8 @@ func (s HistoryStep) changes(name lake.Name) bool {
 
 // LakeHistory describes the table of versions as it is afterwards.
 func (t *Table) LakeHistory() history.History {
-	h := history.History{
-		Table: lake.Table{Name: t.History.Name(), Columns: history.VersionColumns(), Folder: t.HistoryStep.Folder},
-		Key:   t.KeyColumns(),
-	}
-	h.Table.Layout = t.HistoryLayout()
+	table := lake.Table{Name: t.History.Name(), Columns: history.VersionColumns(), Folder: t.HistoryStep.Folder, Layout: t.HistoryLayout()}
+	h := history.History{Table: table, Key: t.KeyColumns()}
 	for _, c := range t.Columns {
 		h.Live = append(h.Live, len(h.Table.Columns)+followerOf(c, t.History.Columns))
 	}
@@ -51,14 +47,14 @@ func historyNames(tables []*Table) map[lake.Name]bool {
 	names := map[lake.Name]bool{}
 	for _, t := range tables {
 		if at := t.latestHistory(); at >= 0 && t.settings.History {
-			names[folded(t.KeptTables[at].Name())] = true
+			names[t.KeptTables[at].Name().Folded()] = true
 		}
 		for _, rename := range t.KeptRenames {
-			names[folded(rename.From)] = true
+			names[rename.From.Folded()] = true
 		}
 	}
 	for _, t := range tables {
-		names[folded(t.Name())] = false
+		names[t.Name().Folded()] = false
 	}
 	return names
 }
@@ -104,15 +100,14 @@ func (in Input) planHistory(t *Table, names map[lake.Name]bool) error {
 	name := t.historyName()
 	t.History = &state.History{SideTable: state.SideTable{LakeSchema: name.Schema, LakeTable: name.Table}}
 	_, exists := in.Catalog.Lookup(name)
-	if ours, known := names[folded(name)]; !ours && (known || exists) {
+	if ours, known := names[name.Folded()]; !ours && (known || exists) {
 		return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
 			"the history of %s belongs in %s, which is another table or has been altered", t.Source, pg.Show(name.Schema, name.Table)).
 			WithHint("drop or rename that table, or turn history off for %s", t.Source)}
 	}
-	entry, _ := in.Catalog.Lookup(old.Name())
 	earlier := t.earlier()
 	followed := old.Versions && earlier.KeepsHistory() && earlier.History.Name() == old.Name()
-	t.HistoryStep = HistoryStep{Create: !old.Versions, From: old.Name(), Behind: !followed, Folder: entry.Folder}
+	t.HistoryStep = HistoryStep{Create: !old.Versions, From: old.Name(), Behind: !followed, Folder: in.entry(old.Name()).Folder}
 	if !old.Versions && in.Catalog.HasSchema(t.LakeSchema) {
 		t.HistoryStep.Folder = in.Catalog.NewFolder(name)
 	}
@@ -124,18 +119,10 @@ func (in Input) planHistory(t *Table, names map[lake.Name]bool) error {
 // name if theirs is taken, unless the user has hidden them since.
 func (t *Table) evolveHistory(old []state.KeptColumn) {
 	step := &t.HistoryStep
-	now := formsOnly(t.KeptColumns())
-	space := namespace{}
-	for _, c := range history.VersionColumns() {
-		space.take(c.Name)
-	}
+	now := t.KeptColumns()
+	space := namespaceOf(history.VersionColumns())
 	for _, c := range t.Columns {
 		space.take(c.LakeName)
-	}
-	// A column that keeps its name must not lose it to one that has to give way.
-	held := namespace{}
-	for _, c := range old {
-		held.take(c.LakeName)
 	}
 	// replaced holds the columns that no longer follow the source, under the names that they get.
 	var replaced []state.KeptColumn
@@ -145,8 +132,8 @@ func (t *Table) evolveHistory(old []state.KeptColumn) {
 		if c.Num != 0 && !hidden && unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
 			c.Column = t.Columns[t.Counterpart(c.Column)]
 		} else {
-			if space[duck.Fold(was)] || c.Num != 0 && c.Companion {
-				c.LakeName = freeName(was, space, held)
+			if space.has(was) || c.Num != 0 && c.Companion {
+				c.LakeName = space.freeName(was, old)
 			}
 			space.take(c.LakeName)
 			replaced = append(replaced, c)

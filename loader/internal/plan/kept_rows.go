@@ -28,24 +28,12 @@ func (in Input) planKeptRows(t *Table) {
 		t.keepFormer(old)
 		t.keepCompanionsLast()
 		if appends && len(t.NewLeaves) > 0 {
-			t.Predecessor = t.predecessorOf(earlier, formsOnly(old))
+			t.Predecessor = t.predecessorOf(earlier, old)
 			t.Predecessor.Within = t.newRegions()
 		}
 	case (appends || t.SoftDelete) && in.intact(*earlier):
 		t.Predecessor = t.predecessorOf(earlier, old)
 	}
-}
-
-func formsOnly(columns []state.KeptColumn) []state.KeptColumn {
-	return slices.DeleteFunc(slices.Clone(columns), func(c state.KeptColumn) bool { return c.Num == 0 })
-}
-
-func (t *Table) columnSpace() namespace {
-	space := namespace{}
-	for _, c := range t.LakeColumns() {
-		space.take(c.Name)
-	}
-	return space
 }
 
 // noteDropped has the files of a table that is altered in place written anew if a column that they still have is hidden.
@@ -64,13 +52,13 @@ func (t *Table) noteDropped(old []state.KeptColumn) {
 
 // keepFormer is for a table that is altered in place. A former column goes with its own, and gives way to a new one.
 func (t *Table) keepFormer(old []state.KeptColumn) {
-	space := t.columnSpace()
+	space := namespaceOf(t.LakeColumns())
 	for _, c := range old[len(t.Before.Columns):] {
 		if c.Of == 0 {
 			t.Alter.Drop = append(t.Alter.Drop, c.LakeName)
 			continue
 		}
-		name := freeName(c.LakeName, space)
+		name := space.freeName(c.LakeName, nil)
 		if name != c.LakeName {
 			put(&t.Alter.Rename, c.LakeName, name)
 		}
@@ -87,11 +75,11 @@ func (t *Table) keepCompanionsLast() {
 	if t.Vortex != nil || !slices.ContainsFunc(t.Columns, isNew) {
 		return
 	}
-	space := t.columnSpace()
+	space := namespaceOf(t.LakeColumns())
 	added := t.Alter.Add
 	t.Alter.Add = nil
 	for _, c := range t.Columns {
-		at := slices.IndexFunc(t.Before.Columns, func(old state.Column) bool { return old.Companion && old.Num == c.Num })
+		at := t.Before.Counterpart(c)
 		if !c.Companion || at < 0 {
 			if i := slices.IndexFunc(added, func(a lake.NewColumn) bool { return a.Name == c.LakeName }); i >= 0 {
 				t.Alter.Add = append(t.Alter.Add, added[i])
@@ -99,7 +87,7 @@ func (t *Table) keepCompanionsLast() {
 			}
 			continue
 		}
-		spare := freeName(c.LakeName, space)
+		spare := space.freeName(c.LakeName, nil)
 		space.take(spare)
 		put(&t.Alter.Rename, t.Before.Columns[at].LakeName, spare)
 		t.Alter.Add = append(t.Alter.Add, lake.NewColumn{Column: c.Lake()})
@@ -115,14 +103,14 @@ func (t *Table) predecessorOf(earlier *state.Record, old []state.KeptColumn) *ke
 		Table: lake.Table{Name: earlier.Name(), Columns: earlier.LakeColumns()}, IsView: earlier.Vortex != nil, ByKeyAlone: t.SoftDelete,
 	}
 	t.Refiltered = t.Filter != "" && t.Filter != earlier.Filter
-	now := formsOnly(t.KeptColumns())
+	now := t.KeptColumns()
 	for _, c := range t.Columns {
 		p.Columns = append(p.Columns, t.mapColumn(c, earlier, formsOf(old, c.Num), formsOf(now, c.Num)))
 	}
-	if !t.Copies() {
-		p.Columns = append(p.Columns, make([]kept.Mapping, len(t.Former))...)
-	} else {
+	if t.Copies() {
 		p.Columns = append(p.Columns, t.addFormer(earlier, old, now)...)
+	} else {
+		p.Columns = append(p.Columns, make([]kept.Mapping, len(t.Former))...)
 	}
 	if t.SoftDelete {
 		mark := kept.Mapping{Kind: kept.Extra}
@@ -132,11 +120,7 @@ func (t *Table) predecessorOf(earlier *state.Record, old []state.KeptColumn) *ke
 		p.Columns = append(p.Columns, mark)
 	}
 	// Deleted rows are told apart by the key that they had, which a new one need not do.
-	for _, key := range [][]int16{t.earlierKey(earlier), t.RowKey()} {
-		if p.Key == nil {
-			p.Key = t.comparable(key, p.Columns)
-		}
-	}
+	p.Key = orElse(t.comparable(t.earlierKey(earlier), p.Columns), t.comparable(t.RowKey(), p.Columns))
 	return p
 }
 
@@ -203,12 +187,7 @@ func (t *Table) mapColumn(c state.Column, earlier *state.Record, old, now []stat
 // addFormer gives a table that is copied the former columns that it had, and one for each column that changes its form.
 // Those of a column that is dropped or hidden go.
 func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (mappings []kept.Mapping) {
-	space := t.columnSpace()
-	// A former column that keeps its name must not lose it to a new one.
-	held := namespace{}
-	for _, c := range old {
-		held.take(c.LakeName)
-	}
+	space := namespaceOf(t.LakeColumns())
 	for _, c := range old {
 		at := t.ColumnOf(c.Origin())
 		if at < 0 || c.Mask == state.MaskNull || t.exposure.of(c) != "" {
@@ -222,8 +201,8 @@ func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (m
 			mapping.Kind = kept.Former
 			mapping.Of = at
 		}
-		if c.Num != 0 || space[duck.Fold(c.LakeName)] {
-			c.LakeName = freeName(c.LakeName, space, held)
+		if c.Num != 0 || space.has(c.LakeName) {
+			c.LakeName = space.freeName(c.LakeName, old)
 		}
 		space.take(c.LakeName)
 		if mapping.Kind == kept.Former && sameType(t.earlierAttribute(earlier, c.Num), t.Source.Attribute(c.Num)) {
@@ -260,7 +239,7 @@ func (t *Table) mayDiffer(earlier *state.Record, num int16) bool {
 		}
 	}
 	kept, _ := compareLeaves(earlier.Source, t.Source)
-	rewritten := slices.ContainsFunc(kept, func(l leafPair) bool { return l.before.FileNode != l.now.FileNode })
+	rewritten := slices.ContainsFunc(kept, leafPair.rewritten)
 	return was.Xmin != is.Xmin && rewritten || was.TypeOID != is.TypeOID && (was.Type != is.Type || !is.Type.Native())
 }
 
@@ -295,5 +274,5 @@ func (t *Table) TooNarrow(unused []string) (columns []int) {
 
 // DropFormer takes out the former columns, by their lake names, that no kept row has turned out to need.
 func (t *Table) DropFormer(unused []string) {
-	t.Former = slices.DeleteFunc(slices.Clone(t.Former), func(c state.KeptColumn) bool { return slices.Contains(unused, c.LakeName) })
+	t.Former = without(t.Former, func(c state.KeptColumn) bool { return slices.Contains(unused, c.LakeName) })
 }

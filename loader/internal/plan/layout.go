@@ -55,20 +55,20 @@ func (t *Table) terms(setting string, texts []string, before []state.Term) (term
 		at := t.ColumnOf(term.Num)
 		has := "has " + strconv.Quote(text) + " in " + setting
 		if at < 0 {
-			return nil, refuse(t.Source, has+", which names no mirrored column",
+			return nil, t.refuse(has+", which names no mirrored column",
 				"write a column, year(column), month(column) or day(column), or take the term out")
 		}
 		c := t.Columns[at]
 		name := pg.Show(t.SourceName(at))
 		switch {
 		case term.Descending && setting == "partition_by":
-			return nil, refuse(t.Source, has+", but partitions have no order", "leave DESC out, or move the term to sort_by")
+			return nil, t.refuse(has+", but partitions have no order", "leave DESC out, or move the term to sort_by")
 		case c.Mask == state.MaskNull:
-			return nil, refuse(t.Source, has+", but column "+name+" is masked as NULL", "take the term out")
+			return nil, t.refuse(has+", but column "+name+" is masked as NULL", "take the term out")
 		case c.Type.List && c.Mask == "":
-			return nil, refuse(t.Source, has+", but column "+name+" is an array, by which no reader skips files", "take the term out")
+			return nil, t.refuse(has+", but column "+name+" is an array, by which no reader skips files", "take the term out")
 		case term.Unit != "" && (c.Mask != "" || !state.OnCalendar(t.Source.Attribute(c.Num).Type)):
-			return nil, refuse(t.Source, has+", but column "+name+" is no date or timestamp in the lake", "name the column by itself, or another one")
+			return nil, t.refuse(has+", but column "+name+" is no date or timestamp in the lake", "name the column by itself, or another one")
 		}
 		terms = append(terms, term)
 	}
@@ -101,11 +101,30 @@ func (in Input) checkUnpartitioned(t *Table) error {
 		kept = append(kept, t.HistoryStep.From)
 	}
 	for _, name := range kept {
-		if entry, _ := in.Catalog.Lookup(name); entry.Partitioned {
+		if in.entry(name).Partitioned {
 			shown := pg.Show(name.Schema, name.Table)
-			return refuse(t.Source, "goes to lake table "+shown+", which somebody has partitioned so that it takes no files",
+			return t.refuse("goes to lake table "+shown+", which somebody has partitioned so that it takes no files",
 				"run in DuckDB: ALTER TABLE lake."+shown+" RESET PARTITIONED BY; the table setting partition_by divides files without that")
 		}
 	}
+	return nil
+}
+
+// chooseFormat makes the table a Vortex table if the settings say so, and refuses what such a table cannot do.
+func (t *Table) chooseFormat() error {
+	const hint = "use format: parquet for it"
+	switch s := t.settings; {
+	case s.Format == "" || s.Format == "parquet":
+		return nil
+	case s.Format != "vortex":
+		return fault.New(fault.Usage, fault.ConfigInvalid, "the format of %s cannot be %q", t.Source, s.Format).WithHint("use parquet or vortex")
+	case t.Mode == state.Stream:
+		return t.refuse("is streamed, and a Vortex table can take no updates or deletes", "give it mode append or refresh, or "+hint)
+	case s.History || s.SoftDelete:
+		return t.refuse("has history or soft_delete, which need updates that a Vortex table cannot take", "turn that off, or "+hint)
+	case len(s.PartitionBy)+len(s.SortBy) > 0 || s.Compression != "" || s.FileBytes != 0:
+		return t.refuse("has partition_by, sort_by, compression or file_size, which are for Parquet files", "leave them out, or "+hint)
+	}
+	t.Vortex = &state.Vortex{}
 	return nil
 }

@@ -37,12 +37,10 @@ func Treat(t source.Table, selector *Selector, version int) Treatment {
 			tr.Mode = state.Refresh
 		}
 	}
-	for i, a := range t.Attributes {
-		switch {
-		case a.Dropped:
-		case tr.Mode == state.Refresh || a.Sent(version):
-			tr.Mirrored = append(tr.Mirrored, int16(i+1))
-		default:
+	for num, a := range liveColumns(t.Relation) {
+		if tr.Mode == state.Refresh || a.Sent(version) {
+			tr.Mirrored = append(tr.Mirrored, num)
+		} else {
 			tr.Omitted = append(tr.Omitted, a.Name)
 		}
 	}

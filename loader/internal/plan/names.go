@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -20,21 +21,31 @@ func schemaNamespace() namespace {
 	return namespace{state.Schema: true, "information_schema": true, "pg_catalog": true}
 }
 
+func namespaceOf(columns []lake.Column) namespace {
+	n := namespace{}
+	for _, c := range columns {
+		n.take(c.Name)
+	}
+	return n
+}
+
 func (n namespace) take(lakeName string) { n[duck.Fold(lakeName)] = true }
 
-// reserved reports whether a folded name starts like one of DuckLake's own, or like that of a partial copy.
+func (n namespace) has(lakeName string) bool { return n[duck.Fold(lakeName)] }
+
+// reserved reports whether a name starts like one of DuckLake's own, or like that of a partial copy.
 func reserved(name string) bool {
+	name = duck.Fold(name)
 	return strings.HasPrefix(name, "_ducklake_internal_") || strings.HasPrefix(name, state.PartialPrefix)
 }
 
 // assign gives each source name a lake name. That is the name itself unless the lake cannot hold it. It then gets a
 // suffix from its own hash, which a name that comes later is unlikely to want. Of two that differ only in case, the lower-case one wins.
 func (n namespace) assign(names []string) map[string]string {
-	names = slices.Clone(names)
-	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(b, a) })
+	names = slices.SortedFunc(slices.Values(names), func(a, b string) int { return cmp.Compare(b, a) })
 	assigned := make(map[string]string, len(names))
 	for _, name := range names {
-		if folded := duck.Fold(name); !n[folded] && !duck.HasPlaceholder(name) && !reserved(folded) {
+		if !n.has(name) && !duck.HasPlaceholder(name) && !reserved(name) {
 			assigned[name] = name
 			n.take(name)
 		}
@@ -44,12 +55,12 @@ func (n namespace) assign(names []string) map[string]string {
 			continue
 		}
 		stem := strings.NewReplacer("{", "_", "}", "_").Replace(name)
-		if reserved(duck.Fold(stem) + "_") {
+		if reserved(stem + "_") {
 			stem = stem[1:]
 		}
 		hash := sha256.Sum256([]byte(name))
 		lakeName := fmt.Sprintf("%s_%x", stem, hash[:3])
-		for n[duck.Fold(lakeName)] {
+		for n.has(lakeName) {
 			lakeName += "_"
 		}
 		assigned[name] = lakeName
@@ -103,14 +114,14 @@ func nameTables(tables []*Table, gone []state.Record, schemas map[string]string)
 	fresh := map[string][]string{}
 	for _, t := range tables {
 		schema := t.Source.Schema
-		name := t.Source.Name
+		name := nameOf(t.Source.Relation)
 		t.LakeSchema = schemas[schema]
-		t.LakeTable = inherited[nameOf(t.Source.Relation)]
-		if b := t.Before; b != nil && b.Source.Schema == schema && b.Source.Name == name && b.LakeSchema == t.LakeSchema {
+		t.LakeTable = inherited[name]
+		if b := t.Before; b != nil && nameOf(b.Source.Relation) == name && b.LakeSchema == t.LakeSchema {
 			t.LakeTable = b.LakeTable
 		}
 		if t.LakeTable == "" {
-			fresh[schema] = append(fresh[schema], name)
+			fresh[schema] = append(fresh[schema], name.Table)
 		} else {
 			spaces[t.LakeSchema].take(t.LakeTable)
 		}
@@ -141,7 +152,7 @@ func (n namespace) nameColumns(columns []state.Column, now state.Record, before 
 	for i, c := range columns {
 		if before != nil {
 			old := before.Counterpart(c)
-			if old >= 0 && wantedName(*before, c) == wantedName(now, c) && !n[duck.Fold(before.Columns[old].LakeName)] {
+			if old >= 0 && wantedName(*before, c) == wantedName(now, c) && !n.has(before.Columns[old].LakeName) {
 				columns[i].LakeName = before.Columns[old].LakeName
 				n.take(columns[i].LakeName)
 				continue
@@ -155,12 +166,21 @@ func (n namespace) nameColumns(columns []state.Column, now state.Record, before 
 	}
 }
 
-const companionSuffix = "__text"
-
 // wantedName is the lake name that a column gets unless it is taken.
 func wantedName(r state.Record, c state.Column) string {
 	if c.Companion {
-		return r.Columns[r.ColumnOf(c.Num)].LakeName + companionSuffix
+		return r.Columns[r.ColumnOf(c.Num)].LakeName + "__text"
 	}
 	return r.Source.Attribute(c.Num).Name
+}
+
+// freeName returns the name itself if it is free, and else that with the lowest number which is. The names of the old
+// columns count as taken, so that one which keeps its name does not lose it to one that has to give way.
+func (n namespace) freeName(name string, old []state.KeptColumn) string {
+	free := name
+	holds := func(c state.KeptColumn) bool { return duck.Fold(c.LakeName) == duck.Fold(free) }
+	for i := 1; n.has(free) || slices.ContainsFunc(old, holds); i++ {
+		free = fmt.Sprintf("%s__%d", name, i)
+	}
+	return free
 }

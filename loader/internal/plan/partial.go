@@ -78,15 +78,13 @@ func (in *Input) splitPartials() {
 
 // resume continues each partial copy that can go on, and abandons the others.
 func (in Input) resume(p *Plan) {
-	for _, oid := range slices.Sorted(maps.Keys(in.partials)) {
-		begun := in.partials[oid]
+	for _, begun := range inOrder(in.partials) {
 		reason := "the table is gone, set aside or no longer selected"
-		if i := slices.IndexFunc(p.Tables, func(t *Table) bool { return t.Source.OID == oid }); i >= 0 {
+		if i := slices.IndexFunc(p.Tables, func(t *Table) bool { return t.Source.OID == begun.Source.OID }); i >= 0 {
 			t := p.Tables[i]
 			reason = in.obstacle(begun, t)
 			if reason == "" {
-				entry, _ := in.Catalog.Lookup(begun.Name())
-				t.Folder = entry.Folder
+				t.Folder = in.entry(begun.Name()).Folder
 				t.Resume(begun)
 				continue
 			}
@@ -113,23 +111,10 @@ func (in Input) obstacle(begun state.Record, t *Table) string {
 		return cmp.Or(step.DDL, "its columns or their enum labels changed")
 	case len(kept) < len(begun.Source.Leaves()):
 		return "a partition is gone"
-	case slices.ContainsFunc(kept, func(l leafPair) bool { return l.before.FileNode != l.now.FileNode }):
+	case slices.ContainsFunc(kept, leafPair.rewritten):
 		return "it was rewritten or truncated, which moves its rows"
 	}
 	return ""
-}
-
-// touches says how to read the keys that changes touch, in the leaves of which the partial copy has rows.
-func (t *Table) touches() cdc.Table {
-	columns, _ := streamed(t.Record)
-	changes := cdc.Table{Columns: columns, Key: t.KeyColumns(), KeysOnly: true, From: t.begun.CopiedAt, Relations: map[uint32]cdc.Matcher{}}
-	kept, _ := compareLeaves(t.begun.Source, t.Source)
-	for _, leaf := range kept {
-		if t.CopiedBlocks(leaf.now.OID) != 0 {
-			changes.Relations[leaf.now.OID] = leaf.matcher(*t.begun, t.Record)
-		}
-	}
-	return changes
 }
 
 // SharesKeys reports whether a key that was in this leaf may since be in another. A default partition gives up keys to

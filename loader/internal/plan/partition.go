@@ -7,10 +7,72 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
+
+// leafPair is a relation that has held rows of the table all the time since the last run, as it was then and is now.
+type leafPair struct{ before, now source.Relation }
+
+func (l leafPair) rewritten() bool { return l.before.FileNode != l.now.FileNode }
+
+// compareLeaves sorts the table's present leaves into those that it had before and those that are new.
+func compareLeaves(before, now source.Table) (kept []leafPair, added []source.Relation) {
+	for _, leaf := range now.Leaves() {
+		if old, _ := before.Find(leaf.OID); stayed(before, now, leaf.OID) {
+			kept = append(kept, leafPair{old, leaf})
+		} else {
+			added = append(added, leaf)
+		}
+	}
+	return kept, added
+}
+
+// stayed reports whether a relation is in both trees, and neither it nor any above it has been detached in between.
+func stayed(before, now source.Table, oid uint32) bool {
+	for oid != now.OID {
+		old, wasThere := before.Find(oid)
+		part, isThere := now.Find(oid)
+		if !wasThere || !isThere || old.Parent != part.Parent || old.Attached != part.Attached {
+			return false
+		}
+		oid = part.Parent
+	}
+	return true
+}
+
+// rowsChanged says how DDL may have changed the leaf's rows, or what identifies them, without an event; or returns "".
+func (l leafPair) rowsChanged(table state.Record) string {
+	// Either of the two shows that the key has held all the time.
+	if len(table.Key) > 0 && l.before.KeyOID != l.now.KeyOID && l.before.KeyFile != l.now.KeyFile {
+		return "its key was made anew"
+	}
+	mirrored := table.Positions()
+	for i, a := range l.now.Attributes {
+		if _, ok := mirrored[a.Name]; !ok || a.Dropped {
+			continue
+		}
+		name := pg.Show(a.Name)
+		if i >= len(l.before.Attributes) {
+			if l.rewritten() {
+				return "column " + name + " was added and the table rewritten"
+			}
+			continue
+		}
+		old := l.before.Attributes[i]
+		switch {
+		// ALTER TYPE … USING can change every value and leave the type as it was. It cannot leave the column's catalog
+		// row or its default as they were.
+		case l.rewritten() && old.Xmin != a.Xmin && (a.Default == 0 || a.Default != old.Default):
+			return "column " + name + " was altered and the table rewritten"
+		case old.TypeOID != a.TypeOID && !a.Type.Native():
+			return "the type of column " + name + " changed"
+		}
+	}
+	return ""
+}
 
 // removedRegions describes, by their bounds, the rows of the partitions that were dropped or detached. The lake can
 // then delete them without a copy of the rest. If that cannot be done, it says why.
@@ -20,19 +82,28 @@ func removedRegions(before, now state.Record) (regions []lake.Region, obstacle s
 		if stayed(before.Source, now.Source, part.OID) || !stayed(before.Source, now.Source, part.Parent) {
 			continue
 		}
-		var region lake.Region
-		for level := part; level.OID != before.Source.OID; {
-			parent, _ := before.Source.Find(level.Parent)
-			limits, ok := boundLimits(level.Bound, parent, before, now)
-			if !ok {
-				return nil, fmt.Sprintf("partition %s is gone, and its rows cannot be told by its bounds", part)
-			}
-			region = append(region, limits...)
-			level = parent
+		region, ok := regionOf(part, before, now)
+		if !ok {
+			return nil, fmt.Sprintf("partition %s is gone, and its rows cannot be told by its bounds", part)
 		}
 		regions = append(regions, region)
 	}
 	return regions, ""
+}
+
+// regionOf describes the rows of one of before's partitions in now's columns. It returns false if the lake cannot tell
+// them by the bounds of some level.
+func regionOf(part source.Relation, before, now state.Record) (region lake.Region, ok bool) {
+	for part.OID != before.Source.OID {
+		parent, _ := before.Source.Find(part.Parent)
+		limits, ok := boundLimits(part.Bound, parent, before, now)
+		if !ok {
+			return nil, false
+		}
+		region = append(region, limits...)
+		part = parent
+	}
+	return region, true
 }
 
 // The oids of text and varchar, whose equality is that of their bytes.

@@ -8,9 +8,7 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
-	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/internal/term"
@@ -78,7 +76,7 @@ type Plan struct {
 
 // Leaving returns the retiring tables that are not reported as skipped.
 func (p *Plan) Leaving() []state.Record {
-	return slices.DeleteFunc(slices.Clone(p.Retiring), func(r state.Record) bool {
+	return without(p.Retiring, func(r state.Record) bool {
 		return slices.ContainsFunc(p.Skipped, func(t source.Table) bool { return t.OID == r.Source.OID })
 	})
 }
@@ -198,11 +196,7 @@ func Make(in Input) (*Plan, error) {
 	}
 	in.purgeRetired(p, gone)
 	noteLookAlikes(p.Tables)
-	for _, r := range inOrder(gone) {
-		if !r.Retired {
-			p.Retiring = append(p.Retiring, r)
-		}
-	}
+	p.Retiring = slices.DeleteFunc(inOrder(gone), func(r state.Record) bool { return r.Retired })
 	in.resume(p)
 	return p, nil
 }
@@ -244,10 +238,10 @@ func (in Input) sortTables(p *Plan) (gone map[uint32]state.Record, err error) {
 func (in Input) claimNames(p *Plan, gone map[uint32]state.Record) error {
 	owners := make(map[lake.Name]state.Record, len(in.Records))
 	for _, r := range in.Records {
-		owners[folded(r.Name())] = r
+		owners[r.Name().Folded()] = r
 	}
 	for _, t := range p.Tables {
-		owner, claimed := owners[folded(t.Name())]
+		owner, claimed := owners[t.Name().Folded()]
 		if _, exists := in.Catalog.Lookup(t.Name()); exists && (!claimed || !owner.Owns(in.Catalog)) {
 			return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.TableForeign,
 				"the lake has a table %s that this pipeline did not make", pg.Show(t.LakeSchema, t.LakeTable)).
@@ -293,13 +287,8 @@ func (in Input) asideRecord(table source.Table, code fault.Code) state.Record {
 	if !known {
 		return state.Record{Source: table}
 	}
-	record = record.Amended()
 	record.AsideFor = code
-	return record
-}
-
-func folded(name lake.Name) lake.Name {
-	return lake.Name{Schema: duck.Fold(name.Schema), Table: duck.Fold(name.Table)}
+	return record.Amended()
 }
 
 func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error) {
@@ -323,31 +312,12 @@ func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error
 	return t, t.checkReserved()
 }
 
-// Changes says how to read the table's changes, or returns false if this run has no use for them.
-func (t *Table) Changes() (cdc.Table, bool) {
-	if t.Phase == Resuming {
-		return t.touches(), true
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
 	}
-	appends := t.Reconciles() && t.Before != nil && !t.Before.Retired
-	if t.Copies() && !appends || !t.Streamed() {
-		return cdc.Table{}, false
-	}
-	columns, places := streamed(t.Record)
-	changes := cdc.Table{
-		InputOnly: len(columns) - len(t.LakeColumns()), Unversioned: len(t.Former), SoftDelete: t.SoftDelete, History: t.KeepsHistory(),
-		Columns: columns, Key: t.KeyColumns(), InsertsOnly: t.Mode == state.Append,
-		VersionOffset: t.shift, From: t.CopiedAt, Fill: t.Fill, Labels: t.Labels, Relations: map[uint32]cdc.Matcher{},
-	}
-	changes.Names = t.nameChecks(places)
-	for _, c := range t.Inputs {
-		changes.Inputs = append(changes.Inputs, places[t.Source.Attribute(c.Num).Name])
-	}
-	kept, _ := compareLeaves(t.Before.Source, t.Source)
-	for _, leaf := range kept {
-		changes.Relations[leaf.now.OID] = leaf.matcher(*t.Before, t.Record)
-	}
-	if t.Mode == state.Append {
-		t.widenForAppend(&changes)
-	}
-	return changes, true
+	(*m)[key] = value
 }
+
+// without is slices.DeleteFunc for a slice that others share.
+func without[T any](s []T, drop func(T) bool) []T { return slices.DeleteFunc(slices.Clone(s), drop) }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -54,34 +53,32 @@ func (e exposure) ofAny(columns []state.KeptColumn) bool {
 
 // purge returns the columns that a lake table keeps, and the step that drops the others.
 func (in Input) purge(name lake.Name, columns []state.KeptColumn, e exposure) (staying []state.KeptColumn, step Purge) {
-	var drop []string
+	step.Table = lake.Table{Name: name, Folder: in.entry(name).Folder}
 	for _, c := range columns {
 		if e.of(c) == "" {
 			staying = append(staying, c)
 		} else {
-			drop = append(drop, c.LakeName)
+			step.Drop = append(step.Drop, c.LakeName)
 		}
 	}
-	entry, _ := in.Catalog.Lookup(name)
-	return staying, Purge{lake.Table{Name: name, Folder: entry.Folder}, drop}
+	return staying, step
 }
 
 // purgeSideTables takes the hidden columns out of a record's kept tables, and out of its history unless that follows a table.
 func (in Input) purgeSideTables(r *state.Record, e exposure) (steps []Purge) {
-	r.KeptTables = slices.Clone(r.KeptTables)
-	for i, side := range r.KeptTables {
-		if e.ofAny(side.Columns) {
-			staying, step := in.purge(side.Name(), side.Columns, e)
-			r.KeptTables[i].Columns = staying
+	purge := func(side *state.SideTable) {
+		if staying, step := in.purge(side.Name(), side.Columns, e); len(step.Drop) > 0 {
+			side.Columns = staying
 			steps = append(steps, step)
 		}
 	}
-	if r.History != nil && (r.History.Paused || r.Retired) && e.ofAny(r.History.Columns) {
-		history := *r.History
-		staying, step := in.purge(history.Name(), history.Columns, e)
-		history.Columns = staying
-		r.History = &history
-		steps = append(steps, step)
+	r.KeptTables = slices.Clone(r.KeptTables)
+	for i := range r.KeptTables {
+		purge(&r.KeptTables[i].SideTable)
+	}
+	if r.History != nil && (r.History.Paused || r.Retired) {
+		r.History = new(*r.History)
+		purge(&r.History.SideTable)
 	}
 	return steps
 }
@@ -117,11 +114,10 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
 			above[part.OID] = nameOf(t.Source.Relation)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(retired)) {
-		before := retired[id]
+	for _, before := range inOrder(retired) {
 		before.Source.Lineage.Inputs = before.Generated
 		e := exposure{in.hider, before.Source, in.hider.of(before.Source).masks}
-		if name, attached := above[id]; attached {
+		if name, attached := above[before.Source.OID]; attached {
 			for num, said := range in.hider.inherited(before.Source, []state.SourceName{name}).columns {
 				e.masks[num] = stricter(e.masks[num], said.value)
 			}
@@ -144,7 +140,7 @@ func (in Input) stillOwned(r state.Record) state.Record {
 		_, claimed := in.Catalog.Claimed(name, r.Settled())
 		return claimed
 	}
-	r.KeptTables = slices.DeleteFunc(slices.Clone(r.KeptTables), func(s state.KeptTable) bool { return !owned(s.Name()) })
+	r.KeptTables = without(r.KeptTables, func(s state.KeptTable) bool { return !owned(s.Name()) })
 	if r.History != nil && !owned(r.History.Name()) {
 		r.History = nil
 	}
@@ -158,10 +154,10 @@ func (in Input) stillOwned(r state.Record) state.Record {
 
 func (in Input) purgeMirror(r *state.Record, e exposure) []Purge {
 	columns := r.KeptColumns()
-	if !e.ofAny(columns) && !e.ofAny(r.Dropped) {
+	staying, step := in.purge(r.Name(), columns, e)
+	if len(step.Drop) == 0 && !e.ofAny(r.Dropped) {
 		return nil
 	}
-	staying, step := in.purge(r.Name(), columns, e)
 	r.Dropped = nil
 	r.Columns = nil
 	r.Former = nil

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pattern"
@@ -68,16 +69,12 @@ func (s *Selector) settingsOf(schema, table string) settings {
 			continue
 		}
 		merged.History = *cmp.Or(r.History, &merged.History)
-		merged.SoftDelete = *cmp.Or(r.SoftDelete, &merged.SoftDelete)
 		if r.SoftDelete != nil {
+			merged.SoftDelete = *r.SoftDelete
 			merged.Unmarked = !*r.SoftDelete
 		}
-		if r.PartitionBy != nil {
-			merged.PartitionBy = r.PartitionBy
-		}
-		if r.SortBy != nil {
-			merged.SortBy = r.SortBy
-		}
+		merged.PartitionBy = orElse(r.PartitionBy, merged.PartitionBy)
+		merged.SortBy = orElse(r.SortBy, merged.SortBy)
 		merged.Compression = cmp.Or(r.Compression, merged.Compression)
 		merged.FileBytes = cmp.Or(r.FileBytes, merged.FileBytes)
 		merged.Format = cmp.Or(r.Format, merged.Format)
@@ -89,15 +86,12 @@ func (s *Selector) settingsOf(schema, table string) settings {
 // mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
 // Tables and columns that only the lake still has count too.
 func (s *Selector) checkRules(tables []source.Table, records map[uint32]state.Record) error {
-	var relations []source.Relation
+	relations := sync.OnceValue(func() []source.Relation { return nameable(tables, records) })
 	for _, r := range s.rules {
 		if slices.ContainsFunc(s.previous.Rules, func(old state.Rule) bool { return reflect.DeepEqual(old, r.Rule) }) {
 			continue
 		}
-		if relations == nil {
-			relations = nameable(tables, records)
-		}
-		matched := slices.DeleteFunc(slices.Clone(relations), func(t source.Relation) bool { return !r.match.Include(t.Schema, t.Name, false) })
+		matched := without(relations(), func(t source.Relation) bool { return !r.match.Include(t.Schema, t.Name, false) })
 		if len(matched) == 0 {
 			return fault.New(fault.Usage, fault.PatternUnmatched, "the table setting for %q matches no mirrored table", r.Match).
 				WithHint("check the spelling; name a partitioned table and not its partitions")
@@ -113,8 +107,7 @@ func (s *Selector) checkRules(tables []source.Table, records map[uint32]state.Re
 }
 
 // nameable returns the tables that a rule may speak of, with the columns that it may name.
-func nameable(tables []source.Table, records map[uint32]state.Record) []source.Relation {
-	var relations []source.Relation
+func nameable(tables []source.Table, records map[uint32]state.Record) (relations []source.Relation) {
 	gone := maps.Clone(records)
 	for _, t := range tables {
 		relations = append(relations, withKeptColumns(records[t.OID], t.Relation))
@@ -124,4 +117,15 @@ func nameable(tables []source.Table, records map[uint32]state.Record) []source.R
 		relations = append(relations, withKeptColumns(r, r.Source.Relation))
 	}
 	return relations
+}
+
+// withKeptColumns adds to a relation the columns that only the record's lake tables still have.
+func withKeptColumns(r state.Record, relation source.Relation) source.Relation {
+	relation.Attributes = slices.Clone(relation.Attributes)
+	for _, c := range r.AllColumns() {
+		if c.Origin() == 0 {
+			relation.Attributes = append(relation.Attributes, source.Attribute{Name: c.LastName()})
+		}
+	}
+	return relation
 }

@@ -39,7 +39,7 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []state.Withheld) {
 			continue
 		}
 		w := state.Withheld{
-			OID: l.OID, SourceName: state.SourceName{Schema: l.Schema, Table: l.Name},
+			OID: l.OID, SourceName: listedName(l),
 			Parts: slices.Clone(children[l.OID]), Cause: state.ExcludedByWildcard,
 		}
 		for i := 0; i < len(w.Parts); i++ {
@@ -177,7 +177,7 @@ func (s *screening) exclusionOf(t source.Table) (cause state.WithheldCause, orig
 // excludedParent finds a table that t inherits from and that is left out.
 func (s *screening) excludedParent(t source.Table) (cause state.WithheldCause, origin state.SourceName) {
 	for _, parent := range t.Lineage.Parents {
-		name := state.SourceName{Schema: parent.Schema, Table: parent.Name}
+		name := listedName(parent)
 		present, _ := s.Selector.tables.Excludes(parent.Schema, parent.Name)
 		if present || s.byOID[parent.OID].Implied() && !s.Selector.takesIn(name) {
 			return state.ExcludedKin, name
@@ -212,10 +212,9 @@ func (s *screening) originalOf(t source.Table) (name state.SourceName) {
 func (s *screening) findOriginals() {
 	s.originals = map[string][]original{}
 	for _, w := range slices.Concat(s.excluded, s.Withheld) {
-		if w.Cause == state.Stricter {
-			continue
+		if w.Cause != state.Stricter {
+			s.originals[w.Signature] = append(s.originals[w.Signature], original{name: cmp.Or(w.Origin, w.SourceName)})
 		}
-		s.originals[w.Signature] = append(s.originals[w.Signature], original{name: cmp.Or(w.Origin, w.SourceName)})
 	}
 	add := func(t source.Table, retired bool) {
 		signature := t.Signature()
@@ -235,8 +234,8 @@ func (s *screening) findOriginals() {
 	for _, w := range s.excluded {
 		delete(records, w.OID)
 	}
-	for _, id := range slices.Sorted(maps.Keys(records)) {
-		add(records[id].Source, records[id].Retired)
+	for _, r := range inOrder(records) {
+		add(r.Source, r.Retired)
 	}
 }
 
@@ -254,7 +253,7 @@ func (s *screening) admittedParts(t source.Table) (parts []source.Relation, with
 	if len(out) == 0 {
 		return t.Parts, nil
 	}
-	return slices.DeleteFunc(slices.Clone(t.Parts), func(part source.Relation) bool {
+	return without(t.Parts, func(part source.Relation) bool {
 		for part.OID != t.OID && !out[part.OID] {
 			part, _ = t.Find(part.Parent)
 		}

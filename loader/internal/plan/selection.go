@@ -2,7 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pattern"
@@ -27,11 +29,11 @@ type Selector struct {
 // NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
 func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 	s := &Selector{previous: previous, Selection: state.Selection{
-		Tables:  orPrevious(given.Tables, previous.Tables),
-		Refresh: orPrevious(given.Refresh, previous.Refresh),
-		Append:  orPrevious(given.Append, previous.Append),
-		Targets: orPrevious(given.Targets, previous.Targets),
-		Rules:   orPrevious(given.Rules, previous.Rules),
+		Tables:  orElse(given.Tables, previous.Tables),
+		Refresh: orElse(given.Refresh, previous.Refresh),
+		Append:  orElse(given.Append, previous.Append),
+		Targets: orElse(given.Targets, previous.Targets),
+		Rules:   orElse(given.Rules, previous.Rules),
 		History: cmp.Or(given.History, previous.History),
 	}}
 	s.HeldRules = holdRules(previous, s.Rules)
@@ -63,9 +65,10 @@ func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 	return s, err
 }
 
-func orPrevious[T any](given, previous []T) []T {
+// orElse is cmp.Or for slices, of which only nil counts as not given.
+func orElse[T any](given, fallback []T) []T {
 	if given == nil {
-		return previous
+		return fallback
 	}
 	return given
 }
@@ -78,7 +81,7 @@ func (s *Selector) holdPatterns() error {
 		return err
 	}
 	if len(s.tables) > 0 && !s.Includes() {
-		choosing := slices.DeleteFunc(slices.Clone(previous), func(p pattern.Pattern) bool { return !p.Chooses() })
+		choosing := without(previous, func(p pattern.Pattern) bool { return !p.Chooses() })
 		s.tables = append(choosing, s.tables...)
 		s.Tables = nil
 		for _, p := range s.tables {
@@ -127,11 +130,11 @@ func (s *Selector) Includes() bool {
 // A pattern that matches nothing is taken for a typing mistake, unless the pipeline had it before: then its table was
 // dropped, and that must not stop a scheduled job.
 func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
-	chosen := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool {
+	chosen := without(listed, func(l source.Listed) bool {
 		return l.Parent != 0 || !s.tables.Include(l.Schema, l.Name, onRequest(l.Kind) || l.Scratch)
 	})
-	roots := slices.DeleteFunc(slices.Clone(listed), func(l source.Listed) bool {
-		return l.Parent != 0 && !s.nameable[state.SourceName{Schema: l.Schema, Table: l.Name}]
+	roots := without(listed, func(l source.Listed) bool {
+		return l.Parent != 0 && !s.nameable[listedName(l)]
 	})
 	for _, list := range []struct {
 		setting    term.Setting
@@ -183,4 +186,74 @@ func (s *Selector) requested(t source.Table) state.Mode {
 		return state.Append
 	}
 	return ""
+}
+
+// targets maps source schemas to the lake schemas that the user wants for them.
+type targets struct {
+	named map[string]string
+	// others is for every other schema, whose name takes the place of a *. If it is empty, they keep their names.
+	others string
+}
+
+const targetName = `("(?:[^"]|"")+"|[^"=]+?)`
+
+var targetEntry = regexp.MustCompile(`^\s*(?:` + targetName + `\s*=\s*)?` + targetName + `\s*$`)
+
+// parseTargets reads entries such as public=shop and *=shop_*. Without a source, an entry is for all schemas.
+func parseTargets(entries []string) (targets, error) {
+	t := targets{named: map[string]string{}}
+	for _, entry := range entries {
+		invalid := func(why string) error {
+			return fault.OfSetting(fault.ConfigInvalid, term.TargetSchemas, "%q %s", entry, why).
+				WithHint("write SOURCE=LAKE, such as public=shop, or '*=shop_*' for every schema")
+		}
+		match := targetEntry.FindStringSubmatch(entry)
+		if match == nil || strings.TrimSpace(match[2]) == "" {
+			return t, invalid("is no mapping")
+		}
+		from := unquote(match[1])
+		to := unquote(match[2])
+		forAll := match[1] == "" || match[1] == "*"
+		switch {
+		case schemaNamespace().has(to):
+			return t, invalid("names a schema that the lake keeps for itself")
+		case forAll && t.others != "", !forAll && t.named[from] != "":
+			return t, invalid("maps a schema for the second time")
+		case forAll:
+			t.others = to
+		default:
+			t.named[from] = to
+		}
+	}
+	return t, nil
+}
+
+func unquote(name string) string {
+	if strings.HasPrefix(name, `"`) {
+		return strings.ReplaceAll(name[1:len(name)-1], `""`, `"`)
+	}
+	return name
+}
+
+// of returns the name that a schema should have in the lake.
+func (t targets) of(schema string) string {
+	switch {
+	case t.named[schema] != "":
+		return t.named[schema]
+	case t.others != "":
+		return strings.ReplaceAll(t.others, "*", schema)
+	}
+	return schema
+}
+
+// check takes a new entry for a schema without tables for a typing mistake.
+func (t targets) check(previous targets, listed []source.Listed) error {
+	for schema := range t.named {
+		if previous.named[schema] == "" && !slices.ContainsFunc(listed, func(l source.Listed) bool { return l.Schema == schema }) {
+			return fault.OfSetting(fault.PatternUnmatched, term.TargetSchemas,
+				"maps %q, but the source has no table in such a schema", schema).
+				WithHint("write the source's schema first, as in public=shop")
+		}
+	}
+	return nil
 }

@@ -2,14 +2,17 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -29,8 +32,20 @@ func columnCalled(r source.Relation, name string) int16 {
 	return int16(1 + slices.IndexFunc(r.Attributes, func(a source.Attribute) bool { return !a.Dropped && a.Name == name }))
 }
 
-func refuse(t source.Table, problem, hint string) error {
-	return &source.TableError{OID: t.OID, Err: fault.New(fault.Act, fault.SettingUnfit, "%s %s", t, problem).WithHint("%s", hint)}
+// liveColumns yields the columns that are not dropped, with their attnums.
+func liveColumns(r source.Relation) iter.Seq2[int16, source.Attribute] {
+	return func(yield func(int16, source.Attribute) bool) {
+		for i, a := range r.Attributes {
+			if !a.Dropped && !yield(int16(i+1), a) {
+				return
+			}
+		}
+	}
+}
+
+// refuse returns the error for a setting that the table cannot have.
+func (t *Table) refuse(problem, hint string) error {
+	return &source.TableError{OID: t.Source.OID, Err: fault.New(fault.Act, fault.SettingUnfit, "%s %s", t.Source, problem).WithHint("%s", hint)}
 }
 
 // shape gives a table its columns, from the attnums of those that the source sends, and applies the user's settings.
@@ -60,9 +75,9 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	t.Unlock(in.MaskKey)
 	switch {
 	case len(t.Columns) == 0:
-		return refuse(t.Source, "has no column that is not omitted", "exclude the table instead")
+		return t.refuse("has no column that is not omitted", "exclude the table instead")
 	case t.SoftDelete && !t.hasKey():
-		return refuse(t.Source, "has no key by which to tell its deleted rows", "turn soft_delete off for it, and use history instead")
+		return t.refuse("has no key by which to tell its deleted rows", "turn soft_delete off for it, and use history instead")
 	}
 	return t.layOut()
 }
@@ -81,10 +96,10 @@ func (t *Table) hide(mirrored []int16, hidden map[int16]string) error {
 		case mask == "":
 			continue
 		case slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name):
-			return refuse(t.Source, "is partitioned by "+name+", whose values the partitions' bounds would give away",
+			return t.refuse("is partitioned by "+name+", whose values the partitions' bounds would give away",
 				"do not omit or mask that column, or name it in unmask")
 		case mask != state.MaskHMAC && slices.Contains(t.Key, num):
-			return refuse(t.Source, "has "+name+" in its key, by which changes find their rows",
+			return t.refuse("has "+name+" in its key, by which changes find their rows",
 				"give this table an entry that masks the column with hmac or names it in unmask, or use refresh mode for it")
 		case mask == state.MaskHMAC && len(t.maskKey) < 16:
 			return fault.New(fault.Usage, fault.ConfigInvalid, "%s of %s has an hmac mask, which needs a key of 16 characters or more", name, t.Source).
@@ -120,16 +135,16 @@ func (in Input) checkNotLost(t *Table, hiding hiding) error {
 	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
 	if was.History && !t.settings.History || was.SoftDelete && !t.settings.SoftDelete ||
 		renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
-		return refuse(t.Source, "was renamed from "+b.Source.String()+", and would lose its settings", hint)
+		return t.refuse("was renamed from "+b.Source.String()+", and would lose its settings", hint)
 	}
 	if len(hiding.suspects) > 0 {
 		suspect := pg.Show(t.Source.Attribute(hiding.suspects[0]).Name)
-		return refuse(t.Source, "takes the name of a table with a hidden column that it lacks, and which may be "+suspect,
+		return t.refuse("takes the name of a table with a hidden column that it lacks, and which may be "+suspect,
 			"name that column in an omit or a mask of the table, or in unmask")
 	}
 	for _, num := range hiding.remembered {
 		if secrecy(ruled.columns[num].value) >= 0 && (renamed || b.Source.Attribute(num).Name != t.Source.Attribute(num).Name) {
-			return refuse(t.Source, "would show column "+pg.Show(t.Source.Attribute(num).Name)+
+			return t.refuse("would show column "+pg.Show(t.Source.Attribute(num).Name)+
 				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), hint)
 		}
 	}
@@ -140,26 +155,25 @@ func (in Input) checkNotLost(t *Table, hiding hiding) error {
 func (t *Table) findInputs(mirrored []int16) error {
 	filter, err := source.ParseFilter(t.Filter)
 	if err != nil {
-		return refuse(t.Source, "has a filter that "+err.Error(), "write one condition over the table's own columns, such as region = 'eu'")
+		return t.refuse("has a filter that "+err.Error(), "write one condition over the table's own columns, such as region = 'eu'")
 	}
-	for i, a := range t.Source.Attributes {
-		if a.Dropped || !slices.Contains(filter.Names, a.Name) {
+	for num, a := range liveColumns(t.Source.Relation) {
+		if !slices.Contains(filter.Names, a.Name) {
 			continue
 		}
-		if !slices.Contains(mirrored, int16(i+1)) {
-			return refuse(t.Source, "has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed",
+		if !slices.Contains(mirrored, num) {
+			return t.refuse("has a filter on column "+pg.Show(a.Name)+", which is generated and so is not streamed",
 				"write out the column's expression in the filter")
 		}
-		t.Inputs = append(t.Inputs, state.Column{Num: int16(i + 1), Type: a.Type})
+		t.Inputs = append(t.Inputs, state.Column{Num: num, Type: a.Type})
 	}
 	return nil
 }
 
 // reshapes says why the rows that the lake has are not those that the new settings call for, or returns "".
 func reshapes(before, now state.Record) string {
-	for i, a := range now.Source.Attributes[:min(len(before.Source.Attributes), len(now.Source.Attributes))] {
-		num := int16(i + 1)
-		if !a.Dropped && before.MaskOf(num) != now.MaskOf(num) {
+	for num, a := range liveColumns(now.Source.Relation) {
+		if int(num) <= len(before.Source.Attributes) && before.MaskOf(num) != now.MaskOf(num) {
 			return "the mask of column " + pg.Show(a.Name) + " changed"
 		}
 	}
@@ -185,18 +199,86 @@ func reshapes(before, now state.Record) string {
 
 // checkReserved fails if a column has a name that a setting needs for one of its own.
 func (t *Table) checkReserved() error {
-	var reserved []lake.Column
-	if t.settings.History {
-		reserved = history.VersionColumns()
-	}
-	if t.SoftDelete {
-		reserved = append(reserved, state.DeletedAt)
+	reserved := namespace{state.DeletedAt.Name: t.SoftDelete}
+	for _, c := range history.VersionColumns() {
+		reserved[c.Name] = t.settings.History
 	}
 	for _, c := range t.Columns {
-		if slices.ContainsFunc(reserved, func(own lake.Column) bool { return own.Name == duck.Fold(c.LakeName) }) {
-			return refuse(t.Source, "has a column "+pg.Show(c.LakeName)+", whose name history or soft_delete needs",
+		if reserved.has(c.LakeName) {
+			return t.refuse("has a column "+pg.Show(c.LakeName)+", whose name history or soft_delete needs",
 				"omit the column, or turn the setting off for this table")
 		}
 	}
 	return nil
+}
+
+var printed = arrowconv.Type{Kind: arrowconv.Printed}
+
+// chooseColumns gives the table the columns with these attnums, but for those that are omitted, and after them their
+// companions. hidden holds their masks.
+func (in Input) chooseColumns(t *Table, mirrored []int16, hidden map[int16]string) {
+	var companions []state.Column
+	for _, num := range mirrored {
+		if hidden[num] == state.Omitted {
+			continue
+		}
+		c := in.chooseColumn(t, num, hidden[num])
+		t.Columns = append(t.Columns, c)
+		if c.Mask == "" && c.Type.Lossy() {
+			companions = append(companions, state.Column{Num: num, Type: printed, Companion: true})
+		}
+	}
+	t.Columns = append(t.Columns, companions...)
+	in.noteTextQuantities(t)
+}
+
+func (in Input) chooseColumn(t *Table, num int16, mask string) state.Column {
+	a := t.Source.Attribute(num)
+	c := state.Column{Num: num, Type: a.Type, Mask: mask}
+	// Readers rely on a column's type, so it stays until the source changes it or a resync is asked for.
+	if b := t.Before; b != nil && !in.Retyped[t.Source.OID] && b.ColumnOf(num) >= 0 {
+		if old := b.Columns[b.ColumnOf(num)]; old.Mask == mask && sameType(b.Source.Attribute(num), a) {
+			c.Type = old.Type
+			c.Final = old.Final
+		}
+	}
+	if mask != "" {
+		return c // a masked value is never unfit, so its column needs no fallback
+	}
+	// A follower remembers a fallback even after the source has given the column a type that cannot be widened.
+	fallback, fell := in.Fallbacks[ColumnID{t.Source.OID, num}]
+	if wide, _ := a.Type.Widen(); fell && (!fallback.IsWidened() || fallback == wide) {
+		c.Type = fallback
+		c.Final = a.Type.IsDecimal() && fallback.Kind == arrowconv.Printed && (a.Type.List || t.InKey(num))
+	}
+	if c.Type.IsWidened() && t.InKey(num) {
+		c.Type = printed
+		c.Final = true
+	}
+	return c
+}
+
+// sameType reports whether a column holds the same kind of values in two fingerprints. In those of state format 1,
+// money and intervals are Printed.
+func sameType(before, now source.Attribute) bool {
+	asText := arrowconv.Type{Kind: arrowconv.Printed, List: now.Type.List, Delimiter: now.Type.Delimiter}
+	return before.Type == now.Type || before.Type == asText && before.TypeOID == now.TypeOID
+}
+
+// noteTextQuantities names the columns that are text, and that a resync would make numbers.
+func (in Input) noteTextQuantities(t *Table) {
+	var names []string
+	for i, c := range t.Columns {
+		own := t.Source.Attribute(c.Num).Type
+		_, fell := in.Fallbacks[ColumnID{t.Source.OID, c.Num}]
+		isText := own.IsDecimal() && c.Type.Kind == arrowconv.Printed && !c.Companion && c.Mask == ""
+		staysText := fell || c.Final || own.Kind == arrowconv.Decimal && t.InKey(c.Num)
+		if isText && !staysText {
+			names = append(names, pg.Show(t.SourceName(i)))
+		}
+	}
+	if len(names) > 0 {
+		t.Notes = append(t.Notes, fmt.Sprintf("%s has quantities that the lake holds, sorts and compares as text: %s; "+
+			"%s makes them numbers", t.Source, strings.Join(names, ", "), term.Resync))
+	}
 }
