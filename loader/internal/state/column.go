@@ -1,6 +1,8 @@
 package state
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
@@ -141,4 +143,52 @@ func (r Record) RowKey() []int16 {
 func (r Record) NamingColumns() []int {
 	r.Key = r.RowKey()
 	return slices.DeleteFunc(r.KeyColumns(), func(column int) bool { return column < 0 })
+}
+
+// KeptColumn is a column of a lake table that holds rows which the source no longer has. Its Num is 0 unless it
+// follows a column of the source.
+type KeptColumn struct {
+	Column
+	// Of is the attnum of the column whose earlier values it holds, or 0 if that column is gone.
+	Of int16 `json:"of,omitempty"`
+	// Was is the name that its column had at the source when it went.
+	Was string `json:"was,omitempty"`
+	// Inputs names the columns that it was generated from then, with a line end between two.
+	Inputs string `json:"inputs,omitempty"`
+}
+
+// Origin is the attnum of the column that its values are from, or 0.
+func (c KeptColumn) Origin() int16 { return cmp.Or(c.Num, c.Of) }
+
+// numbered matches what is added to the name of a column that gives way to another.
+var numbered = regexp.MustCompile(`(__\d+)+$`)
+
+// LastName is for a column whose origin is gone. State format 1 has no Was, but the lake's name tells.
+func (c KeptColumn) LastName() string {
+	return cmp.Or(c.Was, numbered.ReplaceAllString(c.LakeName, ""))
+}
+
+// LeftBehind returns the column as one that no longer follows the source.
+func (c KeptColumn) LeftBehind() KeptColumn {
+	c.Of = c.Origin()
+	c.Num = 0
+	return c
+}
+
+// KeptColumns returns those of the record's own lake table, without that of SoftDelete.
+func (r Record) KeptColumns() []KeptColumn {
+	columns := make([]KeptColumn, 0, len(r.Columns)+len(r.Former))
+	for _, c := range r.Columns {
+		columns = append(columns, KeptColumn{Column: c})
+	}
+	return append(columns, r.Former...)
+}
+
+// AllColumns returns those of all lake tables that the record claims.
+func (r Record) AllColumns() []KeptColumn {
+	columns := append(r.KeptColumns(), r.Dropped...)
+	for _, side := range r.SideTables() {
+		columns = append(columns, side.Columns...)
+	}
+	return columns
 }

@@ -2,6 +2,8 @@ package state
 
 import (
 	"cmp"
+	"context"
+	"slices"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
@@ -145,4 +147,58 @@ func (r Record) Portable() Record {
 		portable.Vortex = &Vortex{}
 	}
 	return portable
+}
+
+// Drop removes one of the lake tables that the record claims. That of a Vortex table is a view.
+func (r Record) Drop(ctx context.Context, tx *lake.Tx, name lake.Name) error {
+	if r.Vortex != nil && name == r.Name() {
+		return tx.DropView(ctx, name)
+	}
+	return tx.Drop(ctx, name)
+}
+
+// SideTable is a lake table that a record claims beside its mirror.
+type SideTable struct {
+	LakeSchema string `json:"lake_schema"`
+	LakeTable  string `json:"lake_table"`
+	// Columns leaves out the version columns with which a history starts.
+	Columns []KeptColumn `json:"columns"`
+}
+
+// Name is the lake table's.
+func (t SideTable) Name() lake.Name { return lake.Name{Schema: t.LakeSchema, Table: t.LakeTable} }
+
+// History is the lake table that keeps a table's versions. A column that the mirror no longer has stays, with attnum 0.
+type History struct {
+	SideTable
+	// Paused is set once the setting is off. The record keeps its claim to the table.
+	Paused bool `json:"paused,omitempty"`
+}
+
+// KeptTable is a lake table that no longer follows the source, and that holds rows which exist nowhere else.
+type KeptTable struct {
+	SideTable
+	// Versions is set if it is a history.
+	Versions bool `json:"versions,omitempty"`
+}
+
+// SideTables returns the record's kept tables, and its history as one more.
+func (r Record) SideTables() []KeptTable {
+	if r.History == nil {
+		return r.KeptTables
+	}
+	return append(slices.Clone(r.KeptTables), KeptTable{SideTable: r.History.SideTable, Versions: true})
+}
+
+// KeepsHistory reports whether the table's history follows it.
+func (r Record) KeepsHistory() bool { return r.History != nil && !r.History.Paused }
+
+// Histories names those of the record's lake tables that are histories.
+func (r Record) Histories() (names []lake.Name) {
+	for _, side := range r.SideTables() {
+		if side.Versions {
+			names = append(names, side.Name())
+		}
+	}
+	return names
 }

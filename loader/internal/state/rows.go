@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory/mallocator"
-
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
@@ -23,8 +21,8 @@ const format = 2
 // The values are BLOBs because they hold the source's names, and DuckLake rewrites placeholders in text that reaches
 // its statistics.
 var (
-	headColumns   = []lake.Column{{Name: "format", Type: "INTEGER"}, {Name: "token", Type: "VARCHAR"}, {Name: "value", Type: "BLOB"}}
-	recordColumns = []lake.Column{{Name: "id", Type: "BIGINT"}, {Name: "value", Type: "BLOB"}}
+	headColumns   = []arrowconv.Column{column("format", arrowconv.Int32), column("token", arrowconv.Text), column("value", arrowconv.Bytes)}
+	recordColumns = []arrowconv.Column{column("id", arrowconv.Int64), column("value", arrowconv.Bytes)}
 )
 
 // rows is the content of a pipeline's two tables, as bytes.
@@ -133,14 +131,14 @@ func (r *rows) fence(ctx context.Context, tx *lake.Tx) error {
 	if err := tx.CreateSchema(ctx, Schema); err != nil {
 		return err
 	}
-	err := tx.Create(ctx, lake.Table{Name: head, Columns: headColumns})
+	err := tx.Create(ctx, lakeTable(head, headColumns))
 	if errors.Is(err, lake.ErrExists) {
 		return fenced
 	}
 	if err != nil {
 		return err
 	}
-	return tx.Create(ctx, lake.Table{Name: recordsTable(r.pipeline), Columns: recordColumns})
+	return tx.Create(ctx, lakeTable(recordsTable(r.pipeline), recordColumns))
 }
 
 func (r *rows) write(ctx context.Context, tx *lake.Tx, token string, head []byte, records *lake.Staged) error {
@@ -159,27 +157,41 @@ func stageRecords(ctx context.Context, l *lake.Lake, records map[int64][]byte) (
 	if len(records) == 0 {
 		return nil, nil //nolint:nilnil // a nil *Staged has no rows
 	}
-	schema := arrow.NewSchema([]arrow.Field{
-		{Name: "id", Type: arrow.PrimitiveTypes.Int64}, {Name: "value", Type: arrow.BinaryTypes.Binary, Nullable: true},
-	}, nil)
-	builder := array.NewRecordBuilder(mallocator.NewMallocator(), schema)
-	defer builder.Release()
-	ids, _ := builder.Field(0).(*array.Int64Builder)
-	values, _ := builder.Field(1).(*array.BinaryBuilder)
+	var rows [][]string
 	for _, id := range slices.Sorted(maps.Keys(records)) {
-		ids.Append(id)
-		if records[id] == nil {
-			values.AppendNull()
-		} else {
-			values.Append(records[id])
+		rows = append(rows, []string{strconv.FormatInt(id, 10), string(records[id])})
+	}
+	return stage(ctx, l, recordColumns, rows...)
+}
+
+// stage stages a few rows, whose values are text, with "" for NULL.
+func stage(ctx context.Context, l *lake.Lake, columns []arrowconv.Column, rows ...[]string) (*lake.Staged, error) {
+	builder := arrowconv.NewBuilder(columns, arrowconv.Options{})
+	reader := builder.Reader(ctx, func() (more bool, err error) {
+		for _, row := range rows {
+			for i, value := range row {
+				if value == "" {
+					builder.AppendNull(i)
+				} else if err := builder.Append(i, []byte(value)); err != nil {
+					return false, err
+				}
+			}
 		}
-	}
-	batch := builder.NewRecordBatch()
-	defer batch.Release()
-	reader, err := array.NewRecordReader(schema, []arrow.RecordBatch{batch})
-	if err != nil {
-		return nil, err
-	}
+		return false, nil
+	})
 	defer reader.Release()
 	return l.Stage(ctx, reader)
+}
+
+// column describes one of the pipeline's own tables. A BLOB is staged as it is, and any other value from its text.
+func column(name string, kind arrowconv.Kind) arrowconv.Column {
+	return arrowconv.Column{Name: name, Type: arrowconv.Type{Kind: kind}, Binary: kind == arrowconv.Bytes}
+}
+
+func lakeTable(name lake.Name, columns []arrowconv.Column) lake.Table {
+	t := lake.Table{Name: name}
+	for _, c := range columns {
+		t.Columns = append(t.Columns, lake.Column{Name: c.Name, Type: c.Type.SQL()})
+	}
+	return t
 }

@@ -13,15 +13,11 @@ import (
 
 // runColumns are those of the table of runs. They are part of the stored format.
 var runColumns = []arrowconv.Column{
-	runColumn("started_at", arrowconv.TimestampTZ), runColumn("finished_at", arrowconv.TimestampTZ),
-	runColumn("command", arrowconv.Text), runColumn("status", arrowconv.Text), runColumn("error_code", arrowconv.Text),
-	runColumn("lsn", arrowconv.Text), runColumn("tables_changed", arrowconv.Int64), runColumn("copied", arrowconv.Int64),
-	runColumn("inserted", arrowconv.Int64), runColumn("updated", arrowconv.Int64), runColumn("deleted", arrowconv.Int64),
-	runColumn("warnings", arrowconv.Int64),
-}
-
-func runColumn(name string, kind arrowconv.Kind) arrowconv.Column {
-	return arrowconv.Column{Name: name, Type: arrowconv.Type{Kind: kind}}
+	column("started_at", arrowconv.TimestampTZ), column("finished_at", arrowconv.TimestampTZ),
+	column("command", arrowconv.Text), column("status", arrowconv.Text), column("error_code", arrowconv.Text),
+	column("lsn", arrowconv.Text), column("tables_changed", arrowconv.Int64), column("copied", arrowconv.Int64),
+	column("inserted", arrowconv.Int64), column("updated", arrowconv.Int64), column("deleted", arrowconv.Int64),
+	column("warnings", arrowconv.Int64),
 }
 
 // Run is a run that is about to end.
@@ -35,7 +31,7 @@ type Run struct {
 	Tables, Copied, Inserted, Updated, Deleted, Warnings int64
 }
 
-// values returns the run's row as text, with "" for NULL.
+// values returns the run's row as stage takes it.
 func (r Run) values() []string {
 	status := "ok"
 	if r.Code != "" {
@@ -65,23 +61,9 @@ func (s *State) StageRun(ctx context.Context, l *lake.Lake, catalog lake.Catalog
 		}
 	}
 	_, exists := catalog.Lookup(name)
-	staged := &StagedRun{table: lake.Table{Name: name, Folder: catalog.NewFolder(name)}, create: !exists}
-	for _, c := range runColumns {
-		staged.table.Columns = append(staged.table.Columns, lake.Column{Name: c.Name, Type: c.Type.SQL()})
-	}
-	builder := arrowconv.NewBuilder(runColumns, arrowconv.Options{})
-	reader := builder.Reader(ctx, func() (more bool, err error) {
-		for i, value := range run.values() {
-			if value == "" {
-				builder.AppendNull(i)
-			} else if err := builder.Append(i, []byte(value)); err != nil {
-				return false, err
-			}
-		}
-		return false, nil
-	})
-	defer reader.Release()
-	staged.row, err = l.Stage(ctx, reader)
+	staged := &StagedRun{table: lakeTable(name, runColumns), create: !exists}
+	staged.table.Folder = catalog.NewFolder(name)
+	staged.row, err = stage(ctx, l, runColumns, run.values())
 	return staged, err
 }
 

@@ -12,9 +12,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -28,7 +30,7 @@ type State struct {
 	Withheld []Withheld
 
 	pipeline string
-	// stored is nil until Read has succeeded.
+	// stored and the maps are nil until Read has succeeded.
 	stored *rows
 	// moved holds the changes that ForgetOIDs has made to Records, with nil for a record that goes.
 	moved map[uint32]*Record
@@ -63,7 +65,7 @@ func (s *State) Read(ctx context.Context, l *lake.Lake) error {
 	if err != nil {
 		return err
 	}
-	read := State{pipeline: s.pipeline, stored: stored}
+	read := State{pipeline: s.pipeline, stored: stored, Records: map[uint32]Record{}, moved: map[uint32]*Record{}}
 	if read.Exists() {
 		if s.Exists() && s.Snapshot() == read.Snapshot() {
 			return nil
@@ -78,7 +80,6 @@ func (s *State) Read(ctx context.Context, l *lake.Lake) error {
 }
 
 func (s *State) decode() error {
-	s.Records = make(map[uint32]Record, len(s.stored.records))
 	err := json.Unmarshal(s.stored.head.value, &s.Head)
 	for id, row := range s.stored.records {
 		if id == withheldID {
@@ -112,8 +113,7 @@ func (s *State) Skipped() []Withheld {
 func (s *State) Commit(
 	ctx context.Context, l *lake.Lake, head Head, records map[uint32]*Record, message string, apply func(*lake.Tx) error,
 ) error {
-	changed := map[uint32]*Record{}
-	maps.Copy(changed, s.moved)
+	changed := maps.Clone(s.moved)
 	maps.Copy(changed, records)
 	encoded, err := s.encode(head, changed)
 	if err != nil {
@@ -123,10 +123,7 @@ func (s *State) Commit(
 		return err
 	}
 	s.Head = head
-	s.moved = nil
-	if s.Records == nil {
-		s.Records = map[uint32]Record{}
-	}
+	clear(s.moved)
 	for oid, record := range changed {
 		delete(s.Records, oid)
 		if record != nil {
@@ -170,4 +167,73 @@ func (s *State) Drop(ctx context.Context, l *lake.Lake) error {
 		return fmt.Errorf("drop the state of pipeline %s: %w", s.pipeline, err)
 	}
 	return nil
+}
+
+// ForgetOIDs is for a source in which the stored oids and attnums mean nothing. Each record moves to an id that no table
+// has, so that tables and columns are matched by name. The next commit stores that.
+func (s *State) ForgetOIDs() {
+	before := maps.Clone(s.Records)
+	var id uint32
+	for _, oid := range slices.Sorted(maps.Keys(before)) {
+		if before[oid].Foreign {
+			continue
+		}
+		id = nextFreeID(id, before)
+		moved := before[oid].movedTo(id)
+		delete(s.Records, oid)
+		s.Records[id] = moved
+		s.moved[oid] = nil
+		s.moved[id] = &moved
+	}
+	for i := range s.Withheld {
+		s.Withheld[i].OID = 0
+		s.Withheld[i].Parts = nil
+	}
+}
+
+// nextFreeID counts up through the oids that Postgres keeps for itself, and then down from those that it gives out last.
+func nextFreeID(id uint32, records map[uint32]Record) uint32 {
+	for {
+		switch {
+		case id == source.FirstUserOID-1:
+			id = math.MaxUint32
+		case id < source.FirstUserOID:
+			id++
+		default:
+			id--
+		}
+		if _, taken := records[id]; !taken {
+			return id
+		}
+	}
+}
+
+func (r Record) movedTo(id uint32) Record {
+	r.Foreign = true
+	r.Source.Parts = slices.Clone(r.Source.Parts)
+	for i := range r.Source.Parts {
+		if r.Source.Parts[i].Parent == r.Source.OID {
+			r.Source.Parts[i].Parent = id
+		}
+	}
+	r.Source.OID = id
+	r.Departed = slices.Clone(r.Departed)
+	for i := range r.Departed {
+		r.Departed[i].OID = 0
+	}
+	return r.Amended()
+}
+
+// Continues reports whether a table can have become what it is from what the record knows under its oid. In one
+// history of a database, no attnum ever goes or comes back to life.
+func (r Record) Continues(t source.Table) bool {
+	if len(t.Attributes) < len(r.Source.Attributes) {
+		return false
+	}
+	for i, a := range r.Source.Attributes {
+		if a.Dropped && !t.Attributes[i].Dropped {
+			return false
+		}
+	}
+	return true
 }

@@ -82,7 +82,7 @@ func fenceLetsOneThrough(t *testing.T, lakes ...*lake.Lake) {
 		states := []*State{read(t, lakes[0], "race"), read(t, lakes[1], "race")}
 		var racers sync.WaitGroup
 		for i, l := range lakes {
-			table := lake.Table{Name: lake.Name{Schema: "main", Table: fmt.Sprint("t", race, "_", i)}, Columns: recordColumns}
+			table := lakeTable(lake.Name{Schema: "main", Table: fmt.Sprint("t", race, "_", i)}, recordColumns)
 			racers.Go(func() {
 				errs[i] = states[i].Commit(t.Context(), l, Head{ID: fmt.Sprint(i)}, nil, "test", func(tx *lake.Tx) error {
 					return tx.Create(t.Context(), table)
