@@ -6,8 +6,13 @@ package history
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 )
 
@@ -70,13 +75,13 @@ func (h History) positions(columns []int) []int {
 	return own
 }
 
-// refs returns the expressions for some columns of the history's row t.
-func (h History) refs(columns []int) []string {
-	refs := make([]string, len(columns))
-	for i, column := range columns {
+// refs lists the expressions for the mirror's columns in the history's row t.
+func (h History) refs() string {
+	refs := make([]string, len(h.Live))
+	for i, column := range h.Live {
 		refs[i] = h.Table.Ref(column)
 	}
-	return refs
+	return strings.Join(refs, ", ")
 }
 
 // version gives each column's expression for a version, from its events and the expressions for its other columns.
@@ -102,4 +107,58 @@ func (h History) stagedValue(column int) string {
 func LastPosition(ctx context.Context, s lake.Session, history lake.Name) (uint64, error) {
 	last, err := s.Count(ctx, "SELECT coalesce(max(greatest(_valid_from_lsn, _valid_to_lsn)), 0) FROM "+history.SQL())
 	return uint64(last), err
+}
+
+// Stamp is a position in the source's log, and the source's time there.
+type Stamp struct {
+	Position uint64
+	Time     time.Time
+}
+
+// TimeSQL is the stamp's time as a constant of DuckDB.
+func (s Stamp) TimeSQL() string {
+	return "TIMESTAMPTZ '" + s.Time.UTC().Format("2006-01-02 15:04:05.999999") + "+00'"
+}
+
+// event returns the constants for an operation at the stamp.
+func (s Stamp) event(op Operation) event {
+	return event{op: duck.Literal(string(op)), time: s.TimeSQL(), position: strconv.FormatUint(s.Position, 10)}
+}
+
+// Copied is rows of a table as the source had them at one moment.
+type Copied struct {
+	Table lake.Table
+	Files []lake.File
+	At    Stamp
+	// live is set if the rows are not in Files, but are those of the table itself that meet this condition.
+	live string
+}
+
+// Mirrored returns the rows of a mirror that meet a condition, as the source's rows at a stamp.
+func Mirrored(t lake.Table, live string, at Stamp) Copied {
+	return Copied{Table: t, At: at, live: live}
+}
+
+// Rows is a relation with the table's first n columns, named as staged ones are. Files must be Parquet.
+func (c Copied) Rows(n int) string {
+	var paths []string
+	for _, file := range c.Files {
+		paths = append(paths, duck.Glob(file.Path))
+	}
+	var from string
+	value := c.Table.Ref
+	switch {
+	case c.live != "":
+		from = "FROM " + c.Table.Name.SQL() + " t WHERE " + c.live
+	case len(paths) > 0:
+		from = "FROM read_parquet([" + strings.Join(paths, ", ") + "], hive_partitioning = false) t"
+	default:
+		from = "WHERE false"
+		value = func(int) string { return "NULL" }
+	}
+	values := make([]string, n)
+	for i, column := range c.Table.Columns[:n] {
+		values[i] = fmt.Sprintf("%s::%s AS %s", value(i), column.Type, lake.StagedColumn(i))
+	}
+	return "(SELECT " + strings.Join(values, ", ") + " " + from + ")"
 }

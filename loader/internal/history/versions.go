@@ -122,7 +122,7 @@ func (h History) closeByRow(closings string) closing {
 		(SELECT t.*, row_number() OVER (PARTITION BY %s ORDER BY %s DESC) AS "lakeferry rank" FROM %s SEMI JOIN %s s ON %s) t
 		LEFT JOIN (SELECT *, row_number() OVER (PARTITION BY %s ORDER BY %s) AS rank FROM %[4]s s) s
 		ON %[5]s AND s.rank = t."lakeferry rank"`,
-		strings.Join(h.refs(h.Live), ", "), began.position, h.open(), closings, match, names, end.position)
+		h.refs(), began.position, h.open(), closings, match, names, end.position)
 	return closing{remove: h.removeOpen("(SELECT DISTINCT "+names+" FROM "+closings+")", match), restore: h.selectEnded(pairs, end)}
 }
 
@@ -169,4 +169,41 @@ func (h History) End(ctx context.Context, tx *lake.Tx, region lake.Region, op Op
 	}
 	end := at.event(op)
 	return tx.Update(ctx, h.Table, open, began.position+" <> "+end.position, version(began, end, h.Table.Ref))
+}
+
+// selectCopied is the query for the open versions that the rows of a relation begin.
+func (h History) selectCopied(relation string, at Stamp) string {
+	return lake.SelectAs(h.Table, version(at.event(Copy), event{}, h.stagedValue)) + " FROM " + relation + " s"
+}
+
+// Begin adds an open version for each copied row.
+func (h History) Begin(ctx context.Context, tx *lake.Tx, copied Copied) error {
+	tx.UseAllThreads()
+	_, err := h.write(ctx, tx, h.selectCopied(copied.Rows(len(h.Live)), copied.At), closing{})
+	return err
+}
+
+// Match makes the open versions equal to the copied rows, and touches only those that differ.
+func (h History) Match(ctx context.Context, tx *lake.Tx, copied Copied) error {
+	tx.UseAllThreads()
+	names := lake.StagedColumns(len(h.Live))
+	// For each distinct row, n says how many times more the copy has it than the history.
+	surplus := tx.TempTable("surplus")
+	err := tx.Exec(ctx, fmt.Sprintf(`
+		CREATE TEMP TABLE %s AS SELECT %s, sum(n)::BIGINT AS n
+		FROM (SELECT *, 1 AS n FROM %s UNION ALL SELECT %s, -1 FROM %s t WHERE t.%s) GROUP BY %[2]s HAVING sum(n) <> 0`,
+		surplus, names, copied.Rows(len(h.Live)), h.refs(), h.Table.Name.SQL(), OpenVersions))
+	if err != nil {
+		return err
+	}
+	repeated := func(times string) string {
+		return fmt.Sprintf("(SELECT *, unnest(range(%s)) FROM %s WHERE %[1]s > 0)", times, surplus)
+	}
+	end := copied.At.event(Copy)
+	closings := fmt.Sprintf("(FROM (SELECT %s, %s, %s, %s FROM %s) closings(%s))",
+		names, end.op, end.time, end.position, repeated("-n"), lake.StagedColumns(len(h.Live)+eventWidth))
+	if _, err := h.write(ctx, tx, h.selectCopied(repeated("n"), copied.At), h.closeByRow(closings)); err != nil {
+		return err
+	}
+	return tx.Exec(ctx, "DROP TABLE "+surplus)
 }

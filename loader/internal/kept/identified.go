@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/vortex"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
 )
 
 // scratch owns the staged tables that matching makes along the way.
@@ -58,6 +60,23 @@ func (n *identified) addQuery(ctx context.Context, s *scratch, query string) err
 	return err
 }
 
+// addCopy takes each Parquet file as a portion, and all Vortex files as one.
+func (n *identified) addCopy(ctx context.Context, s *scratch, files []lake.File, format Format) error {
+	if format == Vortex {
+		query, err := vortex.Select(ctx, s.lake, n.table, files)
+		if err != nil {
+			return err
+		}
+		return n.addQuery(ctx, s, query)
+	}
+	for _, file := range files {
+		one := history.Copied{Table: n.table, Files: []lake.File{file}}
+		// The window keeps the scan on one thread, and so the rows in order.
+		n.add("row_number() OVER ()", "*", "FROM "+one.Rows(len(n.table.Columns)))
+	}
+	return nil
+}
+
 // addPredecessor takes the old rows as of the present snapshot, since compaction gives rows other ids.
 func (n *identified) addPredecessor(ctx context.Context, s *scratch, old Predecessor) error {
 	snapshot, err := s.lake.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')")
@@ -82,17 +101,18 @@ func (n *identified) all() string {
 	return "(" + strings.Join(append([]string{none}, n.portions...), " UNION ALL ") + ")"
 }
 
-// choose returns, for each portion that has any, the relation of its rows whose ids a query yields.
-func (n *identified) choose(ctx context.Context, s *scratch, query string) (portions []string, err error) {
-	ids, err := s.stage(ctx, query)
+// choose returns a query for the rows whose ids another yields, for each portion that has any. In the select list and the
+// join, such a row is o.
+func (n *identified) choose(ctx context.Context, s *scratch, idQuery, values, join string) (queries []string, err error) {
+	ids, err := s.stage(ctx, idQuery)
 	if err != nil {
 		return nil, err
 	}
 	var at int
 	err = s.lake.Each(ctx, fmt.Sprintf("SELECT DISTINCT id >> %d FROM %s ORDER BY ALL", idBits, ids.SQL()), []any{&at}, func() {
 		// IS TRUE keeps DuckDB from turning the join around, and building its hash table from the rows.
-		portions = append(portions, fmt.Sprintf("(FROM %s WHERE (id IN (SELECT id FROM %s WHERE id BETWEEN %d AND %d)) IS TRUE)",
-			n.portions[at], ids.SQL(), at<<idBits, (at+1)<<idBits-1))
+		queries = append(queries, fmt.Sprintf("%s FROM (FROM %s WHERE (id IN (SELECT id FROM %s WHERE id BETWEEN %d AND %d)) IS TRUE) o %s",
+			values, n.portions[at], ids.SQL(), at<<idBits, (at+1)<<idBits-1, join))
 	})
-	return portions, err
+	return queries, err
 }

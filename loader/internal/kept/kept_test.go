@@ -173,9 +173,7 @@ func testVortex(t *testing.T, l *lake.Lake) {
 	ctx := t.Context()
 	table := laketest.Describe(l, "in_vortex", "id INTEGER, note VARCHAR")
 	write := func(rows string) []lake.File {
-		files, err := Vortex.write(ctx, l, table, rows)
-		laketest.Must(t, err)
-		return files
+		return []lake.File{laketest.VortexFile(t, l, table, rows)}
 	}
 	publish := func(files []lake.File) {
 		laketest.Transact(t, l, func(tx *lake.Tx) error { return vortex.Publish(ctx, tx, table, files) })

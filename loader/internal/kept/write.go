@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/vortex"
 )
 
 // Written is rows that have been written for a table, to outlast a copy. No commit has added them yet.
@@ -25,19 +26,16 @@ func (r *Rows) WriteDeleted(ctx context.Context) (Written, error) {
 	if key := r.matcher.key; len(key) > 0 {
 		lacking = "ANTI JOIN " + r.copied.Rows(mark) + " n ON " + sameValues(key...)
 	}
-	queries, err := r.old.choose(ctx, r.scratch,
-		fmt.Sprintf("FROM (SELECT o.id FROM %s o %s) SEMI JOIN %s USING (id)", r.old.all(), lacking, r.present.SQL()))
-	if err != nil {
-		return Written{}, err
-	}
+	ids := fmt.Sprintf("FROM (SELECT o.id FROM %s o %s) SEMI JOIN %s USING (id)", r.old.all(), lacking, r.present.SQL())
 	marked := selectStaged(r.copied.Table, func(column int) string {
 		if column == mark {
 			return "coalesce(" + oldValue(mark) + ", " + r.copied.At.TimeSQL() + ")"
 		}
 		return r.matcher.unpaired(column)
 	})
-	for i, portion := range queries {
-		queries[i] = marked + " FROM " + portion + " o"
+	queries, err := r.old.choose(ctx, r.scratch, ids, marked, "")
+	if err != nil {
+		return Written{}, err
 	}
 	return r.write(ctx, queries, false)
 }
@@ -61,18 +59,17 @@ func (r *Rows) WriteAll(ctx context.Context) (Written, error) {
 	if err != nil {
 		return Written{}, err
 	}
-	queries, err := r.old.choose(ctx, r.scratch, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.old = id", r.present.SQL(), p.equal.SQL()))
-	if err != nil {
-		return Written{}, err
-	}
 	values, join, err := r.completion(ctx, p)
 	if err != nil {
 		return Written{}, err
 	}
-	for i, portion := range queries {
-		queries[i] = values + " FROM " + portion + " o " + join
+	ids := fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.old = id", r.present.SQL(), p.equal.SQL())
+	queries, err := r.old.choose(ctx, r.scratch, ids, values, join)
+	if err != nil {
+		return Written{}, err
 	}
-	instead := p.changed.Rows() > 0 || r.format.positional
+	// A Vortex file has its columns by position, and so cannot keep one that its table turns out not to need.
+	instead := p.changed.Rows() > 0 || r.format == Vortex
 	if instead {
 		rest, err := r.copiedBut(ctx, p, p.changed.SQL())
 		if err != nil {
@@ -85,11 +82,8 @@ func (r *Rows) WriteAll(ctx context.Context) (Written, error) {
 
 // copiedBut returns the queries for the copied rows that are in none of some pairs.
 func (r *Rows) copiedBut(ctx context.Context, p pairing, pairs string) ([]string, error) {
-	queries, err := p.copied.choose(ctx, r.scratch, fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.copied = id", p.hashes.SQL(), pairs))
-	for i, portion := range queries {
-		queries[i] = "SELECT * EXCLUDE (id) FROM " + portion
-	}
-	return queries, err
+	ids := fmt.Sprintf("SELECT id FROM %s ANTI JOIN %s p ON p.copied = id", p.hashes.SQL(), pairs)
+	return p.copied.choose(ctx, r.scratch, ids, "SELECT * EXCLUDE (id)", "")
 }
 
 // completion returns the select list for an old row o, and the join that brings what it takes from the copied row n.
@@ -134,13 +128,24 @@ func (r *Rows) write(ctx context.Context, queries []string, instead bool) (Writt
 	}
 	named := lake.SelectAs(t, func(column int) string { return values[column] })
 	for _, query := range queries {
-		files, err := r.format.write(ctx, r.scratch.lake, t, named+" FROM ("+query+") o")
+		files, err := r.writeQuery(ctx, t, named+" FROM ("+query+") o")
 		if err != nil {
 			return Written{}, err
 		}
 		written.Files = append(written.Files, files...)
 	}
 	return written, nil
+}
+
+func (r *Rows) writeQuery(ctx context.Context, t lake.Table, query string) ([]lake.File, error) {
+	if r.format == Parquet {
+		return r.scratch.lake.WriteQuery(ctx, t, query)
+	}
+	file, err := vortex.WriteQuery(ctx, r.scratch.lake, t, query)
+	if err != nil || file.Rows == 0 {
+		return nil, err
+	}
+	return []lake.File{file}, nil
 }
 
 // needs reports whether the table needs a column for the rows of the queries. It needs a Former one only for a value.
