@@ -11,7 +11,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/run"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
@@ -108,11 +107,7 @@ func (a *Audit) check(ctx context.Context, p *run.Pipeline, records []state.Reco
 	}
 	results, err := Compare(ctx, Options{
 		Database: s.Source.Dialer, Snapshot: snapshot, Encoding: s.Source.Encoding, Lake: s.Lake, Nulled: nulled,
-		Workers: a.Workers, RangeBytes: a.RangeBytes,
-		Begin: func(t state.Record, bytes int64) Progress {
-			task := s.Journal.Begin(journal.Verify, t.Source.String(), bytes)
-			return Progress{Add: task.Add, Finish: task.Finish}
-		},
+		Workers: a.Workers, RangeBytes: a.RangeBytes, Journal: s.Journal,
 	}, records)
 	if err != nil {
 		return err

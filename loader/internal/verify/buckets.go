@@ -48,7 +48,7 @@ func (t *tally) add(bucket, count, sum string) (int64, error) {
 }
 
 // compareBuckets returns the number of rows at the source, and the buckets in which the two sides differ.
-func (c comparison) compareBuckets(ctx context.Context, count countFunc) (rows int64, suspects []hash, err error) {
+func (c *comparison) compareBuckets(ctx context.Context, count countFunc) (rows int64, suspects []hash, err error) {
 	var atSource, inLake tally
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.tallySource(ctx, &atSource, count) })
@@ -65,26 +65,22 @@ func (c comparison) compareBuckets(ctx context.Context, count countFunc) (rows i
 	return rows, suspects, nil
 }
 
-func (c comparison) tallySource(ctx context.Context, into *tally, count countFunc) error {
-	query := func(r source.Range) string { return tallyQuery(c.sourceHash, c.table.sourceRows(r), "OFFSET 0") }
-	return c.source.scan(ctx, c.ranges, query, func(_ context.Context, r source.Range, rows *source.Rows) error {
-		var total int64
-		err := eachTuple(rows, 3, func(fields [][]byte) error {
+func (c *comparison) tallySource(ctx context.Context, into *tally, count countFunc) error {
+	query := func(r source.Range) string { return tallyQuery(c.table.sourceHash, c.table.sourceRows(r), "OFFSET 0") }
+	return c.sides.scan(ctx, c.ranges, query, count, func(_ context.Context, rows *source.Rows) (total int64, err error) {
+		err = eachTuple(rows, 3, func(fields [][]byte) error {
 			n, err := into.add(string(fields[0]), string(fields[1]), string(fields[2]))
 			total += n
 			return err
 		})
-		if err == nil {
-			count(r.Bytes, total)
-		}
-		return err
+		return total, err
 	})
 }
 
-func (c comparison) tallyLake(ctx context.Context, into *tally) error {
+func (c *comparison) tallyLake(ctx context.Context, into *tally) error {
 	var bucket, count, sum string
 	var malformed error
-	err := c.lake.each(ctx, c.table, tallyQuery(lakeHash(c.table.lakeForms), c.lakeRows, ""), []any{&bucket, &count, &sum}, func() {
+	err := c.sides.each(ctx, c.table, tallyQuery(lakeHash(c.table.lakeForms), c.lakeRows, ""), []any{&bucket, &count, &sum}, func() {
 		if malformed == nil {
 			_, malformed = into.add(bucket, count, sum)
 		}

@@ -1,8 +1,13 @@
 package verify
 
 import (
+	"cmp"
+	"crypto/md5"
+	"encoding/binary"
 	"fmt"
 	"math/big"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
@@ -51,40 +56,30 @@ var nearestDouble = fmt.Sprintf(`CASE WHEN $ = 'NaN'::numeric THEN 'NaN' ELSE en
 
 func powerOfTwo(exponent uint) *big.Int { return new(big.Int).Lsh(big.NewInt(1), exponent) }
 
-// sourceScalar may yield a type other than text, whose printed value is then the form.
+// sourceScalars holds the expressions for the form of $. One may yield a type other than text, whose printed value is
+// then the form.
+var sourceScalars = map[arrowconv.Kind]string{
+	arrowconv.Bool:  "$::boolean::integer",
+	arrowconv.Int16: "$", arrowconv.Int32: "$", arrowconv.Int64: "$", arrowconv.OID: "$", arrowconv.UUID: "$", arrowconv.Time: "$",
+	// Adding 0 turns -0 into 0.
+	arrowconv.Float32:         "CASE WHEN $ = 'NaN'::real THEN 'NaN' ELSE encode(float4send($ + 0::real), 'hex') END",
+	arrowconv.Float64:         "CASE WHEN $ = 'NaN'::float8 THEN 'NaN' ELSE encode(float8send($ + 0::float8), 'hex') END",
+	arrowconv.Decimal:         "trim_scale($)",
+	arrowconv.Money:           "trim_scale($::money::numeric)",
+	arrowconv.Interval:        "trim_scale(" + seconds + ")",
+	arrowconv.Widened:         nearestDouble,
+	arrowconv.WidenedInterval: "encode(float8send((" + seconds + ")::float8), 'hex')",
+	arrowconv.Date:            "CASE WHEN isfinite($) THEN ($ - DATE '2000-01-01')::text ELSE $::text END",
+	arrowconv.Timestamp:       "encode(timestamp_send($), 'hex')",
+	arrowconv.TimestampTZ:     "encode(timestamptz_send($), 'hex')",
+	arrowconv.Bytes:           "md5($::bytea)",
+}
+
+// sourceText is for any other kind. concat prints a value as pgoutput does, and replace refuses some collations.
+const sourceText = `CASE WHEN num_nulls($) = 0 THEN '"' || replace(concat($) COLLATE "C", '"', '""') || '"' END`
+
 func sourceScalar(t arrowconv.Type, x string) string {
-	var form string
-	switch t.Kind {
-	case arrowconv.Bool:
-		form = "$::boolean::integer"
-	case arrowconv.Int16, arrowconv.Int32, arrowconv.Int64, arrowconv.OID, arrowconv.UUID, arrowconv.Time:
-		form = "$"
-	case arrowconv.Float32: // Adding 0 turns -0 into 0.
-		form = "CASE WHEN $ = 'NaN'::real THEN 'NaN' ELSE encode(float4send($ + 0::real), 'hex') END"
-	case arrowconv.Float64:
-		form = "CASE WHEN $ = 'NaN'::float8 THEN 'NaN' ELSE encode(float8send($ + 0::float8), 'hex') END"
-	case arrowconv.Decimal:
-		form = "trim_scale($)"
-	case arrowconv.Money:
-		form = "trim_scale($::money::numeric)"
-	case arrowconv.Interval:
-		form = "trim_scale(" + seconds + ")"
-	case arrowconv.Widened:
-		form = nearestDouble
-	case arrowconv.WidenedInterval:
-		form = "encode(float8send((" + seconds + ")::float8), 'hex')"
-	case arrowconv.Date:
-		form = "CASE WHEN isfinite($) THEN ($ - DATE '2000-01-01')::text ELSE $::text END"
-	case arrowconv.Timestamp:
-		form = "encode(timestamp_send($), 'hex')"
-	case arrowconv.TimestampTZ:
-		form = "encode(timestamptz_send($), 'hex')"
-	case arrowconv.Bytes:
-		form = "md5($::bytea)"
-	default: // concat prints a value as pgoutput does, and replace refuses some collations.
-		form = `CASE WHEN num_nulls($) = 0 THEN '"' || replace(concat($) COLLATE "C", '"', '""') || '"' END`
-	}
-	return strings.ReplaceAll(form, "$", x)
+	return strings.ReplaceAll(cmp.Or(sourceScalars[t.Kind], sourceText), "$", x)
 }
 
 // sourceUnfit returns the condition that the scalar x is unfit, or "" if none can be. Invalid bytes are found when
@@ -139,4 +134,49 @@ func lakeScalar(t arrowconv.Type, x string) string {
 		form = `'"' || replace($::VARCHAR, '"', '""') || '"'`
 	}
 	return strings.ReplaceAll(form, "$", x)
+}
+
+// hash is the first 60 bits of the MD5 of some forms, joined with commas, in UTF-8. MD5 is the cheapest hash that
+// Postgres and DuckDB share, and 60 bits are a positive BIGINT in both.
+type hash int64
+
+func (h hash) String() string { return strconv.FormatInt(int64(h), 10) }
+
+// hashOf takes forms that are joined already.
+func hashOf(joined []byte) hash {
+	sum := md5.Sum(joined)
+	return hash(binary.BigEndian.Uint64(sum[:]) >> 4)
+}
+
+// sourceHash fails in the server if convert is set and a form has bytes that UTF-8 lacks.
+func sourceHash(forms []string, convert bool) string {
+	const perCall = 50 // A function takes at most 100 arguments.
+	var groups []string
+	for group := range slices.Chunk(forms, perCall) {
+		groups = append(groups, concat(group))
+	}
+	joined := groups[0]
+	if len(groups) > 1 {
+		joined = concat(groups)
+	}
+	if convert {
+		joined = "convert_to(" + joined + ", 'UTF8')"
+	}
+	return fmt.Sprintf("('x' || md5(%s))::bit(60)::bigint", joined)
+}
+
+func lakeHash(forms []string) string {
+	return fmt.Sprintf("('0x' || md5(%s)[:15])::BIGINT", concat(forms))
+}
+
+// concat takes NULL for empty in both dialects, where concat_ws would leave out its comma too.
+func concat(forms []string) string { return "concat(" + strings.Join(forms, ", ',', ") + ")" }
+
+// oneOf is the condition, in both dialects, that x is among some numbers.
+func oneOf(x string, numbers []hash) string {
+	texts := make([]string, len(numbers))
+	for i, n := range numbers {
+		texts[i] = n.String()
+	}
+	return x + " IN (" + strings.Join(texts, ", ") + ")"
 }

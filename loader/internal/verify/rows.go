@@ -1,10 +1,14 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -44,12 +48,12 @@ const absent hash = -1
 
 // compareRows compares the rows in some buckets one by one, or all rows if there are none. Their hashes meet in
 // DuckDB, which spills them to disk if it must.
-func (c comparison) compareRows(ctx context.Context, suspects []hash, count countFunc) (result Result, err error) {
+func (c *comparison) compareRows(ctx context.Context, suspects []hash, count countFunc) (result Result, err error) {
 	rowHash := lakeHash(c.table.lakeForms)
 	atSource := "true"
 	inLake := "true"
 	if len(suspects) > 0 && len(suspects) < buckets {
-		atSource = oneOf(bucketOf(c.sourceHash), suspects)
+		atSource = oneOf(bucketOf(c.table.sourceHash), suspects)
 		inLake = oneOf(bucketOf(rowHash), suspects)
 	}
 	staged, err := c.stageSource(ctx, atSource, count)
@@ -62,7 +66,7 @@ func (c comparison) compareRows(ctx context.Context, suspects []hash, count coun
 	var pairs []pair
 	query := fmt.Sprintf(surplusQuery, rowHash, c.table.lakeKeyHash(), c.lakeRows, inLake, sampleSize, staged.SQL())
 	dest := []any{&result.Missing, &result.Extra, &result.Changed, &p.source, &p.lake}
-	err = c.lake.each(ctx, c.table, query, dest, func() { pairs = append(pairs, p) })
+	err = c.sides.each(ctx, c.table, query, dest, func() { pairs = append(pairs, p) })
 	if err == nil && len(pairs) > 0 {
 		result.Sample, err = c.sample(ctx, pairs)
 	}
@@ -75,29 +79,23 @@ type digest struct{ hash, key hash }
 const digestsPerSend = 4096
 
 // stageSource stages the digests of the source's rows that meet a condition. They must be dropped even after an error.
-func (c comparison) stageSource(ctx context.Context, condition string, count countFunc) (staged *lake.Staged, err error) {
+func (c *comparison) stageSource(ctx context.Context, condition string, count countFunc) (staged *lake.Staged, err error) {
 	digests := make(chan []digest)
-	send := func(ctx context.Context, r source.Range, rows *source.Rows) error {
-		n, err := c.sendDigests(ctx, rows, digests)
-		if err == nil {
-			count(r.Bytes, n)
-		}
-		return err
-	}
+	send := func(ctx context.Context, rows *source.Rows) (int64, error) { return c.sendDigests(ctx, rows, digests) }
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(digests)
-		return c.source.scan(ctx, c.ranges, c.table.formsQuery("''::text", condition), send)
+		return c.sides.scan(ctx, c.ranges, c.table.formsQuery("''::text", condition), count, send)
 	})
 	group.Go(func() (err error) {
-		staged, err = stageDigests(ctx, c.lake.lake, digests)
+		staged, err = stageDigests(ctx, c.sides.Lake, digests)
 		return err
 	})
 	err = group.Wait()
 	return staged, err
 }
 
-func (c comparison) sendDigests(ctx context.Context, rows *source.Rows, to chan<- []digest) (sent int64, err error) {
+func (c *comparison) sendDigests(ctx context.Context, rows *source.Rows, to chan<- []digest) (sent int64, err error) {
 	var batch []digest
 	send := func() error {
 		select {
@@ -109,7 +107,7 @@ func (c comparison) sendDigests(ctx context.Context, rows *source.Rows, to chan<
 			return ctx.Err()
 		}
 	}
-	err = c.table.eachRow(rows, c.source.converter(ctx), func(row *sourceRow) error {
+	err = c.table.eachRow(rows, c.sides.Encoding.Options(ctx).Convert, func(row *sourceRow) error {
 		batch = append(batch, digest{row.hash, row.key})
 		if len(batch) < digestsPerSend {
 			return nil
@@ -141,4 +139,113 @@ func stageDigests(ctx context.Context, l *lake.Lake, from <-chan []digest) (*lak
 	})
 	defer reader.Release()
 	return l.Stage(ctx, reader)
+}
+
+// detail is what names a row, and a hash of each of its values.
+type detail struct {
+	label  string
+	values []string
+}
+
+// sample reads the rows of some pairs again, to say which they are and in which columns they differ.
+func (c *comparison) sample(ctx context.Context, pairs []pair) ([]Difference, error) {
+	var sourceHashes, lakeHashes []hash
+	for _, p := range pairs {
+		if p.source != absent {
+			sourceHashes = append(sourceHashes, p.source)
+		}
+		if p.lake != absent {
+			lakeHashes = append(lakeHashes, p.lake)
+		}
+	}
+	atSource := map[hash]detail{}
+	inLake := map[hash]detail{}
+	group, ctx := errgroup.WithContext(ctx)
+	if len(sourceHashes) > 0 {
+		group.Go(func() error { return c.sourceDetails(ctx, sourceHashes, atSource) })
+	}
+	if len(lakeHashes) > 0 {
+		group.Go(func() error { return c.lakeDetails(ctx, lakeHashes, inLake) })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var sample []Difference
+	for _, p := range pairs {
+		s, isAtSource := atSource[p.source]
+		l, isInLake := inLake[p.lake]
+		switch {
+		case isAtSource && p.lake == absent:
+			sample = append(sample, Difference{Kind: Missing, Key: c.table.describe(s.label)})
+		case isInLake && p.source == absent:
+			sample = append(sample, Difference{Kind: Extra, Key: c.table.describe(l.label)})
+		case isAtSource && isInLake:
+			sample = append(sample, Difference{Kind: Changed, Key: c.table.describe(s.label), Columns: c.table.differing(s, l)})
+		default: // A view can yield other rows in each query.
+		}
+	}
+	// Ordering by length first puts 9 before 10.
+	slices.SortFunc(sample, func(a, b Difference) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(len(a.Key), len(b.Key)), cmp.Compare(a.Key, b.Key))
+	})
+	return sample, nil
+}
+
+// differing names the columns in which two rows differ.
+func (t *table) differing(a, b detail) (columns []string) {
+	for i, c := range t.record.Columns {
+		switch {
+		case a.values[i] == b.values[i]:
+		case c.Companion:
+			columns = append(columns, c.LakeName)
+		default:
+			columns = append(columns, t.record.SourceName(i))
+		}
+	}
+	return columns
+}
+
+func (c *comparison) sourceDetails(ctx context.Context, wanted []hash, found map[hash]detail) error {
+	condition := "true"
+	if c.table.sourceHash != "" {
+		condition = oneOf(c.table.sourceHash, wanted)
+	}
+	var mu sync.Mutex
+	query := c.table.formsQuery(c.table.sourceLabel(), condition)
+	return c.sides.scan(ctx, c.ranges, query, countNothing, func(ctx context.Context, rows *source.Rows) (int64, error) {
+		convert := converter(c.sides.Encoding.Options(ctx).Convert)
+		return 0, c.table.eachRow(rows, convert, func(row *sourceRow) error {
+			if !slices.Contains(wanted, row.hash) {
+				return nil
+			}
+			label, n, err := convert.prefix(row.label)
+			if err == nil && n < len(row.label) {
+				label, err = convert.escape(row.label)
+			}
+			d := detail{label: string(label)}
+			for _, form := range row.forms {
+				d.values = append(d.values, hashOf(form).String())
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			found[row.hash] = d
+			return err
+		})
+	})
+}
+
+func (c *comparison) lakeDetails(ctx context.Context, wanted []hash, found map[hash]detail) error {
+	forms := c.table.lakeForms
+	hashes := make([]string, len(forms))
+	for i := range hashes {
+		hashes[i] = lakeHash(forms[i : i+1])
+	}
+	rowHash := lakeHash(forms)
+	query := fmt.Sprintf("SELECT DISTINCT %s, %s, %s FROM %s WHERE %s",
+		rowHash, c.table.lakeLabel(), concat(hashes), c.lakeRows, oneOf(rowHash, wanted))
+	var h hash
+	var label, values string
+	return c.sides.each(ctx, c.table, query, []any{&h, &label, &values}, func() {
+		found[h] = detail{label: label, values: strings.Split(values, ",")}
+	})
 }

@@ -1,7 +1,11 @@
 package verify
 
 import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,8 +14,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/loader/internal/history"
-	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -29,7 +31,7 @@ type table struct {
 	maskKeys []string
 
 	sourceForms, lakeForms []string
-	// sourceHash is the expression for a row's hash, or "" if the table has a column that Postgres cannot hash.
+	// sourceHash is the expression for a row's hash, or "" if Postgres cannot hash the rows, so that this process does.
 	sourceHash string
 }
 
@@ -48,12 +50,12 @@ func newTable(record state.Record, nulled bool, encoding string) *table {
 		if column.Mask == state.MaskHMAC {
 			column.Type = arrowconv.Type{Kind: arrowconv.Printed}
 		}
-		form := sourceForm(column.Type, alias(i), nulled)
+		form := sourceForm(column.Type, lake.StagedColumn(i), nulled)
 		if column.Mask == state.MaskNull {
 			form = "NULL"
 		}
 		t.sourceForms = append(t.sourceForms, form)
-		t.lakeForms = append(t.lakeForms, lakeForm(column.Type, alias(i)))
+		t.lakeForms = append(t.lakeForms, lakeForm(column.Type, lake.StagedColumn(i)))
 		t.maskKeys = append(t.maskKeys, wire[i].Key)
 		if len(key) == 0 && i < namingColumns && !column.Companion {
 			t.naming = append(t.naming, i)
@@ -65,31 +67,20 @@ func newTable(record state.Record, nulled bool, encoding string) *table {
 	return t
 }
 
-func alias(column int) string { return fmt.Sprintf("c%d", column) }
-
 // sourceRows is the relation of a range's rows. It names columns, because partitions can have them in another order.
 func (t *table) sourceRows(r source.Range) string {
 	columns := make([]string, len(t.record.Columns))
 	for i := range columns {
-		columns[i] = pg.Ident(t.record.SourceName(i)) + " AS " + alias(i)
+		columns[i] = pg.Ident(t.record.SourceName(i)) + " AS " + lake.StagedColumn(i)
 	}
 	return "(SELECT " + strings.Join(columns, ", ") + " FROM " + r.Where(t.record.Filter) + ") source_rows"
 }
 
-// mirrorRows is the relation of the mirror's rows that are not marked as deleted.
-func (t *table) mirrorRows() string {
-	return t.lakeRows(t.record.Name(), kept.Live(t.record.SoftDelete))
-}
-
-// openVersions is the relation of the history's versions that have not ended.
-func (t *table) openVersions() string {
-	return t.lakeRows(t.record.History.Name(), history.OpenVersions)
-}
-
+// lakeRows is the relation of a lake table's rows that meet a condition.
 func (t *table) lakeRows(name lake.Name, condition string) string {
 	columns := make([]string, len(t.record.Columns))
 	for i, c := range t.record.Columns {
-		columns[i] = duck.Ident(c.LakeName) + " AS " + alias(i)
+		columns[i] = duck.Ident(c.LakeName) + " AS " + lake.StagedColumn(i)
 	}
 	return "(SELECT " + strings.Join(columns, ", ") + " FROM " + name.SQL() + " WHERE " + condition + ")"
 }
@@ -120,7 +111,7 @@ func (t *table) lakeLabel() string {
 func (t *table) label(printed func(x string) string) string {
 	values := make([]string, len(t.naming))
 	for i, column := range t.naming {
-		values[i] = printed(alias(column))
+		values[i] = printed(lake.StagedColumn(column))
 		if t.record.Columns[column].Mask != "" {
 			values[i] = "'masked'"
 		}
@@ -135,4 +126,108 @@ func (t *table) describe(label string) string {
 		names[i] = pg.Show(t.record.SourceName(column))
 	}
 	return "(" + strings.Join(names, ", ") + ")=(" + label + ")"
+}
+
+// formsQuery selects the forms and a label of the rows that meet a condition.
+func (t *table) formsQuery(label, condition string) rangeQuery {
+	forms := strings.Join(t.sourceForms, ")::text, (")
+	return func(r source.Range) string {
+		return fmt.Sprintf("SELECT (%s)::text, %s FROM %s WHERE %s", forms, label, t.sourceRows(r), condition)
+	}
+}
+
+// sourceRow is a row's forms, in UTF-8, and their hashes. It is valid until the next is read.
+type sourceRow struct {
+	forms     [][]byte
+	hash, key hash
+	// label is in the database's encoding.
+	label []byte
+}
+
+// eachRow reads the rows of a formsQuery, and hashes them.
+func (t *table) eachRow(rows *source.Rows, convert converter, visit func(*sourceRow) error) error {
+	columns := t.record.Columns
+	var joined []byte
+	var row sourceRow
+	return eachTuple(rows, len(columns)+1, func(fields [][]byte) (err error) {
+		row.forms = fields[:len(columns)]
+		row.label = fields[len(columns)]
+		joined = joined[:0]
+		for i, c := range columns {
+			if key := t.maskKeys[i]; key != "" {
+				row.forms[i], err = convert.masked(row.forms[i], key)
+			} else {
+				row.forms[i], err = convert.form(row.forms[i], c.Type.Escaped, t.nulled)
+			}
+			if err != nil {
+				return err
+			}
+			joined = append(append(joined, row.forms[i]...), ',')
+		}
+		row.hash = hashOf(joined[:len(joined)-1])
+		row.key = row.hash
+		if len(t.key) > 0 {
+			joined = joined[:0]
+			for _, column := range t.key {
+				joined = append(append(joined, row.forms[column]...), ',')
+			}
+			row.key = hashOf(joined[:len(joined)-1])
+		}
+		return visit(&row)
+	})
+}
+
+// converter is arrowconv.Options.Convert. It serves one goroutine, and is nil for a database in UTF-8.
+type converter func(dst, src []byte) (out []byte, n int, err error)
+
+// form converts a form as the column's values should have been.
+func (c converter) form(form []byte, escaped, nulled bool) ([]byte, error) {
+	if escaped {
+		return c.escape(form)
+	}
+	text, n, err := c.prefix(form)
+	switch {
+	case n == len(form) || err != nil:
+		return text, err
+	case nulled:
+		return nil, nil
+	}
+	return []byte(unfitForm), nil
+}
+
+// masked turns the form of a text into that of its HMAC.
+func (c converter) masked(form []byte, key string) ([]byte, error) {
+	if len(form) == 0 {
+		return nil, nil
+	}
+	stored := bytes.ReplaceAll(form[1:len(form)-1], []byte(`""`), []byte(`"`))
+	text, n, err := c.prefix(stored)
+	if n < len(stored) {
+		text = stored
+	}
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write(text)
+	return fmt.Appendf(nil, `"%x"`, mac.Sum(nil)), err
+}
+
+func (c converter) prefix(src []byte) (text []byte, n int, err error) {
+	if c == nil {
+		return src, len(src), nil
+	}
+	return c(nil, src)
+}
+
+var looksEscaped = regexp.MustCompile(`\\(x(?:5c|[89a-f][0-9a-f]))`)
+
+// escape follows the rule of arrowconv.Type.Escaped, with code of its own.
+func (c converter) escape(src []byte) (escaped []byte, err error) {
+	for {
+		text, n, err := c.prefix(src)
+		escaped = append(escaped, looksEscaped.ReplaceAll(text, []byte(`\x5c$1`))...)
+		if err != nil || n == len(src) {
+			return escaped, err
+		}
+		escaped = fmt.Appendf(escaped, `\x%02x`, src[n])
+		src = src[n+1:]
+	}
 }

@@ -6,11 +6,19 @@ package verify
 
 import (
 	"context"
+	"errors"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -26,14 +34,8 @@ type Options struct {
 	// Workers limits the sessions at the source, and RangeBytes what one of their queries reads.
 	Workers    int
 	RangeBytes int64
-	// Begin announces a table and its size. All are announced before the first is read, and one again if it starts over.
-	Begin func(t state.Record, bytes int64) Progress
-}
-
-// Progress follows one table. Add is called by many goroutines.
-type Progress struct {
-	Add    func(bytes, rows int64)
-	Finish func()
+	// Journal is told of all tables before the first is read, and of one again if it starts over.
+	Journal *journal.Journal
 }
 
 // Result says how a lake table differs from its source.
@@ -77,22 +79,22 @@ func Compare(ctx context.Context, opts Options, records []state.Record) ([]Resul
 	if err != nil {
 		return nil, err
 	}
-	progress := make([]Progress, len(records))
-	for i, record := range records {
-		progress[i] = opts.Begin(record, totalBytes(ranges[i]))
+	both := &sides{Options: opts, idle: make(chan *pgx.Conn, opts.Workers)}
+	for range opts.Workers {
+		both.idle <- nil
 	}
-	atSource := newSourceReader(opts)
-	defer atSource.close(ctx)
-	inLake := &lakeReader{lake: opts.Lake}
-
+	defer both.close(ctx)
+	tasks := make([]*journal.Task, len(records))
+	for i, record := range records {
+		tasks[i] = both.begin(record, ranges[i])
+	}
 	results := make([]Result, len(records))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(opts.Workers)
 	for i, record := range records {
 		group.Go(func() (err error) {
-			t := newTable(record, opts.Nulled, opts.Encoding.Name())
-			c := comparison{table: t, source: atSource, ranges: ranges[i], lake: inLake, lakeRows: t.mirrorRows(), sourceHash: t.sourceHash}
-			results[i], err = c.run(ctx, progress[i], func() Progress { return opts.Begin(record, totalBytes(ranges[i])) })
+			c := comparison{table: newTable(record, opts.Nulled, opts.Encoding.Name()), sides: both, ranges: ranges[i], task: tasks[i]}
+			results[i], err = c.run(ctx)
 			return err
 		})
 	}
@@ -119,9 +121,60 @@ func split(ctx context.Context, opts Options, records []state.Record) ([][]sourc
 	return ranges, nil
 }
 
-func totalBytes(ranges []source.Range) (bytes int64) {
-	for _, r := range ranges {
-		bytes += r.Bytes
+// comparison pairs the rows of one source table with those of one lake table.
+type comparison struct {
+	table  *table
+	sides  *sides
+	ranges []source.Range
+	// lakeRows is the relation of the lake's rows that the source should have.
+	lakeRows string
+	task     *journal.Task
+}
+
+// countFunc is told of the bytes and rows that have been read at the source.
+type countFunc func(bytes, rows int64)
+
+func countNothing(_, _ int64) {}
+
+// run compares the mirror and, if that is equal, the open versions of its history.
+func (c *comparison) run(ctx context.Context) (Result, error) {
+	t := c.table
+	c.lakeRows = t.lakeRows(t.record.Name(), kept.Live(t.record.SoftDelete))
+	result, err := c.compare(ctx, c.task.Add)
+	if code := pg.Code(err); t.sourceHash != "" && (code == pg.Untranslatable || code == pg.InvalidBytes) {
+		t.sourceHash = ""
+		c.task = c.sides.begin(t.record, c.ranges)
+		result, err = c.compare(ctx, c.task.Add)
 	}
-	return bytes
+	if err == nil && result.Equal() && t.record.KeepsHistory() {
+		c.lakeRows = t.lakeRows(t.record.History.Name(), history.OpenVersions)
+		result, err = c.compare(ctx, countNothing)
+		result.InHistory = true
+	}
+	if damage, ok := errors.AsType[damageError](err); ok {
+		result = Result{Damage: damage.Error(), InHistory: result.InHistory}
+	} else if err != nil {
+		return result, err
+	}
+	c.task.Finish()
+	return result, nil
+}
+
+// compare looks at single rows only where it must: in buckets that differ, or if Postgres cannot hash them.
+func (c *comparison) compare(ctx context.Context, count countFunc) (Result, error) {
+	if c.table.sourceHash == "" {
+		return c.compareRows(ctx, nil, count)
+	}
+	rows, suspects, err := c.compareBuckets(ctx, count)
+	if err != nil || len(suspects) == 0 {
+		return Result{Rows: rows}, err
+	}
+	result, err := c.compareRows(ctx, suspects, countNothing)
+	if err == nil && result.Equal() {
+		return Result{}, fault.New(fault.Retry, fault.SourceChanging,
+			"%s differs from its lake table in one reading and not in the next", c.table.record.Source).
+			WithHint("if it is a view whose rows are not the same in every query, leave it out with %s", term.Tables)
+	}
+	result.Rows = rows
+	return result, err
 }

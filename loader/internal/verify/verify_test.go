@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -34,14 +34,14 @@ type example struct {
 	want       Result
 }
 
-// sides is a database under a snapshot, and a lake.
-type sides struct {
+// fixture is a database under a snapshot, and a lake.
+type fixture struct {
 	opts    Options
 	records map[string]state.Record
 }
 
 // setUp makes both tables of each example.
-func setUp(t *testing.T, l *lake.Lake, url string, examples ...example) sides {
+func setUp(t *testing.T, l *lake.Lake, url string, examples ...example) fixture {
 	ctx := t.Context()
 	for _, e := range examples {
 		testenv.Exec(t, url, e.ddl)
@@ -67,7 +67,7 @@ func setUp(t *testing.T, l *lake.Lake, url string, examples ...example) sides {
 	p, err := plan.Make(plan.Input{Tables: tables, Version: server.Version, Selector: selector})
 	laketest.Must(t, err)
 
-	s := sides{records: map[string]state.Record{}}
+	s := fixture{records: map[string]state.Record{}}
 	s.opts = Options{Database: database, Snapshot: snapshot, Encoding: encoding, Lake: l, Workers: 2, RangeBytes: 64 << 10}
 	for _, table := range p.Tables {
 		e := examples[slices.IndexFunc(examples, func(e example) bool { return e.name == table.Source.Name })]
@@ -92,21 +92,17 @@ func (e example) fillLake(t *testing.T, l *lake.Lake, record state.Record) state
 }
 
 // compare also checks that a comparison that ends well has reported all of its progress.
-func (s sides) compare(t *testing.T, e example) (Result, error) {
-	var rows atomic.Int64
-	var finished bool
+func (s fixture) compare(t *testing.T, e example) (Result, error) {
+	var last journal.Progress
 	opts := s.opts
 	opts.Nulled = e.nulled
-	opts.Begin = func(state.Record, int64) Progress {
-		rows.Store(0)
-		return Progress{Add: func(_, n int64) { rows.Add(n) }, Finish: func() { finished = true }}
-	}
+	opts.Journal = journal.New(nil, func(p journal.Progress) { last = p })
 	results, err := Compare(t.Context(), opts, []state.Record{s.records[e.name]})
 	if err != nil {
 		return Result{}, err
 	}
-	if !finished || results[0].Damage == "" && rows.Load() != results[0].Rows {
-		t.Errorf("the progress has counted %d of %d rows, and finished is %t", rows.Load(), results[0].Rows, finished)
+	if !last.Finished || results[0].Damage == "" && last.Rows != results[0].Rows {
+		t.Errorf("the progress has counted %d of %d rows, and finished is %t", last.Rows, results[0].Rows, last.Finished)
 	}
 	return results[0], nil
 }
