@@ -28,7 +28,7 @@ type decoder struct {
 	last     Commit // see Batch.Last
 	xid      uint32 // of the current transaction
 	position LSN    // after the last whole transaction
-	marked   bool
+	marked   bool   // the latest logical message is one that Slot.Mark wrote
 	batch    *Batch
 	changes  []*Changes // the batch's, by table
 	overflow bool       // the current transaction began in an earlier batch

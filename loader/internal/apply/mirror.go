@@ -89,11 +89,11 @@ type merge struct {
 	truncatedLeaves []uint32
 }
 
-// merges holds those that wait for a commit, in order.
+// merges holds one table's merges that wait for a commit, in the order of their batches.
 type merges []merge
 
 // add stages a batch: the keys that go, the rows that come, and those that keep values which Postgres did not send.
-// Unless toFile is set, all of them go to DuckDB.
+// With toFile, the rows that come go to a Parquet file. All else goes to DuckDB tables.
 func (ms *merges) add(ctx context.Context, b tableBatch, toFile bool) (err error) {
 	t := b.table
 	changes := b.changes

@@ -246,7 +246,7 @@ type Pace struct {
 // LeastWindowBytes is the size below which no window shrinks.
 const LeastWindowBytes = 8 << 10
 
-// windows sizes those of one catch-up.
+// windows decides how much log each peek of one catch-up reads.
 type windows struct {
 	deadline   time.Time
 	size, most cdc.LSN

@@ -73,7 +73,8 @@ type tableBatch struct {
 	truncatedAt history.Stamp
 	// snapshot is that of the round's goal.
 	snapshot *source.Snapshot
-	// last is set if a commit follows. New rows can then go straight to a file, which is several times faster.
+	// last is set if this is the last batch before a commit, which need not be the round's last. New rows can then go
+	// straight to a file, which is several times faster.
 	last bool
 }
 
@@ -89,13 +90,13 @@ func (b tableBatch) write(ctx context.Context, t lake.Table, records array.Recor
 	return b.session.Lake.Write(ctx, t, records)
 }
 
-// step is one table's part in one commit.
+// step is one table's part in one commit. It is not the table's plan.Step.
 type step struct {
 	applier *Applier
 	work    *Work
 	table   *plan.Table
 	pending *Pending
-	// records holds, by oid, those that the commit stores. A target may change that of its table while it prepares.
+	// records holds, by oid, the state's records that the commit stores. A target may change its table's in prepare.
 	records map[uint32]*state.Record
 }
 

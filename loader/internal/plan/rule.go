@@ -13,14 +13,13 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// settings are those of one table, apart from what is hidden, with its columns as the user names them.
+// settings is what the rules that match one table add up to, with its columns as the user names them. Omits, masks and
+// filters are not here but in hiding.go.
 //
-// A new table setting needs a field in state.Rule and in its public form loader.TableSettings, a field here, and a line
-// in settingsOf. Input.shape then acts on it. If it changes which rows the lake table has, it is also kept in
-// state.Shape, and reshapes compares it.
+// docs/design.md lists the places that a new table setting goes to.
 type settings struct {
 	History, SoftDelete bool
-	// Unmarked is set if a rule has turned soft delete off, as opposed to none having a say.
+	// Unmarked is set if a rule says soft_delete: false, which drops the deleted rows. If no rule has a say, they are kept.
 	Unmarked            bool
 	PartitionBy, SortBy []string
 	Compression         string

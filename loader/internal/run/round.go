@@ -20,9 +20,9 @@ import (
 type Ending int
 
 const (
-	// EndRun has the last commit record the run too.
+	// EndRun has the round's last commit also add the run's row to the table of runs.
 	EndRun Ending = iota
-	// GoOn leaves that to the end of the run.
+	// GoOn does not record the run, because more follows this round.
 	GoOn
 	// KeepSnapshot also has the round copy everything under one snapshot, which stays open until the caller releases the goal.
 	KeepSnapshot
@@ -99,7 +99,8 @@ func (p *Pipeline) setGoal(ctx context.Context, planned *plan.Plan, withSnapshot
 	return goal, err
 }
 
-// reach copies, catches up and commits. It moves the slot only then, when the commit is durable.
+// reach takes the lake to the work's goal: it copies, catches up and commits. It moves the slot only then, when the
+// commit is durable.
 func (p *Pipeline) reach(ctx context.Context, work *apply.Work, ending Ending) error {
 	if err := p.copy(ctx, work, ending); err != nil {
 		return err
@@ -241,7 +242,7 @@ func (p *Pipeline) setsAside(ctx context.Context, err error) bool {
 	return first
 }
 
-// catchUp plays rounds until one has taken every table to its target LSN.
+// catchUp plays whole rounds until one has taken every table to its target LSN. Applier.CatchUp is one step of each.
 func (p *Pipeline) catchUp(ctx context.Context, ending Ending) error {
 	return p.Repeat(ctx, func() error {
 		_, err := p.Round(ctx, ending)

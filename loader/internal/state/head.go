@@ -45,7 +45,7 @@ type Selection struct {
 	Tables  []string `json:"tables,omitempty"`
 	Refresh []string `json:"refresh,omitempty"`
 	Append  []string `json:"append,omitempty"`
-	// Targets maps source schemas to lake schemas.
+	// Targets is Config.TargetSchemas of package loader, which maps source schemas to lake schemas.
 	Targets []string `json:"targets,omitempty"`
 	// History is the setting of the tables for which Rules has none.
 	History *bool  `json:"history,omitempty"`
@@ -57,6 +57,7 @@ type Selection struct {
 }
 
 // Rule gives settings to the tables that it matches. A field that is nil or empty has no say.
+// It is the stored form of loader.TableSettings, and must have the same fields in the same order.
 type Rule struct {
 	Match       []string          `json:"match"`
 	History     *bool             `json:"history,omitempty"`

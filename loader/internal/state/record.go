@@ -132,7 +132,7 @@ func (r Record) Owns(catalog lake.Catalog) bool {
 	return exists && (entry.Folder == "") == (r.Vortex != nil) && entry.Named <= r.Settled()
 }
 
-// Portable returns as much of a record as it takes to write the table's files. It holds names and settings, but no
+// Portable returns as much of a record as a worker needs to write the table's files. It holds names and settings, but no
 // default, bound, label or comment, and does not grow with the number of partitions or files.
 func (r Record) Portable() Record {
 	portable := Record{

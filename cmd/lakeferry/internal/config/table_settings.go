@@ -12,7 +12,7 @@ import (
 )
 
 // tableSettings lists every key of an entry of table_settings, bound to its field of t. For each key, the last entry that
-// matches a table decides.
+// matches a table decides. A name with a hyphen here has an underscore in the file.
 func tableSettings(t *loader.TableSettings) []Setting {
 	fileSize := size(&t.FileBytes)
 	fileSize.Wants = "a size such as 256MB"
