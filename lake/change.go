@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakeferry/lakeferry/lake/internal/parquet"
@@ -54,7 +53,8 @@ type Change struct {
 }
 
 // PrepareAppend reads rows that are to be added to a table. The records must have one field for each column, of its
-// name and type, in any order; otherwise the error wraps ErrColumns. The caller keeps its reference to them.
+// name and type, in any order; otherwise the error wraps ErrColumns. Text must be UTF-8, and JSON well-formed. The
+// caller keeps its reference to the records.
 func (l *Lake) PrepareAppend(ctx context.Context, t Table, records array.RecordReader) (*Change, error) {
 	rows, err := inColumnOrder(t, records)
 	if err != nil {
@@ -73,6 +73,7 @@ func (l *Lake) PrepareAppend(ctx context.Context, t Table, records array.RecordR
 	if err != nil {
 		return nil, err
 	}
+	written.alone = true
 	return &Change{t, Merge{Written: written}}, nil
 }
 
@@ -122,7 +123,16 @@ func (l *Lake) PrepareDelete(ctx context.Context, t Table, keys array.RecordRead
 	if err != nil {
 		return nil, err
 	}
-	staged, err := l.Stage(ctx, keys)
+	key := Table{Name: t.Name}
+	for _, column := range positions {
+		key.Columns = append(key.Columns, t.Columns[column])
+	}
+	rows, err := inColumnOrder(key, keys)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Release()
+	staged, err := l.Stage(ctx, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +141,8 @@ func (l *Lake) PrepareDelete(ctx context.Context, t Table, keys array.RecordRead
 }
 
 // Apply makes changes in the order in which they are given. An append must not be followed, in the same transaction, by
-// an upsert or a delete on its table.
+// an upsert or a delete on its table. If a table no longer has the columns that a change was prepared for, the error wraps
+// ErrColumns.
 func (tx *Tx) Apply(ctx context.Context, changes ...*Change) error {
 	for _, c := range changes {
 		name := c.table.Name.Folded()
@@ -140,6 +151,13 @@ func (tx *Tx) Apply(ctx context.Context, changes ...*Change) error {
 		} else if slices.Contains(tx.appended, name) { // Merge.Written has the reason
 			return misuse("rows of %s are deleted after an append in the same transaction", c.table.Name.SQL()).
 				WithHint("apply a table's appends last, or make them upserts")
+		}
+		now, err := Columns(ctx, tx, c.table.Name)
+		if err != nil {
+			return err
+		}
+		if !sameColumns(now, c.table.Columns) {
+			return misuse("%w: %s has been altered", ErrColumns, c.table.Name.SQL()).WithHint("look the table up again with Lake.Table")
 		}
 		if err := tx.Merge(ctx, c.table, c.merge); err != nil {
 			return err
@@ -151,59 +169,10 @@ func (tx *Tx) Apply(ctx context.Context, changes ...*Change) error {
 // Drop frees the change's rows, and removes its files unless they were committed.
 func (c *Change) Drop(ctx context.Context) error { return c.merge.Drop(ctx) }
 
-// matchColumns returns the position of each field's column.
-func matchColumns(t Table, schema *arrow.Schema) ([]int, error) {
-	fields, err := columnsFor(schema)
-	if err != nil {
-		return nil, err
-	}
-	positions := make([]int, len(fields))
-	for i, field := range fields {
-		positions[i] = indexOf(t.Columns, field.Name)
-		if positions[i] < 0 {
-			return nil, errNoColumn(t, field.Name)
-		}
-		if want := t.Columns[positions[i]].Type; field.Type != want {
-			return nil, misuse("%w: column %q of %s is %s, and its field is %s", ErrColumns, field.Name, t.Name.SQL(), want, field.Type).
-				WithHint("cast the field to the column's type")
-		}
-	}
-	return positions, nil
-}
-
-func errNoColumn(t Table, name string) error {
-	return misuse("%w: %s has no column %q", ErrColumns, t.Name.SQL(), name).WithHint("check the name, or add the column with Tx.Alter")
-}
-
-// inColumnOrder returns the records with their fields in the order of the table's columns. The caller must release it.
-func inColumnOrder(t Table, records array.RecordReader) (array.RecordReader, error) {
-	positions, err := matchColumns(t, records.Schema())
-	if err != nil {
-		return nil, err
-	}
-	fields := make([]arrow.Field, len(t.Columns))
-	for column, c := range t.Columns {
-		field := slices.Index(positions, column)
-		if field < 0 {
-			return nil, misuse("%w: no field is named like column %q of %s", ErrColumns, c.Name, t.Name.SQL()).
-				WithHint("add the field, if only with NULLs")
-		}
-		fields[column] = records.Schema().Field(field)
-	}
-	schema := arrow.NewSchema(fields, nil)
-	return array.ReaderFromIter(schema, func(yield func(arrow.RecordBatch, error) bool) {
-		for records.Next() {
-			record := records.RecordBatch()
-			columns := make([]arrow.Array, len(fields))
-			for field, column := range positions {
-				columns[column] = record.Column(field)
-			}
-			if !yield(array.NewRecordBatch(schema, columns, record.NumRows()), nil) {
-				return
-			}
-		}
-		if err := records.Err(); err != nil {
-			yield(nil, err)
-		}
-	}), nil
+// sameColumns ignores their order.
+func sameColumns(a, b []Column) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(c Column) bool {
+		i := indexOf(b, c.Name)
+		return i < 0 || b[i].Type != c.Type
+	})
 }

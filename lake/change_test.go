@@ -53,6 +53,8 @@ func TestChanges(t *testing.T) {
 	t.Run("columns go by name", func(t *testing.T) { columnsGoByName(t, l) })
 	t.Run("every type", func(t *testing.T) { everyType(t, l) })
 	t.Run("what does not fit", func(t *testing.T) { whatDoesNotFit(t, l) })
+	t.Run("values that could not be read", func(t *testing.T) { unreadableValues(t, l) })
+	t.Run("a table that is out of date", func(t *testing.T) { outdatedTable(t, l) })
 	t.Run("a lazy reader in Go's memory", func(t *testing.T) { lazyReader(t, l) })
 	t.Run("replay and rollback", func(t *testing.T) { replayAndRollback(t, l, laketest.Open(t, options)) })
 	laketest.WantCount(t, l, "SELECT count(*) FROM duckdb_tables() WHERE database_name IN ('memory', 'temp')", 0)
@@ -153,6 +155,66 @@ func whatDoesNotFit(t *testing.T, l *lake.Lake) {
 	if _, err := l.CreateTable(ctx, table.Name, arrow.NewSchema([]arrow.Field{id}, nil)); !errors.Is(err, lake.ErrExists) {
 		t.Errorf("making a table twice gives %v", err)
 	}
+}
+
+// texts is a reader of one batch, whose only field v has a list of the texts if it is a list.
+func texts(t *testing.T, of arrow.DataType, values ...string) array.RecordReader {
+	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "v", Type: of}}, nil))
+	field := b.Field(0)
+	if list, ok := field.(*array.ListBuilder); ok {
+		list.Append(true)
+		field = list.ValueBuilder()
+	}
+	for _, value := range values {
+		must(t, field.AppendValueFromString(value))
+	}
+	return laketest.ReaderOf(t, []arrow.RecordBatch{b.NewRecordBatch()})
+}
+
+func unreadableValues(t *testing.T, l *lake.Lake) {
+	asJSON, err := extensions.NewJSONType(arrow.BinaryTypes.String)
+	must(t, err)
+	for i, c := range []struct {
+		of        arrow.DataType
+		good, bad string
+	}{
+		{arrow.BinaryTypes.String, "é", "b\xff"},
+		{arrow.BinaryTypes.LargeString, "é", "b\xff"},
+		{arrow.BinaryTypes.StringView, "é", "b\xff"},
+		{arrow.ListOf(arrow.BinaryTypes.String), "é", "b\xff"},
+		{&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}, "é", "b\xff"},
+		{asJSON, `{"a": 1}`, `{"a":`},
+		{asJSON, `"\ud83d\ude00 \\ud800"`, `"\ud800"`},
+	} {
+		table := create(t, l, fmt.Sprint("texts", i), arrow.Field{Name: "v", Type: c.of})
+		wantRefusal(t, l.Append(t.Context(), table, texts(t, c.of, c.good, c.bad)), nil, "is not valid")
+		wantRefusal(t, l.Upsert(t.Context(), table, texts(t, c.of, c.bad), "v"), nil, "is not valid")
+		must(t, l.Append(t.Context(), table, texts(t, c.of, c.good)))
+		laketest.WantCount(t, l, "SELECT count(*) FROM "+table.Name.SQL()+" WHERE length(v::VARCHAR) > 0", 1)
+	}
+}
+
+// otherSchema is a reader that breaks its promise.
+type otherSchema struct {
+	array.RecordReader
+	schema *arrow.Schema
+}
+
+func (r otherSchema) Schema() *arrow.Schema { return r.schema }
+
+func outdatedTable(t *testing.T, l *lake.Lake) {
+	ctx := t.Context()
+	table := create(t, l, "outdated", id)
+	must(t, l.Append(ctx, table, rows(`[{"id": 1}]`, id)))
+	liar := otherSchema{rows(`[{"city": "Oslo"}]`, city), arrow.NewSchema([]arrow.Field{id}, nil)}
+	wantRefusal(t, l.Delete(ctx, table, liar), lake.ErrColumns, "its reader's schema")
+	homeless := lake.Table{Name: table.Name, Columns: table.Columns}
+	wantRefusal(t, l.Append(ctx, homeless, rows(`[{"id": 2}]`, id)), nil, "no folder")
+
+	laketest.Exec(t, l, "ALTER TABLE "+table.Name.SQL()+" ADD city VARCHAR DEFAULT 'Oslo'")
+	wantRefusal(t, l.Upsert(ctx, table, rows(`[{"id": 1}]`, id), "id"), lake.ErrColumns, "has been altered")
+	wantRefusal(t, l.Append(ctx, table, rows(`[{"id": 2}]`, id)), lake.ErrColumns, "has been altered")
+	wantRows(t, l, table, "1:Oslo")
 }
 
 // DuckDB pulls the records from its own threads, and holds pointers to their buffers while the collector runs.

@@ -40,8 +40,9 @@
 //	defer change.Drop(ctx)
 //	snapshot, err := l.Transact(ctx, "import of March", func(tx *lake.Tx) error { return tx.Apply(ctx, change, another) })
 //
-// If the connection to the catalog breaks during a commit, the commit may have landed all the same. An upsert or a delete
-// can simply be repeated. To append exactly once, keep your position in a table that changes in the same transaction.
+// If the connection to the catalog breaks during a commit, the commit may have landed all the same. Open the lake again,
+// and repeat an upsert or a delete with a new reader, since one that has been read yields no rows. To append exactly once,
+// keep your position in a table that changes in the same transaction.
 //
 // # Reading
 //

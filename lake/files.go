@@ -161,6 +161,9 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 // MakeFile makes one durable file of any format in a table's folder, under a new name that ends in suffix. The function
 // write must create the file at the local path that it is given. If it reports no rows, there is no file.
 func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(local string) (rows int64, err error)) (File, error) {
+	if folder == "" {
+		return File{}, misuse("the table has no folder for its files").WithHint("take the table from Lake.CreateTable or Lake.Table")
+	}
 	file := File{Path: folder + l.filePrefix() + uuid.Must(uuid.NewV7()).String() + suffix}
 	size, err := l.store.Make(ctx, file.Path, func(local string) (keep bool, err error) {
 		file.Rows, err = write(local)

@@ -237,6 +237,8 @@ type Written struct {
 	lake  *Lake
 	table Table
 	files []File
+	// alone is set if other files of the table may be waiting to be added, so that Drop must not sweep.
+	alone bool
 	// tx is the last transaction that was given the file.
 	tx *Tx
 }
@@ -282,7 +284,7 @@ func (w *Written) Drop(ctx context.Context) error {
 		w.lake.Discard(w.files)
 	case w.tx.snapshot != 0:
 	// A commit that failed may have landed all the same, which only the catalog knows.
-	case w.lake.owner == nobody:
+	case w.alone || w.lake.owner == nobody:
 		return w.lake.removeUnknown(context.WithoutCancel(ctx), Paths(w.files))
 	default:
 		return w.lake.Sweep(context.WithoutCancel(ctx), []Table{w.table})

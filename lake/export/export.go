@@ -31,7 +31,7 @@ type Options struct {
 	// Destination is a folder, or a URL as for lake.Options.Data. It must be empty or missing.
 	Destination string
 	Format      Format
-	// Choose, if not nil, picks among the snapshot's tables.
+	// Choose, if not nil, picks among the snapshot's tables. In a pipeline's lake, leave out those of loader.IsBookkeeping.
 	Choose func(tables []lake.Name) ([]lake.Name, error)
 	// Done, if not nil, is told of each table that has been written.
 	Done func(Table)
