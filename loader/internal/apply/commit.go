@@ -168,7 +168,7 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 			c.records[record.Source.OID] = &record
 		}
 	}
-	if err := a.eachTarget(w, c, func(t target, s step) error { return t.prepare(ctx, s) }); err != nil {
+	if err := a.eachTarget(w, c, func(t target, s tableCommit) error { return t.prepare(ctx, s) }); err != nil {
 		return err
 	}
 	originals, err := a.prepareOriginals(ctx, w, c)
@@ -208,10 +208,10 @@ func (a *Applier) applyTables(ctx context.Context, tx *lake.Tx, w *Work, c commi
 			}
 		}
 	}
-	if err := a.eachTarget(w, c, func(t target, s step) error { return t.shape(ctx, tx, s) }); err != nil {
+	if err := a.eachTarget(w, c, func(t target, s tableCommit) error { return t.shape(ctx, tx, s) }); err != nil {
 		return err
 	}
-	if err := a.eachTarget(w, c, func(t target, s step) error { return t.fill(ctx, tx, s) }); err != nil {
+	if err := a.eachTarget(w, c, func(t target, s tableCommit) error { return t.fill(ctx, tx, s) }); err != nil {
 		return err
 	}
 	// Comments go with the record that notes them, or the next plan could not tell what the lake has.
@@ -226,9 +226,9 @@ func (a *Applier) applyTables(ctx context.Context, tx *lake.Tx, w *Work, c commi
 	return nil
 }
 
-func (a *Applier) eachTarget(w *Work, c commit, do func(target, step) error) error {
+func (a *Applier) eachTarget(w *Work, c commit, do func(target, tableCommit) error) error {
 	for _, t := range c.tables {
-		s := step{applier: a, work: w, table: t, pending: w.Of(t), records: c.records}
+		s := tableCommit{applier: a, work: w, table: t, pending: w.Of(t), records: c.records}
 		for _, target := range s.pending.targetsOf(t) {
 			if err := do(target, s); err != nil {
 				return a.explain(t, err)

@@ -18,7 +18,7 @@ import (
 //
 // Under soft delete it returns their files. In append mode they become part of the copy, since the history follows them
 // too, and if the table is replaced they include the changes.
-func keepRows(ctx context.Context, s step, changes *merges, format kept.Format) (deleted []lake.File, err error) {
+func keepRows(ctx context.Context, s tableCommit, changes *merges, format kept.Format) (deleted []lake.File, err error) {
 	t := s.table
 	p := s.pending
 	if t.Predecessor == nil || !t.Copies() && lake.CountRows(p.Files) == 0 {
@@ -60,7 +60,7 @@ func widen(t *plan.Table, columns []int) *plan.Replan {
 }
 
 // writeKept matches a table's copy with the rows that the lake holds.
-func writeKept(ctx context.Context, s step, changes merges, format kept.Format) (_ kept.Written, err error) {
+func writeKept(ctx context.Context, s tableCommit, changes merges, format kept.Format) (_ kept.Written, err error) {
 	t := s.table
 	rows, err := kept.Gather(ctx, s.applier.Lake, *t.Predecessor, s.copied(), format)
 	if err != nil {

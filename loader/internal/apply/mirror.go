@@ -26,22 +26,22 @@ func (*mirror) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, record
 }
 
 func (m *mirror) stage(ctx context.Context, b tableBatch) error {
-	return m.add(ctx, b, b.last && !b.table.Reconciles())
+	return m.add(ctx, b, b.commitFollows && !b.table.Reconciles())
 }
 
-func (m *mirror) prepare(ctx context.Context, s step) (err error) {
+func (m *mirror) prepare(ctx context.Context, s tableCommit) (err error) {
 	m.deleted, err = keepRows(ctx, s, &m.merges, kept.Parquet)
 	return err
 }
 
-func (*mirror) shape(ctx context.Context, tx *lake.Tx, s step) error {
+func (*mirror) shape(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 	t := s.table
 	return s.reshape(ctx, tx, t.Lake(), t.Create, t.Alter, t.Refill)
 }
 
 // fill removes old rows first, since later changes may fall into the bounds of a partition that is gone. It adds copied
 // rows last, since they show the target LSN and no change applies to them.
-func (m *mirror) fill(ctx context.Context, tx *lake.Tx, s step) error {
+func (m *mirror) fill(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 	t := s.table
 	table := t.Lake()
 	copied := s.copied()

@@ -119,8 +119,8 @@ func (s *Stream) stageTable(ctx context.Context, t *plan.Table, end cdc.LSN, cha
 	p.changed = true
 	b := tableBatch{
 		session: s.applier.Session, table: t, changes: changes, onUnfit: unfit.Func(ctx), snapshot: goal.Snapshot,
-		truncatedAt: s.work.stamp(changes.TruncatedIn.Visible(), changes.TruncatedIn.Clock()),
-		last:        end != 0 && (!s.hold || end >= goal.LSN),
+		truncatedAt:   s.work.stamp(changes.TruncatedIn.Visible(), changes.TruncatedIn.Clock()),
+		commitFollows: end != 0 && (!s.hold || end >= goal.LSN),
 	}
 	for _, target := range p.targetsOf(t) {
 		if err := target.stage(ctx, b); err != nil {

@@ -24,11 +24,11 @@ type target interface {
 	// stage takes the table's part of a batch. The batch is released afterwards.
 	stage(ctx context.Context, b tableBatch) error
 	// prepare does the long work that needs no transaction.
-	prepare(ctx context.Context, s step) error
+	prepare(ctx context.Context, s tableCommit) error
 	// shape makes or alters the target's lake table.
-	shape(ctx context.Context, tx *lake.Tx, s step) error
+	shape(ctx context.Context, tx *lake.Tx, s tableCommit) error
 	// fill applies the copy and the changes.
-	fill(ctx context.Context, tx *lake.Tx, s step) error
+	fill(ctx context.Context, tx *lake.Tx, s tableCommit) error
 	// discard frees what is staged, whether it was committed or not.
 	discard(ctx context.Context) error
 }
@@ -73,9 +73,9 @@ type tableBatch struct {
 	truncatedAt history.Stamp
 	// snapshot is that of the round's goal.
 	snapshot *source.Snapshot
-	// last is set if this is the last batch before a commit, which need not be the round's last. New rows can then go
+	// commitFollows is set if this is the last batch before a commit, which need not be the round's last. New rows can then go
 	// straight to a file, which is several times faster.
-	last bool
+	commitFollows bool
 }
 
 // stage copies records into DuckDB, and releases them.
@@ -90,8 +90,8 @@ func (b tableBatch) write(ctx context.Context, t lake.Table, records array.Recor
 	return b.session.Lake.Write(ctx, t, records)
 }
 
-// step is one table's part in one commit. It is not the table's plan.Step.
-type step struct {
+// tableCommit is one table's part in one commit.
+type tableCommit struct {
 	applier *Applier
 	work    *Work
 	table   *plan.Table
@@ -101,7 +101,7 @@ type step struct {
 }
 
 // copied describes the rows that the round has copied of the table.
-func (s step) copied() history.Copied {
+func (s tableCommit) copied() history.Copied {
 	goal := s.work.Goal
 	return history.Copied{Table: s.table.Lake(), Files: s.pending.Files, At: s.work.stamp(goal.LSN, goal.After)}
 }
@@ -112,7 +112,7 @@ type createError struct{ error }
 func (e createError) Unwrap() error { return e.error }
 
 // reshape makes one of the table's lake tables if that is new, and then carries DDL into it.
-func (s step) reshape(ctx context.Context, tx *lake.Tx, table lake.Table, create bool, alter lake.Alteration, fill plan.Refill) error {
+func (s tableCommit) reshape(ctx context.Context, tx *lake.Tx, table lake.Table, create bool, alter lake.Alteration, fill plan.Refill) error {
 	if create {
 		if err := tx.Create(ctx, table); err != nil {
 			return createError{fmt.Errorf("make the lake table for %s: %w", s.table.Source, err)}

@@ -39,7 +39,7 @@ func (v *versions) stage(ctx context.Context, b tableBatch) (err error) {
 		batch.Closings, err = b.stage(ctx, changes.Closings(ctx))
 	}
 	if err == nil && summary.Inserts > 0 {
-		if table, whole := t.LakeHistory().AsStaged(); b.last && whole {
+		if table, whole := t.LakeHistory().AsStaged(); b.commitFollows && whole {
 			batch.Written, err = b.write(ctx, table, changes.Versions(ctx, nil, b.onUnfit))
 		} else {
 			batch.Inserts, err = b.stage(ctx, changes.Versions(ctx, nil, b.onUnfit))
@@ -52,10 +52,10 @@ func (v *versions) stage(ctx context.Context, b tableBatch) (err error) {
 	return err
 }
 
-func (*versions) prepare(context.Context, step) error { return nil }
+func (*versions) prepare(context.Context, tableCommit) error { return nil }
 
 // shape also brings up a history that has missed changes, while the mirror still shows the lake's position.
-func (*versions) shape(ctx context.Context, tx *lake.Tx, s step) error {
+func (*versions) shape(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 	t := s.table
 	if t.Partial != nil {
 		return nil
@@ -68,7 +68,7 @@ func (*versions) shape(ctx context.Context, tx *lake.Tx, s step) error {
 	return match(ctx, tx, t, mirrored(t, s.work.stamp(max(head.Position, t.CopiedAt), head.AsOf)))
 }
 
-func (v *versions) fill(ctx context.Context, tx *lake.Tx, s step) error {
+func (v *versions) fill(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 	t := s.table
 	if t.Partial != nil {
 		return nil

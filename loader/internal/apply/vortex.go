@@ -27,7 +27,7 @@ func (*vortexView) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, re
 
 func (v *vortexView) stage(ctx context.Context, b tableBatch) error { return v.add(ctx, b, false) }
 
-func (v *vortexView) prepare(ctx context.Context, s step) error {
+func (v *vortexView) prepare(ctx context.Context, s tableCommit) error {
 	t := s.table
 	if _, err := keepRows(ctx, s, &v.merges, kept.Vortex); err != nil {
 		return err
@@ -49,7 +49,7 @@ func (v *vortexView) prepare(ctx context.Context, s step) error {
 }
 
 // writeFiles returns all files that the table has after the commit.
-func (v *vortexView) writeFiles(ctx context.Context, s step) (files []lake.File, err error) {
+func (v *vortexView) writeFiles(ctx context.Context, s tableCommit) (files []lake.File, err error) {
 	t := s.table
 	l := s.applier.Lake
 	if !t.Copies() {
@@ -84,9 +84,9 @@ func (v *vortexView) writeFiles(ctx context.Context, s step) (files []lake.File,
 	return vortex.Merge(ctx, l, t.Lake(), files)
 }
 
-func (*vortexView) shape(context.Context, *lake.Tx, step) error { return nil }
+func (*vortexView) shape(context.Context, *lake.Tx, tableCommit) error { return nil }
 
-func (v *vortexView) fill(ctx context.Context, tx *lake.Tx, s step) error {
+func (v *vortexView) fill(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 	if v.shown == nil {
 		return nil
 	}

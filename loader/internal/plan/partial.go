@@ -95,7 +95,7 @@ func (in Input) resume(p *Plan) {
 
 // obstacle says why the rows of a partial copy are of no use to a table, or returns "".
 func (in Input) obstacle(begun state.Record, t *Table) string {
-	if reason := cmp.Or(in.Stale[t.Source.OID].Text, reshapes(begun, t.Record)); reason != "" {
+	if reason := cmp.Or(in.Stale[t.Source.OID].Text, whySettingsNeedCopy(begun, t.Record)); reason != "" {
 		return reason
 	}
 	step := decide(begun, t.Record, in.Text)

@@ -40,7 +40,7 @@ func (in Input) step(t *Table) Step {
 	if cause := in.outOfDate(*b); cause.given() {
 		return Step{Cause: cause, DDL: decide(*b, in.withoutFallbacks(t), in.Text).DDL}
 	}
-	if reason := reshapes(*b, t.Record); reason != "" {
+	if reason := whySettingsNeedCopy(*b, t.Record); reason != "" {
 		return copyFor(Redefined, reason, describeDDL(*b, t.Record))
 	}
 	if in.SkipRefresh && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.Name() == t.Name() &&
@@ -161,7 +161,7 @@ func (t *Table) wouldLose(old *state.Record) bool {
 	switch {
 	case old.Mode != state.Append && !old.SoftDelete, old == t.Before && !t.Copies(), old != t.Before && old.Retired:
 		return false
-	case old.SoftDelete && t.settings.Unmarked && (old == t.Before || t.Before == nil):
+	case old.SoftDelete && t.settings.DropDeleted && (old == t.Before || t.Before == nil):
 		return false
 	case t.Predecessor == nil || t.Predecessor.Table.Name != old.Name() || (old.Mode == state.Append) != (t.Mode == state.Append):
 		return true

@@ -19,8 +19,8 @@ import (
 // docs/design.md lists the places that a new table setting goes to.
 type settings struct {
 	History, SoftDelete bool
-	// Unmarked is set if a rule says soft_delete: false, which drops the deleted rows. If no rule has a say, they are kept.
-	Unmarked            bool
+	// DropDeleted is set if a rule says soft_delete: false, which drops the deleted rows. If no rule has a say, they are kept.
+	DropDeleted         bool
 	PartitionBy, SortBy []string
 	Compression         string
 	FileBytes           int64
@@ -70,7 +70,7 @@ func (s *Selector) settingsOf(schema, table string) settings {
 		merged.History = *cmp.Or(r.History, &merged.History)
 		if r.SoftDelete != nil {
 			merged.SoftDelete = *r.SoftDelete
-			merged.Unmarked = !*r.SoftDelete
+			merged.DropDeleted = !*r.SoftDelete
 		}
 		merged.PartitionBy = orElse(r.PartitionBy, merged.PartitionBy)
 		merged.SortBy = orElse(r.SortBy, merged.SortBy)

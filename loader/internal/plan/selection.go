@@ -29,12 +29,12 @@ type Selector struct {
 // NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
 func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 	s := &Selector{previous: previous, Selection: state.Selection{
-		Tables:  orElse(given.Tables, previous.Tables),
-		Refresh: orElse(given.Refresh, previous.Refresh),
-		Append:  orElse(given.Append, previous.Append),
-		Targets: orElse(given.Targets, previous.Targets),
-		Rules:   orElse(given.Rules, previous.Rules),
-		History: cmp.Or(given.History, previous.History),
+		Tables:        orElse(given.Tables, previous.Tables),
+		Refresh:       orElse(given.Refresh, previous.Refresh),
+		Append:        orElse(given.Append, previous.Append),
+		TargetSchemas: orElse(given.TargetSchemas, previous.TargetSchemas),
+		Rules:         orElse(given.Rules, previous.Rules),
+		History:       cmp.Or(given.History, previous.History),
 	}}
 	s.HeldRules = holdRules(previous, s.Rules)
 	if s.tables, err = pattern.Parse(s.Tables); err != nil {
@@ -58,10 +58,10 @@ func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
 		return nil, err
 	}
-	if s.previousTargets, err = parseTargets(previous.Targets); err != nil {
+	if s.previousTargets, err = parseTargets(previous.TargetSchemas); err != nil {
 		return nil, err
 	}
-	s.targets, err = parseTargets(s.Targets)
+	s.targets, err = parseTargets(s.TargetSchemas)
 	return s, err
 }
 

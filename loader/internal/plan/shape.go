@@ -170,8 +170,8 @@ func (t *Table) findInputs(mirrored []int16) error {
 	return nil
 }
 
-// reshapes says why the rows that the lake has are not those that the new settings call for, or returns "".
-func reshapes(before, now state.Record) string {
+// whySettingsNeedCopy says why the rows that the lake has are not those that the new settings call for, or returns "".
+func whySettingsNeedCopy(before, now state.Record) string {
 	for num, a := range liveColumns(now.Source.Relation) {
 		if int(num) <= len(before.Source.Attributes) && before.MaskOf(num) != now.MaskOf(num) {
 			return "the mask of column " + pg.Show(a.Name) + " changed"

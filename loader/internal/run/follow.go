@@ -65,7 +65,7 @@ func (p *Pipeline) follow(ctx context.Context) error {
 		if err := p.bridge(replication.Continue(ctx)); err != nil {
 			return err
 		}
-		if err := p.catchUp(ctx, GoOn); err != nil || clock.stopping.Err() != nil {
+		if err := p.playRounds(ctx, GoOn); err != nil || clock.stopping.Err() != nil {
 			return err
 		}
 	}

@@ -16,9 +16,9 @@ import (
 // Sync is the job that brings the lake up to the source's present position, and then follows if the options say so.
 func Sync(ctx context.Context, p *Pipeline) error {
 	if p.runner.options.Follow == nil {
-		return p.catchUp(ctx, EndRun)
+		return p.playRounds(ctx, EndRun)
 	}
-	if err := p.catchUp(ctx, GoOn); err != nil {
+	if err := p.playRounds(ctx, GoOn); err != nil {
 		return err
 	}
 	return p.follow(ctx)
@@ -46,7 +46,7 @@ func Resync(scope Scope) Job {
 			}
 			asked = true
 		}
-		return p.catchUp(ctx, EndRun)
+		return p.playRounds(ctx, EndRun)
 	}
 }
 

@@ -242,8 +242,8 @@ func (p *Pipeline) setsAside(ctx context.Context, err error) bool {
 	return first
 }
 
-// catchUp plays whole rounds until one has taken every table to its target LSN. Applier.CatchUp is one step of each.
-func (p *Pipeline) catchUp(ctx context.Context, ending Ending) error {
+// playRounds plays whole rounds until one has taken every table to its target LSN. Applier.CatchUp is one step of each.
+func (p *Pipeline) playRounds(ctx context.Context, ending Ending) error {
 	return p.Repeat(ctx, func() error {
 		_, err := p.Round(ctx, ending)
 		return err

@@ -45,8 +45,8 @@ type Selection struct {
 	Tables  []string `json:"tables,omitempty"`
 	Refresh []string `json:"refresh,omitempty"`
 	Append  []string `json:"append,omitempty"`
-	// Targets is Config.TargetSchemas of package loader, which maps source schemas to lake schemas.
-	Targets []string `json:"targets,omitempty"`
+	// TargetSchemas maps source schemas to lake schemas.
+	TargetSchemas []string `json:"targets,omitempty"`
 	// History is the setting of the tables for which Rules has none.
 	History *bool  `json:"history,omitempty"`
 	Rules   []Rule `json:"rules,omitempty"`

@@ -81,8 +81,8 @@ func mask(t *loader.TableSettings, kind string) Field {
 	})
 }
 
-// Shapes returns the entries of table_settings that shape lake tables. The result is not nil.
-func (p *Pipeline) Shapes() ([]loader.TableSettings, error) {
+// TableSettings returns the entries of table_settings that shape lake tables. The result is not nil.
+func (p *Pipeline) TableSettings() ([]loader.TableSettings, error) {
 	shapes := []loader.TableSettings{}
 	for _, rule := range p.rules {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(rule)), isShaping) {
