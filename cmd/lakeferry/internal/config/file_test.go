@@ -84,6 +84,14 @@ func TestValues(t *testing.T) {
 		"x-a: &a {workers: 1, unfit: stop}\npipelines:\n  p: {workers: 2, <<: *a}": "name=p unfit=stop workers=2",
 		"x-a: &a {extension-dir: a, workers: 1}\n<<: *a\nextension_dir: b":         "extension-dir=DIR/b workers=1",
 		"x-a: &a {workers: 1}\nx-b: &b {workers: 2, name: b}\n<<: [*b, *a]":        "name=b workers=2",
+
+		"x-a: &a {extension-dir: a}\nx-b: &b {extension_dir: b}\n<<: [*a, *b]":   "extension-dir=DIR/a",
+		"x-a: &a {extension-dir: a}\nx-b: &b {extension_dir: b}\n<<: [*b, *a]":   "extension-dir=DIR/b",
+		"x-a: &a {extension-dir: a}\nx-b: &b {<<: *a, extension_dir: b}\n<<: *b": "extension-dir=DIR/b",
+
+		"name: |\n  a\n  \t#> b\n":                   "name=a\n #> b",
+		"name: |\n  a\n\t\t#> b\n  c\n":              "name=a\n#> b\nc",
+		"name: a\n\u00a0\n\u00a0 # note\nworkers: 2": "name=a workers=2",
 	} {
 		if got, err := settingsOf(t, text); got != want || err != nil {
 			t.Errorf("%q gives %q, %v; want %q", text, got, err, want)
@@ -168,7 +176,6 @@ func TestErrors(t *testing.T) {
 		{"pipelines:\n  p:\n    workers: 1\n   unfit: stop\n", "f:1: this is not valid YAML", "further down: check the indentation"},
 		{"name: a\nlake: \"C:\\Users\\me\"", "f:2: this is not valid YAML", "single quotes"},
 		{"x-a: &a {wokers: 1}\n<<: *a", "f:1: unknown key", "did you mean workers?"},
-		{"x-a: &a {lock-timeout: 1s}\nx-b: &b {lock_timeout: 2s}\n<<: [*a, *b]", "f:1: << merges the key", "write both with _"},
 		{"x-a: &a {me:s3cret: 1, me:s3cret: 2}\n<<: *a", "f:1: this is not valid YAML: mapping key already defined", ""},
 		{"name: a\nlake: gr\xf6\xdfe", "f:2: this is not text in UTF-8", "save"},
 		{"name: a\n---\nname: b", "f:3: a second YAML document", "pipelines"},

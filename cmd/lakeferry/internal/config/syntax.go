@@ -1,11 +1,9 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -42,13 +40,19 @@ func readText(path string) (string, error) {
 
 const quoteHint = `put quotes around a value that starts with * ! % @ or {, or holds ": " or " #", as in ['public.*', '!tmp_*']`
 
-// idleTabs matches the indentation of an empty line or a comment. YAML allows tabs there, but the library does not.
-var idleTabs = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#|$)`)
+// idleIndent matches the indentation of an empty line or a comment, where the library allows only plain spaces.
+var idleIndent = regexp.MustCompile(`(?m)^[\t\v\f\x{85}\p{Z}]+(#|$)`)
+
+// plainIndent keeps the width of such an indentation, because the line may be a part of a block scalar.
+func plainIndent(match string) string {
+	indent := strings.TrimSuffix(match, "#")
+	return strings.Repeat(" ", utf8.RuneCountInString(indent)) + match[len(indent):]
+}
 
 // parse returns the file's one document, or nil if it is empty.
 func (f *File) parse(text string) (*yaml.Node, error) {
 	// Bytes that are not UTF-8 do no harm in a comment, and scalar refuses them in a value.
-	text = idleTabs.ReplaceAllString(strings.ToValidUTF8(text, string(utf8.RuneError)), "$1")
+	text = idleIndent.ReplaceAllStringFunc(strings.ToValidUTF8(text, string(utf8.RuneError)), plainIndent)
 	f.lines = strings.Split(text, "\n")
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	var root *yaml.Node
@@ -131,7 +135,8 @@ type entry struct {
 	value *yaml.Node
 }
 
-// entries lists a mapping in its order, and then what its << key merges in. what names the mapping for an error.
+// entries lists a mapping in its order, and then what its << key merges in. Of two spellings of a key, the
+// first wins. what names the mapping for an error.
 func (f *File) entries(node *yaml.Node, what string) ([]entry, error) {
 	node = resolved(node)
 	if node.Kind != yaml.MappingNode && !isNull(node) {
@@ -139,6 +144,7 @@ func (f *File) entries(node *yaml.Node, what string) ([]entry, error) {
 			WithHint("write one `key: value` on each line, with a space after the colon")
 	}
 	var entries []entry
+	var merged []*yaml.Node
 	lines := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0]
@@ -146,24 +152,30 @@ func (f *File) entries(node *yaml.Node, what string) ([]entry, error) {
 			return nil, f.errorAt(key.Line, "the key%s is already on line %d", mention(key.Value), earlier).WithHint("remove one of the two")
 		}
 		lines[underscored(key.Value)] = key.Line
-		if key.Tag != "!!merge" {
-			entries = append(entries, entry{key.Value, key.Line, resolved(pair[1])})
+		switch value := resolved(pair[1]); {
+		case key.Tag != "!!merge":
+			entries = append(entries, entry{key.Value, key.Line, value})
+		case value.Kind == yaml.SequenceNode:
+			merged = value.Content
+		default:
+			merged = []*yaml.Node{value}
 		}
 	}
-	var merged map[string]yaml.Node
-	if err := node.Decode(&merged); err != nil {
+	// The library refuses a merge of anything but mappings, and one that leads back to itself.
+	if err := node.Decode(new(map[string]yaml.Node)); err != nil {
 		return nil, f.syntaxError(err)
 	}
-	inFileOrder := func(a, b string) int { return cmp.Or(merged[a].Line-merged[b].Line, merged[a].Column-merged[b].Column) }
-	for _, name := range slices.SortedFunc(maps.Keys(merged), inFileOrder) {
-		value := merged[name]
-		if _, own := lines[underscored(name)]; own {
-			continue
+	for _, block := range merged {
+		inherited, err := f.entries(block, "<<")
+		if err != nil {
+			return nil, err
 		}
-		if _, twice := merged[underscored(name)]; twice && name != underscored(name) {
-			return nil, f.errorAt(value.Line, "<< merges the key%s in two spellings", mention(name)).WithHint("write both with _")
+		for _, e := range inherited {
+			if _, taken := lines[underscored(e.name)]; !taken {
+				lines[underscored(e.name)] = e.line
+				entries = append(entries, e)
+			}
 		}
-		entries = append(entries, entry{name, value.Line, resolved(&value)})
 	}
 	return entries, nil
 }
