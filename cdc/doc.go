@@ -4,7 +4,7 @@
 // # Setting up
 //
 //  1. [DescribeTables] reads the columns, types and keys of the tables. Package arrowconv lists the Arrow types.
-//  2. [Publication.Create] publishes them.
+//  2. [Publication.Create] publishes them, and takes all other tables out of that publication.
 //  3. [Slot.Create] makes the slot, after the publication. It returns a [Snapshot] that shows the tables just as they are
 //     where the slot's changes begin, so a consumer that needs the existing rows copies them under it.
 //
@@ -21,7 +21,13 @@
 // Either way the consumer calls Next for a [Batch], applies it, releases it, makes its own data durable, and confirms
 // the batch's End. What is not confirmed is read again by the next feed. A crash can come between the consumer's commit
 // and the confirmation. To apply each change exactly once, store End in the same transaction as the data, and start the
-// next feed from there.
+// next feed from there:
+//
+//	window, err := slot.Pending(ctx) // It starts at the slot's position, which may be behind the consumer's.
+//	window.From = stored             // This is the last End that was committed, or at first the snapshot's At.
+//	feed := reader.Peek(ctx, window)
+//
+// [Reader.Stream] takes that position as an argument, and confirms it at once.
 //
 // # Net effect
 //
@@ -51,7 +57,10 @@
 // # Errors
 //
 // A [*ResyncError] means that one table must be copied again, such as after a column has changed its type.
-// [ErrUnreadable] means that the slot is lost. Other failures with a known cause are an [*Error], with a code and a hint.
+// [ErrUnreadable] means that the slot is lost, or is past the position that a feed was to start from. Other failures with
+// a known cause are an [*Error], with a code and a hint. Among them is a publication that does not send every change of
+// the described tables, which each feed checks at its start. A publication that is altered while a feed is open, or
+// altered and put back between two, passes unnoticed.
 //
 // The log holds no DDL, so a statement that changes rows without logging them, such as ALTER COLUMN TYPE with USING or
 // the DROP of a partition, may pass unnoticed. Package loader compares the catalog between runs to catch those.

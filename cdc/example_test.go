@@ -27,14 +27,17 @@ func Example() {
 	replication := must(cdc.ConnectReplication(ctx, conn))
 	defer replication.Close(ctx)
 	slot := cdc.Slot{Conn: conn, Name: "orders"}
-	must(slot.Create(ctx, replication))
+	stored := must(slot.Create(ctx, replication)).At
 	defer func() { ok(slot.Drop(ctx)) }()
 
 	must(conn.Exec(ctx, "UPDATE orders SET state = 'paid' WHERE id = 1; UPDATE orders SET state = 'sent' WHERE id = 1"))
 	must(conn.Exec(ctx, "DELETE FROM orders WHERE id = 2; INSERT INTO orders VALUES (3, 'new')"))
 
 	reader := cdc.Reader{Slot: slot, Publications: []string{publication.Name}, Tables: tables}
-	feed := reader.Peek(ctx, must(slot.Pending(ctx)))
+	window := must(slot.Pending(ctx))
+	// A consumer stores each batch's End with its data, and goes on from there. After a crash the slot may be further back.
+	window.From = stored
+	feed := reader.Peek(ctx, window)
 	for {
 		batch, err := feed.Next(ctx)
 		if errors.Is(err, io.EOF) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
@@ -19,7 +21,8 @@ import (
 // changed while one is open.
 type Reader struct {
 	Slot Slot
-	// Publications must each have existed before the slot did.
+	// Publications must each have existed before the slot did. A feed fails at its start with [fault.PublicationUnfit]
+	// unless they send every change of each table's Members.
 	Publications []string
 	// Tables lists the tables to read. Changes to others are skipped.
 	Tables []Table
@@ -45,6 +48,22 @@ func (r *Reader) settings(scope string) string {
 		"datestyle = 'ISO, YMD'", "intervalstyle = postgres", "timezone = 'UTC'", "bytea_output = hex", "extra_float_digits = 3",
 		"client_encoding = " + pg.Literal(cmp.Or(r.Encoding, "UTF8")),
 	}, "; "+set)
+}
+
+// prepare runs statements, and in the same round trip makes sure that the slot has not passed a position. Postgres
+// itself would start at the later of the two without a word.
+func (r *Reader) prepare(ctx context.Context, conn *pgconn.PgConn, statements string, from LSN) error {
+	results, err := conn.Exec(ctx, fmt.Sprintf(
+		"%s; SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = %s AND confirmed_flush_lsn > '%s'",
+		statements, pg.Literal(r.Slot.Name), from)).ReadAll()
+	if err != nil {
+		return pg.Explain(err, "prepare to read changes")
+	}
+	if ahead := results[len(results)-1].Rows; len(ahead) > 0 {
+		return fault.New(fault.Act, fault.SlotLost, "%w from %s: %s is already at %s", ErrUnreadable, from, r.Slot.Name, ahead[0][0]).
+			WithHint("the changes between are gone: make a new slot, and copy every table under its snapshot")
+	}
+	return nil
 }
 
 func (r *Reader) publicationNames() string {
@@ -111,8 +130,8 @@ func (h *handover) next(ctx context.Context) (*Batch, error) {
 // Error is a failure with a known cause, such as a lost connection or a missing right. It has a stable code and a hint.
 type Error = fault.Error
 
-// ErrUnreadable is the cause of the error for a slot that can never be read again. The consumer needs a new slot, and a
-// new copy of every table.
+// ErrUnreadable is the cause of the error for a slot that can never be read again, or that has moved past the consumer's
+// position. The consumer needs a new slot, and a new copy of every table.
 var ErrUnreadable = errors.New("the slot can no longer be read")
 
 // ResyncError says that the log does not tell what has become of a table's rows, mostly because its definition has changed.

@@ -167,3 +167,71 @@ func TestABrokenStreamIsNotAnEnd(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// startErrors returns what a peek and a stream from a position each fail with at their start.
+func (f *fixture) startErrors(from cdc.LSN) []error {
+	ctx := f.t.Context()
+	window := f.pending()
+	window.From = from
+	peek := f.reader.Peek(ctx, window)
+	_, peekErr := f.drain(peek, window.To, f.effect)
+	check(f.t, peek.Close(ctx))
+	expect(f.t, f.conn.PgConn().TxStatus(), 'I')
+	replication := f.replication()
+	stream, streamErr := f.reader.Stream(ctx, replication, from, 0)
+	if streamErr == nil {
+		check(f.t, stream.Close(ctx))
+	}
+	check(f.t, replication.Close(ctx))
+	// This waits until the walsender has let go of the slot.
+	check(f.t, f.reader.Slot.Advance(ctx, f.status().Confirmed))
+	return []error{peekErr, streamErr}
+}
+
+func TestAStartBehindTheSlotIsRefused(t *testing.T) {
+	f := newFixture(t, keyed, "t")
+	f.exec("DELETE FROM t WHERE id = 1")
+	to := f.pending().To
+	check(t, f.reader.Slot.Advance(t.Context(), to))
+	for _, from := range []cdc.LSN{0, f.start, to - 1} {
+		for _, err := range f.startErrors(from) {
+			if !errors.Is(err, cdc.ErrUnreadable) || fault.CodeOf(err) != fault.SlotLost {
+				t.Errorf("from %s: got %v", from, err)
+			}
+		}
+	}
+	check(t, errors.Join(f.startErrors(to)...))
+}
+
+func TestAnUnfitPublicationIsRefused(t *testing.T) {
+	f := newFixture(t, partitioned, "t")
+	f.reader.Publications = []string{"p", "q"}
+	refuses := func(sql, reason string) {
+		t.Helper()
+		f.exec("DROP PUBLICATION IF EXISTS p, q", sql)
+		for _, err := range f.startErrors(f.start) {
+			if reason == "" {
+				check(t, err)
+			} else if fault.CodeOf(err) != fault.PublicationUnfit || !strings.Contains(err.Error(), reason) {
+				t.Errorf("%s: got %v, want %q", sql, err, reason)
+			}
+		}
+	}
+	const whole = "CREATE PUBLICATION q; CREATE PUBLICATION p FOR TABLE t"
+	refuses(whole, "")
+	refuses("CREATE PUBLICATION p FOR ALL TABLES; CREATE PUBLICATION q", "")
+	refuses("CREATE PUBLICATION p FOR TABLE low; CREATE PUBLICATION q FOR TABLE high", "")
+	refuses("CREATE PUBLICATION other FOR TABLE t", "not a member")
+	refuses("CREATE PUBLICATION p FOR TABLE low", "public.high, because it is not a member")
+	refuses(whole+" WITH (publish_via_partition_root)", "publish_via_partition_root")
+	for _, publish := range []string{"update, delete, truncate", "insert, delete, truncate", "insert, update, truncate", "insert, update, delete"} {
+		refuses(whole+" WITH (publish = '"+publish+"')", "lacks an operation")
+	}
+	if !strings.HasPrefix(f.conn.PgConn().ParameterStatus("server_version"), "14") {
+		refuses("CREATE PUBLICATION p FOR TABLE low WHERE (id > 1), high", "row filter")
+		refuses("CREATE PUBLICATION p FOR TABLE low (id), high", "column list")
+	}
+	f.reader.Tables[0].InsertsOnly = true
+	refuses(whole+" WITH (publish = 'insert, truncate')", "")
+	refuses(whole+"; DROP TABLE low; CREATE TABLE low PARTITION OF t DEFAULT", "public.low, because it has been dropped")
+}

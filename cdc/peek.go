@@ -4,16 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"strconv"
 	"sync"
 
-	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
 // Window is a stretch of the log. [Slot.Pending] returns the one that holds all changes so far.
 type Window struct {
-	// From must not be before the slot's position. To must not be after the end of the flushed log.
+	// From is the consumer's position. One before the slot's is an [ErrUnreadable], because the changes between are gone.
+	// To must not be after the end of the flushed log.
 	From, To LSN
 	// Marked says that To comes from [Slot.Mark]. Not seeing that mark is then an error.
 	Marked bool
@@ -45,7 +46,10 @@ func (r *Reader) Peek(ctx context.Context, w Window) *PeekFeed {
 	d := newDecoder(r, w.From, func(batch *Batch) error { return f.hand(batch, stopped) })
 	f.handover.start(func() error {
 		defer func() { d.batch.Release() }()
-		if err := r.peek(ctx, w.To, d.binary, d.decode); err != nil {
+		if err := r.checkPublications(ctx, r.Slot.Conn.PgConn()); err != nil {
+			return err
+		}
+		if err := r.peek(ctx, w, d.binary, d.decode); err != nil {
 			return err
 		}
 		if w.Marked && !d.marked {
@@ -106,7 +110,7 @@ func (f *PeekFeed) Close(ctx context.Context) error {
 func (r *Reader) LastBefore(ctx context.Context, position LSN) (Commit, error) {
 	var m pgoutput.Message
 	var current, last Commit
-	err := r.peek(ctx, position, true, func(data []byte) error {
+	err := r.peek(ctx, Window{From: math.MaxUint64, To: position}, true, func(data []byte) error {
 		err := pgoutput.Parse(data, &m)
 		if m.Kind == pgoutput.KindBegin {
 			current = Commit{LSN(m.CommitLSN), m.CommitTime}
@@ -119,18 +123,19 @@ func (r *Reader) LastBefore(ctx context.Context, position LSN) (Commit, error) {
 	return last, err
 }
 
-// peek passes each pgoutput message up to a position to a function.
-func (r *Reader) peek(ctx context.Context, to LSN, binary bool, message func([]byte) error) error {
+// peek passes each pgoutput message from the slot's position up to the window's end to a function.
+func (r *Reader) peek(ctx context.Context, w Window, binary bool, message func([]byte) error) error {
 	conn := r.Slot.Conn.PgConn()
-	if err := conn.Exec(ctx, "BEGIN; "+r.settings("LOCAL")).Close(); err != nil {
-		return pg.Explain(err, "prepare to read changes")
+	if err := r.prepare(ctx, conn, "BEGIN; "+r.settings("LOCAL"), w.From); err != nil {
+		_ = conn.Exec(ctx, "ROLLBACK").Close() // the first error says more
+		return err
 	}
 	// The names go as bytes, because text would be taken to be in the client encoding that was just set.
 	const binaryFormat = 1
 	result := conn.ExecParams(ctx, `
 		SELECT data FROM pg_logical_slot_peek_binary_changes($1, $2, NULL,
 			'proto_version', '1', 'publication_names', convert_from($3, 'UTF8'), 'binary', $4, 'messages', 'true')`,
-		[][]byte{[]byte(r.Slot.Name), []byte(to.String()), []byte(r.publicationNames()), []byte(strconv.FormatBool(binary))},
+		[][]byte{[]byte(r.Slot.Name), []byte(w.To.String()), []byte(r.publicationNames()), []byte(strconv.FormatBool(binary))},
 		nil, []int16{0, 0, binaryFormat, 0}, []int16{binaryFormat})
 	var err error
 	for err == nil && result.NextRow() {

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
@@ -15,7 +17,8 @@ import (
 // without which the UPDATE of a table whose identity holds one would fail.
 type Publication struct {
 	Name string
-	// AppendOnly publishes inserts and truncates only, which asks no replica identity of a table.
+	// AppendOnly publishes inserts and truncates only, which asks no replica identity of a table. Its tables are read
+	// with [Table.InsertsOnly].
 	AppendOnly bool
 	// Members lists plain tables and leaf partitions. Unless AppendOnly is set, each must have a usable replica
 	// identity, or the application's UPDATE and DELETE on it will fail.
@@ -57,6 +60,8 @@ func (p Publication) Exists(ctx context.Context, conn *pgx.Conn) (bool, error) {
 // Create makes the publication unless it exists, and then calls Match, whose result it returns. It must exist before any
 // slot that reads it: a slot that meets a change from before its publication stops for good, or from Postgres 18 on
 // loses the change.
+//
+// Members must be complete: a publication that exists loses every table that is not among them, also for its other readers.
 func (p Publication) Create(ctx context.Context, conn *pgx.Conn) (changed bool, err error) {
 	exists, err := p.Exists(ctx, conn)
 	if err == nil && !exists {
@@ -157,4 +162,57 @@ func (p Publication) alter(ctx context.Context, conn *pgx.Conn, verb string, mem
 		}
 	}
 	return nil
+}
+
+// unfitQuery yields a relation whose changes the publications do not all send, the reason and a remedy. It takes the
+// publications, the relations' oids, and for each whether only its inserts are read.
+const unfitQuery = `
+	WITH p AS (SELECT * FROM pg_publication WHERE pubname = ANY (ARRAY[%s]::name[])),
+	held AS (
+		SELECT c.oid, bool_or(pubinsert) AND bool_or(pubtruncate) AS appends, bool_or(pubupdate) AND bool_or(pubdelete) AS changes,
+			bool_or(coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL) AS narrowed
+		FROM p JOIN pg_publication_tables USING (pubname) JOIN pg_namespace n ON nspname = schemaname
+		JOIN pg_class c ON relnamespace = n.oid AND relname = tablename
+		LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid GROUP BY 1)
+	SELECT oid, reason, remedy
+	FROM unnest(ARRAY[%s]::oid[], ARRAY[%s]::bool[]) m (oid, inserts_only) LEFT JOIN pg_class c USING (oid) LEFT JOIN held USING (oid),
+	LATERAL (VALUES
+		(1, c.oid IS NULL, 'it has been dropped', 'describe the table again'),
+		(2, relispartition AND (SELECT bool_or(pubviaroot) FROM p), 'publish_via_partition_root is set',
+			'run ALTER PUBLICATION with SET (publish_via_partition_root = false)'),
+		(3, held.oid IS NULL, 'it is not a member', 'check the name of the publication, or run ALTER PUBLICATION with ADD TABLE'),
+		(4, NOT (appends AND (changes OR inserts_only)), 'the publish option lacks an operation',
+			'run ALTER PUBLICATION with SET (publish = ''insert, update, delete, truncate'')'),
+		(5, narrowed, 'it has a row filter or a column list', 'run ALTER PUBLICATION with DROP TABLE and a plain ADD TABLE')
+	) problem (rank, found, reason, remedy)
+	WHERE found ORDER BY rank, oid LIMIT 1`
+
+// checkPublications fails unless the publications send every change of the tables' members. Otherwise batches would lack
+// changes, and the consumer would confirm them. The query has no parameters, because a replication session takes none.
+func (r *Reader) checkPublications(ctx context.Context, conn *pgconn.PgConn) error {
+	var publications, oids, insertsOnly []string
+	names := map[string]string{}
+	for _, t := range r.Tables {
+		for _, m := range t.Members {
+			oid := fmt.Sprint(m.OID)
+			names[oid] = pg.Show(m.Schema) + "." + pg.Show(m.Name)
+			oids = append(oids, oid)
+			insertsOnly = append(insertsOnly, fmt.Sprint(t.InsertsOnly))
+		}
+	}
+	if len(oids) == 0 {
+		return nil
+	}
+	for _, name := range r.Publications {
+		publications = append(publications, pg.Literal(name))
+	}
+	query := fmt.Sprintf(unfitQuery, strings.Join(publications, ","), strings.Join(oids, ","), strings.Join(insertsOnly, ","))
+	results, err := conn.Exec(ctx, query).ReadAll()
+	if err != nil || len(results[0].Rows) == 0 {
+		return pg.Explain(err, "look up publication "+r.publicationNames())
+	}
+	row := results[0].Rows[0]
+	return fault.New(fault.Act, fault.PublicationUnfit, "publication %s does not send every change of %s, because %s",
+		r.publicationNames(), names[string(row[0])], row[1]).
+		WithHint("%s; then copy the table again, because what was not published cannot be read later", row[2])
 }

@@ -154,6 +154,9 @@ func (s Slot) Mark(ctx context.Context, version int) (LSN, error) {
 }
 
 // Pending returns the window from the slot's position to the present. On a primary it writes a Mark.
+//
+// The slot may be behind the consumer, because a peek's Confirm takes effect only at Close. A consumer that stores
+// [Batch.End] sets the window's From to it, or else gets rows twice after a crash.
 func (s Slot) Pending(ctx context.Context) (Window, error) {
 	status, err := s.Status(ctx)
 	if err != nil {

@@ -46,6 +46,9 @@ type walsender struct {
 // Stream reads the changes after a position over a replication session, until ctx ends or the feed is closed. The
 // session is of no other use from then on, and the caller closes it after the feed. A server that says nothing for as
 // long as stall, or for a minute if that is 0, is given up.
+//
+// from counts as confirmed, so all before it must be durable at the consumer. If it is before the slot's position, the
+// error is an [ErrUnreadable].
 func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LSN, stall time.Duration) (*StreamFeed, error) {
 	s := &walsender{conn: replication, stall: cmp.Or(stall, time.Minute)}
 	s.confirmed.Store(uint64(from))
@@ -110,15 +113,19 @@ func (f *StreamFeed) Close(context.Context) error {
 
 // start puts the session into streaming mode.
 func (s *walsender) start(ctx context.Context, r *Reader, from LSN) error {
+	if err := r.checkPublications(ctx, s.conn); err != nil {
+		return err
+	}
 	// The publications' names must be sent in the encoding that the values are read in.
 	query := "SELECT encode(convert_to(" + pg.Literal(r.publicationNames()) + ", current_setting('server_encoding')), 'hex')"
 	row, err := pg.Command(ctx, s.conn, query, 1)
-	if err == nil {
-		// While it decodes, a walsender looks for our messages only after half of its own timeout.
-		err = s.conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(""), s.stall.Milliseconds())).Close()
-	}
 	if err != nil {
 		return pg.Explain(err, "prepare to read changes")
+	}
+	// While it decodes, a walsender looks for our messages only after half of its own timeout.
+	settings := fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(""), s.stall.Milliseconds())
+	if err := r.prepare(ctx, s.conn, settings, from); err != nil {
+		return err
 	}
 	names, err := hex.DecodeString(string(row[0]))
 	if err != nil {

@@ -18,7 +18,8 @@ import (
 type Table struct {
 	// Name is how messages name the table.
 	Name string
-	// Members lists what a [Publication] must hold for the table. A Reader does not look at it.
+	// Members lists what a [Publication] must hold for the table. A feed checks that at its start, so a caller that
+	// leaves it empty must check the publications itself.
 	Members []Member
 
 	// Columns describes the records. Their Binary fields are ignored, because pgoutput has one format for all columns.
@@ -112,8 +113,19 @@ type Field struct {
 // It refuses a table without a usable replica identity, because publishing that would make the application's UPDATE
 // and DELETE on it fail.
 //
-// A description holds for the table as it is now. A column that is added later is ignored, and so is a new partition. A
-// change that lacks a described column, or has it with another type, ends the feed with a [*ResyncError].
+// A description holds for the table as it is now. A column that is added later is ignored. A change that lacks a
+// described column, or has it with another type, ends the feed with a [*ResyncError].
+//
+// It knows the table and its partitions by oid, and the log tells nothing of these events:
+//
+//   - A partition that is created or attached later is ignored, with its rows and its changes.
+//   - A partition that is detached still counts as part of the table. No deletes come for its rows, and its changes go on
+//     coming for as long as it is published.
+//   - A table or partition that is dropped yields no deletes, and one that is made again under its name is another table.
+//     An open feed gets nothing more of it, and the next one fails with [fault.PublicationUnfit].
+//
+// So describe the tables from time to time, and compare their Members with those that were copied. If they differ,
+// publish the new ones, copy the table again, and set [Table.From].
 func DescribeTables(ctx context.Context, conn *pgx.Conn, names ...string) ([]Table, error) {
 	var version int
 	var oids []uint32
