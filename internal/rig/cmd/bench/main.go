@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
-	"github.com/lakeferry/lakeferry/internal/rig/testenv" //nolint:depguard // it is the tests' servers that are wanted
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 // settings keep commits durable, lineitem in the server's cache, and checkpoints out of the timed runs.
