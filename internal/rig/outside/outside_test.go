@@ -108,11 +108,12 @@ func build(t *testing.T, heading string, linksDuckDB bool) program {
 	}
 
 	const module = "github.com/lakeferry/lakeferry"
-	goVersion := regexp.MustCompile(`(?m)^go .*$`).FindString(read(t, "go.mod"))
+	// Its requirements start as the project's, because working them out would need modules that no build downloads.
+	requirements := strings.Replace(read(t, "go.mod"), module, "outsider", 1)
 	dir := t.TempDir()
 	for name, content := range map[string]string{
 		"main.go": block[1],
-		"go.mod":  fmt.Sprintf("module outsider\n%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", goVersion, module, checkout.Path()),
+		"go.mod":  fmt.Sprintf("%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", requirements, module, checkout.Path()),
 		"go.sum":  read(t, "go.sum"),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
@@ -122,7 +123,7 @@ func build(t *testing.T, heading string, linksDuckDB bool) program {
 	// Only the linker gets a flag of its own, so the packages come from the build cache.
 	command := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", heading)
 	command.Dir = dir
-	command.Env = append(os.Environ(), "GOFLAGS=-mod=mod", "GOPROXY=off", "GOSUMDB=off", "GOWORK=off")
+	command.Env = append(os.Environ(), "GOPROXY=off", "GOSUMDB=off", "GOWORK=off")
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
