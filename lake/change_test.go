@@ -18,17 +18,10 @@ import (
 	"github.com/lakeferry/lakeferry/lake"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func create(t *testing.T, l *lake.Lake, name string, fields ...arrow.Field) lake.Table {
 	t.Helper()
 	table, err := l.CreateTable(t.Context(), lake.Name{Schema: "main", Table: name}, arrow.NewSchema(fields, nil))
-	must(t, err)
+	laketest.Must(t, err)
 	return table
 }
 
@@ -64,19 +57,19 @@ func columnsGoByName(t *testing.T, l *lake.Lake) {
 	ctx := t.Context()
 	table := create(t, l, "it's named", id, city)
 	upper := arrow.Field{Name: "CITY", Type: city.Type}
-	must(t, l.Append(ctx, table, rows(`[{"id": 1, "CITY": "a"}, {"id": 1, "CITY": "b"}, {"id": 2, "CITY": "c"}, {"CITY": "d"}]`, upper, id)))
-	must(t, l.Upsert(ctx, table, rows(`[{"id": 1, "CITY": "{DATA_PATH}"}, {"id": 3, "CITY": "e"}]`, upper, id), "ID"))
+	laketest.Must(t, l.Append(ctx, table, rows(`[{"id": 1, "CITY": "a"}, {"id": 1, "CITY": "b"}, {"id": 2, "CITY": "c"}, {"CITY": "d"}]`, upper, id)))
+	laketest.Must(t, l.Upsert(ctx, table, rows(`[{"id": 1, "CITY": "{DATA_PATH}"}, {"id": 3, "CITY": "e"}]`, upper, id), "ID"))
 	wantRows(t, l, table, "1:{DATA_PATH} 2:c 3:e d")
-	must(t, l.Upsert(ctx, table, rows(`[{"id": 2, "city": "c"}, {"id": 4, "city": "c"}]`, id, city), "city", "id"))
-	must(t, l.Delete(ctx, table, rows(`[{"id": 1}, {"id": 1}, {"id": 9}, {"id": null}]`, id)))
-	must(t, l.Delete(ctx, table, rows(`[{"id": 3, "city": "e"}, {"id": 2, "city": "e"}]`, city, id)))
-	must(t, errors.Join(l.Append(ctx, table, rows(`[]`, id, city)), l.Upsert(ctx, table, rows(`[]`, id, city), "id")))
+	laketest.Must(t, l.Upsert(ctx, table, rows(`[{"id": 2, "city": "c"}, {"id": 4, "city": "c"}]`, id, city), "city", "id"))
+	laketest.Must(t, l.Delete(ctx, table, rows(`[{"id": 1}, {"id": 1}, {"id": 9}, {"id": null}]`, id)))
+	laketest.Must(t, l.Delete(ctx, table, rows(`[{"id": 3, "city": "e"}, {"id": 2, "city": "e"}]`, city, id)))
+	laketest.Must(t, errors.Join(l.Append(ctx, table, rows(`[]`, id, city)), l.Upsert(ctx, table, rows(`[]`, id, city), "id")))
 	wantRows(t, l, table, "2:c 4:c d")
 }
 
 func everyType(t *testing.T, l *lake.Lake) {
 	json, err := extensions.NewJSONType(arrow.BinaryTypes.String)
-	must(t, err)
+	laketest.Must(t, err)
 	const uuid = "123e4567-e89b-12d3-a456-426614174000"
 	var fields []arrow.Field
 	var given, want []string
@@ -113,17 +106,17 @@ func everyType(t *testing.T, l *lake.Lake) {
 	}
 	table := create(t, l, "typed", fields...)
 	laketest.Exec(t, l, "SET GLOBAL TimeZone = 'UTC'")
-	must(t, l.Append(t.Context(), table, record(1)))
-	must(t, l.Upsert(t.Context(), table, record(2), "id"))
+	laketest.Must(t, l.Append(t.Context(), table, record(1)))
+	laketest.Must(t, l.Upsert(t.Context(), table, record(2), "id"))
 	row := strings.Join(want, ":")
 	wantRows(t, l, table, "1:"+row+" 2:"+row+" 3")
-	must(t, l.Delete(t.Context(), table, record(1)))
+	laketest.Must(t, l.Delete(t.Context(), table, record(1)))
 	wantRows(t, l, table, "2:"+row+" 3")
 
 	// These are the types that are written without DuckDB.
 	plain := laketest.ReaderOf(t, laketest.RandomRecords(t, rand.New(rand.NewPCG(1, 2)), laketest.EveryArrowType(), 100, false))
 	table = create(t, l, "plain", plain.Schema().Fields()...)
-	must(t, l.Append(t.Context(), table, plain))
+	laketest.Must(t, l.Append(t.Context(), table, plain))
 	laketest.WantCount(t, l, "SELECT count(*) FROM lake.plain", 100)
 }
 
@@ -166,14 +159,14 @@ func texts(t *testing.T, of arrow.DataType, values ...string) array.RecordReader
 		field = list.ValueBuilder()
 	}
 	for _, value := range values {
-		must(t, field.AppendValueFromString(value))
+		laketest.Must(t, field.AppendValueFromString(value))
 	}
 	return laketest.ReaderOf(t, []arrow.RecordBatch{b.NewRecordBatch()})
 }
 
 func unreadableValues(t *testing.T, l *lake.Lake) {
 	asJSON, err := extensions.NewJSONType(arrow.BinaryTypes.String)
-	must(t, err)
+	laketest.Must(t, err)
 	for i, c := range []struct {
 		of        arrow.DataType
 		good, bad string
@@ -189,7 +182,7 @@ func unreadableValues(t *testing.T, l *lake.Lake) {
 		table := create(t, l, fmt.Sprint("texts", i), arrow.Field{Name: "v", Type: c.of})
 		wantRefusal(t, l.Append(t.Context(), table, texts(t, c.of, c.good, c.bad)), nil, "is not valid")
 		wantRefusal(t, l.Upsert(t.Context(), table, texts(t, c.of, c.bad), "v"), nil, "is not valid")
-		must(t, l.Append(t.Context(), table, texts(t, c.of, c.good)))
+		laketest.Must(t, l.Append(t.Context(), table, texts(t, c.of, c.good)))
 		laketest.WantCount(t, l, "SELECT count(*) FROM "+table.Name.SQL()+" WHERE length(v::VARCHAR) > 0", 1)
 	}
 }
@@ -205,7 +198,7 @@ func (r otherSchema) Schema() *arrow.Schema { return r.schema }
 func outdatedTable(t *testing.T, l *lake.Lake) {
 	ctx := t.Context()
 	table := create(t, l, "outdated", id)
-	must(t, l.Append(ctx, table, rows(`[{"id": 1}]`, id)))
+	laketest.Must(t, l.Append(ctx, table, rows(`[{"id": 1}]`, id)))
 	liar := otherSchema{rows(`[{"city": "Oslo"}]`, city), arrow.NewSchema([]arrow.Field{id}, nil)}
 	wantRefusal(t, l.Delete(ctx, table, liar), lake.ErrColumns, "its reader's schema")
 	homeless := lake.Table{Name: table.Name, Columns: table.Columns}
@@ -253,7 +246,7 @@ func lazyReader(t *testing.T, l *lake.Lake) {
 		if err := run(broken, c.change); !errors.Is(err, broken) {
 			t.Errorf("got %v, want the reader's own error", err)
 		}
-		must(t, run(nil, c.change))
+		laketest.Must(t, run(nil, c.change))
 		laketest.WantCount(t, l, "SELECT count(*) FROM lake.lazy", c.rows)
 	}
 }
@@ -262,7 +255,7 @@ func replayAndRollback(t *testing.T, l, other *lake.Lake) {
 	ctx := t.Context()
 	table := create(t, l, "replayed", id, city)
 	prepared := func(change *lake.Change, err error) *lake.Change {
-		must(t, err)
+		laketest.Must(t, err)
 		return change
 	}
 	first := prepared(l.PrepareUpsert(ctx, table, rows(`[{"id": 1, "city": "a"}]`, id, city), "id"))
@@ -272,7 +265,7 @@ func replayAndRollback(t *testing.T, l, other *lake.Lake) {
 
 	_, err := l.Transact(ctx, "", func(tx *lake.Tx) error { return tx.Apply(ctx, refused, first) })
 	wantRefusal(t, err, nil, "after an append")
-	must(t, refused.Drop(ctx))
+	laketest.Must(t, refused.Drop(ctx))
 	laketest.WantCount(t, l, "SELECT count(*) FROM glob('"+table.Folder+"*')", 1)
 
 	if _, err := l.Transact(ctx, "", func(tx *lake.Tx) error {
@@ -291,7 +284,7 @@ func replayAndRollback(t *testing.T, l, other *lake.Lake) {
 		}
 		return err
 	})
-	must(t, errors.Join(first.Drop(ctx), second.Drop(ctx), waiting.Drop(ctx)))
+	laketest.Must(t, errors.Join(first.Drop(ctx), second.Drop(ctx), waiting.Drop(ctx)))
 	if attempts != 2 {
 		t.Errorf("the commit took %d attempts", attempts)
 	}

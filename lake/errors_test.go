@@ -14,15 +14,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-// alarms are what real failures say.
-var alarms = []string{
-	"database or disk is full", "No space left on device", `x": No space left on device`, "disk I/O error", "Permission denied",
-	"Out of Memory Error: failed", "max_temp_directory_size", "database is locked", `x": database is locked`, "Transaction conflict",
-	"duplicate key", "deadlock detected", "server closed the connection", "canceling statement due to", "in a read-only transaction",
-	"HTTP Error: HTTP 503", "error for HTTP GET to 's3://b/x'", "no connection to the lake's catalog: x", "Expected a single SELECT",
-	"append to a readonly database", "file system operations are disabled by configuration", "read_vortex does not exist",
-}
-
 // verdict is all of an error that decides what happens next.
 func verdict(err error) string {
 	if failure, ok := errors.AsType[*fault.Error](err); ok {
@@ -32,7 +23,7 @@ func verdict(err error) string {
 }
 
 // The catalog's error quotes the commit's statements, and with them the bounds of the user's text.
-func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
+func TestACatalogsRefusalIsClassifiedByItsCode(t *testing.T) {
 	t.Parallel()
 	catalog := testenv.Database(t)
 	l := openLake(t, Options{Location: catalog, Data: t.TempDir(), Create: true})
@@ -46,7 +37,7 @@ func TestACatalogsRefusalIsJudgedByItsCode(t *testing.T) {
 		})
 	}
 	want := verdict(commit("P0001", "words"))
-	for _, alarm := range alarms {
+	for _, alarm := range testenv.Alarms {
 		if err := commit("P0001", alarm); verdict(err) != want {
 			t.Errorf("%v\n got %s\nwant %s", err, verdict(err), want)
 		}

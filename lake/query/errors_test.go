@@ -8,17 +8,9 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
+	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
-
-// alarms are what real failures say.
-var alarms = []string{
-	"database or disk is full", "No space left on device", `x": No space left on device`, "disk I/O error", "Permission denied",
-	"Out of Memory Error: failed", "max_temp_directory_size", "database is locked", `x": database is locked`, "Transaction conflict",
-	"duplicate key", "deadlock detected", "server closed the connection", "canceling statement due to", "in a read-only transaction",
-	"HTTP Error: HTTP 503", "error for HTTP GET to 's3://b/x'", "no connection to the lake's catalog: x", "Expected a single SELECT",
-	"append to a readonly database", "file system operations are disabled by configuration", "read_vortex does not exist",
-}
 
 // verdict is all of an error that decides what happens next.
 func verdict(err error) string {
@@ -51,7 +43,7 @@ func TestUsersTextDecidesNoVerdict(t *testing.T) {
 	for name, run := range ways {
 		for i, plain := range statements("words") {
 			want := verdict(run(plain))
-			for _, alarm := range alarms {
+			for _, alarm := range testenv.Alarms {
 				if err := run(statements(alarm)[i]); verdict(err) != want {
 					t.Errorf("%s: %v\n got %s\nwant %s", name, err, verdict(err), want)
 				}
