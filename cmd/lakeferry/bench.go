@@ -22,11 +22,11 @@ lakeferry and the baselines on them, checks every lake, and removes it all.
 This loads the server heavily: do not point it at one that is in production.
 
 Workloads
-  copy      lineitem, narrow, wide, documents, toast, many-tables,
+  copy      lineitem, narrow, wide, documents, shop, toast, many-tables,
             partitioned, vortex, and with --catalog and --bucket object-store
             and fleet
   catch-up  scattered, hot-keys, append, pgbench, one-transaction, few-changes,
-            aged, history
+            aged, history, checkouts
   idle      idle-few, idle-many
   follow    follow
 Baselines

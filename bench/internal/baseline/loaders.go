@@ -21,8 +21,10 @@ import (
 )
 
 // copyTables copies every table of a schema in one lake transaction. copyTable returns the number of rows.
-func copyTables(ctx context.Context, schema string, conn *pgx.Conn, db *engine.Engine, copyTable func(string) (int64, error)) (Outcome, error) {
-	tables, err := scratch.Tables(ctx, conn, schema)
+func copyTables(ctx context.Context, schema string, conn *pgx.Conn, db *engine.Engine,
+	copyTable func(scratch.Table) (int64, error),
+) (Outcome, error) {
+	tables, err := scratch.Describe(ctx, conn, schema)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -45,8 +47,18 @@ func createTableAs(ctx context.Context, job Job, conn *pgx.Conn, db *engine.Engi
 	if err := db.AttachSource(ctx, job.source); err != nil {
 		return Outcome{}, err
 	}
-	return copyTables(ctx, job.Schema, conn, db, func(table string) (rows int64, err error) {
-		err = db.QueryRowContext(ctx, fmt.Sprintf("CREATE TABLE lake.%[1]s AS FROM source.%[1]s", duck.Ident(job.Schema, table))).Scan(&rows)
+	return copyTables(ctx, job.Schema, conn, db, func(table scratch.Table) (rows int64, err error) {
+		var values []string
+		for _, column := range table.Columns {
+			value := duck.Ident(column.Name)
+			if column.Textual {
+				value += "::text AS " + value
+			}
+			values = append(values, value)
+		}
+		name := duck.Ident(job.Schema, table.Name)
+		query := fmt.Sprintf("CREATE TABLE lake.%s AS SELECT %s FROM source.%[1]s", name, strings.Join(values, ", "))
+		err = db.QueryRowContext(ctx, query).Scan(&rows)
 		return rows, err
 	})
 }
@@ -55,37 +67,28 @@ func createTableAs(ctx context.Context, job Job, conn *pgx.Conn, db *engine.Engi
 func appendRows(ctx context.Context, job Job, conn *pgx.Conn, db *engine.Engine) (Outcome, error) {
 	// Documents stay text, which spares this baseline parsing and printing them.
 	conn.TypeMap().RegisterType(&pgtype.Type{Name: "jsonb", OID: pgtype.JSONBOID, Codec: &pgtype.TextFormatOnlyCodec{Codec: pgtype.TextCodec{}}})
-	return copyTables(ctx, job.Schema, conn, db, func(table string) (rows int64, err error) {
-		if err := createLike(ctx, conn, db, job.Schema, table); err != nil {
+	return copyTables(ctx, job.Schema, conn, db, func(table scratch.Table) (rows int64, err error) {
+		if err := createLike(ctx, db, job.Schema, table); err != nil {
 			return 0, err
 		}
 		err = db.Raw(func(session any) error {
-			appender, err := duckdb.NewAppender(session.(driver.Conn), "lake", job.Schema, table)
+			appender, err := duckdb.NewAppender(session.(driver.Conn), "lake", job.Schema, table.Name)
 			if err != nil {
 				return err
 			}
-			rows, err = appendTable(ctx, conn, pg.Ident(job.Schema, table), appender)
+			rows, err = appendTable(ctx, conn, pg.Ident(job.Schema, table.Name), appender)
 			return errors.Join(err, appender.Close())
 		})
 		return rows, err
 	})
 }
 
-// createLike relies on DuckDB knowing the workloads' types by their Postgres names, except jsonb.
-func createLike(ctx context.Context, conn *pgx.Conn, db *engine.Engine, schema, table string) error {
+func createLike(ctx context.Context, db *engine.Engine, schema string, table scratch.Table) error {
 	var columns []string
-	var name, sqlType string
-	rows, _ := conn.Query(ctx, `
-		SELECT attname, replace(format_type(atttypid, atttypmod), 'jsonb', 'text') FROM pg_attribute
-		WHERE attrelid = $1::text::regclass AND attnum > 0 ORDER BY attnum`, pg.Ident(schema, table))
-	_, err := pgx.ForEachRow(rows, []any{&name, &sqlType}, func() error {
-		columns = append(columns, duck.Ident(name)+" "+sqlType)
-		return nil
-	})
-	if err != nil {
-		return err
+	for _, column := range table.Columns {
+		columns = append(columns, duck.Ident(column.Name)+" "+strings.ReplaceAll(column.Type, "jsonb", "text"))
 	}
-	return db.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", duck.Ident("lake", schema, table), strings.Join(columns, ", ")))
+	return db.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", duck.Ident("lake", schema, table.Name), strings.Join(columns, ", ")))
 }
 
 func appendTable(ctx context.Context, conn *pgx.Conn, table string, appender *duckdb.Appender) (int64, error) {

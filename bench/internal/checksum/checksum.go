@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -42,7 +40,7 @@ type sum struct {
 func OfSource(ctx context.Context, space *scratch.Space, options Options) (_ *Sums, err error) {
 	s := &Sums{options: options, schema: space.Name}
 	if s.tables, err = describe(ctx, space); err != nil {
-		return nil, fmt.Errorf("list the source's columns: %w", err)
+		return nil, err
 	}
 	db, err := engine.Open(ctx, options.ExtensionDir, options.TempDir)
 	if err != nil {
@@ -72,21 +70,15 @@ func canonical(column, sqlType string) string {
 }
 
 func describe(ctx context.Context, space *scratch.Space) ([]table, error) {
+	found, err := scratch.Describe(ctx, space.Conn, space.Name)
 	var tables []table
-	var name string
-	var columns, types []string
-	rows, _ := space.Conn.Query(ctx, `
-		SELECT relname, array_agg(attname ORDER BY attnum), array_agg(format_type(atttypid, atttypmod) ORDER BY attnum)
-		FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-		WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace GROUP BY 1 ORDER BY 1`, space.Name)
-	_, err := pgx.ForEachRow(rows, []any{&name, &columns, &types}, func() error {
-		values := make([]string, len(columns))
-		for i, column := range columns {
-			values[i] = canonical(duck.Ident(column), types[i])
+	for _, t := range found {
+		var values []string
+		for _, column := range t.Columns {
+			values = append(values, canonical(duck.Ident(column.Name), column.Type))
 		}
-		tables = append(tables, table{name: name, values: strings.Join(values, ", ")})
-		return nil
-	})
+		tables = append(tables, table{name: t.Name, values: strings.Join(values, ", ")})
+	}
 	return tables, err
 }
 

@@ -101,7 +101,14 @@ func (s *Space) dropSchema(ctx context.Context, conn *pgx.Conn) error {
 			return fmt.Errorf("drop the scratch tables: %w", err)
 		}
 	}
-	_, err = conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+pg.Ident(s.Name))
+	rows, _ := conn.Query(ctx, "SELECT typname FROM pg_type WHERE typtype = 'e' AND typnamespace = to_regnamespace($1)", s.Name)
+	enums, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err == nil && len(enums) > 0 {
+		_, err = conn.Exec(ctx, "DROP TYPE "+s.qualified(enums))
+	}
+	if err == nil {
+		_, err = conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+pg.Ident(s.Name))
+	}
 	return pg.Explain(err, "drop the scratch schema")
 }
 

@@ -120,3 +120,19 @@ func bankTransfers(accounts, transactions int64) Churn {
 			INSERT INTO history VALUES (hi + 1, t, b, a, delta, '2025-01-01'::timestamp + hi * interval '10 ms');
 		END;`, accounts, Tellers, Branches), transactions, 4, transactions)
 }
+
+// checkouts makes small transactions over all tables of the shop. Each updates a customer and an order, inserts an order and an
+// event, and deletes the oldest event.
+func checkouts(customers, transactions int64) Churn {
+	return newChurn(fmt.Sprintf(`
+		DECLARE
+			buyer uuid := md5('customer' || 1 + floor(random() * %[1]d))::uuid;
+			earlier uuid := md5('order' || 1 + floor(random() * (3 * %[1]d + lo)))::uuid;
+		BEGIN
+			UPDATE customers SET visits = visits + 1, seen_at = seen_at + '1 hour' WHERE id = buyer;
+			UPDATE orders SET state = 'shipped' WHERE id = earlier;
+			INSERT INTO orders SELECT %[2]s FROM (SELECT 3 * %[1]d + hi) numbers (n);
+			INSERT INTO events SELECT %[3]s FROM (SELECT 6 * %[1]d + hi) numbers (n);
+			DELETE FROM events WHERE id = md5('event' || hi)::uuid;
+		END;`, customers, orderValues(customers), eventValues), transactions, 5, transactions)
+}

@@ -44,6 +44,7 @@ func All(scale float64) []Workload {
 	each := scaled(1000, max(scale, 1))
 	transactions := scaled(1000, scale)
 	accounts := rows(1_000_000)
+	customers := rows(200_000)
 	payments := scaled(100_000, scale)
 	syncs := min(scaled(200, scale), 200) + 1
 	shared := lineitem(rows(220_000))
@@ -58,6 +59,7 @@ func All(scale float64) []Workload {
 		narrow(rows(10_000_000)).as("narrow", Copy, Churn{}),
 		wide(rows(200_000)).as("wide", Copy, Churn{}),
 		documents(rows(1_000_000)).as("documents", Copy, Churn{}),
+		shop(customers).as("shop", Copy, Churn{}),
 		toast(max(scaled(10_000, scale), 20)).as("toast", Copy, Churn{}),
 		smallTables(many, each).as("many-tables", Copy, Churn{}),
 		shared.as("object-store", Copy, Churn{}),
@@ -70,6 +72,7 @@ func All(scale float64) []Workload {
 		lineitem(items).as("hot-keys", CatchUp, hotKeys(items, scaled(1_000_000, scale), transactions)),
 		lineitem(items).as("append", CatchUp, appendOnly(items, scaled(1_000_000, scale), transactions)),
 		bank(accounts).as("pgbench", CatchUp, bankTransfers(accounts, payments)),
+		shop(customers).as("checkouts", CatchUp, checkouts(customers, scaled(100_000, scale))),
 		lineitem(items).as("one-transaction", CatchUp, scattered(items, scaled(97_800, scale), 1).unsampled()),
 		lineitem(items).as("few-changes", CatchUp, scattered(items, 100, 10)),
 		lineitem(items).as("aged", CatchUp, scattered(items, syncs*min(100, items/10/syncs), syncs).aged()),
@@ -212,3 +215,30 @@ func bank(accounts int64) Workload {
 	w.Accounts = accounts
 	return w
 }
+
+// shop has an application's three tables, with random keys, documents and an enum. A customer has three orders and six events.
+func shop(customers int64) Workload {
+	w := together(
+		table("customers", "id uuid, email text, name text, profile jsonb, visits int, seen_at timestamptz", `
+			md5('customer' || n)::uuid, 'user' || n || '@example.com', initcap(substr(md5('name' || n), 1, 8 + (n % 12)::int)),
+			jsonb_build_object('lang', substr('endefres', 1 + 2 * (n % 4)::int, 2), 'news', random() < 0.3, 'tier', floor(random() * 5)::int),
+			0, to_timestamp(1735689600 + n)`, customers),
+		table("orders", "id uuid, customer uuid, state order_state, total numeric(12,2), basket jsonb, placed_at timestamptz",
+			orderValues(customers), 3*customers),
+		table("events", "id uuid, order_id uuid, state order_state, payload jsonb, logged_at timestamptz", eventValues, 6*customers),
+	)
+	w.Setup = append([]string{"CREATE TYPE order_state AS ENUM ('new', 'paid', 'shipped', 'returned')"}, w.Setup...)
+	return w
+}
+
+const anyState = "('{new,paid,shipped,returned}'::order_state[])[1 + floor(random() * 4)::int]"
+
+func orderValues(customers int64) string {
+	return fmt.Sprintf(`md5('order' || n)::uuid, md5('customer' || 1 + n %% %d)::uuid, %s, floor(random() * 1e5) / 100,
+		jsonb_build_object('note', md5('basket' || n), 'skus', jsonb_build_array(floor(random() * 1e5)::int, floor(random() * 1e5)::int)),
+		to_timestamp(1735689600 + n)`, customers, anyState)
+}
+
+const eventValues = `md5('event' || n)::uuid, md5('order' || (n + 1) / 2)::uuid, ` + anyState + `,
+	jsonb_build_object('agent', 'app/' || floor(random() * 30), 'retry', random() < 0.05, 'trace', md5('trace' || n)),
+	to_timestamp(1735689600 + n)`
