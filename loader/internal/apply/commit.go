@@ -256,5 +256,6 @@ func (a *Applier) committed(ctx context.Context, w *Work, c commit) (err error) 
 		}
 		err = errors.Join(err, p.discard(ctx))
 	}
+	w.roomBefore = w.room()
 	return err
 }

@@ -32,12 +32,22 @@ type Work struct {
 	tables map[uint32]*Pending
 	// lastCommit is the latest source transaction that has been read.
 	lastCommit cdc.Commit
+	// room returns the bytes that temporary files can still take, and roomBefore is its answer when nothing was staged.
+	room       func() int64
+	roomBefore int64
 }
 
 // NewWork starts from the lake's position.
 func (a *Applier) NewWork(p *plan.Plan, goal session.Goal) *Work {
-	return &Work{Plan: p, Goal: goal, tables: map[uint32]*Pending{}, lastCommit: a.State.Head.LastCommit}
+	return &Work{
+		Plan: p, Goal: goal, tables: map[uint32]*Pending{}, lastCommit: a.State.Head.LastCommit,
+		room: a.Lake.TempRoom, roomBefore: a.Lake.TempRoom(),
+	}
 }
+
+// Crowded reports whether so much is staged that a commit should come before more is. That is a third of the room for
+// temporary files, since the commit needs some too.
+func (w *Work) Crowded() bool { return w.room() < w.roomBefore-w.roomBefore/3 }
 
 // Of returns what a table has pending.
 func (w *Work) Of(t *plan.Table) *Pending {
