@@ -18,7 +18,11 @@ import (
 )
 
 // sqlite is a catalog in a SQLite file.
-type sqlite struct{ file }
+type sqlite struct {
+	file
+	// keeper is the connection of keepOpen, or nil.
+	keeper *sql.Conn
+}
 
 func newSQLite(b base) (Catalog, error) {
 	if b.opts.Schema != "" {
@@ -26,7 +30,7 @@ func newSQLite(b base) (Catalog, error) {
 	}
 	b.own = []string{"META_BUSY_TIMEOUT 10000"}
 	b.scanners = []string{"sqlite_scanner"}
-	return &sqlite{newFile(b, "ducklake:sqlite:")}, nil
+	return &sqlite{file: newFile(b, "ducklake:sqlite:")}, nil
 }
 
 // SlowStatistics holds after some hundred commits, because DuckLake reads all of a SQLite catalog's statistics, twice.
@@ -38,7 +42,33 @@ func (s *sqlite) Attach(ctx context.Context, e *engine.Engine, _ bool, creating 
 		return s.attachFile(ctx, creating)
 	}
 	// In WAL mode readers and the writer do not block each other.
-	return s.attachFile(ctx, creating, "META_JOURNAL_MODE 'WAL'")
+	if err := s.attachFile(ctx, creating, "META_JOURNAL_MODE 'WAL'"); err != nil {
+		return err
+	}
+	return s.keepOpen(ctx)
+}
+
+// keepOpen holds one idle connection to the file until Close. DuckDB makes one for each transaction, and the last to
+// close empties the log under an exclusive lock. Whoever meets that lock sleeps for a whole second, because DuckDB's
+// SQLite is built without a finer sleep.
+//
+// The transaction reads no table, which would keep the log from being reused. Nor may it touch the database of the
+// scratch tables, which would then keep all that are dropped.
+func (s *sqlite) keepOpen(ctx context.Context) (err error) {
+	if s.keeper, err = s.engine.Conn(ctx); err != nil {
+		return err
+	}
+	err = engine.On(s.keeper).Exec(ctx, "USE "+meta.Schema, "BEGIN", "FROM system.main.sqlite_query('"+meta.Schema+"', 'SELECT 1')")
+	if err != nil {
+		return s.unusable(err)
+	}
+	return nil
+}
+
+func (s *sqlite) Close() {
+	if s.keeper != nil {
+		engine.Discard(s.keeper)
+	}
 }
 
 // Guard keeps readers from seeing deleted rows. DuckDB scans a SQLite table by ranges of row ids that it has fixed in
