@@ -105,8 +105,10 @@ func (w writer) arrange(ctx context.Context, query string) (whole []File, err er
 		w.session = engine.On(conn)
 	}
 	// A sort takes what memory there is, and the workers of a copy would starve each other.
-	w.lake.sorting.Lock()
-	defer w.lake.sorting.Unlock()
+	if !w.aside {
+		w.lake.sorting.Lock()
+		defer w.lake.sorting.Unlock()
+	}
 	sorted := duck.Ident("temp", "main", w.lake.engine.UniqueName("sorted"))
 	rows, err := w.session.Count(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT *, row_number() OVER () - 1 AS %s FROM (FROM (%s) %s)",
 		sorted, ordinal, query, w.table.Layout.orderBy()))

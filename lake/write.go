@@ -74,6 +74,8 @@ type writer struct {
 	// partition is the one that the rows belong to, or "".
 	partition string
 	thrift    engine.Thrift
+	// aside is set for a compaction, whose sort no other writer should wait for.
+	aside bool
 }
 
 func (l *Lake) writer(t Table) writer {
@@ -133,6 +135,7 @@ func (w writer) query(ctx context.Context, query string) ([]File, error) {
 }
 
 func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
+	w.aside = true
 	if !w.table.Layout.Arranges() {
 		return w.makeParquet(ctx, func(path string) (int64, error) { return w.copyCompactly(ctx, query, path) })
 	}

@@ -148,10 +148,13 @@ func TestFollowerCompactsAndIsMaintained(t *testing.T) {
 	for range 8 + upkeep.LookEvery {
 		change()
 	}
-	got := runInLake(t, cfg, fmt.Sprintf(`SELECT [(SELECT count(*) < 8 FROM ducklake_list_files('lake', 'a', schema => 'public')),
-				(SELECT count(*) = 1000 AND sum(n) = 0 FROM a AT (VERSION => %d))]`, first.Lake.Snapshot))
-	if got != "[true, true]" {
-		t.Errorf("few files, and the first snapshot as it was: %s", got)
+	follower.until("it had few files", func(Report) bool {
+		change()
+		return runInLake(t, cfg, "SELECT count(*) < 8 FROM ducklake_list_files('lake', 'a', schema => 'public')") == "true"
+	})
+	got := runInLake(t, cfg, fmt.Sprintf("SELECT count(*) = 1000 AND sum(n) = 0 FROM a AT (VERSION => %d)", first.Lake.Snapshot))
+	if got != "true" {
+		t.Error("the first snapshot has changed")
 	}
 
 	maintained := make(chan MaintainReport)

@@ -21,8 +21,10 @@ type CompactOptions struct {
 	Layouts map[lake.Name]lake.Layout
 	// Thorough asks for the best layout. Without it, only work that later merges will repay is done.
 	Thorough bool
-	// Brief keeps merged files small enough for a quick rewrite.
+	// Brief is for a lake that is committed to all the while. It keeps each hold of the catalog lock short.
 	Brief bool
+	// Await, if not nil, is called between writing files and taking the catalog lock, and returns when that suits.
+	Await func(ctx context.Context)
 	// Budget, if not zero, is the time after which no further rewrite begins.
 	Budget time.Duration
 	// DryRun changes nothing, and reports what would be done.
@@ -50,13 +52,17 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 	began := time.Now()
 	spent := func() bool { return opts.Budget > 0 && time.Since(began) >= opts.Budget }
 	queue, outcomes, failure := planRewrites(ctx, l, opts)
+	most := maxRewrites
+	if opts.Brief {
+		most = min(most, max(4, len(queue)/4))
+	}
 	for len(queue) > 0 {
 		// Small rewrites share a commit.
 		var batch []*rewrite
-		for rows := int64(0); len(queue) > 0 && len(batch) < maxRewrites && ctx.Err() == nil; queue = queue[1:] {
+		for rows := int64(0); len(queue) > 0 && len(batch) < most && ctx.Err() == nil; queue = queue[1:] {
 			next := queue[0]
 			rows += next.files.Rows()
-			if len(batch) > 0 && (rows > l.Engine().DeletableRows()/4 || spent()) {
+			if len(batch) > 0 && (rows > opts.sharedRows(l) || spent()) {
 				break
 			}
 			if err := next.prepare(ctx, l, opts); err != nil {
@@ -69,6 +75,9 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 			}
 		}
 		if len(batch) > 0 && !opts.DryRun {
+			if opts.Await != nil {
+				opts.Await(ctx)
+			}
 			if err := commitRewrites(ctx, l, batch, opts); err != nil {
 				failure = cmp.Or(failure, err)
 				break
@@ -89,6 +98,37 @@ func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compacti
 		}
 	}
 	return done, failure
+}
+
+// Result is what Compact returns.
+type Result struct {
+	Done []Compaction
+	Err  error
+}
+
+// Start is Compact in the background, beside the caller's own use of the lake. The channel gets the result once no
+// file is left waiting. The lake must stay open until then.
+//
+// DuckDB has one thread meanwhile, so each caller runs its own statements. With more, a commit that takes them away
+// would wait for the one that copies the rows.
+func Start(ctx context.Context, l *lake.Lake, opts CompactOptions) <-chan Result {
+	result := make(chan Result, 1)
+	allThreads := l.Engine().Serially(ctx)
+	go func() {
+		done, err := Compact(ctx, l, opts)
+		allThreads()
+		result <- Result{done, err}
+	}()
+	return result
+}
+
+// sharedRows limits the rows of the rewrites that share a commit.
+func (o CompactOptions) sharedRows(l *lake.Lake) int64 {
+	rows := l.Engine().DeletableRows() / 4
+	if o.Brief {
+		return min(rows, 256<<10)
+	}
+	return rows
 }
 
 // maxRewrites limits how many rewrites one commit holds the catalog lock for.

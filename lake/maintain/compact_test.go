@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -125,6 +127,55 @@ func TestCompactBesideAnotherWriter(t *testing.T) {
 		})
 		laketest.WantAnswer(t, l, "SELECT string_agg(a || ' ' || b, ', ' ORDER BY a, b) FROM "+table, c.rows)
 		laketest.WantAnswer(t, l, liveFiles(name), c.files)
+	}
+}
+
+// Commits delete rows between the copy and the swap. The copy lands as it is, unless it has rows that nothing tells apart.
+func TestCompactionLandsAfterMoreDeletes(t *testing.T) {
+	l := laketest.Fresh(t)
+	byHalf := lake.Layout{Partition: []lake.Term{{Column: lake.Column{Name: "half", Type: "BIGINT"}, ID: 2}}}
+	for i, c := range []struct {
+		columns, deleted string
+		layout           lake.Layout
+		// kept counts the files of the copy that land.
+		kept int
+	}{
+		{columns: "n, 'x' AS mark", deleted: "n % 7 = 1 OR n >= 50", kept: 1},
+		{columns: "n % 3 AS file, NULL::INT AS s, [n // 3] AS list, n", deleted: "n % 7 = 1", kept: 1},
+		{columns: "n, n // 50 AS half, 'x' AS filename", deleted: "n % 7 = 1", layout: byHalf, kept: 2},
+		{columns: "n, n % 2 AS half, 1 AS rowid", deleted: "half = 0 OR n = 7", layout: byHalf, kept: 1},
+		{columns: "n, 1 AS rowid, 'x' AS filename", deleted: "n % 7 = 1", kept: 1},
+		{columns: "n % 10 AS n", deleted: "rowid % 7 = 1"},
+	} {
+		name := lake.Name{Schema: "main", Table: fmt.Sprint("t", i)}
+		rows := func(from int) string {
+			return fmt.Sprintf("SELECT %s FROM range(%d, %d) r(n)", c.columns, from, from+50)
+		}
+		laketest.Exec(t, l, "CREATE TABLE "+name.SQL()+" AS "+rows(0), "INSERT INTO "+name.SQL()+" "+rows(50), "DELETE FROM "+name.SQL()+" WHERE n = 3")
+		written := func() []string {
+			files, _ := filepath.Glob(l.DataPath() + "main/" + name.Table + "/lakeferry-*")
+			return files
+		}
+		var copied []string
+		var before, want string
+		_, err := Compact(t.Context(), l, CompactOptions{
+			Tables: []lake.Name{name}, Layouts: map[lake.Name]lake.Layout{name: c.layout}, Thorough: true, Brief: i%2 == 0,
+			Await: func(context.Context) {
+				copied = written()
+				laketest.Exec(t, l, "DELETE FROM "+name.SQL()+" WHERE "+c.deleted)
+				before = laketest.Answer(t, l, "FROM lake.current_snapshot()")
+				want = laketest.Answer(t, l, contents(name.SQL()))
+			},
+		})
+		laketest.Must(t, err)
+		laketest.WantAnswer(t, l, contents(name.SQL()), want)
+		laketest.WantAnswer(t, l, contents(name.SQL()+" AT (VERSION => "+before+")"), want)
+		laketest.WantAnswer(t, l, liveFiles(name.Table), fmt.Sprint(len(written())))
+		if kept := slices.DeleteFunc(written(), func(f string) bool { return !slices.Contains(copied, f) }); len(kept) != c.kept {
+			t.Errorf("%s: %d files of the copy have landed, want %d", c.columns, len(kept), c.kept)
+		}
+		laketest.Exec(t, l, "DELETE FROM "+name.SQL()+" WHERE n = 5")
+		laketest.WantAnswer(t, l, contents(name.SQL()+" AT (VERSION => "+before+" + 1)"), want)
 	}
 }
 

@@ -42,6 +42,10 @@ func (p *Pipeline) follow(ctx context.Context) error {
 			findings.RefreshDue = began.Add(options.RefreshInterval)
 		}
 		err := p.stream(ctx)
+		if err != nil {
+			// A compaction outlasts only a round that is due anyway. Any other may replace its table, or hide a column.
+			p.runner.progress.upkeep.Stop()
+		}
 		if ctx.Err() != nil || fault.Transient(err) || endsFollower(err) {
 			return err
 		}
@@ -204,15 +208,19 @@ func (f *follower) worthCommitting(ctx context.Context, changed bool) (bool, err
 
 func (f *follower) tidyUp(ctx context.Context, changed bool) error {
 	p := f.pipeline
-	if err := p.removeDead(ctx, f.work.Plan); err != nil || !changed {
+	progress := p.runner.progress
+	if err := p.removeDead(ctx, f.work.Plan); err != nil {
 		return err
 	}
-	if err := p.compact(ctx, f.work.Plan); err != nil {
+	if err := progress.upkeep.Attend(); err != nil || !changed {
 		return err
 	}
-	p.runner.progress.followerCommits++
-	if p.runner.progress.followerCommits%renewEvery != 0 {
-		return nil
+	progress.followerCommits++
+	if progress.followerCommits >= renewEvery && !progress.upkeep.Busy() {
+		progress.followerCommits = 0
+		if err := p.runner.connector.RenewLake(ctx, p.Session); err != nil {
+			return err
+		}
 	}
-	return p.runner.connector.RenewLake(ctx, p.Session)
+	return p.compact(ctx, f.work.Plan)
 }

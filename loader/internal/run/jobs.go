@@ -18,6 +18,7 @@ func Sync(ctx context.Context, p *Pipeline) error {
 	if p.runner.options.Follow == nil {
 		return p.playRounds(ctx, EndRun)
 	}
+	defer p.runner.progress.upkeep.Stop()
 	if err := p.playRounds(ctx, GoOn); err != nil {
 		return err
 	}

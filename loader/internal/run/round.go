@@ -184,12 +184,7 @@ func (p *Pipeline) replacePlan(ctx context.Context, work *apply.Work) error {
 }
 
 func (p *Pipeline) compact(ctx context.Context, planned *plan.Plan) error {
-	r := p.runner
-	var interval time.Duration
-	if r.progress.clock.following.Load() {
-		interval = r.options.Follow.Interval
-	}
-	return r.progress.upkeep.Compact(ctx, p.Session, r.options.Upkeep, planned, interval)
+	return p.runner.progress.upkeep.Compact(ctx, p.Session, p.runner.options.Upkeep, planned)
 }
 
 func (p *Pipeline) removeDead(ctx context.Context, planned *plan.Plan) error {
@@ -206,6 +201,9 @@ func (p *Pipeline) Repeat(ctx context.Context, step func() error) error {
 	defer p.runner.progress.blocker.passed(session.Goal{})
 	for p.races = 0; ; {
 		err := step()
+		if err != nil {
+			p.runner.progress.upkeep.Stop() // the next round may sweep the folders that a compaction writes to
+		}
 		switch replan, isReplan := errors.AsType[*plan.Replan](err); {
 		case err == nil:
 			p.runner.observe(ctx, nil)

@@ -19,6 +19,7 @@ func (p *Pipeline) lendIfAsked(ctx context.Context) error {
 		return err
 	}
 	p.runner.progress.hasLent = true
+	p.runner.progress.upkeep.Stop() // the guest may sweep the folders that a compaction writes to
 	log := p.Session.Journal.Log
 	began := time.Now()
 	log.Info("pausing while a verify catches the lake up")

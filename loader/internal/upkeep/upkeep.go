@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/maintain"
@@ -22,7 +21,7 @@ import (
 // Options holds the settings for the upkeep that follows commits.
 type Options struct {
 	NoCompact bool
-	// Follow is set for a run that goes on. It merges less at a time, and leaves a lost connection to its caller.
+	// Follow is set for a run that goes on. It compacts in the background, and leaves a lost connection to its caller.
 	Follow bool
 }
 
@@ -32,106 +31,21 @@ type Options struct {
 type Schedule struct {
 	// seen holds, by oid, what had been committed when the table was last found in good order.
 	seen map[uint32]journal.Outcome
-	// committing is the time that the run had spent on commits by the last look.
-	committing time.Duration
 	// skip counts the calls until the next look.
 	skip int
+	// running is a follower's compaction whose result has not been taken, or nil.
+	running *background
 	// cleaned is when dead files were last looked for.
 	cleaned time.Time
 }
 
 const (
-	// LookEvery spaces out a follower's looks, because a table needs several commits before it needs compaction.
-	LookEvery        = 4
-	lookAfterFailure = 100
-	// leastBudget is the time for a call's rewrites, unless the commits since the last look took longer.
-	leastBudget = time.Second
-
 	// DefaultGrace is how long a dead file stays for the queries that are still reading it.
 	DefaultGrace = time.Hour
 	// A follower looks for dead files this often, and spends about deadBudget on them. A run that ends spends more.
 	deadEvery  = 15 * time.Second
 	deadBudget = time.Second
 )
-
-// Compact rewrites those of the plan's tables for which that pays. interval is that of a follower whose changes are
-// waiting meanwhile, or 0.
-func (u *Schedule) Compact(ctx context.Context, s *session.Session, options Options, p *plan.Plan, interval time.Duration) error {
-	if options.NoCompact {
-		return nil
-	}
-	if u.skip > 0 {
-		u.skip--
-		return nil
-	}
-	defer s.Journal.Time("compact")()
-	began := time.Now()
-	sum := s.Journal.Summary()
-	committing := time.Duration(sum.Stages[journal.CommitStage] * float64(time.Second))
-	budget := max(leastBudget, committing-u.committing)
-	if interval > 0 {
-		budget = max(interval, leastBudget) / 4
-	}
-	layouts := map[lake.Name]lake.Layout{}
-	for _, t := range p.Tables {
-		t.AddLayouts(layouts)
-	}
-	done, err := maintain.Compact(ctx, s.Lake, maintain.CompactOptions{
-		Tables: append(u.changed(p, sum.Outcomes), s.State.OwnTables()...), Layouts: layouts, Budget: budget, Brief: options.Follow,
-		Allow: state.MayCompact(s.Lake, s.State.Pipeline()),
-	})
-	for _, t := range rewritten(s.Journal, done) {
-		s.Journal.Log.Info("compacted", "table", pg.Show(t.Table.Schema, t.Table.Table),
-			"files_before", t.FilesBefore, "files_after", t.FilesAfter, "rows", t.Rewritten)
-	}
-	u.committing = committing
-	u.skip = LookEvery - 1
-	switch {
-	case ctx.Err() != nil:
-	case options.Follow && fault.Transient(err):
-		return err // the follower must connect again anyway
-	case err != nil:
-		u.skip = lookAfterFailure
-		s.Journal.Warn("the lake is up to date, but was not compacted: %v", err)
-	case time.Since(began) < budget:
-		u.seen = sum.Outcomes
-	default:
-		u.skip = 0
-	}
-	return nil
-}
-
-// changed returns the lake tables that the run has merged into since they were last seen.
-func (u *Schedule) changed(p *plan.Plan, outcomes map[uint32]journal.Outcome) (names []lake.Name) {
-	for _, t := range p.Tables {
-		if !t.Streamed() && !t.KeepsHistory() || t.Vortex != nil {
-			continue
-		}
-		now := outcomes[t.Source.OID]
-		seen := u.seen[t.Source.OID].Counts
-		if now.Action != journal.Merged {
-			seen.Copied = now.Copied // a whole copy is in good order
-		}
-		if now.Counts != seen {
-			names = append(names, t.Names()...)
-		}
-	}
-	return names
-}
-
-// rewritten returns the compactions that have moved rows, and warns of the tables that needed more memory.
-func rewritten(j *journal.Journal, all []maintain.Compaction) (moved []maintain.Compaction) {
-	for _, c := range all {
-		if c.Oversize > 0 {
-			j.Warn("%s has files that are too large to compact within %s; run %s with more",
-				pg.Show(c.Table.Schema, c.Table.Table), term.Memory, term.Maintain)
-		}
-		if c.Rewritten > 0 {
-			moved = append(moved, c)
-		}
-	}
-	return moved
-}
 
 // RemoveDead removes the pipeline's files that no snapshot needs and whose grace is over, such as the lists of deleted
 // rows that each commit replaces.

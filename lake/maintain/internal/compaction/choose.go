@@ -51,11 +51,21 @@ func (g Group) Deleted() (rows int64) {
 	return rows
 }
 
+// Live counts the rows that a rewrite copies.
+func (g Group) Live() int64 { return g.Rows() - g.Deleted() }
+
+// Covers reports whether the group has every file of another.
+func (g Group) Covers(other Group) bool {
+	return !slices.ContainsFunc(other, func(f File) bool {
+		return !slices.ContainsFunc(g, func(own File) bool { return own.Name == f.Name })
+	})
+}
+
 // Policy says how eagerly to compact.
 type Policy struct {
 	// Thorough asks for the best layout. Without it, only work that later merges will repay is chosen.
 	Thorough bool
-	// Brief merges up to smaller files, because changes will be waiting whenever one of them is rewritten.
+	// Brief merges up to smaller files, because a commit may have to wait while one of them is retired.
 	Brief bool
 	// MaxRows limits a group of several files.
 	MaxRows int64
