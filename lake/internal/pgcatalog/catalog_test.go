@@ -1,13 +1,18 @@
 package pgcatalog
 
 import (
+	"bytes"
+	"fmt"
+	"io"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake/internal/lock"
 )
@@ -94,5 +99,71 @@ func TestADatabaseIsKnownWithoutTheRightToReadItsCluster(t *testing.T) {
 		if err != nil || identity.cluster == "" || identity.Same(found) != want {
 			t.Errorf("got %+v and %+v (%v), want same = %t", identity, found, err, want)
 		}
+	}
+}
+
+func TestTheRelayAsksOnlyWhatItCannotKnow(t *testing.T) {
+	direct := testenv.Database(t)
+	testenv.Exec(t, direct, "CREATE TABLE ducklake_x (table_id int, n int); INSERT INTO ducklake_x VALUES (1, 10), (2, 20)")
+	proxy, url := testenv.ProxyURL(t, direct)
+	c := catalogAt(t, url+"&options=-c%20synchronous_commit%3Doff", time.Minute)
+	relay, err := c.StartRelay(t.Context(), func(bool) {}, func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer relay.Close()
+	conn, err := pgconn.Connect(t.Context(), fmt.Sprintf("postgres://:%s@%s?sslmode=disable", relay.password, relay.listener.Addr()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer hangUp(conn)
+	var asked atomic.Int64
+	proxy.Intercept(func(m testenv.Message) testenv.Verdict {
+		if m.ToServer {
+			asked.Add(int64(bytes.Count(m.Data, []byte("COPY (")) + bytes.Count(m.Data, []byte("SELECT 1\x00"))))
+		}
+		return testenv.Pass
+	})
+	run := func(statements ...string) (rows [][][]byte) {
+		t.Helper()
+		for _, statement := range statements {
+			if rows, err = c.run(t.Context(), conn, statement); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return rows
+	}
+	read := func(value string, table int, want string, queries int64) {
+		t.Helper()
+		var got strings.Builder
+		_, err := conn.CopyTo(t.Context(), &got, fmt.Sprintf(`COPY (SELECT %s FROM ducklake_x WHERE "table_id" = '%d') TO STDOUT`, value, table))
+		if n := asked.Swap(0); err != nil || got.String() != want+"\n" || n != queries {
+			t.Fatalf("%s of table %d is %q after %d queries (%v), want %s after %d", value, table, got.String(), n, err, want, queries)
+		}
+	}
+	const begin = "BEGIN TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+
+	if rows := run("SELECT 1", "DISCARD ALL", "SHOW synchronous_commit"); string(rows[0][0]) != "on" {
+		t.Errorf("the pool's reset has left synchronous_commit %s", rows[0][0])
+	}
+	run(begin)
+	read("n", 1, "10", 1)
+	read("-n", 1, "-10", 1)
+	read("n", 1, "10", 0)
+	read("n", 2, "20", 2)
+	read("-n", 2, "-20", 0)
+	run("UPDATE ducklake_x SET n = n + 1")
+	read("n", 1, "11", 1)
+	run("ROLLBACK", begin)
+	read("n", 1, "10", 1)
+	testenv.Exec(t, direct, "UPDATE ducklake_x SET n = n + 2")
+	run("COMMIT", begin)
+	read("n", 1, "12", 1)
+
+	// An error that nobody has waited for ends the connection.
+	read("1 / (n - 22)", 1, "0", 1)
+	_, err = conn.CopyTo(t.Context(), io.Discard, `COPY (SELECT n FROM ducklake_x WHERE "table_id" = '2') TO STDOUT`)
+	if pg.Code(err) != Lost {
+		t.Errorf("a failure of a foreseen query gives %v", err)
 	}
 }

@@ -87,7 +87,7 @@ func (r *Relay) serve(ctx context.Context, client net.Conn) {
 		r.failed(false)
 	} else {
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-		err = (&session{relay: r, client: client, server: server}).carry()
+		err = (&session{relay: r, client: client, server: server, shortcuts: newShortcuts()}).carry()
 	}
 	if err != nil {
 		backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: Lost, Message: stamp(Lost, err.Error())})
@@ -172,7 +172,8 @@ const DeleteMark = "inlined_insert"
 // must be in DuckLake's own transaction, which only the relay can reach. The other catalogs admit no such overlap.
 type deleteGuard struct {
 	// opening starts the one request in which DuckLake writes a snapshot, and statement is appended to it.
-	opening, statement []byte
+	opening   []byte
+	statement string
 }
 
 func newDeleteGuard(schema string) deleteGuard {
@@ -201,14 +202,15 @@ func newDeleteGuard(schema string) deleteGuard {
 		END`, pg.Ident(schema), DeleteMark)
 	return deleteGuard{
 		opening:   []byte("INSERT INTO " + pg.Ident(schema) + ".ducklake_snapshot VALUES"),
-		statement: []byte(";DO " + pg.Literal(body) + "\x00"),
+		statement: ";DO " + pg.Literal(body),
 	}
 }
 
-// extend returns the body of a Query message, or nil if it writes no snapshot.
-func (g deleteGuard) extend(query []byte) []byte {
+// extend returns a Query message, with the statement added if it writes a snapshot.
+func (g deleteGuard) extend(message []byte) []byte {
+	query := bytes.TrimSuffix(message[header:], []byte{0})
 	if !bytes.HasPrefix(query, g.opening) {
-		return nil
+		return message
 	}
-	return bytes.Join([][]byte{bytes.TrimSuffix(query, []byte{0}), g.statement}, nil)
+	return encode(&pgproto3.Query{String: string(query) + g.statement})
 }

@@ -23,8 +23,9 @@ type session struct {
 	relay          *Relay
 	client, server net.Conn
 
-	mu sync.Mutex
-	// awaited is set while the server owes a reply, and committing if that is the reply to a COMMIT.
+	mu        sync.Mutex
+	shortcuts *shortcuts
+	// awaited is set while the client waits for the server's reply, and committing if that is the reply to a COMMIT.
 	awaited, committing bool
 	// failure is the first thing that went wrong. No request is sent after it.
 	failure error
@@ -77,54 +78,69 @@ func (s *session) renewDeadline() error {
 	return s.server.SetDeadline(time.Now().Add(s.relay.catalog.stall))
 }
 
-func (s *session) request(kind byte, body []byte) (replacement []byte, err error) {
+// request returns what the server is to get for a message, and answers it if that needs no server.
+func (s *session) request(message []byte) ([]byte, error) {
+	toServer, toClient, err := s.route(message)
+	if err == nil && toClient != nil {
+		_, err = s.client.Write(toClient)
+	}
+	return toServer, err
+}
+
+func (s *session) route(message []byte) (toServer, toClient []byte, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := errors.Join(s.failure, s.relay.recentSilence()); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	kind := message[0]
 	if kind == 'Q' {
-		s.committing = s.committing || bytes.HasSuffix(bytes.Trim(body, "\x00; \n\t"), []byte("COMMIT"))
-		replacement = s.relay.deletes.extend(body)
+		s.committing = s.committing || bytes.HasSuffix(bytes.Trim(message[header:], "\x00; \n\t"), []byte("COMMIT"))
+		message = s.relay.deletes.extend(message)
 	}
-	s.awaited = s.awaited || kind != 'X' // Terminate has no reply
-	return replacement, s.renewDeadline()
-}
-
-func (s *session) reply(kind byte, body []byte) (replacement []byte, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch kind {
-	case 'Z': // ReadyForQuery
+	toServer, toClient = s.shortcuts.request(message)
+	if toClient != nil {
 		s.awaited = false
 		s.committing = false
-		s.relay.answered()
-	case 'G': // CopyInResponse
-		s.awaited = false
-	case 'E': // ErrorResponse. A commit can land before the error, as when the server stops while it waits for a standby.
+	} else if kind != 'X' { // Terminate has no reply
+		s.awaited = true
+	}
+	return toServer, toClient, s.renewDeadline()
+}
+
+// reply returns what the client is to get for a message.
+func (s *session) reply(message []byte) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	heard := s.shortcuts.reply(message)
+	switch kind := message[0]; {
+	case kind == 'E': // ErrorResponse. A commit can land before the error, as when the server stops while it waits for a standby.
 		var refusal pgproto3.ErrorResponse
-		if err := refusal.Decode(body); err != nil {
+		if err := refusal.Decode(message[header:]); err != nil {
 			return nil, err
 		}
-		if s.committing || refusal.SeverityUnlocalized == "FATAL" || refusal.SeverityUnlocalized == "PANIC" {
+		if !heard || s.committing || refusal.SeverityUnlocalized == "FATAL" || refusal.SeverityUnlocalized == "PANIC" {
 			return nil, fmt.Errorf("%s says: %s", s.relay.catalog.address, refusal.Message)
 		}
 		refusal.Message = stamp(refusal.Code, refusal.Message)
-		message, err := refusal.Encode(nil)
-		if err != nil {
-			return nil, err
-		}
-		return message[header:], nil
+		return refusal.Encode(nil)
+	case !heard:
+		return nil, nil
+	case kind == 'Z': // ReadyForQuery
+		s.awaited = false
+		s.committing = false
+		s.relay.answered()
+	case kind == 'G': // CopyInResponse
+		s.awaited = false
 	}
-	return nil, nil
+	return message, nil
 }
 
 // header is the size of a message's kind and length.
 const header = 5
 
-// pump shows each message to inspect and then passes it on, until one of those fails. inspect may return another
-// body for it.
-func pump(from io.Reader, to io.Writer, inspect func(kind byte, body []byte) ([]byte, error)) error {
+// pump shows each message to inspect and passes on what that returns, until one of those fails.
+func pump(from io.Reader, to io.Writer, inspect func(message []byte) ([]byte, error)) error {
 	const limit = 1 << 30
 	reader := bufio.NewReaderSize(from, 32<<10)
 	var pending []byte
@@ -142,15 +158,14 @@ func pump(from io.Reader, to io.Writer, inspect func(kind byte, body []byte) ([]
 		if _, err := io.ReadFull(reader, pending[at:]); err != nil {
 			return err
 		}
-		replacement, err := inspect(pending[at], pending[at+header:])
+		kind := pending[at]
+		passed, err := inspect(pending[at:])
 		if err != nil {
 			return err
 		}
-		if replacement != nil {
-			pending = append(binary.BigEndian.AppendUint32(pending[:at+1], uint32(header-1+len(replacement))), replacement...)
-		}
+		pending = append(pending[:at], passed...)
 		// ReadyForQuery never waits: the client must not miss a success that inspect has seen.
-		if pending[at] == 'Z' || reader.Buffered() < header || len(pending) >= reader.Size() {
+		if len(pending) > 0 && (kind == 'Z' || reader.Buffered() < header || len(pending) >= reader.Size()) {
 			if _, err := to.Write(pending); err != nil {
 				return err
 			}
