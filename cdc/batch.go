@@ -18,18 +18,11 @@ type Batch struct {
 	Last Commit
 
 	arena arena
-	// released, unless it is nil, tells the feed that the batch's memory is free.
-	released func()
 }
 
 // Release frees the batch's memory. Its Changes and their readers must not be used afterwards, but records that were
 // retained may. A second call does nothing.
-func (b *Batch) Release() {
-	b.arena.release()
-	if b.released != nil {
-		b.released()
-	}
-}
+func (b *Batch) Release() { b.arena.release() }
 
 // Commit identifies a transaction so closely that no other history of the log has its like.
 type Commit struct {

@@ -35,12 +35,14 @@ type decoder struct {
 	// seen counts the changes since the last Begin, and taken those of the transaction that are in a batch. They differ
 	// while a transaction is sent for the second time.
 	seen, taken int64
+	// received counts the bytes of the messages.
+	received int64
 }
 
 func newDecoder(r *Reader, from LSN, emit func(*Batch) error) *decoder {
 	d := &decoder{
 		tables: r.Tables, reader: r, batchBytes: cmp.Or(r.BatchBytes, defaultBatchBytes), text: r.Text,
-		binary: !r.textOnly, routes: map[uint32]*route{}, emit: emit, position: from,
+		binary: r.readsBinary(), routes: map[uint32]*route{}, emit: emit, position: from,
 		batch: &Batch{}, changes: make([]*Changes, len(r.Tables)),
 	}
 	if d.text == nil {
@@ -52,15 +54,12 @@ func newDecoder(r *Reader, from LSN, emit func(*Batch) error) *decoder {
 		for oid, matcher := range t.Relations {
 			d.routes[oid] = &route{table: i, matcher: matcher, companions: companions, labels: labels}
 		}
-		// Fill values are text, and a multiset must see a row as the same bytes before and after it gained a column.
-		// Touched keys go back to the source as text.
-		d.binary = d.binary && len(t.Fill) == 0 && !t.KeysOnly &&
-			!slices.ContainsFunc(t.Columns, func(c arrowconv.Column) bool { return !c.Type.Native() })
 	}
 	return d
 }
 
 func (d *decoder) decode(data []byte) error {
+	d.received += int64(len(data))
 	m := &d.message
 	if err := pgoutput.Parse(data, m); err != nil {
 		return err

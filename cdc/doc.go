@@ -12,13 +12,14 @@
 //
 // # Reading
 //
-// A [Reader] names the slot, the publications and the tables, and starts a [Feed] in one of two ways:
+// A [Reader] names the slot, the publications and the tables, and starts a [Feed] in one of three ways:
 //
 //   - [Reader.Peek] reads a [Window] of the log over an ordinary session, and then ends. It suits a job that runs now
 //     and then. [Slot.Pending] gives the window up to the present.
+//   - [Reader.PeekInForks] has several temporary copies of the slot decode such a window at once. It suits a large backlog.
 //   - [Reader.Stream] reads over a replication session until it is closed. It suits a process that stays up.
 //
-// Either way the consumer calls Next for a [Batch], applies it, releases it, makes its own data durable, and confirms
+// Each way the consumer calls Next for a [Batch], applies it, releases it, makes its own data durable, and confirms
 // the batch's End. What is not confirmed is read again by the next feed. A crash can come between the consumer's commit
 // and the confirmation. To apply each change exactly once, store End in the same transaction as the data, and start the
 // next feed from there:

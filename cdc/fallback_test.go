@@ -50,7 +50,7 @@ func TestAWindowBeyondTheTemporaryFileLimit(t *testing.T) {
 	defer batch.Release()
 	expect(t, f.effect(batch.Tables[0]), "delete 2")
 	expect(t, batch.End, window.To)
-	expect(t, feed.Overflowed(), true)
+	expect(t, feed.Stretch().Overflowed, true)
 	expect(t, f.status().Confirmed, f.start)
 
 	f.reconnect(cramped)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +18,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
-// Reader says which changes of a slot to read, and how. Its Peek and Stream each start a [Feed], and it must not be
+// Reader says which changes of a slot to read, and how. Its Peek, PeekInForks and Stream each start a [Feed], and it must not be
 // changed while one is open.
 type Reader struct {
 	Slot Slot
@@ -34,8 +35,8 @@ type Reader struct {
 	// anew for each goroutine. By default Postgres converts them, so a byte without a UTF-8 form stops the slot for good.
 	Encoding string
 	Text     func() arrowconv.Options
-	// Connect opens the replication session on which a feed goes on after Postgres has failed to send its changes. The
-	// default is [ConnectReplication] with the slot's connection. Stall is to a peek on it what stall is to [Reader.Stream].
+	// Connect opens the replication sessions of forks, and those on which a feed goes on after Postgres has failed to send
+	// its changes. The default is [ConnectReplication] with the slot's connection. Stall is to a peek on it what stall is to [Reader.Stream].
 	Connect func(context.Context) (*pgconn.PgConn, error)
 	Stall   time.Duration
 
@@ -50,17 +51,28 @@ func (r *Reader) connect(ctx context.Context) (*pgconn.PgConn, error) {
 	return ConnectReplication(ctx, r.Slot.Conn)
 }
 
+// readsBinary reports whether values are to come in binary, which pgoutput takes for all tables or for none.
+func (r *Reader) readsBinary() bool {
+	// Fill values are text, and a multiset must see a row as the same bytes before and after it gained a column.
+	// Touched keys go back to the source as text.
+	return !r.textOnly && !slices.ContainsFunc(r.Tables, func(t Table) bool {
+		return len(t.Fill) > 0 || t.KeysOnly || slices.ContainsFunc(t.Columns, func(c arrowconv.Column) bool { return !c.Type.Native() })
+	})
+}
+
 const defaultBatchBytes = 64 << 20
 
-// settings returns the statements that prepare a session to decode, or if local is set its transaction.
-func (r *Reader) settings(local bool) string {
+// settings returns the statements that prepare a session to decode, or if local is set its transaction. It is one of
+// as many sharers of the server's memory.
+func (r *Reader) settings(local bool, sharers int) string {
 	set := "; SET "
 	if local {
 		set += "LOCAL "
 	}
 	// Without room, a large transaction is spilled to disk first, and read back. But whoever has set a limit knows the server.
-	room := fmt.Sprintf(
-		"SELECT set_config(name, '256MB', %t) FROM pg_settings WHERE name = 'logical_decoding_work_mem' AND source = 'default'", local)
+	room := fmt.Sprintf(`
+		SELECT set_config(name, greatest(CASE source WHEN 'default' THEN 256 * 1024 ELSE setting::int END / %d, min_val::int)::text, %t)
+		FROM pg_settings WHERE name = 'logical_decoding_work_mem'`, sharers, local)
 	return strings.Join([]string{
 		room,
 		// arrowconv parses values that come as text in these styles only.
@@ -69,17 +81,17 @@ func (r *Reader) settings(local bool) string {
 	}, set)
 }
 
-// prepare runs statements, and in the same round trip makes sure that the slot has not passed a position. Postgres
+// prepare runs statements, and in the same round trip makes sure that a slot has not passed a position. Postgres
 // itself would start at the later of the two without a word.
-func (r *Reader) prepare(ctx context.Context, conn *pgconn.PgConn, statements string, from LSN) error {
+func prepare(ctx context.Context, conn *pgconn.PgConn, statements, slot string, from LSN) error {
 	results, err := conn.Exec(ctx, fmt.Sprintf(
 		"%s; SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = %s AND confirmed_flush_lsn > '%s'",
-		statements, pg.Literal(r.Slot.Name), from)).ReadAll()
+		statements, pg.Literal(slot), from)).ReadAll()
 	if err != nil {
 		return pg.Explain(err, "prepare to read changes")
 	}
 	if ahead := results[len(results)-1].Rows; len(ahead) > 0 {
-		return fault.New(fault.Act, fault.SlotLost, "%w from %s: %s is already at %s", ErrUnreadable, from, r.Slot.Name, ahead[0][0]).
+		return fault.New(fault.Act, fault.SlotLost, "%w from %s: %s is already at %s", ErrUnreadable, from, slot, ahead[0][0]).
 			WithHint("the changes between are gone: make a new slot, and copy every table under its snapshot")
 	}
 	return nil
@@ -93,7 +105,7 @@ func (r *Reader) publicationNames() string {
 	return strings.Join(names, ",")
 }
 
-// Feed is a slot's changes as a sequence of batches. [Reader.Peek] and [Reader.Stream] each return one.
+// Feed is a slot's changes as a sequence of batches. [Reader.Peek], [Reader.PeekInForks] and [Reader.Stream] each return one.
 // Its methods are for one goroutine.
 type Feed interface {
 	// Next returns the next batch, which the caller releases, or io.EOF when the feed has no more. No other error
@@ -130,6 +142,17 @@ func (h *handover) start(decode func() error) {
 			h.err = pg.Lost(io.ErrUnexpectedEOF, "read changes")
 		}
 	}()
+}
+
+// hand passes a batch to the consumer, or releases it if ctx ends first.
+func (h *handover) hand(ctx context.Context, batch *Batch) error {
+	select {
+	case h.batches <- batch:
+		return nil
+	case <-ctx.Done():
+		batch.Release()
+		return ctx.Err()
+	}
 }
 
 func (h *handover) next(ctx context.Context) (*Batch, error) {
@@ -171,9 +194,6 @@ func (e *ResyncError) Error() string {
 func (t *Table) resync(index int, reason string) error {
 	return &ResyncError{Table: index, Name: t.Name, Reason: reason}
 }
-
-// errClosed ends the decoding of a feed that is closed early.
-var errClosed = errors.New("the feed is closed")
 
 func explainRead(err error) error {
 	switch pg.Code(err) {

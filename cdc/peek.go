@@ -2,7 +2,7 @@ package cdc
 
 import (
 	"context"
-	"sync"
+	"time"
 )
 
 // Window is a stretch of the log. [Slot.Pending] returns the one that holds all changes so far.
@@ -19,17 +19,15 @@ type PeekFeed struct {
 	handover handover
 	read     windowRead
 	// stop ends the decoding at its next batch.
-	stop func()
-	// resume lets the decoding go on after the batch that Next returned last.
-	resume    func()
+	stop      context.CancelFunc
 	confirmed LSN
+	took      time.Duration
 }
 
 // Peek reads the transactions that commit in a window. The last batch, which may be empty, ends at w.To or just after.
 // The slot's connection is busy until the feed has ended or is closed, and breaks if ctx ends before that.
 //
-// A batch is decoded in the background once the one before it is released, or else when Next asks for it. A consumer
-// that releases a batch before it commits thus overlaps the two, and still has only one batch in memory.
+// The next batch is decoded while the consumer works on the one before.
 //
 // Postgres decodes the whole window before it sends the first change, and keeps the result in a temporary file
 // meanwhile. Each call decodes again from the slot's restart_lsn. So windows should be bounded, and few. If
@@ -37,20 +35,18 @@ type PeekFeed struct {
 // over a replication session instead.
 func (r *Reader) Peek(ctx context.Context, w Window) *PeekFeed {
 	// Cancelling the query would end the session, and with it its locks and temporary slots.
-	stopped := make(chan struct{})
-	f := &PeekFeed{stop: sync.OnceFunc(func() { close(stopped) }), resume: func() {}}
+	handing, stop := context.WithCancel(ctx)
+	f := &PeekFeed{stop: stop}
 	reached := false
 	d := newDecoder(r, w.From, func(batch *Batch) error {
 		reached = batch.End != 0 && batch.End >= w.To
-		return f.hand(batch, stopped)
+		return f.handover.hand(handing, batch)
 	})
 	f.read = windowRead{reader: r, window: w, decoder: d}
 	f.handover.start(func() error {
 		defer func() { d.batch.Release() }()
-		err := r.checkPublications(ctx, r.Slot.Conn.PgConn())
-		if err == nil && w.Marked {
-			err = f.read.checkFlushed(ctx)
-		}
+		defer func(began time.Time) { f.took = time.Since(began) }(time.Now())
+		err := r.checkWindow(ctx, w)
 		if err == nil {
 			err = f.read.run(ctx)
 		}
@@ -62,33 +58,8 @@ func (r *Reader) Peek(ctx context.Context, w Window) *PeekFeed {
 	return f
 }
 
-// hand passes a batch to Next, and waits until there is room for another.
-func (f *PeekFeed) hand(batch *Batch, stopped <-chan struct{}) error {
-	released := make(chan struct{})
-	batch.released = sync.OnceFunc(func() { close(released) })
-	select {
-	case f.handover.batches <- batch:
-	case <-stopped:
-		batch.Release()
-		return errClosed
-	}
-	select {
-	case <-released:
-		return nil
-	case <-stopped:
-		return errClosed
-	}
-}
-
 // Next implements [Feed].
-func (f *PeekFeed) Next(ctx context.Context) (*Batch, error) {
-	f.resume()
-	batch, err := f.handover.next(ctx)
-	if err == nil {
-		f.resume = batch.released
-	}
-	return batch, err
-}
+func (f *PeekFeed) Next(ctx context.Context) (*Batch, error) { return f.handover.next(ctx) }
 
 // Confirm notes the position for Close, because the slot cannot move while it is read.
 func (f *PeekFeed) Confirm(_ context.Context, position LSN) error {
@@ -105,12 +76,13 @@ func (f *PeekFeed) Close(ctx context.Context) error {
 		return nil
 	}
 	f.confirmed = 0
-	return f.read.reader.Slot.Advance(ctx, position)
+	return f.read.reader.Advance(ctx, position)
 }
 
-// Overflowed reports, once the feed is closed, whether the server had no room for the window. It then decoded a part of
-// it twice, which a smaller window avoids unless a single transaction is too large.
-func (f *PeekFeed) Overflowed() bool { return f.read.overflowed }
+// Stretch says, once the feed is closed, what its window has cost. Spilled and Skipped are not measured.
+func (f *PeekFeed) Stretch() Stretch {
+	return Stretch{Window: f.read.window, Sent: f.read.decoder.received, Took: f.took, Overflowed: f.read.overflowed}
+}
 
 // LastBefore returns the latest transaction between the slot's position and another that changed a published table.
 func (r *Reader) LastBefore(ctx context.Context, position LSN) (Commit, error) {

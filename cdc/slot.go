@@ -1,7 +1,6 @@
 package cdc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,9 +31,6 @@ type Slot struct {
 	Temporary bool
 	// Failover has Create make a slot that standbys can keep a copy of. It needs a primary of Postgres 17 or later.
 	Failover bool
-
-	// origin names the slot that this one is a fork of, or is empty.
-	origin string
 }
 
 // Snapshot is an exported snapshot. It can be imported until its replication session closes or runs another command.
@@ -102,38 +98,15 @@ func (s Slot) Drop(ctx context.Context) error {
 	return s.exec(ctx, "drop", "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", s.Name)
 }
 
-// Fork makes a temporary copy of the slot, which can be moved on while this one stays. Postgres drops it at the
-// session's next error, such as that of a peek which [PeekFeed.Overflowed].
-func (s Slot) Fork(ctx context.Context, name string) (Slot, error) {
-	fork := Slot{Conn: s.Conn, Name: name, Temporary: true, origin: cmp.Or(s.origin, s.Name)}
-	return fork, s.exec(ctx, "copy", "SELECT pg_copy_logical_replication_slot($1, $2, true)", s.Name, name)
-}
-
-// Advance moves the slot to a position, after which the changes before it are gone for good.
-//
-// The source frees WAL only up to the slot's restart_lsn. One call moves that only as far as the first place from
-// which decoding could restart, so a second follows if a segment or more is still held.
-func (s Slot) Advance(ctx context.Context, to LSN) error {
-	const advance = `
-		SELECT pg_replication_slot_advance(slot_name, $2::text::pg_lsn) FROM pg_replication_slots
-		WHERE slot_name = $1 AND confirmed_flush_lsn <= $2::text::pg_lsn AND %s`
-	var before string
-	err := s.Conn.QueryRow(ctx, "SELECT max(restart_lsn::text) FROM pg_replication_slots WHERE slot_name = $1", s.Name).Scan(&before)
-	if err != nil {
-		return pg.Explain(err, "look up slot "+s.Name)
-	}
-	if err := s.exec(ctx, "move", fmt.Sprintf(advance, "true"), s.Name, to.String()); err != nil {
-		return err
-	}
-	return s.exec(ctx, "move", fmt.Sprintf(advance, `restart_lsn > $3::text::pg_lsn
-		AND confirmed_flush_lsn - restart_lsn > pg_size_bytes(current_setting('wal_segment_size'))`), s.Name, to.String(), before)
-}
-
 // awaitRelease waits, on a session of any kind, until a walsender that has failed or was closed has let go of the slot.
 func (s Slot) awaitRelease(ctx context.Context, conn *pgconn.PgConn) error {
-	query := "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE active AND slot_name = " + pg.Literal(s.Name) + ")"
-	return s.retry(ctx, "release", func() error {
-		row, err := pg.Command(ctx, conn, query, 1)
+	return s.awaitNone(ctx, conn, "release", "active AND slot_name = "+pg.Literal(s.Name))
+}
+
+// awaitNone waits until no row of pg_replication_slots meets a condition.
+func (s Slot) awaitNone(ctx context.Context, conn *pgconn.PgConn, verb, condition string) error {
+	return s.retry(ctx, verb, func() error {
+		row, err := pg.Command(ctx, conn, "SELECT EXISTS (SELECT FROM pg_replication_slots WHERE "+condition+")", 1)
 		if err == nil && string(row[0]) == "t" {
 			return errInUse
 		}

@@ -11,20 +11,6 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-func TestAForkMovesWhileItsSlotStays(t *testing.T) {
-	f := newFixture(t, keyed, "t")
-	slot := f.reader.Slot
-	f.exec("DELETE FROM t WHERE id = 1")
-	window := f.pending()
-	fork, err := slot.Fork(t.Context(), slot.Name+"_fork")
-	check(t, err)
-	check(t, fork.Advance(t.Context(), window.To))
-	f.exec("DELETE FROM t WHERE id = 2")
-	expect(t, f.peek(), "delete 1 2")
-	f.reader.Slot = fork
-	expect(t, f.peek(), "delete 2")
-}
-
 func TestADroppedSlotIsUnreadable(t *testing.T) {
 	f := newFixture(t, keyed, "t")
 	window := f.pending()

@@ -32,7 +32,7 @@ func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LS
 	}
 	f := &StreamFeed{interval: r.Interval, due: time.Now().Add(r.Interval)}
 	ctx, f.stop = context.WithCancel(ctx)
-	d := newDecoder(r, from, func(batch *Batch) error { return f.hand(ctx, batch) })
+	d := newDecoder(r, from, func(batch *Batch) error { return f.handover.hand(ctx, batch) })
 	f.sender = newWalsender(r, d, stall)
 	f.sender.confirmed.Store(uint64(from))
 	if err := f.sender.start(ctx, replication); err != nil {
@@ -44,16 +44,6 @@ func (r *Reader) Stream(ctx context.Context, replication *pgconn.PgConn, from LS
 		return f.sender.run(ctx)
 	})
 	return f, nil
-}
-
-func (f *StreamFeed) hand(ctx context.Context, batch *Batch) error {
-	select {
-	case f.handover.batches <- batch:
-		return nil
-	case <-ctx.Done():
-		batch.Release()
-		return ctx.Err()
-	}
 }
 
 // Next implements [Feed]. A batch that is not full may be empty, and still have an End that is worth confirming.

@@ -73,8 +73,8 @@ func (s *walsender) start(ctx context.Context, conn *pgconn.PgConn) error {
 		return pg.Explain(err, "prepare to read changes")
 	}
 	// While it decodes, a walsender looks for our messages only after half of its own timeout.
-	settings := fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(false), s.stall.Milliseconds())
-	if err := r.prepare(ctx, conn, settings, from); err != nil {
+	settings := fmt.Sprintf("%s; SET wal_sender_timeout = %d", r.settings(false, 1), s.stall.Milliseconds())
+	if err := prepare(ctx, conn, settings, r.Slot.Name, from); err != nil {
 		return err
 	}
 	names, err := hex.DecodeString(string(row[0]))
@@ -235,19 +235,10 @@ func (s *walsender) keepAlive() (stop func()) {
 
 // report sends a status update.
 func (s *walsender) report(withFlushed, askReply bool) error {
-	clock := uint64(s.asOf.Load())
 	s.reported = 0
 	if withFlushed {
 		s.reported = s.confirmed.Load()
 	}
-	data := []byte{'r'}
-	for _, field := range []uint64{uint64(s.decoder.position), s.reported, s.reported, clock} {
-		data = binary.BigEndian.AppendUint64(data, field)
-	}
-	data = append(data, 0)
-	if askReply {
-		data[len(data)-1] = 1
-	}
-	s.conn.Load().Frontend().Send(&pgproto3.CopyData{Data: data})
+	s.conn.Load().Frontend().Send(statusUpdate(s.decoder.position, LSN(s.reported), s.asOf.Load(), askReply))
 	return explainRead(s.conn.Load().Frontend().Flush())
 }

@@ -1,11 +1,9 @@
 package cdc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -37,13 +35,14 @@ func (w *windowRead) run(ctx context.Context) error {
 	if !w.reader.Slot.CanPeek() {
 		return w.stream(ctx)
 	}
-	err := w.peek(ctx)
-	code := pg.Code(err)
-	if code != "" {
-		w.reader.Slot.Conn.PgConn().CustomData()[failedPeek] = true
+	slot := w.reader.Slot
+	q := question{slot: slot.Name, window: w.window, binary: w.decoder.binary, sharers: 1}
+	err := w.reader.ask(ctx, slot.Conn.PgConn(), q, w.decoder.decode)
+	if pg.Code(err) != "" {
+		slot.Conn.PgConn().CustomData()[failedPeek] = true
 	}
 	switch {
-	case code == pg.LimitExceeded || code == pg.DiskFull:
+	case overflows(err):
 		w.overflowed = true
 	case w.decoder.lacksBinary(err):
 		w.decoder.useText()
@@ -53,42 +52,11 @@ func (w *windowRead) run(ctx context.Context) error {
 	return w.stream(ctx)
 }
 
-func (w *windowRead) peek(ctx context.Context) error {
-	r := w.reader
-	conn := r.Slot.Conn.PgConn()
-	if err := r.prepare(ctx, conn, "BEGIN; "+r.settings(true), w.window.From); err != nil {
-		_ = conn.Exec(ctx, "ROLLBACK").Close() // the first error says more
-		return err
-	}
-	// The names go as bytes, because text would be taken to be in the client encoding that was just set.
-	const binaryFormat = 1
-	result := conn.ExecParams(ctx, `
-		SELECT data FROM pg_logical_slot_peek_binary_changes($1, $2, NULL,
-			'proto_version', '1', 'publication_names', convert_from($3, 'UTF8'), 'binary', $4)`,
-		[][]byte{
-			[]byte(r.Slot.Name), []byte(w.window.To.String()), []byte(r.publicationNames()), []byte(strconv.FormatBool(w.decoder.binary)),
-		},
-		nil, []int16{0, 0, binaryFormat, 0}, []int16{binaryFormat})
-	var err error
-	for err == nil && result.NextRow() {
-		err = w.decoder.decode(result.Values()[0])
-	}
-	if errors.Is(err, errWindowEnd) {
-		err = nil
-	}
-	// Close reads what is left, which keeps the session and with it its locks.
-	_, readErr := result.Close()
-	endErr := conn.Exec(ctx, "ROLLBACK").Close()
-	return cmp.Or(err, explainRead(cmp.Or(readErr, endErr)))
-}
-
 // stream reads the window from a walsender, which needs no temporary file. It confirms nothing, so the slot stays where
 // it is, and Postgres cannot take the session for a synchronous standby.
 func (w *windowRead) stream(ctx context.Context) error {
-	r := *w.reader
-	// Only the session that has made a fork can read it.
-	r.Slot.Name = cmp.Or(r.Slot.origin, r.Slot.Name)
-	s := newWalsender(&r, w.decoder, r.Stall)
+	r := w.reader
+	s := newWalsender(r, w.decoder, r.Stall)
 	err := s.dial(ctx)
 	if err == nil {
 		err = s.run(ctx)
@@ -101,11 +69,21 @@ func (w *windowRead) stream(ctx context.Context) error {
 	return err
 }
 
-// checkFlushed fails if the log ends before the window does. Postgres would stop there without a word.
-func (w *windowRead) checkFlushed(ctx context.Context) error {
-	now, err := source.Now(ctx, w.reader.Slot.Conn)
-	if err == nil && LSN(now.Position) < w.window.To {
-		return fmt.Errorf("the changes end before the target LSN %s", w.window.To)
+// checkWindow fails if the publications would not send all changes, or if the log ends before a marked window does.
+// Postgres would stop there without a word.
+func (r *Reader) checkWindow(ctx context.Context, w Window) error {
+	if err := r.checkPublications(ctx, r.Slot.Conn.PgConn()); err != nil || !w.Marked {
+		return err
+	}
+	now, err := source.Now(ctx, r.Slot.Conn)
+	if err == nil && LSN(now.Position) < w.To {
+		return fmt.Errorf("the changes end before the target LSN %s", w.To)
 	}
 	return err
+}
+
+// overflows reports whether a peek has failed because the server had no room for its answer.
+func overflows(err error) bool {
+	code := pg.Code(err)
+	return code == pg.LimitExceeded || code == pg.DiskFull
 }

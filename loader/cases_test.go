@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -146,7 +147,7 @@ func (c *caseRun) Fatalf(format string, args ...any) {
 
 func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
 	source := caseSource(t, steps)
-	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}}
+	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}, windows: 2}
 	c.session = testenv.Connect(t, source)
 	c.observer = oracle.Connect(t, source)
 	c.cfg, c.reader = kind(t, source)
@@ -227,6 +228,10 @@ func (c *caseRun) set(name, value string) {
 		c.cfg.Append = []string{value}
 	case "compact":
 		c.cfg.NoCompact = value == "false"
+	case "decoders":
+		c.cfg.Decoders, _ = strconv.Atoi(value) // 0 is the default
+	case "commit-often":
+		c.cfg.limits.commitEvery = map[string]time.Duration{"true": 1}[value]
 	case "unfit":
 		c.cfg.Unfit = UnfitPolicy(value)
 	case "on-schema-change":

@@ -86,6 +86,9 @@ type Config struct {
 
 	// Workers is the number of parallel COPY streams. The default is the number of CPUs, at most 8.
 	Workers int
+	// Decoders is the most Postgres processes that decode a large backlog at once, each with a temporary slot. The default
+	// is 2, or 1 with MaxRate.
+	Decoders int
 	// Memory is the memory budget in bytes. The least is 256 MiB. The default is 1 GiB, and is raised if a single value needs more.
 	Memory int64
 	// LockTimeout limits each wait for a lock or an open transaction at the source. The default is one minute.
@@ -154,6 +157,10 @@ func (c *Config) complete() error {
 	c.OnSchemaChange = cmp.Or(c.OnSchemaChange, SchemaChangeApply)
 	c.OnLostSlot = cmp.Or(c.OnLostSlot, LostSlotStop)
 	c.Workers = cmp.Or(c.Workers, min(runtime.GOMAXPROCS(0), 8))
+	if c.MaxRate > 0 {
+		c.Decoders = cmp.Or(c.Decoders, 1)
+	}
+	c.Decoders = cmp.Or(c.Decoders, 2)
 	c.Memory = cmp.Or(c.Memory, 1<<30)
 	c.LockTimeout = cmp.Or(c.LockTimeout, time.Minute)
 	c.StallTimeout = cmp.Or(c.StallTimeout, time.Minute)
@@ -193,6 +200,8 @@ func (c *Config) complete() error {
 			WithHint("give the name that pg_publication shows")
 	case c.Workers < 1 || c.Workers > 256:
 		return fault.OfSetting(fault.ConfigInvalid, term.Workers, "cannot be %d", c.Workers).WithHint("use 1 to 256")
+	case c.Decoders < 1 || c.Decoders > 16:
+		return fault.OfSetting(fault.ConfigInvalid, term.Decoders, "cannot be %d", c.Decoders).WithHint("use 1 to 16")
 	case c.Memory < minMemory:
 		return fault.OfSetting(fault.ConfigInvalid, term.Memory, "cannot be %d bytes", c.Memory).WithHint("give at least 256MiB")
 	}

@@ -105,6 +105,7 @@ func TestChangesThatNeedAProofLandInOneCommit(t *testing.T) {
 		TableSettings{Match: []string{"t"}, History: new(true)})
 	r.sync()
 	r.cfg.limits.batchBytes = 1
+	r.cfg.limits.commitEvery = 1
 	r.sync(`ALTER TABLE t DROP CONSTRAINT t_pkey;; INSERT INTO t VALUES (1, 1);; DELETE FROM t WHERE ctid = '(0,1)';;
 		ALTER TABLE t ADD PRIMARY KEY (id)`)
 	r.want("SELECT id, n FROM @t__history", "1,1")

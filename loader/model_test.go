@@ -39,6 +39,7 @@ func drawEpochs(d *dice) []epoch {
 		e := &epochs[n]
 		e.settings = fmt.Sprintf("-- @set batch-bytes %d\n-- @set windows %d\n-- @set range-bytes %d\n-- @set compact %t\n",
 			pick(d, []int{1500, 6000, 20000, 1 << 20}), 1+d.below(3), pick(d, []int{8192, 1 << 20}), !d.oneIn(3))
+		e.settings += fmt.Sprintf("-- @set decoders %d\n-- @set commit-often %t\n", 1+d.below(3), d.oneIn(2))
 		if maintenance := pick(d, []string{"", "-- @maintain\n", "-- @maintain expire\n"}); maintenance != "" {
 			d.part("maintain", func() { e.afterwards = maintenance })
 		}

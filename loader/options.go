@@ -20,12 +20,14 @@ import (
 
 // limits holds the sizes and times that no setting names.
 type limits struct {
-	// These limit a batch of changes in memory, the log that one call decodes, and a range of a copy.
+	// These limit a batch of changes in memory, the log that is decoded at once, and a range of a copy.
 	batchBytes, windowBytes, rangeBytes int64
 	// lakeBytes is all the memory that DuckDB gets.
 	lakeBytes int64
 	// idleFor is the least time between two commits of a follower without changes.
 	idleFor time.Duration
+	// commitEvery is the most time between two commits of a catch-up.
+	commitEvery time.Duration
 	// DuckLake reads its catalog several times for each table that a commit changes, so a commit's time grows with the
 	// square of their number. A partition costs only a file and a fingerprint.
 	maxTables, maxPartitions int
@@ -63,7 +65,10 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 			Unfit: extract.Policy(c.Unfit), NoCompact: c.NoCompact,
 			// Two batches can be in memory at once, beside DuckDB's share.
 			BatchBytes: cmp.Or(c.limits.batchBytes, c.Memory/5),
-			Pace:       apply.Pace{WindowBytes: cmp.Or(c.limits.windowBytes, 2<<30), FirstBytes: c.firstWindowBytes()},
+			Pace: apply.Pace{
+				Decoders: c.Decoders, WindowBytes: cmp.Or(c.limits.windowBytes, 2<<30), FirstBytes: c.firstWindowBytes(),
+				CommitEvery: cmp.Or(c.limits.commitEvery, 5*time.Minute),
+			},
 		},
 		Upkeep: upkeep.Options{NoCompact: c.NoCompact, Follow: c.Follow},
 	}

@@ -109,6 +109,7 @@ func TestACopyGoesOnUnderNewSnapshots(t *testing.T) {
 			cfg.TableSettings = c.settings
 			cfg.MaskKey = testMaskKey
 			cfg.limits.batchBytes = 8000
+			cfg.limits.commitEvery = 1
 			testenv.Exec(t, cfg.Source, c.create+";"+fmt.Sprintf(fillShuffled, "items")+strings.ReplaceAll(makeItems, "items", "small"))
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()

@@ -15,6 +15,7 @@ func TestSyncWhilePgbenchWrites(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
 	cfg.limits.rangeBytes = 1 << 20
+	cfg.limits.commitEvery = 1
 	stopWriting := oracle.NewBank(t, testenv.Postgres(t), cfg.Source, 100_000).Write(t, 200, "")
 	made := func() int64 { return scalar[int64](t, cfg.Source, "SELECT count(*) FROM pgbench_history") }
 	transfers := func(n int64) { waitFor(t, cfg.Source, "SELECT count(*) >= $1 FROM pgbench_history", made()+n) }

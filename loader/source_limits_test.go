@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
@@ -32,15 +31,14 @@ func TestChangesBeyondTheTemporaryFileLimit(t *testing.T) {
 
 	// A slot that is behind the lake is read up to the lake's position first.
 	conn := testenv.Connect(t, r.cfg.Source)
-	slot := cdc.Slot{Conn: conn, Name: slotOf(t, r.cfg.Source)}
-	behind, err := slot.Fork(t.Context(), slot.Name+"_behind")
-	if err != nil {
+	slot := slotOf(t, r.cfg.Source)
+	if _, err := conn.Exec(t.Context(), "SELECT pg_copy_logical_replication_slot($1, $2, true)", slot, slot+"_behind"); err != nil {
 		t.Fatal(err)
 	}
 	r.cfg.limits.windowBytes = 0
 	r.sync(oversized + "SELECT")
-	r.exec("SELECT pg_drop_replication_slot('" + slot.Name + "')")
-	if _, err := conn.Exec(t.Context(), "SELECT pg_copy_logical_replication_slot($1, $2, false)", behind.Name, slot.Name); err != nil {
+	r.exec("SELECT pg_drop_replication_slot('" + slot + "')")
+	if _, err := conn.Exec(t.Context(), "SELECT pg_copy_logical_replication_slot($1, $2, false)", slot+"_behind", slot); err != nil {
 		t.Fatal(err)
 	}
 	r.sync("DELETE FROM log WHERE id = 1")

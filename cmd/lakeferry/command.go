@@ -74,7 +74,7 @@ const (
 	storeFlags    = " s3-endpoint s3-region s3-url-style s3-ssl "
 	lakeFlags     = " metadata-schema catalog-auth" + storeFlags + "extension-dir "
 	sessionFlags  = " source-auth memory lock-timeout stall-timeout mask-key" + lakeFlags
-	pipelineFlags = " tables name workers" + sessionFlags + "cpuprofile log-format json "
+	pipelineFlags = " tables name workers decoders" + sessionFlags + "cpuprofile log-format json "
 	// A command that works on a whole pipeline refuses --tables, because ignoring that could destroy more than was meant.
 	wholePipelineFlags = " name" + sessionFlags + "log-format json "
 	planFlags          = " refresh append target-schema history publication data "

@@ -127,6 +127,13 @@ func (k *killer) alter(s crashSite, statements []string) {
 	testenv.Exec(s, s.source, strings.Replace(statement, "%d", strconv.Itoa(k.random.Int()), 1))
 }
 
+// pad makes the log longer, inside a transaction that changes a row.
+func (k *killer) pad(s crashSite) {
+	testenv.Exec(s, s.source, fmt.Sprintf(`
+		INSERT INTO documents SELECT max(id) + 1, 0, '' FROM documents;
+		SELECT pg_logical_emit_message(true, 'padding', repeat('p', 1000)) FROM generate_series(1, %d)`, 1200+k.random.IntN(1000)))
+}
+
 func (k *killer) life(s crashSite, seed uint64) {
 	k.random = rand.New(rand.NewPCG(seed, 0))
 	bank := oracle.NewBank(s, testenv.Postgres(s), s.source, 20_000)
@@ -160,8 +167,14 @@ func (k *killer) life(s crashSite, seed uint64) {
 		}
 	}
 	first := k.sync(s)
-	again(func() { k.strike(s, "catch-up", 1, "sync", s.source, s.lake) })
+	// Under this limit two megabytes of log are cut into stretches for several decoders.
+	testenv.Exec(s, s.source, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET temp_file_limit = 2048', current_database()); END $$`)
 	again(func() {
+		k.pad(s)
+		k.strike(s, "catch-up", 1, "sync", s.source, s.lake, "--decoders", "3")
+	})
+	again(func() {
+		k.pad(s)
 		k.alter(s, replacing)
 		k.alter(s, reshaping)
 		k.strike(s, "replacement", 1.2, "sync", s.source, s.lake)

@@ -65,6 +65,7 @@ const (
 	MaxRate         Setting = "MaxRate"
 	SnapshotFor     Setting = "SnapshotFor"
 	Workers         Setting = "Workers"
+	Decoders        Setting = "Decoders"
 	Memory          Setting = "Memory"
 	LockTimeout     Setting = "LockTimeout"
 	StallTimeout    Setting = "StallTimeout"

@@ -1,93 +1,146 @@
 package apply
 
 import (
+	"log/slog"
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
 )
 
-// Pace limits the windows of log that a catch-up reads. Postgres decodes all of a window before it sends any of it, so
-// one that a deadline cuts short is wasted.
+// Pace limits the stretches of log that a catch-up reads, and the time between its commits. Postgres decodes all of a
+// stretch before it sends any of it, so one that a deadline cuts short is wasted.
 type Pace struct {
-	// WindowBytes is the size of a window, and under a deadline the most that it grows to.
+	// Decoders is the most stretches that Postgres decodes at once, and WindowBytes their size together.
+	Decoders    int
 	WindowBytes int64
-	// Deadline is zero if there is none. Otherwise the first window has FirstBytes.
-	Deadline   time.Time
-	FirstBytes int64
+	// Deadline is zero if there is none. Otherwise the first stretch has FirstBytes.
+	Deadline    time.Time
+	FirstBytes  int64
+	CommitEvery time.Duration
 }
-
-// LeastWindowBytes is the size below which no window shrinks.
-const LeastWindowBytes = 8 << 10
-
-// windows decides how much log each peek of one catch-up reads.
-type windows struct {
-	deadline   time.Time
-	size, most cdc.LSN
-	// room is the size that the source's temporary file is expected to hold, and usualRoom the one that its limit suggests.
-	room, usualRoom cdc.LSN
-	// quickest is the shortest time that a window and its commit have taken.
-	quickest time.Duration
-}
-
-// leastRoom is a size whose changes Postgres holds in the default work_mem, without a file.
-const leastRoom = 1 << 20
-
-// start ignores the deadline if changes are held, since nothing is committed before the last window. tempFileLimit is
-// negative if there is none.
-func (p Pace) start(hold bool, tempFileLimit int64) windows {
-	most := cdc.LSN(p.WindowBytes)
-	w := windows{size: most, most: most, usualRoom: most}
-	if tempFileLimit >= 0 {
-		// Changes can be larger than their log, which holds values compressed and in binary.
-		w.usualRoom = min(most, max(cdc.LSN(tempFileLimit/2), leastRoom))
-	}
-	w.room = w.usualRoom
-	if !p.Deadline.IsZero() && !hold {
-		w.deadline = p.Deadline
-		w.size = min(w.room, cdc.LSN(p.FirstBytes))
-	}
-	return w
-}
-
-// bytes is the size of the next window.
-func (w *windows) bytes() cdc.LSN { return min(w.size, w.room) }
-
-// yield says what a window has held.
-type yield int
 
 const (
-	someChanges yield = iota
-	nothing
-	// tooMuch is more than the source's temporary file could hold.
-	tooMuch
+	// LeastWindowBytes is the size below which no deadline shrinks a stretch.
+	LeastWindowBytes = 8 << 10
+	// leastRoom is a size whose changes Postgres holds in the default work_mem, without a file.
+	leastRoom = 1 << 20
+	// leastShare is the log that pays for a decoder's session and slot.
+	leastShare = 16 << 20
+	// hugeTransaction is a mean size of transactions at which most cuts would only have one of them decoded twice.
+	hugeTransaction = 32 << 20
+	// keptFree counts the slots and walsenders that are left to others.
+	keptFree = 2
+	// markBytes is the least that a stretch leaves for the last one. It is more than a log record that marks a target LSN takes.
+	markBytes = 1 << 10
 )
 
-// fit adjusts the room to what the last window has held. Empty ones grow, because each window inside a long transaction
-// decodes it again from its start.
-func (w *windows) fit(last yield) {
-	switch last {
-	case tooMuch:
-		w.room = max(min(w.bytes(), w.usualRoom)/2, min(w.usualRoom, leastRoom))
-	case nothing:
-		w.room = min(2*w.room, w.most)
-	case someChanges:
-		w.room = min(w.room, w.usualRoom)
+// cutter divides the log of one catch-up into stretches. It implements cdc.Cutter.
+type cutter struct {
+	backlog  cdc.Window
+	log      *slog.Logger
+	deadline time.Time
+	decoders int
+	// size is what the deadline allows a stretch, and most what the pace allows all together.
+	size, most cdc.LSN
+	// room is the size that the source's temporary files are expected to hold, and usualRoom the one that its limit suggests.
+	room, usualRoom cdc.LSN
+	last            cdc.Stretch
+}
+
+// cutter starts with one decoder. tempFileLimit is negative if there is none.
+func (p Pace) cutter(backlog cdc.Window, tempFileLimit int64) *cutter {
+	most := cdc.LSN(p.WindowBytes)
+	c := &cutter{backlog: backlog, deadline: p.Deadline, decoders: 1, size: most, most: most, usualRoom: most}
+	if tempFileLimit >= 0 {
+		// Changes can be larger than their log, which holds values compressed and in binary.
+		c.usualRoom = min(most, max(cdc.LSN(tempFileLimit/2), leastRoom))
+	}
+	c.room = c.usualRoom
+	if !p.Deadline.IsZero() {
+		c.size = min(c.room, cdc.LSN(p.FirstBytes))
+	}
+	return c
+}
+
+// small reports whether the backlog is one stretch for one decoder, whatever the server can spare.
+func (c *cutter) small() bool {
+	return c.Cut(c.backlog.From) == c.backlog.To && c.bytes() < 2*leastShare
+}
+
+func (c *cutter) bytes() cdc.LSN { return c.backlog.To - c.backlog.From }
+
+// share takes up to wanted decoders, and reports whether the log is to be read through forks. Held changes need those
+// whatever is free, or else each stretch would be decoded with all before it.
+func (c *cutter) share(wanted int, room cdc.Room, hold bool) bool {
+	whole := c.Cut(c.backlog.From) == c.backlog.To
+	spare := room.Forks - keptFree
+	if room.SafeToFork && int64(c.bytes())/max(room.Transactions, 1) < hugeTransaction {
+		worth := c.bytes() / max(min(leastShare, c.usualRoom/cdc.LSN(wanted)), 1)
+		c.decoders = max(min(wanted, spare, int(worth)), 1)
+	}
+	// A single decoder has two forks while it goes from one stretch to the next.
+	return c.decoders > 1 || !whole && (spare >= 2 || hold)
+}
+
+// Decoders is one inside a long transaction, which each stretch would decode again from its start.
+func (c *cutter) Decoders() int {
+	if c.last.Spilled > 2*c.last.Sent || c.skipsMuch() {
+		return 1
+	}
+	return c.decoders
+}
+
+func (c *cutter) skipsMuch() bool { return c.last.Skipped > int64(max(c.most, 2*leastShare)) }
+
+// Cut gives each of several decoders at least two stretches, because equal bytes are not equal work.
+func (c *cutter) Cut(from cdc.LSN) cdc.LSN {
+	decoders := cdc.LSN(c.Decoders())
+	size := min(c.size, c.room/decoders)
+	if decoders > 1 {
+		share := c.bytes() / (2 * decoders)
+		// Decoding a sparse log costs little more than skipping it, so the next decoder would gain nothing from an early start.
+		if c.last.To > c.last.From && c.last.Sent < int64(c.last.To-c.last.From)/8 {
+			share += share / 3
+		}
+		size = min(size, share)
+	}
+	// Stretches that grow with what they must skip keep the cost of a long transaction in proportion to its size.
+	if c.skipsMuch() {
+		size = max(size, cdc.LSN(c.last.Skipped))
+	}
+	if from+size+markBytes >= c.backlog.To {
+		return c.backlog.To
+	}
+	return from + max(size, 1)
+}
+
+// Note fits the next stretches to what the last has held and taken.
+func (c *cutter) Note(last cdc.Stretch) {
+	if last.Overflowed {
+		c.log.Info("the source had no room for a window of changes, which came from a walsender", "bytes", uint64(last.To-last.From))
+	}
+	c.fit(last)
+	c.hurry(last, time.Now())
+	c.last = last
+}
+
+// fit adjusts the room. Empty stretches grow, because each inside a long transaction decodes it again from its start.
+func (c *cutter) fit(last cdc.Stretch) {
+	switch {
+	case last.Overflowed:
+		c.room = max(min(c.size, c.room, c.usualRoom)/2, min(c.usualRoom, leastRoom))
+	case last.Sent == 0:
+		c.room = min(2*c.room, c.most)
+	default:
+		c.room = min(c.room, c.usualRoom)
 	}
 }
 
-// next sizes a window to take half of the time that is left, and returns false if none would fit.
-func (w *windows) next(took time.Duration, now time.Time) bool {
-	if w.deadline.IsZero() {
-		return true
+// hurry sizes a stretch to take half of the time that is left.
+func (c *cutter) hurry(last cdc.Stretch, now time.Time) {
+	if c.deadline.IsZero() {
+		return
 	}
-	if w.quickest == 0 || took < w.quickest {
-		w.quickest = took
-	}
-	left := w.deadline.Sub(now)
-	if left < w.quickest*3/2 {
-		return false
-	}
-	growth := min(8, left.Seconds()/2/took.Seconds())
-	w.size = min(max(cdc.LSN(float64(w.bytes())*growth), LeastWindowBytes), w.most)
-	return true
+	growth := min(8, max(c.deadline.Sub(now).Seconds(), 0)/2/max(last.Took, time.Millisecond).Seconds())
+	c.size = min(max(cdc.LSN(float64(last.To-last.From)*growth), LeastWindowBytes), c.most)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
@@ -126,7 +125,7 @@ func (s *Stream) stageTable(ctx context.Context, t *plan.Table, end cdc.LSN, cha
 	b := tableBatch{
 		session: s.applier.Session, table: t, changes: changes, onUnfit: unfit.Func(ctx), goal: goal,
 		truncatedAt:   s.work.stamp(changes.TruncatedIn.Visible(), changes.TruncatedIn.Clock()),
-		commitFollows: end != 0 && (!s.hold || end >= goal.LSN),
+		commitFollows: end != 0 && end >= goal.LSN,
 	}
 	for _, target := range p.targetsOf(t) {
 		if err := target.stage(ctx, b); err != nil {
@@ -172,126 +171,4 @@ func (s *Stream) filter(ctx context.Context, t *plan.Table, changes *cdc.Changes
 		}
 		return passing, nil
 	})
-}
-
-// ErrTimeUp ends a run that has used up its time.
-var ErrTimeUp = errors.New("the time is up")
-
-// markBytes is the least that a window leaves for the last one. It is more than a log record that marks a target LSN takes.
-const markBytes = 1 << 10
-
-// CatchUp reads the slot up to the target LSN, in windows of the log. It commits each batch but the last, unless the
-// plan has all changes held for the last commit.
-func (a *Applier) CatchUp(ctx context.Context, w *Work) error {
-	if w.Goal.NewSlot {
-		return nil
-	}
-	s := a.NewStream(ctx, w)
-	defer s.releaseSlot(ctx)
-	// A peek decodes the next batch only once the one before has left memory. So a batch can be larger than a
-	// follower's, which saves commits: each scans the keys of its tables and rewrites their delete files.
-	s.Reader.BatchBytes += s.Reader.BatchBytes / 2
-	windows := a.Options.Pace.start(s.hold, a.Source.Server.TempFileLimit)
-	if err := s.renewSession(ctx); err != nil {
-		return err
-	}
-	for s.Staged < w.Goal.LSN {
-		began := time.Now()
-		yield, err := s.readWindow(ctx, windows.bytes())
-		if err != nil {
-			return err
-		}
-		windows.fit(yield)
-		if s.Staged >= w.Goal.LSN {
-			break
-		}
-		if err := s.moveOn(ctx); err != nil {
-			return err
-		}
-		if !windows.next(time.Since(began), time.Now()) {
-			return ErrTimeUp
-		}
-	}
-	s.Task.Finish()
-	return nil
-}
-
-func (s *Stream) readWindow(ctx context.Context, size cdc.LSN) (yield, error) {
-	a := s.applier
-	goal := s.work.Goal
-	defer a.Journal.Time("read changes")()
-	window := cdc.Window{From: s.Staged, To: s.Staged + size}
-	if window.To+markBytes >= goal.LSN {
-		window.To = goal.LSN
-		window.Marked = !goal.Exact && !a.Source.Server.Standby
-	}
-	lastCommit := s.work.lastCommit
-	feed := s.Reader.Peek(ctx, window)
-	err := s.Consume(ctx, feed, func() error {
-		if s.hold || s.Staged >= goal.LSN {
-			return nil
-		}
-		a.Journal.Log.Info("merging", "position", s.Staged.String())
-		return a.CommitChanges(ctx, s.work, s.Staged, time.Time{})
-	})
-	err = cmp.Or(err, feed.Close(ctx))
-	if stale, ok := errors.AsType[*cdc.ResyncError](err); ok {
-		err = s.Table(stale.Table).CopyAgain(plan.Unmergeable, stale.Reason)
-	}
-	switch {
-	case feed.Overflowed():
-		a.Journal.Log.Info("the source had no room for a window of changes, which came from a walsender", "bytes", uint64(window.To-window.From))
-		return tooMuch, err
-	case s.work.lastCommit == lastCommit:
-		return nothing, err
-	}
-	return someChanges, err
-}
-
-// moveOn prepares the reader's slot for the next window. While changes are held, the pipeline's own slot must stay
-// where it is, so a temporary copy moves instead.
-func (s *Stream) moveOn(ctx context.Context) error {
-	if err := s.renewSession(ctx); err != nil {
-		return err
-	}
-	if s.hold && !s.Reader.Slot.Temporary {
-		fork, err := s.Reader.Slot.Fork(ctx, s.applier.Replication.TemporarySlotName())
-		if err != nil {
-			return err
-		}
-		s.Reader.Slot = fork
-	}
-	return s.applier.MoveSlot(ctx, s.Reader.Slot, s.Staged)
-}
-
-// renewSession takes the reader to the pipeline's slot on a new session, if a peek has failed in its present one.
-func (s *Stream) renewSession(ctx context.Context) error {
-	if s.Reader.Slot.CanPeek() {
-		return nil
-	}
-	conn, err := s.applier.Source.Dialer.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	s.releaseSlot(ctx)
-	s.Reader.Slot = s.applier.Replication.Slot()
-	s.Reader.Slot.Conn = conn
-	return nil
-}
-
-// releaseSlot gives up what the reader has taken beside the pipeline's slot and the control session.
-func (s *Stream) releaseSlot(ctx context.Context) {
-	slot := s.Reader.Slot
-	if slot.Temporary {
-		_ = slot.Drop(ctx) // it ends with the session anyway
-	}
-	if slot.Conn != s.applier.Source.Control {
-		source.Close(ctx, slot.Conn.PgConn())
-	}
-}
-
-// MoveSlot lets the source forget the changes before a position, as far as that slot is concerned.
-func (a *Applier) MoveSlot(ctx context.Context, slot cdc.Slot, to cdc.LSN) error {
-	defer a.Journal.Time("move slot")()
-	return slot.Advance(ctx, to)
 }

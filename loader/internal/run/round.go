@@ -1,9 +1,12 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
@@ -113,13 +116,18 @@ func (p *Pipeline) reach(ctx context.Context, work *apply.Work, ending Ending) e
 	if err := p.Applier.CommitLast(ctx, work, command); err != nil || work.Goal.NewSlot {
 		return err
 	}
-	if err := p.Applier.MoveSlot(ctx, p.Session.Replication.Slot(), work.Goal.LSN); err != nil {
+	var moving errgroup.Group
+	moving.Go(func() error { return p.Applier.MoveSlot(ctx, work.Goal.LSN) })
+	err := p.tidy(ctx, work.Plan)
+	return cmp.Or(moving.Wait(), err)
+}
+
+// tidy needs nothing of the source.
+func (p *Pipeline) tidy(ctx context.Context, planned *plan.Plan) error {
+	if err := p.compact(ctx, planned); err != nil {
 		return err
 	}
-	if err := p.compact(ctx, work.Plan); err != nil {
-		return err
-	}
-	return p.removeDead(ctx, work.Plan)
+	return p.removeDead(ctx, planned)
 }
 
 // copy copies what the plan says. A table whose copy is given up is planned anew under the same snapshot, so that the

@@ -3,6 +3,7 @@ create type mood as enum ('sad');
 create table t (id int primary key, m mood, n numeric(5, 2));
 -- @sync
 -- @set batch-bytes 1
+-- @set commit-often true
 -- @set unfit stop
 alter type mood add value 'typo';
 insert into t values (1, 'typo', 1);

@@ -47,6 +47,7 @@ alter table elsewhere drop constraint elsewhere_pkey, add primary key (id);
 -- @table elsewhere copied identity was another
 -- The second row reaches the lake in a batch of its own.
 -- @set batch-bytes 1
+-- @set commit-often true
 alter table shared drop constraint shared_pkey;
 insert into shared values (1, 3);
 delete from shared where n = 2;

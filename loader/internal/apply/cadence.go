@@ -1,0 +1,85 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lakeferry/lakeferry/cdc"
+)
+
+// ErrTimeUp ends a run that has used up its time.
+var ErrTimeUp = errors.New("the time is up")
+
+// cadence says when a catch-up commits before its end. Each commit scans the keys of its tables, so they are few: they
+// only see to it that a run which is ended has got on, and that the slot does not outgrow its limit.
+type cadence struct {
+	pace Pace
+	// due is when the next commit is, and took what the last has taken.
+	due  time.Time
+	took time.Duration
+	// headroom returns the bytes that the slot may still grow by. It is nil if they have no limit.
+	headroom func(context.Context) (int64, error)
+	// leastHeadroom is the half of what the slot had at the first look after the last commit.
+	leastHeadroom int64
+	lookedAt      time.Time
+}
+
+// lookEvery is the time between two looks at what is due.
+const lookEvery = time.Second
+
+// restart follows a commit. Under a deadline the next comes after a third of the time that is left.
+func (c *cadence) restart(now time.Time) {
+	wait := c.pace.CommitEvery
+	if !c.pace.Deadline.IsZero() {
+		wait = min(wait, c.pace.Deadline.Sub(now)/3)
+	}
+	c.due = now.Add(wait)
+	c.lookedAt = time.Time{}
+}
+
+func (c *cadence) isDue(ctx context.Context, now time.Time) (bool, error) {
+	if !now.Before(c.due) {
+		return true, nil
+	}
+	if c.headroom == nil || now.Sub(c.lookedAt) < lookEvery {
+		return false, nil
+	}
+	left, err := c.headroom(ctx)
+	if c.lookedAt.IsZero() {
+		c.leastHeadroom = max(left/2, 0)
+	}
+	c.lookedAt = now
+	return left < c.leastHeadroom, err
+}
+
+// timeUp reports whether the deadline leaves no time to read more and commit it.
+func (c *cadence) timeUp(now time.Time) bool {
+	return !c.pace.Deadline.IsZero() && c.pace.Deadline.Sub(now) < 3*c.took
+}
+
+// wakingFeed yields an empty batch while its feed is silent between two transactions, so that a commit need not wait
+// for a stretch that takes long.
+type wakingFeed struct {
+	cdc.Feed
+	cadence *cadence
+	// end is that of the last batch.
+	end cdc.LSN
+}
+
+func (f *wakingFeed) Next(ctx context.Context) (*cdc.Batch, error) {
+	waiting := ctx
+	if f.end != 0 {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, min(max(time.Until(f.cadence.due), lookEvery/20), lookEvery))
+		defer cancel()
+	}
+	batch, err := f.Feed.Next(waiting)
+	switch {
+	case err == nil:
+		f.end = batch.End
+	case ctx.Err() == nil && err == waiting.Err(): //nolint:errorlint // the feed's own may wrap it
+		return &cdc.Batch{End: f.end}, nil
+	}
+	return batch, err
+}
