@@ -49,48 +49,9 @@ type Compaction struct {
 // DuckLake's own compaction would spoil the statistics that package bounds has mended. So the rows are copied to a new
 // file, and one commit deletes them and adds that file. DuckLake retires a file whose rows are all deleted.
 func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compaction, error) {
-	began := time.Now()
-	spent := func() bool { return opts.Budget > 0 && time.Since(began) >= opts.Budget }
-	queue, outcomes, failure := planRewrites(ctx, l, opts)
-	most := maxRewrites
-	if opts.Brief {
-		most = min(most, max(4, len(queue)/4))
-	}
-	for len(queue) > 0 {
-		// Small rewrites share a commit.
-		var batch []*rewrite
-		for rows := int64(0); len(queue) > 0 && len(batch) < most && ctx.Err() == nil; queue = queue[1:] {
-			next := queue[0]
-			rows += next.files.Rows()
-			if len(batch) > 0 && (rows > opts.sharedRows(l) || spent()) {
-				break
-			}
-			if err := next.prepare(ctx, l, opts); err != nil {
-				// A table that cannot be read must not keep the others from being compacted.
-				failure = cmp.Or(failure, unlessGone(ctx, l, next, err))
-				continue
-			}
-			if len(next.files) > 0 {
-				batch = append(batch, next)
-			}
-		}
-		if len(batch) > 0 && !opts.DryRun {
-			if opts.Await != nil {
-				opts.Await(ctx)
-			}
-			if err := commitRewrites(ctx, l, batch, opts); err != nil {
-				failure = cmp.Or(failure, err)
-				break
-			}
-		}
-		for _, r := range batch {
-			r.count()
-		}
-		failure = cmp.Or(ctx.Err(), failure)
-		if spent() || ctx.Err() != nil {
-			break
-		}
-	}
+	c := &compactor{lake: l, opts: opts, began: time.Now(), copies: 1}
+	queue, outcomes, err := planRewrites(ctx, l, opts)
+	failure := cmp.Or(err, c.run(ctx, queue))
 	var done []Compaction
 	for _, outcome := range outcomes {
 		if outcome.Rewritten > 0 || outcome.Oversize > 0 {
@@ -122,24 +83,16 @@ func Start(ctx context.Context, l *lake.Lake, opts CompactOptions) <-chan Result
 	return result
 }
 
-// sharedRows limits the rows of the rewrites that share a commit.
-func (o CompactOptions) sharedRows(l *lake.Lake) int64 {
-	rows := l.Engine().DeletableRows() / 4
-	if o.Brief {
-		return min(rows, 256<<10)
-	}
-	return rows
-}
-
-// maxRewrites limits how many rewrites one commit holds the catalog lock for.
-const maxRewrites = 32
-
 // planRewrites returns the rewrites that are due, those that save the most files first.
 func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*rewrite, []*Compaction, error) {
 	if len(opts.Tables) == 0 {
 		return nil, nil, nil
 	}
+	defer l.Engine().Serially(ctx)()
 	found, err := survey(ctx, l, opts.Tables)
+	for _, name := range opts.Tables {
+		found[name.Folded()].countListed(ctx, l, opts.policy(l, name))
+	}
 	due := slices.DeleteFunc(slices.Clone(opts.Tables), func(name lake.Name) bool {
 		return len(opts.policy(l, name).Choose(found[name.Folded()].files)) == 0
 	})

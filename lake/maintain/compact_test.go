@@ -179,6 +179,21 @@ func TestCompactionLandsAfterMoreDeletes(t *testing.T) {
 	}
 }
 
+func TestOnlyMergesCountTowardARewrite(t *testing.T) {
+	l := laketest.Fresh(t)
+	laketest.Exec(t, l, "CREATE TABLE lake.t AS FROM range(30000) r(id)", "CREATE TABLE lake.other (id INT)", "DELETE FROM lake.t WHERE id < 20000")
+	for range 6 {
+		laketest.Exec(t, l, "INSERT INTO lake.other VALUES (1)")
+	}
+	for i, want := range []int{0, 1} {
+		laketest.Exec(t, l, fmt.Sprint("DELETE FROM lake.t WHERE id = 20000 + ", i))
+		done, err := Compact(t.Context(), l, CompactOptions{Tables: []lake.Name{{Schema: "main", Table: "t"}}})
+		if err != nil || len(done) != want {
+			t.Errorf("after %d deletes: got %+v and %v, want %d rewrites", i+2, done, err, want)
+		}
+	}
+}
+
 func TestFailedCompactionLeavesNothing(t *testing.T) {
 	l := laketest.Fresh(t)
 	laketest.Exec(t, l, "CREATE TABLE lake.t AS SELECT 1 a", "INSERT INTO lake.t VALUES (2)")

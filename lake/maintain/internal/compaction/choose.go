@@ -20,8 +20,8 @@ type File struct {
 	// Rows and Bytes include the deleted rows.
 	Rows, Bytes int64
 	Deleted     int64
-	// Churned is the number of snapshots from its first delete to its last.
-	Churned int64
+	// Listed counts the entries of all the lists of its deleted rows that merges have written, one after another.
+	Listed int64
 	// Layout tells the settings under which it was written, and Partition is "" unless all its rows are of one.
 	Layout, Partition string
 }
@@ -98,8 +98,13 @@ const (
 	maxFiles = 1000
 	// fanIn is the number of commits whose small files repay the commit that merges them.
 	fanIn = 8
-	// Rewriting this much costs no more than a commit does.
-	freeRows, freeBytes = 32 << 10, 2 << 20
+	// A file that is this much larger than the others together still joins them, which saves a file for little.
+	freeRows, freeBytes = 4 << 10, 128 << 10
+	// In time and in bytes written, a rewrite costs about one entry of a list of deleted rows for each row, one more for
+	// each entryBytes, and commitEntries for its commit.
+	entryBytes, commitEntries = 8, 32 << 10
+	// hollowBytes of deleted rows are worth a commit.
+	hollowBytes = 2 << 20
 )
 
 // Choose returns the groups to rewrite, the cheapest first. Within a group, files are in the order in which they came.
@@ -122,7 +127,7 @@ func (p Policy) Choose(files []File) []Group {
 		merged[f.Name] = true
 	}
 	for _, f := range files {
-		if !merged[f.Name] && p.worn(f) {
+		if !merged[f.Name] && p.Worn(f) {
 			groups = append(groups, Group{f})
 		}
 	}
@@ -134,20 +139,22 @@ func (p Policy) Choose(files []File) []Group {
 func (p Policy) Whole(files []File) []Group {
 	chosen := slices.Concat(p.Choose(files)...)
 	all := Group(files)
-	if len(chosen) == 0 || !p.Thorough && all.Rows() > 4*(chosen.Rows()+freeRows) {
+	if len(chosen) == 0 || !p.Thorough && all.Rows() > 4*(chosen.Rows()+commitEntries) {
 		return nil
 	}
 	return []Group{all}
 }
 
-// worn reports whether a file has too many deleted rows. Every merge that deletes from a file reads and writes its whole
-// list of them, and an entry costs about as much as rewriting a row. The file is rewritten once the merges have cost as
-// much as the rewrite will, so one large batch does not set it off.
-func (p Policy) worn(f File) bool {
+// Worn reports whether a file has too many deleted rows. Every merge that deletes from a file reads and writes its whole
+// list of them. The file is rewritten once the merges have cost as much as the rewrite will, so one large batch does
+// not set it off. Wide rows would wait too long for that, while scans read the dead ones: they go once a third is dead.
+func (p Policy) Worn(f File) bool {
 	if f.Deleted == 0 || f.Deleted < f.Rows/50 {
 		return false
 	}
-	return p.Thorough || f.Deleted*f.Churned/2 >= f.live()+freeRows
+	repaid := f.Listed >= f.live()+f.liveBytes()/entryBytes+commitEntries
+	hollow := f.Deleted >= f.Rows/3 && f.Bytes-f.liveBytes() >= hollowBytes && f.Listed >= f.Deleted*fanIn/2
+	return p.Thorough || repaid || hollow
 }
 
 // worthMerging leaves out the files that are larger than all smaller ones together. A row is then rewritten only when

@@ -32,24 +32,26 @@ func describe(groups []Group) string {
 }
 
 func TestChoose(t *testing.T) {
-	large := func(deleted, churned int64) []File {
-		return []File{{Rows: 1e6, Bytes: 40e6, Deleted: deleted, Churned: churned}}
+	large := func(deleted, merges int64) []File {
+		return []File{{Rows: 1e6, Bytes: 40e6, Deleted: deleted, Listed: deleted * (merges + 1) / 2}}
 	}
 	for name, c := range map[string]struct {
 		files            []File
 		paying, thorough string
 	}{
-		"no files":               {},
-		"a fresh table":          {files: numbered(commits(3, 1e6))},
-		"a few small commits":    {numbered(large(0, 0), commits(7, 1000)), "", "1-7"},
-		"enough small commits":   {numbered(large(0, 0), commits(8, 1000)), "1-8", "1-8"},
-		"a parallel copy":        {numbered(slices.Repeat([]File{{Added: 1, Rows: 1000}}, 8)), "", "0-7"},
-		"an earlier merge waits": {numbered(commits(1, 200_000), commits(8, 1000)), "1-8", "0-8"},
-		"few rows, but wide":     {numbered(slices.Repeat([]File{{Rows: 1000, Bytes: 40 << 20}}, 8)), "", ""},
-		"more than one file":     {numbered(commits(8, 400_000)), "5-7 0-4", "5-7 0-4"},
-		"one large delete":       {numbered(large(400_000, 1)), "", "0-0"},
-		"many small deletes":     {numbered(large(50_000, 200)), "0-0", "0-0"},
-		"a trickle of deletes":   {numbered(large(1000, 1e6)), "", ""},
+		"no files":                {},
+		"a fresh table":           {files: numbered(commits(3, 1e6))},
+		"a few small commits":     {numbered(large(0, 0), commits(7, 1000)), "", "1-7"},
+		"enough small commits":    {numbered(large(0, 0), commits(8, 1000)), "1-8", "1-8"},
+		"a parallel copy":         {numbered(slices.Repeat([]File{{Added: 1, Rows: 1000}}, 8)), "", "0-7"},
+		"an earlier merge waits":  {numbered(commits(1, 200_000), commits(8, 1000)), "1-8", "0-8"},
+		"few rows, but wide":      {numbered(slices.Repeat([]File{{Rows: 1000, Bytes: 40 << 20}}, 8)), "", ""},
+		"more than one file":      {numbered(commits(8, 400_000)), "5-7 0-4", "5-7 0-4"},
+		"one large delete":        {numbered(large(400_000, 1)), "", "0-0"},
+		"many small deletes":      {numbered(large(80_000, 200)), "0-0", "0-0"},
+		"not yet repaid":          {numbered(large(50_000, 100)), "", "0-0"},
+		"wide rows, a third dead": {numbered([]File{{Rows: 3000, Bytes: 96 << 20, Deleted: 1000, Listed: 5000}}), "0-0", "0-0"},
+		"a trickle of deletes":    {numbered(large(1000, 1e6)), "", ""},
 	} {
 		for thorough, want := range map[bool]string{false: c.paying, true: c.thorough} {
 			if got := describe(Policy{Thorough: thorough, MaxRows: 3e6}.Choose(c.files)); got != want {
@@ -105,6 +107,46 @@ func TestAppendsKeepFilesAndRewritesFew(t *testing.T) {
 		}
 		if times := rewritten / (steps * rows); times > 7 {
 			t.Errorf("with commits of %d rows, each row was rewritten %d times", rows, times)
+		}
+	}
+}
+
+// Each of 200 syncs updates some rows all over a table, or appends as many. Rows take 40 bytes, and entries of lists 5.
+func TestBytesWrittenPerByteChanged(t *testing.T) {
+	for _, c := range []struct {
+		rows, changed int64
+		appends       bool
+		// most limits the bytes written per byte changed, and mostFiles the table's files at any time.
+		most, mostFiles int64
+	}{
+		{3_000_000, 1000, false, 29, 14},
+		{3_000_000, 30_000, false, 7, 14},
+		{30_000, 100, false, 14, 12},
+		{3_000_000, 1000, true, 4, 14},
+		{30_000, 100, true, 7, 12},
+	} {
+		files := numbered(commits(2, c.rows/2))
+		var written, mostFiles int64
+		for step := range int64(200) {
+			live := Group(files).Live()
+			for i := range files {
+				if f := &files[i]; !c.appends && c.changed*f.live() >= live/2 {
+					f.Deleted += (c.changed*f.live() + live/2) / live
+					f.Listed += f.Deleted
+					written += 5 * f.Deleted
+				}
+			}
+			files = append(files, File{Name: fmt.Sprint("new", step), Added: 10 + step, Rows: c.changed, Bytes: 40 * c.changed})
+			written += 40 * c.changed
+			for _, g := range (Policy{MaxRows: 3e6}).Choose(files) {
+				files = slices.DeleteFunc(files, func(f File) bool { return slices.Contains(g, f) })
+				files = append(files, File{Name: g[0].Name, Added: 10 + step, Rows: g.Live(), Bytes: 40 * g.Live()})
+				written += 40 * g.Live()
+			}
+			mostFiles = max(mostFiles, int64(len(files)))
+		}
+		if times := written / (200 * 40 * c.changed); times > c.most || mostFiles > c.mostFiles {
+			t.Errorf("%+v: %d bytes per byte, and up to %d files", c, times, mostFiles)
 		}
 	}
 }
