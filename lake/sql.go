@@ -70,6 +70,10 @@ func (l *Lake) Read(ctx context.Context, read func(s Session) error) error {
 	return l.engine.InTransaction(ctx, func(conn *sql.Conn) error { return read(engine.On(conn)) })
 }
 
+// Serially has each statement run on the thread of its caller alone, if it can, until done is called. That is faster for
+// many small statements.
+func (l *Lake) Serially(ctx context.Context) (done func()) { return l.engine.Serially(ctx) }
+
 // HasTable reports whether a table has exactly this name. It is cheaper than Lake.Catalog.
 func HasTable(ctx context.Context, s Session, name Name) (bool, error) {
 	n, err := s.Count(ctx, fmt.Sprintf(`
@@ -97,4 +101,13 @@ func (tx *Tx) Conn() (conn *sql.Conn, done func()) {
 // TempTable returns a new name for a temporary table, which only this transaction sees.
 func (tx *Tx) TempTable(prefix string) string {
 	return duck.Ident("temp", "main", tx.lake.engine.UniqueName(prefix))
+}
+
+// Vector holds one argument of a function that Define has made, for some rows.
+type Vector = engine.Vector
+
+// Define makes f a function in SQL until the lake is closed, and returns its name. It takes any number of BIGINT, DOUBLE,
+// VARCHAR and BLOB values and of lists of these, and yields a BIGINT. f is called by many goroutines, also for NULLs.
+func (l *Lake) Define(ctx context.Context, f func(arguments []Vector, results []int64)) (name string, err error) {
+	return l.engine.Define(ctx, f)
 }

@@ -151,7 +151,7 @@ func TestVerifyFailsIfRepairDoesNotHelp(t *testing.T) {
 	cfg := newConfig(t)
 	cfg.Tables = []string{"v"}
 	// The view's row is the same in all queries of one kind, and another in the copy.
-	testenv.Exec(t, cfg.Source, "CREATE VIEW v AS SELECT current_query() LIKE '%md5%' AS hashed")
+	testenv.Exec(t, cfg.Source, "CREATE VIEW v AS SELECT current_query() LIKE '%hashint4%' AS hashed")
 	mustSync(t, cfg)
 	wantVerdicts(t, VerifyConfig{Config: cfg, Repair: true}, 5, "v differs 1 ~0 +1 -1", "extra (hashed)=(false)", "missing (hashed)=(t)")
 }

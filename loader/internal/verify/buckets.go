@@ -1,11 +1,10 @@
 package verify
 
 import (
-	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
-	"math/big"
-	"strconv"
+	"math"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -13,77 +12,119 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
-// buckets is how many groups a table's rows are summed in, by their hashes. A few rows that differ leave about a
-// thousandth of the table each to look at.
-const buckets = 1024
+// buckets is how many groups the table's rows are summed in, by their hashes. In a large table, a few rows that differ
+// leave about a thousandth of it each to look at. For a small one, a result per group would cost more than its rows.
+func (c *comparison) buckets() hash {
+	if c.small {
+		return 1
+	}
+	return 1024
+}
 
-func bucketOf(rowHash string) string { return fmt.Sprintf("(%s) %% %d", rowHash, buckets) }
+// inBuckets is the condition, in both dialects, that a row is in one of some buckets. Without a rowHash, all rows meet it.
+func (c *comparison) inBuckets(rowHash string, some []hash) string {
+	if rowHash == "" || hash(len(some)) == c.buckets() {
+		return "true"
+	}
+	return oneOf(fmt.Sprintf("%s %% %d", rowHash, c.buckets()), some)
+}
 
-// tally holds the count and the sum of the hashes in each bucket. Unlike a XOR, a sum sees a row that is there twice.
+// bucket holds the number of some rows, and the sum of their hashes modulo 2^63. Unlike a XOR, a sum sees a row that is there twice.
+type bucket struct {
+	count int64
+	sum   hash
+}
+
+// tally holds a table's buckets. It is safe for concurrent use.
 type tally struct {
-	mu     sync.Mutex
-	counts [buckets]int64
-	sums   [buckets]big.Int
+	mu      sync.Mutex
+	buckets []bucket
+}
+
+func (t *tally) add(number hash, more bucket) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.buckets[number].add(more)
+}
+
+func (b *bucket) add(more bucket) {
+	b.count += more.count
+	b.sum = (b.sum + more.sum) & math.MaxInt64
 }
 
 // tallyQuery is the same in both dialects, but for the suffix that keeps Postgres from working out each hash twice.
-func tallyQuery(rowHash, rows, suffix string) string {
-	return fmt.Sprintf("SELECT (%s)::text, count(*)::text, sum(h)::text FROM (SELECT %s AS h FROM %s %s) hashes GROUP BY %[1]s",
-		bucketOf("h"), rowHash, rows, suffix)
+func (c *comparison) tallyQuery(rowHash, rows, suffix string) string {
+	return fmt.Sprintf(`SELECT h %% %d, count(*), (sum(h) %% 9223372036854775808)::bigint
+		FROM (SELECT %s AS h FROM %s %s) hashes GROUP BY 1`, c.buckets(), rowHash, rows, suffix)
 }
 
-// add takes a row of tallyQuery, and returns its count.
-func (t *tally) add(bucket, count, sum string) (int64, error) {
-	b, bucketErr := strconv.ParseUint(bucket, 10, 64)
-	n, countErr := strconv.ParseInt(count, 10, 64)
-	s, ok := new(big.Int).SetString(sum, 10)
-	if bucketErr != nil || countErr != nil || !ok || b >= buckets {
-		return 0, fmt.Errorf("(%q, %q, %q) is not a bucket with its count and sum", bucket, count, sum)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts[b] += n
-	t.sums[b].Add(&t.sums[b], s)
-	return n, nil
-}
-
-// compareBuckets returns the number of rows at the source, and the buckets in which the two sides differ.
+// compareBuckets returns the number of rows at the source, and the buckets in which the two sides differ, in order.
 func (c *comparison) compareBuckets(ctx context.Context, count countFunc) (rows int64, suspects []hash, err error) {
-	var atSource, inLake tally
+	atSource := &tally{buckets: make([]bucket, c.buckets())}
+	inLake := &tally{buckets: make([]bucket, c.buckets())}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.tallySource(ctx, &atSource, count) })
-	group.Go(func() error { return c.tallyLake(ctx, &inLake) })
+	group.Go(func() error {
+		if c.table.sourceHash == "" {
+			return c.tallyHere(ctx, atSource, count)
+		}
+		return c.tallySource(ctx, atSource, count)
+	})
+	group.Go(func() error { return c.tallyLake(ctx, inLake) })
 	if err := group.Wait(); err != nil {
 		return 0, nil, err
 	}
-	for b, n := range atSource.counts {
-		rows += n
-		if n != inLake.counts[b] || atSource.sums[b].Cmp(&inLake.sums[b]) != 0 {
-			suspects = append(suspects, hash(b))
+	for number, b := range atSource.buckets {
+		rows += b.count
+		if b != inLake.buckets[number] {
+			suspects = append(suspects, hash(number))
 		}
 	}
 	return rows, suspects, nil
 }
 
 func (c *comparison) tallySource(ctx context.Context, into *tally, count countFunc) error {
-	query := func(r source.Range) string { return tallyQuery(c.table.sourceHash, c.table.sourceRows(r), "OFFSET 0") }
+	query := func(r source.Range) string {
+		return c.tallyQuery(c.table.sourceHash, c.table.sourceRows(r), "OFFSET 0")
+	}
 	return c.sides.scan(ctx, c.ranges, query, count, func(_ context.Context, rows *source.Rows) (total int64, err error) {
 		err = eachTuple(rows, 3, func(fields [][]byte) error {
-			n, err := into.add(string(fields[0]), string(fields[1]), string(fields[2]))
-			total += n
-			return err
+			var numbers [3]int64
+			for i, field := range fields {
+				if len(field) != 8 {
+					return errTuple
+				}
+				numbers[i] = int64(binary.BigEndian.Uint64(field))
+			}
+			if uint64(numbers[0]) >= uint64(len(into.buckets)) {
+				return errTuple
+			}
+			into.add(hash(numbers[0]), bucket{count: numbers[1], sum: hash(numbers[2])})
+			total += numbers[1]
+			return nil
 		})
 		return total, err
 	})
 }
 
-func (c *comparison) tallyLake(ctx context.Context, into *tally) error {
-	var bucket, count, sum string
-	var malformed error
-	err := c.sides.each(ctx, c.table, tallyQuery(lakeHash(c.table.lakeForms), c.lakeRows, ""), []any{&bucket, &count, &sum}, func() {
-		if malformed == nil {
-			_, malformed = into.add(bucket, count, sum)
+// tallyHere is tallySource for rows that Postgres cannot hash.
+func (c *comparison) tallyHere(ctx context.Context, into *tally, count countFunc) error {
+	query := c.table.formsQuery(noLabel, "true")
+	return c.sides.scan(ctx, c.ranges, query, count, func(ctx context.Context, rows *source.Rows) (int64, error) {
+		own := make([]bucket, len(into.buckets))
+		err := c.table.eachRow(rows, c.sides.Encoding.Options(ctx).Convert, func(row *sourceRow) error {
+			own[row.hash%hash(len(own))].add(bucket{count: 1, sum: row.hash})
+			return nil
+		})
+		for number, b := range own {
+			into.add(hash(number), b)
 		}
+		return rows.Count, err
 	})
-	return cmp.Or(err, malformed)
+}
+
+func (c *comparison) tallyLake(ctx context.Context, into *tally) error {
+	var number hash
+	var b bucket
+	query := c.tallyQuery(c.table.lakeHash(c.table.lakeForms), c.lakeRows, "")
+	return c.eachInLake(ctx, query, []any{&number, &b.count, &b.sum}, func() { into.add(number, b) })
 }

@@ -1,46 +1,74 @@
 package verify
 
 import (
-	"cmp"
-	"crypto/md5"
-	"encoding/binary"
 	"fmt"
 	"math/big"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 )
 
-// A form is the canonical text of a value. Postgres and DuckDB each work it out in SQL, and two values of a column
-// have the same form only if they are equal. NULL has no form, and no other value has an empty one. Text is quoted and
-// lists are bracketed, so forms that are joined with commas can be told apart.
+// form is the expression for the canonical form of a value. Postgres and DuckDB each work it out in SQL, and two values
+// of a column have the same form only if they are equal. That of NULL is NULL. That of a list is bytes: its elements'
+// forms, each after its length, as Postgres sends an array after its header.
+type form struct {
+	class class
+	sql   string
+}
 
-// unfitForm is the form of a source value that its lake type cannot hold. No lake value has it.
-const unfitForm = "unfit"
+// class is a form's type in Postgres. In DuckDB a number is a BIGINT, a float a DOUBLE, and any other a VARCHAR or a BLOB.
+type class int
 
-// sourceForm returns Postgres's expression for the form of x. With nulled, an unfit value counts as NULL.
-func sourceForm(t arrowconv.Type, x string, nulled bool) string {
-	form := sourceScalar(t, x)
-	unfit := sourceUnfit(t, x)
-	if t.List {
-		// In the select list unnest leaves a composite element whole.
-		elements := fmt.Sprintf("(SELECT unnest(%s) AS e) elements", x)
-		form = fmt.Sprintf("'[' || cardinality(%s) || ':' || array_to_string(ARRAY(SELECT %s FROM %s), ',', '') || ']'",
-			x, sourceScalar(t, "e"), elements)
-		unfit = fmt.Sprintf("array_ndims(%[1]s) > 1 OR array_lower(%[1]s, 1) <> 1", x)
-		if element := sourceUnfit(t, "e"); element != "" {
-			unfit += fmt.Sprintf(" OR EXISTS (SELECT FROM %s WHERE %s)", elements, element)
-		}
-	}
-	switch {
-	case nulled && unfit != "":
-		return fmt.Sprintf("CASE WHEN %s THEN NULL ELSE (%s)::text END", unfit, form)
-	case t.List: // An unfit scalar has a form of its own, but unnest hides an array's shape.
-		return fmt.Sprintf("CASE WHEN %s THEN '%s' ELSE %s END", unfit, unfitForm, form)
-	}
-	return form
+const (
+	asText class = iota
+	asNumber
+	asFloat
+	asUUID
+	asBytes
+)
+
+// unfitForm is the form of a source value that its lake type cannot hold. It is neither a text in UTF-8 nor a list.
+const unfitForm = "\xff"
+
+// spelling holds both databases' expressions for the form of a scalar $.
+type spelling struct {
+	class class
+	// lake gives a number the width in which Postgres sends it. It compares $ with nothing, not even with NULL, because
+	// DuckDB would answer that from the lake's statistics where it can.
+	source, lake string
+	// sent is set if Postgres sends an array's elements as their forms.
+	sent bool
+}
+
+// The lake's dates and timestamps count from 1970, and those of Postgres from 2000. greatest keeps a finite one from
+// passing for an infinity.
+const (
+	lakeDate = `CASE WHEN isfinite($) THEN greatest($ - DATE '2000-01-01', -2147483647)
+		ELSE CASE $::VARCHAR WHEN 'infinity' THEN 2147483647 WHEN '-infinity' THEN -2147483648 END END::INTEGER`
+	lakeTimestamp = `CASE WHEN isfinite($) THEN greatest(epoch_us($), -9000000000000000000) - epoch_us(TIMESTAMP '2000-01-01')
+		ELSE CASE $::VARCHAR WHEN 'infinity' THEN 9223372036854775807 WHEN '-infinity' THEN -9223372036854775808 END END::BIGINT::BIT::BLOB`
+
+	sourceDate = `CASE WHEN isfinite($) THEN $ - DATE '2000-01-01' WHEN $ > DATE '2000-01-01' THEN 2147483647
+		WHEN $ < DATE '2000-01-01' THEN -2147483648 END::bigint`
+)
+
+var integer = spelling{asNumber, "$::bigint", "$", true}
+
+// spellings holds those of all kinds but decimals and texts.
+var spellings = map[arrowconv.Kind]spelling{
+	arrowconv.Int16: integer, arrowconv.Int32: integer, arrowconv.Int64: integer, arrowconv.OID: integer,
+
+	arrowconv.Bool:            {asNumber, "$::boolean::integer::bigint", "$::TINYINT", true},
+	arrowconv.Date:            {asNumber, sourceDate, lakeDate, true},
+	arrowconv.Float32:         {asFloat, "$::float8", "$::DOUBLE", true},
+	arrowconv.Float64:         {asFloat, "$::float8", "$::DOUBLE", true},
+	arrowconv.Widened:         {asFloat, nearestDouble, "$::DOUBLE", false},
+	arrowconv.WidenedInterval: {asFloat, "(" + seconds + ")::float8", "$::DOUBLE", false},
+	arrowconv.Time:            {asBytes, "time_send($)", "epoch_us($)::BIT::BLOB", true},
+	arrowconv.Timestamp:       {asBytes, "timestamp_send($)", lakeTimestamp, true},
+	arrowconv.TimestampTZ:     {asBytes, "timestamptz_send($)", lakeTimestamp, true},
+	arrowconv.UUID:            {asUUID, "$::uuid", "$::BLOB", true},
+	arrowconv.Bytes:           {asBytes, "$::bytea", "$", true},
 }
 
 // seconds is the length by which Postgres compares the interval $. Its epoch would give a year 365.25 days.
@@ -48,40 +76,79 @@ func sourceForm(t arrowconv.Type, x string, nulled bool) string {
 const seconds = `CASE WHEN isfinite($) THEN (extract(year FROM $) * 360 + (extract(month FROM $) * 30) + extract(day FROM $)) * 86400
 	+ (extract(hour FROM $) * 3600) + (extract(minute FROM $) * 60) + extract(second FROM $) ELSE extract(epoch FROM $) END`
 
-// nearestDouble is the form of the double that is nearest to the numeric $. Postgres refuses a cast that rounds to an
-// infinity or to 0, which begins halfway beyond the greatest double and halfway below the least.
-var nearestDouble = fmt.Sprintf(`CASE WHEN $ = 'NaN'::numeric THEN 'NaN' ELSE encode(float8send(CASE
+// nearestDouble is the double that is nearest to the numeric $. Postgres refuses a cast that rounds to an infinity or
+// to 0, which begins halfway beyond the greatest double and halfway below the least.
+var nearestDouble = fmt.Sprintf(`CASE WHEN $ = 'NaN'::numeric THEN 'NaN'::float8
 	WHEN abs($) >= %s THEN sign($)::float8 * 'Infinity'::float8 WHEN abs($) >= 1e-300 THEN $::float8
-	WHEN abs($) * %s <= 1 THEN 0::float8 ELSE $::float8 END), 'hex') END`,
+	WHEN abs($) * %s <= 1 THEN 0::float8 ELSE $::float8 END`,
 	new(big.Int).Sub(powerOfTwo(1024), powerOfTwo(970)), powerOfTwo(1075))
 
 func powerOfTwo(exponent uint) *big.Int { return new(big.Int).Lsh(big.NewInt(1), exponent) }
 
-// sourceScalars holds the expressions for the form of $. One may yield a type other than text, whose printed value is
-// then the form.
-var sourceScalars = map[arrowconv.Kind]string{
-	arrowconv.Bool:  "$::boolean::integer",
-	arrowconv.Int16: "$", arrowconv.Int32: "$", arrowconv.Int64: "$", arrowconv.OID: "$", arrowconv.UUID: "$", arrowconv.Time: "$",
-	// Adding 0 turns -0 into 0.
-	arrowconv.Float32:         "CASE WHEN $ = 'NaN'::real THEN 'NaN' ELSE encode(float4send($ + 0::real), 'hex') END",
-	arrowconv.Float64:         "CASE WHEN $ = 'NaN'::float8 THEN 'NaN' ELSE encode(float8send($ + 0::float8), 'hex') END",
-	arrowconv.Decimal:         "trim_scale($)",
-	arrowconv.Money:           "trim_scale($::money::numeric)",
-	arrowconv.Interval:        "trim_scale(" + seconds + ")",
-	arrowconv.Widened:         nearestDouble,
-	arrowconv.WidenedInterval: "encode(float8send((" + seconds + ")::float8), 'hex')",
-	arrowconv.Date:            "CASE WHEN isfinite($) THEN ($ - DATE '2000-01-01')::text ELSE $::text END",
-	arrowconv.Timestamp:       "encode(timestamp_send($), 'hex')",
-	arrowconv.TimestampTZ:     "encode(timestamptz_send($), 'hex')",
-	arrowconv.Bytes:           "md5($::bytea)",
+// numerics holds the expression for the numeric that a DECIMAL stands for.
+var numerics = map[arrowconv.Kind]string{arrowconv.Decimal: "$", arrowconv.Money: "$::money::numeric", arrowconv.Interval: seconds}
+
+// printed is the text of $ as pgoutput has it, which a cast does not always give.
+const printed = "CASE WHEN num_nulls($) = 0 THEN concat($) END"
+
+// spellingOf has Postgres convert text to UTF-8 if convert is set, which fails for bytes that UTF-8 lacks.
+func spellingOf(t arrowconv.Type, convert bool) spelling {
+	if s, found := spellings[t.Kind]; found {
+		return s
+	}
+	switch {
+	case t.IsDecimal():
+		// The sum has as many decimals as DuckDB prints, or more if the value is unfit.
+		s := spelling{asText, fmt.Sprintf("(trim_scale(%s) + %.*f)::text", numerics[t.Kind], t.Scale, 0.0), "$::VARCHAR", false}
+		if t.Scale == t.Precision { // DuckDB prints no 0 before the point.
+			s.lake = "replace($::VARCHAR, '.', '0.')"
+		}
+		return s
+	case convert:
+		return spelling{asBytes, "convert_to(" + printed + ", 'UTF8')", "$::VARCHAR", false}
+	}
+	return spelling{asText, printed, "$::VARCHAR", t.Kind == arrowconv.Text}
 }
 
-// sourceText is for any other kind. concat prints a value as pgoutput does, and replace refuses some collations.
-const sourceText = `CASE WHEN num_nulls($) = 0 THEN '"' || replace(concat($) COLLATE "C", '"', '""') || '"' END`
+func of(expression, x string) string { return strings.ReplaceAll(expression, "$", x) }
 
-func sourceScalar(t arrowconv.Type, x string) string {
-	return strings.ReplaceAll(cmp.Or(sourceScalars[t.Kind], sourceText), "$", x)
+// sourceForm returns Postgres's form of x. With nulled, an unfit value counts as NULL.
+func sourceForm(t arrowconv.Type, x string, nulled, convert bool) form {
+	s := spellingOf(t, convert)
+	f := form{s.class, of(s.source, x)}
+	unfit := sourceUnfit(t, x)
+	if t.List {
+		// In the select list unnest leaves a composite element whole.
+		elements := fmt.Sprintf("(SELECT unnest(%s) AS e) elements", x)
+		f = form{asBytes, sendList(s.array(x, elements))}
+		unfit = fmt.Sprintf("array_ndims(%[1]s) > 1 OR array_lower(%[1]s, 1) <> 1", x)
+		if element := sourceUnfit(t, "e"); element != "" && nulled {
+			unfit += fmt.Sprintf(" OR EXISTS (SELECT FROM %s WHERE %s)", elements, element)
+		}
+	}
+	switch {
+	case nulled && unfit != "":
+		f.sql = fmt.Sprintf("CASE WHEN %s THEN NULL ELSE %s END", unfit, f.sql)
+	case t.List: // An unfit scalar has a form of its own, but an array's shape is in the header.
+		f.sql = fmt.Sprintf("CASE WHEN %s THEN decode('%x', 'hex') ELSE %s END", unfit, unfitForm, f.sql)
+	}
+	return f
 }
+
+// array returns an array of the forms of the elements of x, which a relation yields as e.
+func (s spelling) array(x, elements string) string {
+	array := x
+	if !s.sent {
+		array = fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN ARRAY(SELECT %s FROM %s) END", x, of(s.source, "e"), elements)
+	}
+	if s.class == asFloat { // -0 equals 0, and all NaNs are equal.
+		return fmt.Sprintf("array_replace(array_replace((%s)::float8[], 0::float8, 0::float8), 'NaN'::float8, 'NaN'::float8)", array)
+	}
+	return array
+}
+
+// sendList leaves out the 20 bytes before the first element of an array with one dimension.
+func sendList(array string) string { return "substr(array_send(" + array + "), 21)" }
 
 // sourceUnfit returns the condition that the scalar x is unfit, or "" if none can be. Invalid bytes are found when
 // text is converted.
@@ -99,85 +166,16 @@ func sourceUnfit(t arrowconv.Type, x string) string {
 	return ""
 }
 
-// lakeForm returns DuckDB's expression for the form of x. It compares x with nothing, not even with NULL, because
-// DuckDB would answer that from the lake's statistics where it can.
+// lakeForm returns DuckDB's expression for the form of x. hashRows joins the elements of a list.
 func lakeForm(t arrowconv.Type, x string) string {
-	if !t.List {
-		return lakeScalar(t, x)
+	s := spellingOf(t, false)
+	switch {
+	case t.List && s.class == asNumber:
+		return fmt.Sprintf("list_transform(%s, lambda e: %s::BIT::BLOB)", x, of(s.lake, "e"))
+	case t.List:
+		return fmt.Sprintf("list_transform(%s, lambda e: %s)", x, of(s.lake, "e"))
+	case s.class == asNumber:
+		return of(s.lake, x) + "::BIGINT"
 	}
-	return fmt.Sprintf("'[' || len(%[1]s) || ':' || concat(list_aggregate(list_transform(%[1]s, lambda e: concat(%[2]s)), 'string_agg', ',')) || ']'",
-		x, lakeScalar(t, "e"))
-}
-
-func lakeScalar(t arrowconv.Type, x string) string {
-	form := "$::VARCHAR"
-	switch t.Kind {
-	case arrowconv.Bool:
-		form = "$::INTEGER::VARCHAR"
-	case arrowconv.Int16, arrowconv.Int32, arrowconv.Int64, arrowconv.OID, arrowconv.UUID, arrowconv.Time:
-	case arrowconv.Float32, arrowconv.Float64, arrowconv.Widened, arrowconv.WidenedInterval:
-		form = "CASE WHEN isnan($) THEN 'NaN' ELSE lower(hex(($ + 0)::BIT::BLOB)) END"
-	case arrowconv.Decimal, arrowconv.Money, arrowconv.Interval:
-		if t.Scale == t.Precision { // DuckDB prints no 0 before the point.
-			form = "replace(" + form + ", '.', '0.')"
-		}
-		if t.Scale > 0 {
-			form = "rtrim(rtrim(" + form + ", '0'), '.')"
-		}
-	case arrowconv.Date:
-		form = "CASE WHEN isfinite($) THEN ($ - DATE '2000-01-01')::VARCHAR ELSE $::VARCHAR END"
-	case arrowconv.Timestamp, arrowconv.TimestampTZ:
-		form = "CASE WHEN isfinite($) THEN printf('%016x', epoch_us($) - epoch_us(TIMESTAMP '2000-01-01')) " +
-			"ELSE CASE $::VARCHAR WHEN 'infinity' THEN '7fffffffffffffff' WHEN '-infinity' THEN '8000000000000000' END END"
-	case arrowconv.Bytes:
-		form = "md5($)"
-	default:
-		form = `'"' || replace($::VARCHAR, '"', '""') || '"'`
-	}
-	return strings.ReplaceAll(form, "$", x)
-}
-
-// hash is the first 60 bits of the MD5 of some forms, joined with commas, in UTF-8. MD5 is the cheapest hash that
-// Postgres and DuckDB share, and 60 bits are a positive BIGINT in both.
-type hash int64
-
-func (h hash) String() string { return strconv.FormatInt(int64(h), 10) }
-
-// hashOf takes forms that are joined already.
-func hashOf(joined []byte) hash {
-	sum := md5.Sum(joined)
-	return hash(binary.BigEndian.Uint64(sum[:]) >> 4)
-}
-
-// sourceHash fails in the server if convert is set and a form has bytes that UTF-8 lacks.
-func sourceHash(forms []string, convert bool) string {
-	const perCall = 50 // A function takes at most 100 arguments.
-	var groups []string
-	for group := range slices.Chunk(forms, perCall) {
-		groups = append(groups, concat(group))
-	}
-	joined := groups[0]
-	if len(groups) > 1 {
-		joined = concat(groups)
-	}
-	if convert {
-		joined = "convert_to(" + joined + ", 'UTF8')"
-	}
-	return fmt.Sprintf("('x' || md5(%s))::bit(60)::bigint", joined)
-}
-
-func lakeHash(forms []string) string {
-	return fmt.Sprintf("('0x' || md5(%s)[:15])::BIGINT", concat(forms))
-}
-
-// concat takes NULL for empty in both dialects, where concat_ws would leave out its comma too.
-func concat(forms []string) string { return "concat(" + strings.Join(forms, ", ',', ") + ")" }
-
-// oneOf is the condition, in both dialects, that x is among some numbers.
-func oneOf(x string, numbers []hash) string {
-	texts := make([]string, len(numbers))
-	for i, n := range numbers {
-		texts[i] = n.String()
-	}
-	return x + " IN (" + strings.Join(texts, ", ") + ")"
+	return of(s.lake, x)
 }

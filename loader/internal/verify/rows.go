@@ -46,27 +46,19 @@ type pair struct{ source, lake hash }
 
 const absent hash = -1
 
-// compareRows compares the rows in some buckets one by one, or all rows if there are none. Their hashes meet in
-// DuckDB, which spills them to disk if it must.
-func (c *comparison) compareRows(ctx context.Context, suspects []hash, count countFunc) (result Result, err error) {
-	rowHash := lakeHash(c.table.lakeForms)
-	atSource := "true"
-	inLake := "true"
-	if len(suspects) > 0 && len(suspects) < buckets {
-		atSource = oneOf(bucketOf(c.table.sourceHash), suspects)
-		inLake = oneOf(bucketOf(rowHash), suspects)
-	}
-	staged, err := c.stageSource(ctx, atSource, count)
+// compareRows compares the rows in some buckets one by one. Their hashes meet in DuckDB, which spills them to disk if it must.
+func (c *comparison) compareRows(ctx context.Context, suspects []hash) (result Result, err error) {
+	rowHash := c.table.lakeHash(c.table.lakeForms)
+	staged, err := c.stageSource(ctx, suspects)
 	defer func() { err = errors.Join(err, staged.Drop(ctx)) }()
 	if err != nil {
 		return result, err
 	}
-	result.Rows = staged.Rows()
 	var p pair
 	var pairs []pair
-	query := fmt.Sprintf(surplusQuery, rowHash, c.table.lakeKeyHash(), c.lakeRows, inLake, sampleSize, staged.SQL())
+	query := fmt.Sprintf(surplusQuery, rowHash, c.table.lakeKeyHash(), c.lakeRows, c.inBuckets(rowHash, suspects), sampleSize, staged.SQL())
 	dest := []any{&result.Missing, &result.Extra, &result.Changed, &p.source, &p.lake}
-	err = c.sides.each(ctx, c.table, query, dest, func() { pairs = append(pairs, p) })
+	err = c.eachInLake(ctx, query, dest, func() { pairs = append(pairs, p) })
 	if err == nil && len(pairs) > 0 {
 		result.Sample, err = c.sample(ctx, pairs)
 	}
@@ -78,14 +70,17 @@ type digest struct{ hash, key hash }
 
 const digestsPerSend = 4096
 
-// stageSource stages the digests of the source's rows that meet a condition. They must be dropped even after an error.
-func (c *comparison) stageSource(ctx context.Context, condition string, count countFunc) (staged *lake.Staged, err error) {
+// stageSource stages the digests of the source's rows in some buckets. They must be dropped even after an error.
+func (c *comparison) stageSource(ctx context.Context, suspects []hash) (staged *lake.Staged, err error) {
 	digests := make(chan []digest)
-	send := func(ctx context.Context, rows *source.Rows) (int64, error) { return c.sendDigests(ctx, rows, digests) }
+	query := c.table.formsQuery(noLabel, c.inBuckets(c.table.sourceHash, suspects))
+	send := func(ctx context.Context, rows *source.Rows) (int64, error) {
+		return 0, c.sendDigests(ctx, rows, suspects, digests)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(digests)
-		return c.sides.scan(ctx, c.ranges, c.table.formsQuery("''::text", condition), count, send)
+		return c.sides.scan(ctx, c.ranges, query, countNothing, send)
 	})
 	group.Go(func() (err error) {
 		staged, err = stageDigests(ctx, c.sides.Lake, digests)
@@ -95,29 +90,31 @@ func (c *comparison) stageSource(ctx context.Context, condition string, count co
 	return staged, err
 }
 
-func (c *comparison) sendDigests(ctx context.Context, rows *source.Rows, to chan<- []digest) (sent int64, err error) {
+func (c *comparison) sendDigests(ctx context.Context, rows *source.Rows, suspects []hash, to chan<- []digest) error {
+	buckets := c.buckets()
 	var batch []digest
 	send := func() error {
 		select {
 		case to <- batch:
-			sent += int64(len(batch))
 			batch = nil
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	err = c.table.eachRow(rows, c.sides.Encoding.Options(ctx).Convert, func(row *sourceRow) error {
-		batch = append(batch, digest{row.hash, row.key})
+	err := c.table.eachRow(rows, c.sides.Encoding.Options(ctx).Convert, func(row *sourceRow) error {
+		if _, suspect := slices.BinarySearch(suspects, row.hash%buckets); suspect {
+			batch = append(batch, digest{row.hash, row.key})
+		}
 		if len(batch) < digestsPerSend {
 			return nil
 		}
 		return send()
 	})
-	if err == nil {
-		err = send()
+	if err != nil {
+		return err
 	}
-	return sent, err
+	return send()
 }
 
 // stageDigests passes the numbers as text, which is copied and not decoded.
@@ -223,8 +220,8 @@ func (c *comparison) sourceDetails(ctx context.Context, wanted []hash, found map
 				label, err = convert.escape(row.label)
 			}
 			d := detail{label: string(label)}
-			for _, form := range row.forms {
-				d.values = append(d.values, hashOf(form).String())
+			for column := range row.forms {
+				d.values = append(d.values, c.table.hashColumns(row, column).String())
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -238,14 +235,23 @@ func (c *comparison) lakeDetails(ctx context.Context, wanted []hash, found map[h
 	forms := c.table.lakeForms
 	hashes := make([]string, len(forms))
 	for i := range hashes {
-		hashes[i] = lakeHash(forms[i : i+1])
+		hashes[i] = c.table.lakeHash(forms[i : i+1])
 	}
-	rowHash := lakeHash(forms)
-	query := fmt.Sprintf("SELECT DISTINCT %s, %s, %s FROM %s WHERE %s",
-		rowHash, c.table.lakeLabel(), concat(hashes), c.lakeRows, oneOf(rowHash, wanted))
+	rowHash := c.table.lakeHash(forms)
+	query := fmt.Sprintf("SELECT DISTINCT %s, %s, concat_ws(',', %s) FROM %s WHERE %s",
+		rowHash, c.table.lakeLabel(), strings.Join(hashes, ", "), c.lakeRows, oneOf(rowHash, wanted))
 	var h hash
 	var label, values string
-	return c.sides.each(ctx, c.table, query, []any{&h, &label, &values}, func() {
+	return c.eachInLake(ctx, query, []any{&h, &label, &values}, func() {
 		found[h] = detail{label: label, values: strings.Split(values, ",")}
 	})
+}
+
+// oneOf is the condition, in both dialects, that x is among some numbers.
+func oneOf(x string, numbers []hash) string {
+	texts := make([]string, len(numbers))
+	for i, n := range numbers {
+		texts[i] = n.String()
+	}
+	return x + " IN (" + strings.Join(texts, ", ") + ")"
 }

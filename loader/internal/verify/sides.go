@@ -20,10 +20,26 @@ import (
 // sides runs the queries of all tables, at the source and in the lake.
 type sides struct {
 	Options
+	// hashFunction is the name of hashRows in DuckDB, and hashesAlike is set if Postgres's hashes agree with it.
+	hashFunction string
+	hashesAlike  bool
 	// idle holds each session at the source that is not in use. A session is nil until it is first needed.
 	idle chan *pgx.Conn
-	// inLake lets one query run at a time, since each uses all of DuckDB's threads and may use all of its memory.
+	// inLake lets one query of a large table run at a time, since each uses all of DuckDB's threads and may use all of its memory.
 	inLake sync.Mutex
+}
+
+// openSides returns sides that must be closed.
+func openSides(ctx context.Context, opts Options) (s *sides, err error) {
+	s = &sides{Options: opts, idle: make(chan *pgx.Conn, opts.Workers)}
+	for range opts.Workers {
+		s.idle <- nil
+	}
+	if s.hashesAlike, err = hashesAlike(ctx, opts.Snapshot.Control); err != nil {
+		return nil, err
+	}
+	s.hashFunction, err = opts.Lake.Define(ctx, hashRows)
+	return s, err
 }
 
 func (s *sides) close(ctx context.Context) {
@@ -70,7 +86,7 @@ func (s *sides) scan(ctx context.Context, ranges []source.Range, query rangeQuer
 
 var errTuple = errors.New("a row of a binary COPY is malformed")
 
-// eachTuple passes on the n fields of each row, which are valid only during the call. NULL is empty.
+// eachTuple passes on the n fields of each row, which are valid only during the call. NULL is nil.
 func eachTuple(rows *source.Rows, n int, visit func(fields [][]byte) error) error {
 	fields := make([][]byte, n)
 	for {
@@ -83,20 +99,30 @@ func eachTuple(rows *source.Rows, n int, visit func(fields [][]byte) error) erro
 		}
 		tuple = tuple[2:]
 		for i := range fields {
-			if len(tuple) < 4 {
-				return errTuple
+			if fields[i], tuple, err = cutField(tuple); err != nil {
+				return err
 			}
-			end := 4 + max(int(int32(binary.BigEndian.Uint32(tuple))), 0)
-			if end > len(tuple) {
-				return errTuple
-			}
-			fields[i] = tuple[4:end]
-			tuple = tuple[end:]
 		}
 		if err := visit(fields); err != nil {
 			return err
 		}
 	}
+}
+
+// cutField cuts off a value that follows its length, as in a row or an array. NULL is nil.
+func cutField(data []byte) (field, rest []byte, err error) {
+	if len(data) < 4 {
+		return nil, nil, errTuple
+	}
+	length := int(int32(binary.BigEndian.Uint32(data)))
+	data = data[4:]
+	switch {
+	case length < 0:
+		return nil, data, nil
+	case length > len(data):
+		return nil, nil, errTuple
+	}
+	return data[:length], data[length:], nil
 }
 
 // damageError is a failure to read a lake table that a new copy would mend.
@@ -109,24 +135,29 @@ var damaged = regexp.MustCompile(`(?i)\.parquet.*(No such file|HTTP 404|too smal
 // aboutTheQuery matches the types of error that concern no file, and whose text may quote names and values.
 var aboutTheQuery = regexp.MustCompile(`^(Binder|Catalog|Conversion|Parser) Error`)
 
-// each runs a query over a lake table's rows, and calls row after it has scanned each row of the result into dest.
-func (s *sides) each(ctx context.Context, t *table, query string, dest []any, row func()) error {
-	s.inLake.Lock()
-	defer s.inLake.Unlock()
-	err := s.Lake.Each(ctx, query, dest, row)
+// eachInLake runs a query over the lake table's rows, and calls row after it has scanned each row of the result into dest.
+func (c *comparison) eachInLake(ctx context.Context, query string, dest []any, row func()) error {
+	if !c.small {
+		c.sides.inLake.Lock()
+		defer c.sides.inLake.Unlock()
+	}
+	err := c.sides.Lake.Each(ctx, query, dest, row)
 	switch {
 	case err == nil:
 		return nil
 	case !fault.Transient(err) && !aboutTheQuery.MatchString(err.Error()) && damaged.MatchString(err.Error()):
 		return damageError{err}
 	}
-	return fmt.Errorf("read the lake table of %s: %w", t.record.Source, err)
+	return fmt.Errorf("read the lake table of %s: %w", c.table.record.Source, err)
 }
 
 func (s *sides) begin(record state.Record, ranges []source.Range) *journal.Task {
-	var bytes int64
+	return s.Journal.Begin(journal.Verify, record.Source.String(), totalBytes(ranges))
+}
+
+func totalBytes(ranges []source.Range) (bytes int64) {
 	for _, r := range ranges {
 		bytes += r.Bytes
 	}
-	return s.Journal.Begin(journal.Verify, record.Source.String(), bytes)
+	return bytes
 }

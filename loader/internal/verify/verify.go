@@ -1,15 +1,16 @@
 // Package verify compares lake tables with their source, value by value, under a snapshot at the lake's position.
 //
-// It must find a fault in the decoders that filled the lake, so it uses none: each database hashes its own rows in SQL.
-// The hashes are summed in buckets, and only the rows of the buckets that differ are looked at one by one.
+// It must find a fault in the decoders that filled the lake, so it uses none: each database puts its own values into a
+// canonical form in SQL. The rows' hashes are summed in buckets, and only the rows of the buckets that differ are looked
+// at one by one.
 package verify
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -94,26 +95,51 @@ func Compare(ctx context.Context, opts Options, records []state.Record) ([]Resul
 	if err != nil {
 		return nil, err
 	}
-	both := &sides{Options: opts, idle: make(chan *pgx.Conn, opts.Workers)}
-	for range opts.Workers {
-		both.idle <- nil
+	both, err := openSides(ctx, opts)
+	if err != nil {
+		return nil, err
 	}
 	defer both.close(ctx)
-	tasks := make([]*journal.Task, len(records))
-	for i, record := range records {
-		tasks[i] = both.begin(record, ranges[i])
-	}
 	results := make([]Result, len(records))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(opts.Workers)
+	var small, large []*comparison
 	for i, record := range records {
+		c := &comparison{table: newTable(record, both), sides: both, ranges: ranges[i], task: both.begin(record, ranges[i]), result: &results[i]}
+		c.small = isSmall(ranges[i], opts.RangeBytes)
+		if c.small {
+			small = append(small, c)
+		} else {
+			large = append(large, c)
+		}
+	}
+	// A small table's time goes to DuckLake's queries on its catalog, which take twice as long on several threads.
+	allThreads := opts.Lake.Serially(ctx)
+	err = runAll(ctx, small, opts.Workers)
+	allThreads()
+	if err != nil {
+		return results, err
+	}
+	return results, runAll(ctx, large, opts.Workers)
+}
+
+func runAll(ctx context.Context, comparisons []*comparison, workers int) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, c := range comparisons {
 		group.Go(func() (err error) {
-			c := comparison{table: newTable(record, opts.Nulled, opts.Encoding.Name()), sides: both, ranges: ranges[i], task: tasks[i]}
-			results[i], err = c.run(ctx)
+			*c.result, err = c.run(ctx)
 			return err
 		})
 	}
-	return results, group.Wait()
+	return group.Wait()
+}
+
+// smallTableBytes is about what one row group of the lake takes at the source, and one thread reads a row group.
+const smallTableBytes = 8 << 20
+
+// isSmall takes a view, which has no size, for large.
+func isSmall(ranges []source.Range, rangeBytes int64) bool {
+	isView := func(r source.Range) bool { return r.Relation.Kind == source.View }
+	return totalBytes(ranges) <= min(smallTableBytes, rangeBytes) && !slices.ContainsFunc(ranges, isView)
 }
 
 // split cuts each table into ranges.
@@ -144,9 +170,12 @@ type comparison struct {
 	table  *table
 	sides  *sides
 	ranges []source.Range
+	// small is set for a table that the lake reads on one thread, beside others.
+	small bool
 	// lakeRows is the relation of the lake's rows that the source should have.
 	lakeRows string
 	task     *journal.Task
+	result   *Result
 }
 
 // countFunc is told of the bytes and rows that have been read at the source.
@@ -180,16 +209,13 @@ func (c *comparison) run(ctx context.Context) (Result, error) {
 	return result, nil
 }
 
-// compare looks at single rows only where it must: in buckets that differ, or if Postgres cannot hash them.
+// compare looks at single rows only in the buckets that differ.
 func (c *comparison) compare(ctx context.Context, count countFunc) (Result, error) {
-	if c.table.sourceHash == "" {
-		return c.compareRows(ctx, nil, count)
-	}
 	rows, suspects, err := c.compareBuckets(ctx, count)
 	if err != nil || len(suspects) == 0 {
 		return Result{Rows: rows}, err
 	}
-	result, err := c.compareRows(ctx, suspects, countNothing)
+	result, err := c.compareRows(ctx, suspects)
 	if err == nil && result.Equal() {
 		return Result{}, fault.New(fault.Retry, fault.SourceChanging,
 			"%s differs from its lake table in one reading and not in the next", c.table.record.Source).

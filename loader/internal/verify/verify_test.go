@@ -150,6 +150,29 @@ var inUTF8 = []example{
 		want: Result{Rows: 2, Changed: 2, Sample: []Difference{changed(1, "a", "b"), changed(2, "a", "b")}},
 	},
 	{
+		name: "values_that_change_places",
+		ddl: `CREATE TABLE values_that_change_places (id int PRIMARY KEY, a bigint, b bigint);
+			INSERT INTO values_that_change_places VALUES (1, 5, 6), (2, 7, 0), (3, 8, 0)`,
+		rows: "VALUES (1, 6, 5), (2, 8, 0), (3, 7, 0)",
+		want: Result{Rows: 3, Changed: 3, Sample: []Difference{changed(1, "a", "b"), changed(2, "a"), changed(3, "a")}},
+	},
+	{
+		// Postgres's own hashes of a bigint, a timestamp and a numeric are blind to these.
+		name: "halves_and_signs",
+		ddl: `CREATE TABLE halves_and_signs (id int PRIMARY KEY, n bigint, at timestamp, d numeric(5, 2));
+			INSERT INTO halves_and_signs VALUES (1, 1, '2000-01-01 00:00:00.000001', 1.5)`,
+		rows: "SELECT 1, 1::BIGINT << 32, TIMESTAMP '2000-01-01' + to_microseconds(1::BIGINT << 32), -1.5",
+		want: Result{Rows: 1, Changed: 1, Sample: []Difference{changed(1, "n", "at", "d")}},
+	},
+	{
+		// A decoder that moved the epoch of an infinity would write these.
+		name: "infinities_taken_for_numbers",
+		ddl: `CREATE TABLE infinities_taken_for_numbers (id int PRIMARY KEY, d date, at timestamp);
+			INSERT INTO infinities_taken_for_numbers VALUES (1, '-infinity', '-infinity')`,
+		rows: "SELECT 1, DATE '1970-01-01' - 2147472691, make_timestamp(-9222425352054775808)",
+		want: Result{Rows: 1, Changed: 1, Sample: []Difference{changed(1, "d", "at")}},
+	},
+	{
 		name: "equal_rows_are_counted",
 		ddl:  "CREATE TABLE equal_rows_are_counted AS SELECT 7 AS n",
 		rows: "VALUES (7), (7), (7)",
@@ -190,6 +213,16 @@ var inWIN1252 = []example{
 		ddl:  keyed("hashed_here", `VALUES (1, E'\x80', E'\x81'), (2, E'\x80', NULL)`),
 		rows: "VALUES (1, '€', NULL), (2, '$', NULL)",
 		want: Result{Rows: 2, Changed: 1, Sample: []Difference{changed(2, "a")}},
+	},
+	{
+		name: "many_types_hashed_here", nulled: true,
+		ddl: `CREATE TABLE many_types_hashed_here AS SELECT i, E'\x81' AS unfit, '' AS empty, '-0'::real AS f, 1.5::numeric(5, 2) AS n,
+			md5(i::text)::uuid AS u, '{-0,NULL,NaN}'::real[] AS fs, ARRAY[E'\x80', '', NULL] AS texts, '{}'::text[] AS none,
+			ARRAY[TIME '12:00'] AS times, ARRAY[1::smallint] AS shorts FROM generate_series(1, 1000) i`,
+		rows: "SELECT i, NULL, '', 0, 1.5, md5(i::VARCHAR), [0, NULL, 'nan'::FLOAT], ['€', '', NULL], [], ['12:00'], [1] FROM range(1, 1000) r(i)",
+		want: Result{Rows: 1000, Missing: 1, Sample: []Difference{
+			{Kind: Missing, Key: `(i, unfit, empty, f, n, u, fs, texts)=(1000, \x81, , -0, 1.50, a9b7ba70-783b-617e-9998-dc4dd82eb3c5, {-0,NULL,NaN}, {€,"",NULL})`},
+		}},
 	},
 }
 
