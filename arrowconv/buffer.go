@@ -39,6 +39,9 @@ func (b *buffer) claim(n int) []byte {
 	return b.bytes[used : used+n]
 }
 
+// room returns the reserved bytes, which count once they are claimed.
+func (b *buffer) room() []byte { return b.bytes[len(b.bytes):cap(b.bytes)] }
+
 func (b *buffer) extend(n int) []byte {
 	b.reserve(n)
 	return b.claim(n)

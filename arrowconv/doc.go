@@ -9,8 +9,8 @@
 //  3. Pass its output through [SplitRows] to [NewReader].
 //  4. Read the records, check the reader's Err, and release it.
 //
-// A decoder is chosen once per column, and nothing is allocated per value. A record has at most 8,192 rows, and ends with
-// the row that takes it past 2 MiB.
+// A decoder is chosen once per column, and nothing is allocated per value. A record has at most 8,192 rows, and ends soon
+// after it has passed 2 MiB.
 //
 // # Types
 //

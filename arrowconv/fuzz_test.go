@@ -16,6 +16,7 @@ func FuzzCopyRow(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, first uint8, row []byte) {
 		columns := columns[int(first)%(len(columns)-width+1):][:width]
+		checkTogether(t, columns, Options{}, row, row)
 		b := NewBuilder(columns, checkedUTF8)
 		defer b.Release()
 		err := b.appendRow(row)

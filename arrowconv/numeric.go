@@ -139,6 +139,11 @@ func textNumeric(v *vector, value []byte) error {
 	point := false
 	for i, c := range digits {
 		switch {
+		case c-'0' <= 9 && i < wordDigits && !point:
+			x.lo = 10*x.lo + uint64(c-'0')
+		case c-'0' <= 9 && i < wordDigits && wanted > 0:
+			x.lo = 10*x.lo + uint64(c-'0')
+			wanted--
 		case c == '.' && !point && i > 0 && i < len(digits)-1:
 			point = true
 		case c-'0' > 9:

@@ -25,27 +25,65 @@ const (
 // Once ctx has ended Err is not nil, so that a part is never taken for the whole. The reader cannot interrupt rows, which
 // must itself not block past the end of ctx.
 func NewReader(ctx context.Context, columns []Column, rows RowSource, opts Options) array.RecordReader {
-	b := NewBuilder(columns, opts)
-	return b.Reader(ctx, func() (bool, error) {
-		row, err := rows.Next()
-		if row == nil || err != nil {
-			return false, err
+	p := &puller{builder: NewBuilder(columns, opts), rows: rows, opts: opts}
+	p.buffer, _ = rows.(RowBuffer)
+	return p.builder.Reader(ctx, p.pull)
+}
+
+// spansAtOnce is the most rows that are taken from a RowBuffer at a time.
+const spansAtOnce = 256
+
+// puller appends the rows of a source to a Builder.
+type puller struct {
+	builder *Builder
+	rows    RowSource
+	buffer  RowBuffer // nil unless rows is one
+	opts    Options
+	spans   [spansAtOnce]Span
+}
+
+func (p *puller) pull() (more bool, err error) {
+	if p.buffer != nil {
+		bytes, n := p.buffer.Buffered(p.spans[:min(spansAtOnce, maxRecordRows-p.builder.Rows())])
+		if n > 0 {
+			return true, p.appendRows(bytes, p.spans[:n])
 		}
-		if err = b.appendRow(row); err == nil {
-			return true, nil
+	}
+	row, err := p.rows.Next()
+	if row == nil || err != nil {
+		return false, err
+	}
+	return true, p.appendRow(row)
+}
+
+func (p *puller) appendRows(bytes []byte, rows []Span) error {
+	if p.builder.appendRows(bytes, rows) {
+		return nil
+	}
+	for _, row := range rows {
+		if err := p.appendRow(bytes[row.Start:row.End]); err != nil {
+			return err
 		}
-		unfit, ok := errors.AsType[*UnfitError](err)
-		if !ok || opts.OnUnfit == nil {
-			return false, err
+	}
+	return nil
+}
+
+func (p *puller) appendRow(row []byte) error {
+	err := p.builder.appendRow(row)
+	if err == nil {
+		return nil
+	}
+	unfit, ok := errors.AsType[*UnfitError](err)
+	if !ok || p.opts.OnUnfit == nil {
+		return err
+	}
+	return p.opts.OnUnfit(unfit, func(column int) (*string, error) {
+		value, null := rowField(row, column)
+		if null {
+			return nil, nil
 		}
-		return true, opts.OnUnfit(unfit, func(column int) (*string, error) {
-			value, null := rowField(row, column)
-			if null {
-				return nil, nil
-			}
-			printed, err := Print(b.columns[column], value, opts)
-			return &printed, err
-		})
+		printed, err := Print(p.builder.columns[column], value, p.opts)
+		return &printed, err
 	})
 }
 
@@ -118,15 +156,27 @@ type RowSource interface {
 	Next() ([]byte, error)
 }
 
+// RowBuffer is a RowSource that can hand over many rows at once, which are then decoded in less than half the time.
+type RowBuffer interface {
+	RowSource
+	// Buffered takes the next rows in place of Next, as far as they are at hand without waiting and spans has room. They lie
+	// in bytes, which is valid until the next call of either method. A record never ends among them.
+	Buffered(spans []Span) (bytes []byte, rows int)
+}
+
+// Span says where a row lies in the bytes of a [RowBuffer].
+type Span struct{ Start, End uint32 }
+
 // SplitRows reads the output of COPY TO with FORMAT binary. It reads r to its end, so that an error which follows the
 // last row is not missed. A stream that is cut short gives a [*DecodeError] that wraps [io.ErrUnexpectedEOF].
 //
 // pgconn's CopyTo writes each row on its own, so for a large result put a bufio.Writer between it and an [io.Pipe].
-func SplitRows(r io.Reader) RowSource { return &stream{from: r, store: make([]byte, 64<<10)} }
+func SplitRows(r io.Reader) RowSource { return &stream{from: r, store: make([]byte, streamBytes)} }
 
 const (
 	copySignature = "PGCOPY\n\xff\r\n\x00"
 	trailerCount  = math.MaxUint16
+	streamBytes   = 64 << 10
 )
 
 type stream struct {
@@ -163,35 +213,62 @@ func (s *stream) skipHeader() error {
 	return err
 }
 
+func (s *stream) Buffered(spans []Span) (bytes []byte, rows int) {
+	if s.err != nil || s.ended {
+		return nil, 0
+	}
+	bytes = s.unread[:min(len(s.unread), streamBytes)]
+	start := 0
+	for ; rows < len(spans); rows++ {
+		end := start + rowLength(bytes[start:])
+		if end > len(bytes) || binary.BigEndian.Uint16(bytes[start:]) == trailerCount {
+			break
+		}
+		spans[rows] = Span{uint32(start), uint32(end)}
+		start = end
+	}
+	s.unread = s.unread[start:]
+	return bytes, rows
+}
+
+// rowLength returns the length of the row or trailer that bytes start with. If they end within it, it returns how many
+// it takes to tell more.
+func rowLength(bytes []byte) int {
+	length := 2
+	if len(bytes) < length || binary.BigEndian.Uint16(bytes) == trailerCount {
+		return length
+	}
+	for range binary.BigEndian.Uint16(bytes) {
+		length += 4
+		if len(bytes) < length {
+			break
+		}
+		if n := binary.BigEndian.Uint32(bytes[length-4:]); n != nullLength {
+			length += int(n)
+		}
+	}
+	return length
+}
+
 // cutRow returns nil for the trailer.
 func (s *stream) cutRow() ([]byte, error) {
-	size := 2
-	if err := s.await(size); err != nil {
-		return nil, err
-	}
-	fields := binary.BigEndian.Uint16(s.unread)
-	if fields == trailerCount {
-		err := s.await(size + 1)
-		if err == nil {
-			return nil, &DecodeError{Err: errAfterTrailer}
-		}
-		if s.ended {
-			return nil, nil
-		}
-		return nil, err
-	}
-	for range fields {
-		size += 4
-		if len(s.unread) < size { // This spares most fields a call.
-			if err := s.await(size); err != nil {
-				return nil, err
-			}
-		}
-		if n := binary.BigEndian.Uint32(s.unread[size-4:]); n != nullLength {
-			size += int(n)
+	length := rowLength(s.unread)
+	for ; length > len(s.unread); length = rowLength(s.unread) {
+		if err := s.await(length); err != nil {
+			return nil, err
 		}
 	}
-	return s.cut(size)
+	if binary.BigEndian.Uint16(s.unread) != trailerCount {
+		return s.cut(length)
+	}
+	err := s.await(length + 1)
+	if err == nil {
+		return nil, &DecodeError{Err: errAfterTrailer}
+	}
+	if s.ended {
+		return nil, nil
+	}
+	return nil, err
 }
 
 func (s *stream) cut(n int) ([]byte, error) {

@@ -16,8 +16,8 @@ const widestSlot = 16
 // vector collects the values of one column, or the elements of its lists.
 //
 // Each value, NULL or not, takes one slot. A slot holds the value itself (a Bool as a whole byte),
-// or else the offset in data or in elements at which it starts. The validity bitmap reaches only as
-// far as the last NULL, so other values never touch it. finish brings all this into Arrow's form.
+// or else the offset in data or in elements at which it starts. The validity bitmap reaches only a
+// little past the last NULL, so other values never touch it. finish brings all this into Arrow's form.
 type vector struct {
 	slots    buffer
 	data     buffer
@@ -71,12 +71,15 @@ func (v *vector) end() int {
 func (v *vector) appendNull() {
 	i := v.len()
 	v.slots.reserve(widestSlot)
-	v.extendValidity(i + 1)
-	bitutil.ClearBit(v.validity.bytes, i)
+	if i/8 >= len(v.validity.bytes) {
+		v.extendValidity(i + 256)
+	}
+	v.validity.bytes[i/8] &^= 1 << (i & 7)
 	if v.offsets {
 		v.slots.put32(uint32(v.end()))
 	} else {
-		clear(v.slots.claim(1 << v.shift))
+		*(*[widestSlot]byte)(v.slots.room()) = [widestSlot]byte{}
+		v.slots.claim(1 << (v.shift & 7))
 	}
 }
 
