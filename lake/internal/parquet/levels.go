@@ -98,21 +98,32 @@ func (l *levels) addValues(a arrow.Array, from, to int, nullLevel uint8) {
 }
 
 func (l *levels) addLists(list *array.List) {
-	elements := list.ListValues()
-	for row := range list.Len() {
-		l.repetition = append(l.repetition, 0)
-		switch from, to := list.ValueOffsets(row); {
-		case list.IsNull(row):
-			l.definition = append(l.definition, nullList)
-		case from == to:
-			l.definition = append(l.definition, emptyList)
-		default:
-			l.addValues(elements, int(from), int(to), nullElement)
-			for range to - from - 1 {
-				l.repetition = append(l.repetition, 1)
-			}
-		}
+	if list.Len() == 0 {
+		return
 	}
+	elements := list.ListValues()
+	offsets := arrow.GetOffsets[int32](list.Data(), 1)
+	// Each row takes a slot for each of its elements, or else one.
+	slot := len(l.repetition)
+	most := list.Len() + int(offsets[list.Len()]-offsets[0])
+	repetition := slices.Grow(l.repetition, most)[:slot+most]
+	for i := range repetition[slot:] {
+		repetition[slot+i] = 1
+	}
+	from := offsets[0] // the elements from here on have no slots yet
+	for row := range list.Len() {
+		repetition[slot] = 0
+		if length := int(offsets[row+1] - offsets[row]); length > 0 && list.IsValid(row) {
+			slot += length
+			continue
+		}
+		l.addValues(elements, int(from), int(offsets[row]), nullElement)
+		l.definition = append(l.definition, nullList+bit(list.IsValid(row)))
+		from = offsets[row+1]
+		slot++
+	}
+	l.addValues(elements, int(from), int(offsets[list.Len()]), nullElement)
+	l.repetition = repetition[:slot]
 }
 
 // append appends the levels of some slots, as a data page starts with them.

@@ -14,22 +14,23 @@ func (e *encoder) writeNumbers(pieces []piece, count int) {
 	e.numbers = resize(e.numbers, count)
 	values := e.numbers
 	rest := e.numbers
+	all := noSpan
 	for _, p := range pieces {
 		switch {
 		case e.column.converted == convertedInt16:
-			widen[int16](rest, p)
+			all = widen[int16](rest, p, all)
 		case e.column.converted == convertedUint32:
-			widen[uint32](rest, p)
+			all = widen[uint32](rest, p, all)
 		case e.column.size() == 4:
-			widen[int32](rest, p)
+			all = widen[int32](rest, p, all)
 		default:
-			widen[int64](rest, p)
+			all = widen[int64](rest, p, all)
 		}
 		rest = rest[p.len():]
 	}
 	c := e.column
-	if distinct := e.dictionary.ofNumbers(values); len(distinct) > 0 {
-		e.chunk.bounds, _ = c.boundNumbers(distinct)
+	if distinct := e.dictionary.ofNumbers(values, all.least, all.greatest); len(distinct) > 0 {
+		e.chunk.bounds, _ = c.boundNumbers(distinct, all)
 		e.page = c.appendNumbers(e.page[:0], distinct)
 		if size := c.size(); !c.isFloat() {
 			e.chunk.bloom = bloomFilter(len(distinct), func(i int) uint64 { return xxhash.Sum64(e.page[i*size:][:size]) })
@@ -38,7 +39,7 @@ func (e *encoder) writeNumbers(pieces []piece, count int) {
 		return
 	}
 	var near bool
-	e.chunk.bounds, near = c.boundNumbers(values)
+	e.chunk.bounds, near = c.boundNumbers(values, all)
 	if near && e.deltasAreSmaller(values) {
 		e.writeOnlyPage(encodingDelta, func(page []byte) []byte { return appendDeltas(page, values) })
 	} else {
@@ -46,21 +47,31 @@ func (e *encoder) writeNumbers(pieces []piece, count int) {
 	}
 }
 
-func widen[T int16 | int32 | uint32 | int64](dst []int64, p piece) {
+// span is the least and the greatest of some integers.
+type span struct{ least, greatest int64 }
+
+var noSpan = span{math.MaxInt64, math.MinInt64}
+
+// widen returns a span that also covers the piece.
+func widen[T int16 | int32 | uint32 | int64](dst []int64, p piece, s span) span {
 	if p.len() == 0 {
-		return
+		return s
 	}
 	src := arrow.GetValues[T](p.leaf.Data(), 1)
 	if p.whole {
 		dst = dst[:len(src)]
 		for i, value := range src {
 			dst[i] = int64(value)
+			s = span{min(s.least, int64(value)), max(s.greatest, int64(value))}
 		}
-		return
+		return s
 	}
 	for i, pick := range p.picks {
-		dst[i] = int64(src[pick])
+		value := int64(src[pick])
+		dst[i] = value
+		s = span{min(s.least, value), max(s.greatest, value)}
 	}
+	return s
 }
 
 // deltasAreSmaller tries both ways on a sample. Deltas lose where one value is common and the others are far from it.
@@ -98,24 +109,18 @@ func (c *column) appendNumbers(dst []byte, values []int64) []byte {
 }
 
 // boundNumbers also reports whether the values are integers so near to each other that no delta overflows their type.
-func (c *column) boundNumbers(values []int64) (_ *bounds, near bool) {
+func (c *column) boundNumbers(values []int64, all span) (_ *bounds, near bool) {
 	if len(values) == 0 {
 		return nil, false
 	}
 	if c.isFloat() {
 		return c.boundFloats(values), false
 	}
-	least := values[0]
-	greatest := values[0]
-	for _, value := range values {
-		least = min(least, value)
-		greatest = max(greatest, value)
-	}
-	near = uint64(greatest-least) < 1<<(maxWidth-1)
+	near = uint64(all.greatest-all.least) < 1<<(maxWidth-1)
 	if c.size() == 4 {
-		near = greatest <= math.MaxInt32 && greatest-least <= math.MaxInt32
+		near = all.greatest <= math.MaxInt32 && all.greatest-all.least <= math.MaxInt32
 	}
-	return c.numberBounds(least, greatest), near
+	return c.numberBounds(all.least, all.greatest), near
 }
 
 // boundFloats gives no bounds if there is a NaN or an infinity.

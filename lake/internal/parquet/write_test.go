@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
@@ -69,6 +70,40 @@ func TestOwnWriterCutsRowGroups(t *testing.T) {
 		sameRows(t, e, ours, theirs)
 		if groups, err := e.Count(t.Context(), "SELECT num_row_groups FROM parquet_file_metadata("+ours+")"); groups != want {
 			t.Errorf("a limit of %d bytes gave %d row groups, want %d: %v", groupBytes, groups, want, err)
+		}
+	}
+}
+
+func TestAChunkGetsADictionaryIfItsValuesRepeatInAnyOrder(t *testing.T) {
+	t.Parallel()
+	e := startDuckDB(t)
+	const rows = 20_000
+	for name, c := range map[string]struct {
+		value      func(row int64) int64
+		dictionary bool
+	}{
+		"runs":     {func(row int64) int64 { return row / 5 }, true},
+		"cycles":   {func(row int64) int64 { return row % (rows / 5) }, true},
+		"too many": {func(row int64) int64 { return row % (rows/5 + 1) }, false},
+		"unique":   {func(row int64) int64 { return row }, false},
+	} {
+		builder := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{
+			{Name: "near", Type: arrow.PrimitiveTypes.Int64}, {Name: "far", Type: arrow.PrimitiveTypes.Int64},
+			{Name: "text", Type: arrow.BinaryTypes.String},
+		}, nil))
+		for row := range int64(rows) {
+			value := c.value(row)
+			builder.Field(0).(*array.Int64Builder).Append(value - 7)
+			builder.Field(1).(*array.Int64Builder).Append(value << 40)
+			// These have every length, and differ only in their middle.
+			padding := strings.Repeat("0", int(value%11))
+			builder.Field(2).(*array.StringBuilder).Append(fmt.Sprint(padding, value/11+1, strings.Repeat("-", len(padding))))
+		}
+		ours, theirs := writeBothWays(t, e, []arrow.RecordBatch{builder.NewRecordBatch()}, 1<<40)
+		sameRows(t, e, ours, theirs)
+		query := fmt.Sprintf("SELECT count(*) FROM parquet_metadata(%s) WHERE contains(encodings, 'DICTIONARY') = %t", ours, c.dictionary)
+		if right, err := e.Count(t.Context(), query); right != 3 {
+			t.Errorf("%s: %d of 3 columns have the right encoding: %v", name, right, err)
 		}
 	}
 }
