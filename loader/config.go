@@ -84,7 +84,7 @@ type Config struct {
 	// Copier, if not nil, has other processes copy the tables' ranges. The lake needs a Postgres catalog and a store.
 	Copier Copier
 
-	// Workers is the number of parallel COPY streams. The default is the number of CPUs, at most 8.
+	// Workers is the number of parallel streams of a copy. The default is the number of CPUs, at most 8.
 	Workers int
 	// Decoders is the most Postgres processes that decode a large backlog at once, each with a temporary slot. The default
 	// is 2, or 1 with MaxRate.

@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,6 +117,7 @@ func (s *Source) Connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.DialFunc = dialNapping(config.DialFunc, 0)
 	link := s.newLink(&config.Config)
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
@@ -136,13 +136,7 @@ func (s *Source) ConnectReplication(ctx context.Context) (*pgconn.PgConn, error)
 
 // ConnectStream opens a replication session on which changes are to be streamed.
 func (s *Source) ConnectStream(ctx context.Context) (*pgconn.PgConn, error) {
-	return s.connectReplication(ctx, func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := s.address.Config.DialFunc(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return &napping{Conn: conn}, nil
-	})
+	return s.connectReplication(ctx, dialNapping(s.address.Config.DialFunc, streamNap))
 }
 
 func (s *Source) connectReplication(ctx context.Context, dial pgconn.DialFunc) (*pgconn.PgConn, error) {
@@ -176,7 +170,8 @@ func (s *Source) newLink(config *pgconn.Config) *link {
 	l := &link{source: s}
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 		l.from = r
-		return pgproto3.NewFrontend(bufio.NewReaderSize(l, readBytes), w)
+		l.buffer = bufio.NewReaderSize(l, readBytes)
+		return pgproto3.NewFrontend(l.buffer, w)
 	}
 	return l
 }
@@ -189,6 +184,7 @@ func (s *Source) setUp(ctx context.Context, conn *pgconn.PgConn, link *link) (er
 		}
 	}()
 	link.watch(conn)
+	conn.CustomData()[bufferKey] = link.buffer
 	pid, err := backendOf(ctx, conn)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 
 // Encoding converts a database's text to UTF-8.
 //
-// Postgres could convert it, but one byte without a UTF-8 form would then fail a whole COPY, and block the slot for
+// Postgres could convert it, but one byte without a UTF-8 form would then fail a whole copy, and block the slot for
 // ever. So values are read as they are stored. Postgres is asked once for each character, which keeps its mapping.
 type Encoding struct {
 	source *Source

@@ -1,7 +1,9 @@
 package source
 
 import (
+	"bufio"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -41,6 +43,8 @@ func (s *Source) Limit(limits Limits) {
 type link struct {
 	source *Source
 	from   io.Reader
+	// buffer reads from the link, for pgconn and for Rows.
+	buffer *bufio.Reader
 	conn   atomic.Pointer[pgconn.PgConn] // nil while it is being made
 	// backend is the pid of the session's process. Until the server has named it, it is the one from the login.
 	backend atomic.Uint32
@@ -117,18 +121,50 @@ func (s *Source) working(pid uint32) bool {
 	return err == nil
 }
 
-// napping waits a moment before it reads a socket that the last read has drained. A walsender makes a system call for
-// each message, and runs twice as fast if it need not wake its reader each time.
+const (
+	// A walsender makes a system call for each message, and runs twice as fast if it need not wake its reader each time.
+	streamNap = 2 * time.Millisecond
+	// A query sends 8 kB at a time, and being woken for them takes longer than decoding them.
+	rowsNap = time.Millisecond
+	// briskBytes is a read that is worth its system call. A sender that fills those must not be kept waiting.
+	briskBytes = 64 << 10
+)
+
+// napping waits a moment before it reads a socket in which the last read has found little. It lies beneath TLS, which
+// hands on one record at a time however many have arrived.
 type napping struct {
 	net.Conn
+	nap     atomic.Int64 // a time.Duration
 	drained bool
+}
+
+func dialNapping(dial pgconn.DialFunc, nap time.Duration) pgconn.DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		c := &napping{Conn: conn}
+		c.nap.Store(int64(nap))
+		return c, nil
+	}
+}
+
+// setNap does nothing to a connection that dialNapping has not made.
+func setNap(conn net.Conn, nap time.Duration) {
+	switch c := conn.(type) {
+	case *tls.Conn:
+		setNap(c.NetConn(), nap)
+	case *napping:
+		c.nap.Store(int64(nap))
+	}
 }
 
 func (c *napping) Read(p []byte) (int, error) {
 	if c.drained {
-		time.Sleep(2 * time.Millisecond)
+		time.Sleep(time.Duration(c.nap.Load()))
 	}
 	n, err := c.Conn.Read(p)
-	c.drained = n < len(p) && err == nil
+	c.drained = n < min(len(p), briskBytes) && err == nil
 	return n, err
 }

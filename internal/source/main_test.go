@@ -101,7 +101,7 @@ func (d *database) copyColumn(s *Snapshot, r Range, num int16, filter string, op
 	}
 	a := r.Relation.Attribute(num)
 	columns := []arrowconv.Column{{Name: a.Name, Type: a.Type, Binary: true}}
-	err = s.CopyQuery(ctx, d.conn, r, "SELECT "+Select(columns)+" FROM "+r.Where(filter), func(rows *Rows) error {
+	err = s.CopyColumns(ctx, d.conn, r, columns, filter, func(rows *Rows) error {
 		records := arrowconv.NewReader(ctx, columns, rows, opts)
 		defer records.Release()
 		for records.Next() {

@@ -44,13 +44,14 @@ const callsQuery = `
 		) o (class, id) ON classid = class AND objid = id
 		WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))`
 
-// copyStatements returns the statements for a binary COPY of a query that reads only from r.Where. They leave the path pinned.
-func copyStatements(ctx context.Context, conn *pgx.Conn, r Range, query string) (string, error) {
+// copyStatements returns what stands for a query that reads only from r.Where, and the statements that must run before
+// it. The path must be pinned afterwards.
+func copyStatements(ctx context.Context, conn *pgx.Conn, r Range, query string) (before, instead string, err error) {
 	lent, err := underLentPath(ctx, conn, r, query)
 	if lent == "" {
-		return touch(r) + "COPY (" + query + ") TO STDOUT (FORMAT binary)", err
+		return touch(r), query, err
 	}
-	return lendPath + "COPY (" + lent + ") TO STDOUT (FORMAT binary); " + pinPath, err
+	return lendPath, lent, err
 }
 
 // underLentPath returns a query that gives under the lent path what query is meant to give. It returns "" if the

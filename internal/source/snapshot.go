@@ -1,17 +1,13 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
@@ -48,37 +44,53 @@ type Snapshot struct {
 	controlMu sync.Mutex
 }
 
-// Select returns the expressions that yield a table's columns in their wire formats. A column without a name is NULL.
-func Select(columns []arrowconv.Column) string {
-	expressions := make([]string, len(columns))
-	for i, c := range columns {
-		expressions[i] = "NULL"
-		if c.Name != "" {
-			expressions[i] = c.Select(pg.Ident(c.Name))
-		}
-	}
-	return strings.Join(expressions, ", ")
-}
-
 // With returns the same snapshot with another control session.
 func (s *Snapshot) With(control *pgx.Conn) *Snapshot {
 	return &Snapshot{Name: s.Name, Inspector: s.Inspector, Encoding: s.Encoding, Control: control}
 }
 
-// CopyQuery runs a binary COPY of a SELECT that reads only from r.Where, and lets read consume its rows.
+// CopyQuery runs a SELECT that reads only from r.Where, and lets read consume its rows, whose fields are in binary form.
 // After an error conn may be closed.
 func (s *Snapshot) CopyQuery(ctx context.Context, conn *pgx.Conn, r Range, query string, read func(*Rows) error) error {
-	return s.read(ctx, conn, r, func() error {
-		// The statement's own text is still taken as UTF-8, because it arrives in the same message as the SET.
-		settings := "SET LOCAL client_encoding = " + pg.Literal(s.Encoding) + "; "
-		if r.First > 0 || r.End > 0 || len(r.Places) > 0 {
-			settings += "SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on; "
+	return s.copyAs(ctx, conn, r, query, []int16{pgx.BinaryFormatCode}, read)
+}
+
+// CopyColumns is CopyQuery for some columns of the rows that meet a filter, each in its own form. A column without a name
+// is NULL.
+func (s *Snapshot) CopyColumns(
+	ctx context.Context, conn *pgx.Conn, r Range, columns []arrowconv.Column, filter string, read func(*Rows) error,
+) error {
+	names := make([]string, len(columns))
+	formats := make([]int16, len(columns))
+	for i, c := range columns {
+		names[i] = "NULL"
+		if c.Name != "" {
+			names[i] = pg.Ident(c.Name)
 		}
-		statements, err := copyStatements(ctx, conn, r, query)
+		if c.Binary && c.Type.Native() {
+			formats[i] = pgx.BinaryFormatCode
+		}
+	}
+	return s.copyAs(ctx, conn, r, "SELECT "+strings.Join(names, ", ")+" FROM "+r.Where(filter), formats, read)
+}
+
+// CheaperAsText reports whether Postgres prints a type's values in less time than it sends them in binary form, for which
+// it takes a kilobyte of memory each time, while they are decoded as fast.
+func CheaperAsText(t arrowconv.Type) bool {
+	return !t.List && (t.Kind == arrowconv.Text || t.Kind == arrowconv.JSONB || t.Kind == arrowconv.Decimal)
+}
+
+func (s *Snapshot) copyAs(ctx context.Context, conn *pgx.Conn, r Range, query string, formats []int16, read func(*Rows) error) error {
+	return s.read(ctx, conn, r, func() error {
+		before, query, err := copyStatements(ctx, conn, r, query)
 		if err != nil {
 			return err
 		}
-		if err := copyOut(ctx, conn.PgConn(), settings+statements, read); err != nil {
+		if r.First > 0 || r.End > 0 || len(r.Places) > 0 {
+			before += "SET LOCAL enable_seqscan = off; SET LOCAL enable_tidscan = on"
+		}
+		request := request{before: before, query: query, formats: formats, encoding: s.Encoding}
+		if err := request.run(ctx, conn.PgConn(), read); err != nil {
 			return err
 		}
 		// The tables that a view reads through a function are locked only now.
@@ -184,75 +196,4 @@ func (s *Snapshot) compare(ctx context.Context, r Relation) error {
 		return ErrChanged
 	}
 	return nil
-}
-
-// copyHeader starts a binary COPY: a signature, no flags and no extension.
-const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
-
-// Rows is an arrowconv.RowSource that pulls the tuples of a binary COPY off the socket. Postgres sends each in a message of its own.
-type Rows struct {
-	frontend *pgproto3.Frontend
-	started  bool
-	complete bool
-	// Count and Bytes say how much has been read.
-	Count, Bytes int64
-	// Progress, if it is set, is called after every few thousand rows.
-	Progress func()
-}
-
-const progressRows = 1 << 12
-
-// copyOut talks to the server past pgconn, whose CopyTo pushes rows where a reader must pull them.
-func copyOut(ctx context.Context, conn *pgconn.PgConn, statement string, read func(*Rows) error) error {
-	stop := context.AfterFunc(ctx, func() { _ = conn.Conn().SetDeadline(time.Now()) })
-	rows := &Rows{frontend: conn.Frontend()}
-	rows.frontend.Send(&pgproto3.Query{String: statement})
-	err := rows.frontend.Flush()
-	if err == nil {
-		err = read(rows)
-	}
-	if !stop() {
-		err = ctx.Err()
-	}
-	if err == nil && !rows.complete {
-		err = errors.New("the rows of a COPY were not read to their end")
-	}
-	if err != nil {
-		Close(ctx, conn)
-	}
-	return err
-}
-
-// Next returns the next tuple, which is valid until the next call. It returns nil once the server has confirmed that
-// there are no more.
-func (r *Rows) Next() ([]byte, error) {
-	for !r.complete {
-		message, err := r.frontend.Receive()
-		if err != nil {
-			return nil, err
-		}
-		switch m := message.(type) {
-		case *pgproto3.CopyData:
-			row := m.Data
-			if !r.started {
-				row, r.started = bytes.CutPrefix(row, []byte(copyHeader))
-				if !r.started {
-					return nil, errors.New("a binary COPY has an unknown header")
-				}
-			}
-			if len(row) > 0 && string(row) != "\xff\xff" { // the trailer
-				r.Count++
-				r.Bytes += int64(len(row))
-				if r.Count%progressRows == 0 && r.Progress != nil {
-					r.Progress()
-				}
-				return row, nil
-			}
-		case *pgproto3.ErrorResponse:
-			return nil, pgconn.ErrorResponseToPgError(m)
-		case *pgproto3.ReadyForQuery:
-			r.complete = true
-		}
-	}
-	return nil, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"pgregory.net/rapid"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
@@ -59,6 +60,43 @@ func TestRangesYieldEachRowOfTheSnapshotOnce(t *testing.T) {
 		if len(ranges) < 3 || !slices.Equal(got, want) {
 			t.Errorf("%d ranges of %+v gave %d rows, want 1 to %d", len(ranges), size, len(got), rows)
 		}
+	}
+}
+
+func TestRowsOfAnySizeArriveWholeInEitherForm(t *testing.T) {
+	d := newDatabase(t, `
+		CREATE FUNCTION noisy(id int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE 'row'; RETURN true; END $$;
+		CREATE TABLE t AS SELECT id, repeat('é', CASE WHEN id % 1000 = 0 THEN id * 20 ELSE id % 50 END) AS note, id / 4.0 AS amount
+		FROM generate_series(1, 12000) id`)
+	s, _ := d.snapshot()
+	for _, binary := range []bool{false, true} {
+		columns := []arrowconv.Column{
+			{Name: "note", Type: arrowconv.Type{Kind: arrowconv.Text}, Binary: binary},
+			{Name: "amount", Type: arrowconv.Type{Kind: arrowconv.Decimal, Precision: 9, Scale: 2}, Binary: !binary},
+		}
+		id := 0
+		whole := Range{Relation: d.table("t").Relation}
+		d.must(s.CopyColumns(t.Context(), d.connect(), whole, columns, "id % 777 > 0 OR public.noisy(id)", func(rows *Rows) error {
+			records := arrowconv.NewReader(t.Context(), columns, rows, arrowconv.Options{})
+			defer records.Release()
+			for records.Next() {
+				notes := records.RecordBatch().Column(0).(*array.String)
+				for i, amount := range records.RecordBatch().Column(1).(*array.Decimal32).Values() {
+					id++
+					length := id % 50
+					if id%1000 == 0 {
+						length = id * 20
+					}
+					if notes.Value(i) != strings.Repeat("é", length) || int(amount) != id*25 {
+						return fmt.Errorf("row %d has %d bytes and the amount %d", id, len(notes.Value(i)), amount)
+					}
+				}
+			}
+			if id != 12000 || rows.Count != 12000 {
+				t.Errorf("got %d rows, and counted %d", id, rows.Count)
+			}
+			return records.Err()
+		}))
 	}
 }
 

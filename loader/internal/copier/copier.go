@@ -21,7 +21,7 @@ import (
 
 // Options holds the settings of a copy.
 type Options struct {
-	// Workers is the number of lanes, and RangeBytes limits what each reads with one COPY.
+	// Workers is the number of lanes, and RangeBytes limits what each reads with one query.
 	Workers    int
 	RangeBytes int64
 	// SnapshotFor is how long a copy that can be resumed reads under one snapshot.
@@ -148,7 +148,7 @@ func (c *Copier) urgencyOf(t *plan.Table) urgency {
 	return ordinary
 }
 
-// inOnePiece reports whether each leaf is to be read with one COPY. A job that has twice got in between a table's ranges
+// inOnePiece reports whether each leaf is to be read with one query. A job that has twice got in between a table's ranges
 // must wait for that.
 func (c *Copier) inOnePiece(t *plan.Table) bool {
 	return c.Applier.Findings.Postponed.Spoilt(t.Source) >= 2

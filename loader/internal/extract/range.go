@@ -4,6 +4,7 @@ package extract
 
 import (
 	"context"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pgx/v5"
@@ -27,16 +28,19 @@ type RangeReader struct {
 // of bytes that the source has sent.
 func (r RangeReader) Read(ctx context.Context, conn *pgx.Conn, part source.Range, consume func(array.RecordReader) error) (sent int64, err error) {
 	columns := r.Table.WireColumns()
-	query := "SELECT " + source.Select(columns) + " FROM " + part.Where(r.Table.Filter)
+	for i, c := range columns {
+		columns[i].Binary = c.Binary && !source.CheaperAsText(c.Type)
+	}
+	renamed := slices.Clone(columns)
 	for i, c := range r.Table.LakeColumns() {
-		columns[i].Name = c.Name
+		renamed[i].Name = c.Name
 	}
 	options := r.Encoding.Options(ctx)
 	options.OnUnfit = r.OnUnfit
-	err = r.Snapshot.CopyQuery(ctx, conn, part, query, func(rows *source.Rows) error {
+	err = r.Snapshot.CopyColumns(ctx, conn, part, columns, r.Table.Filter, func(rows *source.Rows) error {
 		// Rows are about as large on the wire as in the heap.
 		rows.Progress = func() { r.Progress(min(rows.Bytes, part.Bytes), rows.Count) }
-		reader := arrowconv.NewReader(ctx, columns, rows, options)
+		reader := arrowconv.NewReader(ctx, renamed, rows, options)
 		defer reader.Release()
 		err := consume(reader)
 		sent = rows.Bytes
