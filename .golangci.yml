@@ -138,6 +138,7 @@ linters:
             - github.com/lakeferry/lakeferry/internal/libpq$
             - github.com/lakeferry/lakeferry/internal/store$
             - github.com/lakeferry/lakeferry/internal/extension$
+            - github.com/lakeferry/lakeferry/internal/cmem$
           deny:
             - { pkg: github.com/lakeferry/lakeferry, desc: lake knows no source and no pipeline }
         cdc:
@@ -168,8 +169,9 @@ linters:
           list-mode: lax
           allow:
             - github.com/jackc/pgx/v5/pgtype
+            - github.com/lakeferry/lakeferry/internal/cmem$
           deny:
-            - { pkg: github.com/lakeferry/lakeferry, desc: these import nothing of this module }
+            - { pkg: github.com/lakeferry/lakeferry, desc: these import nothing else of this module }
             - { pkg: github.com/jackc/pgx, desc: these do no I/O }
             - { pkg: github.com/duckdb, desc: these do no I/O }
             - { pkg: database/sql, desc: these do no I/O }

@@ -1,17 +1,11 @@
 package arrowconv
 
-// #include <stdlib.h>
-import "C"
-
 import (
 	"encoding/binary"
-	"math/bits"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/lakeferry/lakeferry/internal/cmem"
 )
 
 const (
@@ -50,7 +44,7 @@ func (b *buffer) extend(n int) []byte {
 //go:noinline
 func (b *buffer) grow(n int) {
 	used := len(b.bytes)
-	b.bytes = heap.Reallocate(max(used+n, 2*cap(b.bytes), b.hint, smallestBuffer), b.bytes)[:used]
+	b.bytes = cmem.Heap.Reallocate(max(used+n, 2*cap(b.bytes), b.hint, smallestBuffer), b.bytes)[:used]
 }
 
 // put32 and put64 write into reserved room.
@@ -64,90 +58,10 @@ func (b *buffer) handOver() *memory.Buffer {
 	if bytes == nil {
 		return nil
 	}
-	return memory.NewBufferWithAllocator(bytes, &heap)
+	return memory.NewBufferWithAllocator(bytes, &cmem.Heap)
 }
 
 func (b *buffer) free() {
-	heap.Free(b.bytes)
+	cmem.Heap.Free(b.bytes)
 	*b = buffer{}
-}
-
-// The sizes of the blocks that are kept for reuse, and their greatest total.
-const (
-	smallestSpare = 32 << 10
-	largestSpare  = 8 << 20
-	spareLimit    = 32 << 20
-)
-
-// cHeap allocates outside Go's heap, because cgo's rules forbid DuckDB to keep pointers into it.
-//
-// Unlike arrow-go's mallocator it does not zero memory, and it keeps some freed blocks: malloc would return
-// them to the kernel, and the next record would take a page fault for every 4 kB that it writes.
-type cHeap struct {
-	blocks atomic.Int64 // in use
-
-	mutex      sync.Mutex
-	spare      [][]byte // oldest first
-	spareBytes int
-}
-
-var heap cHeap
-
-func isSpareSize(size int) bool { return size >= smallestSpare && size <= largestSpare }
-
-func (h *cHeap) Allocate(size int) []byte { return h.Reallocate(size, nil) }
-
-// Reallocate may return more capacity than size. Free must get the slice with all of it.
-func (h *cHeap) Reallocate(size int, b []byte) []byte {
-	if b == nil {
-		h.blocks.Add(1)
-	}
-	capacity := max(size, 1)
-	if isSpareSize(capacity) {
-		capacity = 1 << bits.Len(uint(capacity-1))
-		if block := h.takeSpare(capacity); block != nil {
-			copy(block, b)
-			h.release(b)
-			return block[:size]
-		}
-	}
-	block := C.realloc(unsafe.Pointer(unsafe.SliceData(b)), C.size_t(capacity))
-	if block == nil {
-		panic("arrowconv: out of memory")
-	}
-	return unsafe.Slice((*byte)(block), capacity)[:size]
-}
-
-func (h *cHeap) Free(b []byte) {
-	if b != nil {
-		h.blocks.Add(-1)
-		h.release(b)
-	}
-}
-
-func (h *cHeap) takeSpare(capacity int) []byte {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	for i, block := range slices.Backward(h.spare) {
-		if len(block) == capacity {
-			h.spare = slices.Delete(h.spare, i, i+1)
-			h.spareBytes -= capacity
-			return block
-		}
-	}
-	return nil
-}
-
-func (h *cHeap) release(b []byte) {
-	if !isSpareSize(cap(b)) {
-		C.free(unsafe.Pointer(unsafe.SliceData(b)))
-		return
-	}
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	h.spare = append(h.spare, b[:cap(b)])
-	for h.spareBytes += cap(b); h.spareBytes > spareLimit; h.spare = slices.Delete(h.spare, 0, 1) {
-		h.spareBytes -= len(h.spare[0])
-		C.free(unsafe.Pointer(&h.spare[0][0]))
-	}
 }

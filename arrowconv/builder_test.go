@@ -96,27 +96,6 @@ func TestRecordsOutliveTheirBuilderAndEachOther(t *testing.T) {
 	}
 }
 
-func TestFreedBlocksAreReusedUpToALimit(t *testing.T) {
-	var h cHeap
-	var blocks [][]byte
-	for range 2 * spareLimit / largestSpare {
-		blocks = append(blocks, h.Allocate(largestSpare))
-	}
-	for _, block := range blocks {
-		h.Free(block)
-	}
-	if h.spareBytes != spareLimit {
-		t.Errorf("%d bytes are kept, want %d", h.spareBytes, spareLimit)
-	}
-	for i := range spareLimit / largestSpare {
-		block := h.Allocate(largestSpare - 1)
-		if &block[0] != &blocks[len(blocks)-1-i][0] {
-			t.Errorf("allocation %d did not get the block that was freed last", i)
-		}
-		heap.release(block)
-	}
-}
-
 func TestOffsetsNeverOverflow(t *testing.T) {
 	for _, c := range []Column{{Type: Type{Kind: Text}}, {Type: Type{Kind: Bytes}}} {
 		b := NewBuilder([]Column{c}, Options{})

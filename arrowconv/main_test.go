@@ -15,13 +15,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakeferry/lakeferry/internal/cmem"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestMain(m *testing.M) {
 	testenv.Main(m, func(t testenv.T) {
 		t.Cleanup(func() {
-			if blocks := heap.blocks.Load(); blocks != 0 {
+			if blocks := cmem.Heap.Blocks(); blocks != 0 {
 				t.Errorf("%d blocks of C memory were never freed", blocks)
 			}
 		})
