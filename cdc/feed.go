@@ -16,6 +16,7 @@ import (
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
 )
 
 // Reader says which changes of a slot to read, and how. Its Peek, PeekInForks and Stream each start a [Feed], and it must not be
@@ -69,12 +70,8 @@ func (r *Reader) settings(local bool, sharers int) string {
 	if local {
 		set += "LOCAL "
 	}
-	// Without room, a large transaction is spilled to disk first, and read back. But whoever has set a limit knows the server.
-	room := fmt.Sprintf(`
-		SELECT set_config(name, greatest(CASE source WHEN 'default' THEN 256 * 1024 ELSE setting::int END / %d, min_val::int)::text, %t)
-		FROM pg_settings WHERE name = 'logical_decoding_work_mem'`, sharers, local)
 	return strings.Join([]string{
-		room,
+		source.RoomToDecode(local, sharers),
 		// arrowconv parses values that come as text in these styles only.
 		"datestyle = 'ISO, YMD'", "intervalstyle = postgres", "timezone = 'UTC'", "bytea_output = hex", "extra_float_digits = 3",
 		"client_encoding = " + pg.Literal(cmp.Or(r.Encoding, "UTF8")),
