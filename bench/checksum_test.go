@@ -24,15 +24,13 @@ func TestChecksumSeesEveryDifference(t *testing.T) {
 	defer func() { must(space.Remove(ctx)) }()
 	must(space.Clear(ctx))
 	must(space.Exec(ctx, "CREATE TABLE t (a int, b int, doc jsonb, tags text[])", `INSERT INTO t VALUES (1, 2, '{"k": 1}', '{x}'), (3, 4, NULL, '{}')`))
-	options := checksum.Options{ExtensionDir: testenv.ExtensionDir(t), TempDir: t.TempDir()}
-	sums, err := checksum.OfSource(ctx, space, options)
-	must(err)
-
-	lake := engine.Place{Folder: t.TempDir()}
-	db, err := engine.Open(ctx, options.ExtensionDir, options.TempDir)
+	db, err := engine.Open(ctx, testenv.ExtensionDir(t), t.TempDir())
 	must(err)
 	defer db.Close()
-	must(db.WriteLake(ctx, lake))
+	sums, err := checksum.OfSource(ctx, db, space, "")
+	must(err)
+
+	must(db.Exec(ctx, "ATTACH ':memory:' AS lake"))
 	must(db.Exec(ctx, "CREATE SCHEMA lake."+space.Name, "USE lake."+space.Name, "CREATE TABLE t (a BIGINT, b INT, doc VARCHAR, tags VARCHAR[])"))
 	for rows, want := range map[string]string{
 		`(3, 4, NULL, []), (1, 2, '{"k":1}', ['x'])`:                   "",
@@ -43,8 +41,16 @@ func TestChecksumSeesEveryDifference(t *testing.T) {
 		`(3, 4, NULL, NULL), (1, 2, '{"k":1}', ['x'])`:                 "other values",
 	} {
 		must(db.Exec(ctx, "DELETE FROM t", "INSERT INTO t VALUES "+rows))
-		if _, err := sums.Check(ctx, lake); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if err := sums.Check(ctx, db); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", rows, err, want)
 		}
+	}
+
+	sums, err = checksum.OfSource(ctx, db, space, "FROM {schema}.t WHERE a = 3")
+	must(err)
+	must(db.Exec(ctx, "DELETE FROM t", "INSERT INTO t VALUES (3, 4, NULL, []), (5, 6, NULL, [])"))
+	must(sums.Check(ctx, db, "FROM t WHERE a < 5"))
+	if sums.Check(ctx, db, "FROM t WHERE a < 5", "FROM t WHERE a = 5") == nil {
+		t.Error("a second view with other rows has passed")
 	}
 }

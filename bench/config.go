@@ -22,11 +22,12 @@ type Config struct {
 	// Program is the lakeferry command to measure, which must be of this package's release. The default is the one on PATH.
 	Program string
 
-	// Workloads holds names of workloads and of the groups "copy", "catch-up", "idle", "default" and "all".
-	// A group holds object-store and fleet only if Bucket is set.
+	// Workloads holds names of workloads and of the groups "copy", "catch-up", "idle", "commands", "growth", "default" and "all".
+	// Only "growth" holds the workloads of several times the size, and a group holds those in an object store only if Bucket is set.
 	// An entry may hold several, separated by commas. The default is lineitem and scattered.
 	Workloads []string
-	// Baselines holds names of baselines, or "default", "all" or "none". The default is floor, walsender, duckdb, fresh and temporal.
+	// Baselines holds names of baselines, or "default", "all" or "none".
+	// The default is floor, walsender, duckdb, fresh, one-decoder and temporal.
 	Baselines []string
 	// Scale multiplies the numbers of rows and changes. The default is 1.
 	Scale float64
@@ -38,14 +39,15 @@ type Config struct {
 	Soak time.Duration
 
 	// Catalog is the URL of a Postgres database, and Bucket that of a folder in an object store, which S3 says how to
-	// reach. The workloads object-store and fleet make a schema in the one and a folder in the other, and remove them.
+	// reach. The workloads that need them make schemas in the one and a folder in the other, and remove them.
 	Catalog, Bucket string
 	S3              lake.S3
 	// Temporal is the address of a server, without TLS, for the baseline of that name.
 	Temporal string
 
-	// Workers, Memory and ExtensionDir are those of loader.Config. The copy floor has as many streams as Workers.
+	// Workers, Decoders, Memory and ExtensionDir are those of loader.Config. The copy floor has as many streams as Workers.
 	Workers      int
+	Decoders     int
 	Memory       int64
 	ExtensionDir string
 	// Dir is where a temporary folder for the lakes is made. The default is the system's temporary folder.
@@ -58,8 +60,9 @@ type Config struct {
 }
 
 const (
-	maxScale    = 1000
-	leastMemory = 256 << 20
+	maxScale     = 1000
+	mostDecoders = 16
+	leastMemory  = 256 << 20
 )
 
 func (c Config) withDefaults() (Config, error) {
@@ -67,6 +70,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.Scale = cmp.Or(c.Scale, 1)
 	c.Repeat = cmp.Or(c.Repeat, 3)
 	c.Workers = cmp.Or(c.Workers, min(runtime.GOMAXPROCS(0), 8))
+	c.Decoders = cmp.Or(c.Decoders, 2)
 	c.Memory = cmp.Or(c.Memory, 1<<30)
 	c.Soak = cmp.Or(c.Soak, time.Minute)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
@@ -81,6 +85,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, usage("%s and %s go together", term.Catalog, term.Bucket).WithHint("give both, as in %s", sharedExample())
 	case c.Workers < 1:
 		return c, usage("%s must be at least 1", term.Workers).WithHint("leave it out for one per CPU")
+	case c.Decoders < 1 || c.Decoders > mostDecoders:
+		return c, usage("%s must be from 1 to %d", term.Decoders, mostDecoders).WithHint("leave it out for 2")
 	case c.Memory < leastMemory:
 		return c, usage("%s must be at least 256MiB", term.Memory).WithHint("leave it out for 1GiB")
 	}
@@ -102,7 +108,10 @@ func (c Config) workloads() ([]workload.Workload, error) {
 		menu.add(w.Name, w.Name)
 	}
 	for _, w := range all {
-		if !w.Shared || c.Bucket != "" {
+		switch {
+		case w.Large:
+			menu.add("growth", w.Against, w.Name)
+		case !w.Shared || c.Bucket != "":
 			menu.add(w.Group, w.Name)
 			menu.add("all", w.Name)
 		}
@@ -110,14 +119,12 @@ func (c Config) workloads() ([]workload.Workload, error) {
 	menu.add("default", "lineitem", "scattered")
 	chosen, err := menu.choose(term.Workloads, c.Workloads)
 	all = slices.DeleteFunc(all, func(w workload.Workload) bool { return !slices.Contains(chosen, w.Name) })
-	if slices.ContainsFunc(all, isShared) && c.Bucket == "" {
-		return nil, usage("the workloads object-store and fleet need %s and %s", term.Catalog, term.Bucket).
+	if i := slices.IndexFunc(all, isShared); i >= 0 && c.Bucket == "" {
+		return nil, usage("the workload %s needs %s and %s", all[i].Name, term.Catalog, term.Bucket).
 			WithHint("add them, as in %s", sharedExample())
 	}
 	return all, err
 }
-
-func isShared(w workload.Workload) bool { return w.Shared }
 
 func (c Config) baselines() ([]rival, error) {
 	var menu menu
@@ -127,7 +134,7 @@ func (c Config) baselines() ([]rival, error) {
 	for _, r := range rivals {
 		menu.add("all", r.name)
 	}
-	menu.add("default", "floor", "walsender", "duckdb", freshName, temporalName)
+	menu.add("default", "floor", "walsender", "duckdb", freshName, oneDecoderName, temporalName)
 	menu.add("none")
 	chosen, err := menu.choose(term.Baselines, c.Baselines)
 	return slices.DeleteFunc(slices.Clone(rivals), func(r rival) bool { return !slices.Contains(chosen, r.name) }), err

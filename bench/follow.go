@@ -21,6 +21,7 @@ const (
 
 // runFollower has lakeferry follow the source under load, and then stops it and checks the lake.
 func (t *trial) runFollower(ctx context.Context, _ int) (sample, error) {
+	t.tables.noteChange()
 	s, report, err := t.soak(ctx)
 	if err != nil {
 		return sample{}, err
@@ -30,7 +31,7 @@ func (t *trial) runFollower(ctx context.Context, _ int) (sample, error) {
 	}
 	t.result.Rows = s.rows
 	s.stages = report.Stages
-	end, err := t.observe(ctx)
+	end, err := t.tables.observe(ctx, t.workload.Shape)
 	if err != nil {
 		return sample{}, err
 	}
@@ -48,7 +49,7 @@ func (t *trial) soak(ctx context.Context) (s sample, report loader.Report, err e
 		return s, report, err
 	}
 	defer func() { err = errors.Join(err, reader.Close()) }()
-	if err := errors.Join(reader.Exec(ctx, "SET threads = 1"), reader.ReadLake(ctx, t.main.place)); err != nil {
+	if err := errors.Join(reader.Exec(ctx, "SET threads = 1"), reader.ReadLake(ctx, t.main.lake.Place())); err != nil {
 		return s, report, err
 	}
 	clients := load.New(t.space, t.workload.Accounts, t.Workers)
@@ -69,8 +70,8 @@ func (t *trial) soak(ctx context.Context) (s sample, report loader.Report, err e
 		return nil
 	})
 	group.Go(func() (err error) {
-		runner, argv := t.command(t.main, "sync", append(t.profile(1), "--follow", "--interval", followInterval)...)
-		if s.Exit, sizes, err = runner.RunUntil(ctx, seen, min(t.Soak/(4*soakParts), time.Second), argv...); err != nil {
+		argv := append([]string{t.Program, "sync", "--follow", "--interval", followInterval}, t.profile(1)...)
+		if s.Exit, sizes, err = t.runnerFor(t.main).RunUntil(ctx, seen, min(t.Soak/(4*soakParts), time.Second), argv...); err != nil {
 			return err
 		}
 		return t.decode("sync --follow", s.Exit, &report)

@@ -3,31 +3,28 @@ package bench
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
-	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
-	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
 // ours is the name of the result that is no baseline.
 const ours = "lakeferry"
 
-func (t *trial) lakeferryContender(name string, m *mirror) *contender {
-	return &contender{name: name, mirror: m, run: func(ctx context.Context, round int) (sample, error) {
-		if m != t.main {
-			return t.runLakeferry(ctx, m, nil)
-		}
-		return t.runLakeferry(ctx, m, t.profile(round))
-	}}
+// runOurs has verify look at the first run's lake. The checksum, which sees every value too, is enough for the others.
+func (t *trial) runOurs(ctx context.Context, round int) (sample, error) {
+	s, err := t.runLakeferry(ctx, t.main, t.profile(round))
+	if err == nil && round == 1 && !t.workload.Shape.Appended() {
+		s.verifySeconds, err = t.verify(ctx, t.main)
+	}
+	return s, err
 }
 
 // profile returns the flags for a timed run's CPU profile.
@@ -43,22 +40,22 @@ func (t *trial) runLakeferry(ctx context.Context, m *mirror, flags []string) (sa
 	if err != nil {
 		return sample{}, err
 	}
+	return t.checkSync(ctx, m, exit, report)
+}
+
+func (t *trial) checkSync(ctx context.Context, m *mirror, exit child.Exit, report loader.Report) (sample, error) {
 	copied, changes := work(report)
-	if t.workload.Group != workload.Copy && copied > 0 {
+	want := t.result.Rows
+	switch {
+	case t.workload.Group != workload.Copy && copied > 0:
 		return sample{}, void{fmt.Errorf("it copied %d rows instead of catching up", copied)}
+	case t.workload.Group == workload.Copy:
+		want = t.end.sums.Rows() // A filter leaves some out.
 	}
-	s := sample{Exit: exit, rows: copied + changes, stages: report.Stages}
-	if err := s.checkRows(t.result.Rows); err != nil {
+	if err := checkRows(copied+changes, want); err != nil {
 		return sample{}, err
 	}
-	// The checksum comes first, because it sees the lake just as the timed run left it.
-	if s, err = t.checkLake(ctx, m, s, t.end); err != nil {
-		return sample{}, err
-	}
-	if !t.workload.Appended() {
-		s.verifySeconds, err = t.verify(ctx, m)
-	}
-	return s, err
+	return t.checkLake(ctx, m, sample{Exit: exit, rows: t.result.Rows, stages: report.Stages}, t.end)
 }
 
 // verify compares every value. It catches the lake up first, so it must have found nothing to do.
@@ -103,8 +100,7 @@ func (t *trial) sync(ctx context.Context, m *mirror, flags ...string) (exit chil
 }
 
 func (t *trial) lakeferry(ctx context.Context, m *mirror, command string, flags ...string) (child.Exit, error) {
-	runner, argv := t.command(m, command, flags...)
-	return runner.Run(ctx, argv...)
+	return t.runnerFor(m).Run(ctx, append([]string{t.Program, command}, flags...)...)
 }
 
 // decode reads a command's report, or passes on its own error, which is missing if it crashed.
@@ -128,40 +124,38 @@ func (t *trial) crashed(exit child.Exit) error {
 	return fmt.Errorf("%s: %s", exit.State, complaint)
 }
 
-func (s sample) checkRows(want int64) error {
-	if s.rows != want {
-		return void{fmt.Errorf("it read %d rows or changes instead of %d", s.rows, want)}
+func checkRows(got, want int64) error {
+	if got != want {
+		return void{fmt.Errorf("it read %d rows or changes instead of %d", got, want)}
 	}
 	return nil
 }
 
-// checkLake compares the lake with the source, and adds its size and scan time to the sample.
+// checkLake compares the lake with the source, and adds its size and the times of its queries to the sample.
 func (t *trial) checkLake(ctx context.Context, m *mirror, s sample, source moment) (sample, error) {
-	scan, err := source.sums.Check(ctx, m.place)
+	var views []string
+	for _, view := range t.workload.Shape.Lake {
+		views = append(views, t.forLake(view))
+	}
+	err := t.db.WithLake(ctx, m.lake.Place(), func() (err error) {
+		if t.workload.Query != "" {
+			if s.querySeconds, err = timed(func() error { return t.db.Exec(ctx, t.forLake(t.workload.Query)) }); err != nil {
+				return err
+			}
+		}
+		s.scanSeconds, err = timed(func() error { return source.sums.Check(ctx, t.db, views...) })
+		return err
+	})
 	if err != nil {
 		return sample{}, void{err}
 	}
-	before, now, err := t.sizes(ctx, m)
-	s.lakeBytes = now
-	s.writtenBytes = now - before
-	s.scanSeconds = scan.Seconds()
-	if err == nil && t.workload.Query != "" {
-		s.querySeconds, err = t.timeQuery(ctx, m)
-	}
+	files, err := m.lake.Files(ctx)
+	s.writtenBytes, s.lakeBytes = weigh(files, m.files)
 	return s, err
 }
 
-// timeQuery runs the workload's query in a new DuckDB.
-func (t *trial) timeQuery(ctx context.Context, m *mirror) (seconds float64, err error) {
-	db, err := engine.Open(ctx, t.ExtensionDir, t.dir)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := db.ReadLake(ctx, m.place); err != nil {
-		return 0, err
-	}
+func timed(work func() error) (seconds float64, err error) {
 	start := time.Now()
-	err = db.Exec(ctx, fmt.Sprintf(t.workload.Query, duck.Ident("lake", t.space.Name)))
+	err = work()
 	return time.Since(start).Seconds(), err
 }

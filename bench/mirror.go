@@ -2,149 +2,129 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
 	"github.com/lakeferry/lakeferry/bench/internal/engine"
+	"github.com/lakeferry/lakeferry/bench/internal/folder"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
+)
+
+// keeper holds a lake, and can put it back as it was.
+type keeper interface {
+	// Place is valid after Restore.
+	Place() engine.Place
+	// Files returns the sizes of the data and delete files.
+	Files(ctx context.Context) (map[string]int64, error)
+	// Save keeps the lake as it is. Restore returns to that, or to no lake if nothing was saved.
+	Save(ctx context.Context) error
+	Restore(ctx context.Context) error
+	// Clear removes the lake and what was saved.
+	Clear(ctx context.Context) error
+}
+
+// role says which of a scene's changes a mirror has when its runs start.
+type role int
+
+const (
+	mainRole     role = iota // none of those that are timed
+	freshRole                // the same, but it has got the earlier ones by a copy
+	caughtUpRole             // all
 )
 
 // mirror is a pipeline and its lake.
 type mirror struct {
-	name  string
-	place engine.Place
-	// saved and bookmark name the copies of the lake and of the slot that every run starts from.
-	// slot is empty until those are made.
-	saved, bookmark, slot string
+	name string
+	role role
+	// maker is the first trial that needs it.
+	maker *trial
+	lake  keeper
+	// bookmark names the copy of the slot that every run starts from. slot and files are empty until that is made.
+	bookmark, slot string
+	files          map[string]int64
 }
 
-func (t *trial) newMirror(suffix string) *mirror {
-	return &mirror{
-		name: t.space.Pipeline() + suffix, bookmark: t.space.Bookmark() + suffix,
-		place: engine.Place{Folder: filepath.Join(t.dir, "lake"+suffix)}, saved: filepath.Join(t.dir, "saved"+suffix),
+// mirrorFor shares a mirror between trials that differ only in what they time.
+func (s *scene) mirrorFor(t *trial, role role) *mirror {
+	for _, m := range s.mirrors {
+		made := m.maker.workload
+		if m.role == role && made.Shared == t.workload.Shared && made.Shape.Settings == t.workload.Shape.Settings {
+			return m
+		}
 	}
-}
-
-func (m *mirror) remove() error {
-	return errors.Join(os.RemoveAll(m.place.Folder), os.RemoveAll(m.saved))
+	suffix := fmt.Sprint("_", len(s.mirrors))
+	m := &mirror{name: s.space.Pipeline() + suffix, role: role, maker: t, bookmark: s.space.Bookmark() + suffix}
+	m.lake = folder.At(filepath.Join(s.dir, "lake"+suffix))
+	if t.workload.Shared {
+		m.lake = s.shared
+	}
+	s.mirrors = append(s.mirrors, m)
+	return m
 }
 
 // save keeps the lake and the slot as they are.
-func (t *trial) save(ctx context.Context, m *mirror) (err error) {
-	if err := os.Rename(m.place.Folder, m.saved); err != nil {
+func (s *scene) save(ctx context.Context, m *mirror) (err error) {
+	if m.files, err = m.lake.Files(ctx); err != nil {
 		return err
 	}
-	m.slot, err = t.space.SaveSlot(ctx, m.name, m.bookmark)
+	if err := m.lake.Save(ctx); err != nil {
+		return err
+	}
+	m.slot, err = s.space.SaveSlot(ctx, m.name, m.bookmark)
 	return err
 }
 
-// rewind undoes the last run.
-func (t *trial) rewind(ctx context.Context, m *mirror) (err error) {
-	if t.workload.Shared {
-		if m.place, err = t.shared.Place(ctx); err != nil {
-			return err
-		}
-		return errors.Join(t.space.Release(ctx), t.shared.Clear(ctx))
+// rewind undoes the last run, whichever mirror's it was.
+func (s *scene) rewind(ctx context.Context, m *mirror) error {
+	if err := os.RemoveAll(s.output()); err != nil {
+		return err
 	}
-	if err := os.RemoveAll(m.place.Folder); err != nil {
+	if err := m.lake.Restore(ctx); err != nil {
 		return err
 	}
 	if m.slot == "" {
-		return t.space.Release(ctx)
+		return s.space.Release(ctx)
 	}
-	if err := cloneLake(m.saved, m.place.Folder); err != nil {
-		return err
-	}
-	return t.space.RestoreSlot(ctx, m.slot, m.bookmark)
+	return s.space.RestoreSlot(ctx, m.slot, m.bookmark)
 }
 
-// sizes returns the bytes of Parquet that the lake had before the run, and has now.
-func (t *trial) sizes(ctx context.Context, m *mirror) (before, now int64, err error) {
-	if t.workload.Shared {
-		now, err = t.shared.ParquetBytes(ctx)
-		return 0, now, err
+// weigh returns the size of those files that are not among the earlier ones, and that of all.
+func weigh(files, earlier map[string]int64) (added, all int64) {
+	for name, size := range files {
+		all += size
+		if _, known := earlier[name]; !known {
+			added += size
+		}
 	}
-	if before, err = parquetBytes(m.saved); err != nil {
-		return 0, 0, err
-	}
-	now, err = parquetBytes(m.place.Folder)
-	return before, now, err
+	return added, all
 }
 
-// command returns the way to run one of lakeferry's commands on a mirror.
-func (t *trial) command(m *mirror, command string, flags ...string) (child.Runner, []string) {
-	runner := t.runner
-	argv := []string{t.Program, command}
-	if t.workload.Shared {
-		runner = runner.With("LAKEFERRY_LAKE="+m.place.Catalog, "LAKEFERRY_DATA="+m.place.Data, "LAKEFERRY_METADATA_SCHEMA="+m.place.Schema,
-			"LAKEFERRY_S3_ENDPOINT="+t.S3.Endpoint, "LAKEFERRY_S3_REGION="+t.S3.Region, "LAKEFERRY_S3_URL_STYLE="+t.S3.URLStyle,
-			"LAKEFERRY_S3_SSL="+strconv.FormatBool(!t.S3.NoSSL))
-	} else {
-		argv = append(argv, m.place.Folder)
+// runnerFor gives lakeferry's commands a mirror's settings. They go as variables, because each command takes other flags.
+func (b *benchmark) runnerFor(m *mirror) child.Runner {
+	runner := b.runner.With("LAKEFERRY_JSON=true", "LAKEFERRY_NAME="+m.name,
+		"LAKEFERRY_WORKERS="+strconv.Itoa(b.Workers), "LAKEFERRY_DECODERS="+strconv.Itoa(b.Decoders),
+		"LAKEFERRY_MEMORY="+strconv.FormatInt(b.Memory, 10))
+	if m.maker.workload.Shape.Settings != "" {
+		runner = runner.With("LAKEFERRY_CONFIG="+b.settingsFile(m), "LAKEFERRY_MASK_KEY="+workload.MaskKey)
 	}
-	if t.workload.Settings != "" {
-		argv = append(argv, "--config", t.settingsFile())
+	place := m.lake.Place()
+	if place.Folder != "" {
+		return runner.With("LAKEFERRY_LAKE=" + place.Folder)
 	}
-	return runner, slices.Concat(argv, []string{
-		"--json", "--name", m.name, "--workers", strconv.Itoa(t.Workers), "--memory", strconv.FormatInt(t.Memory, 10),
-	}, flags)
+	return runner.With("LAKEFERRY_LAKE="+place.Catalog, "LAKEFERRY_DATA="+place.Data, "LAKEFERRY_METADATA_SCHEMA="+place.Schema,
+		"LAKEFERRY_S3_ENDPOINT="+b.S3.Endpoint, "LAKEFERRY_S3_REGION="+b.S3.Region, "LAKEFERRY_S3_URL_STYLE="+b.S3.URLStyle,
+		"LAKEFERRY_S3_SSL="+strconv.FormatBool(!b.S3.NoSSL))
 }
 
-func (t *trial) settingsFile() string { return filepath.Join(t.dir, "settings.yaml") }
+func (b *benchmark) settingsFile(m *mirror) string { return filepath.Join(b.dir, m.name+".yaml") }
 
-func (t *trial) writeSettings() error {
-	if t.workload.Settings == "" {
+func (b *benchmark) writeSettings(m *mirror) error {
+	settings := m.maker.workload.Shape.Settings
+	if settings == "" {
 		return nil
 	}
-	return os.WriteFile(t.settingsFile(), fmt.Appendf(nil, "table_settings:\n  - {match: '%s.*', %s}\n", t.space.Name, t.workload.Settings), 0o600)
-}
-
-// cloneLake links the Parquet files, which never change. A copy would leave pages for the timed run's fsync to write.
-func cloneLake(from, to string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		target := to + strings.TrimPrefix(path, from)
-		if entry.IsDir() {
-			return os.Mkdir(target, 0o777)
-		}
-		if isDataFile(path) && os.Link(path, target) == nil {
-			return nil
-		}
-		content, err := os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(target, content, 0o666)
-	})
-}
-
-// parquetBytes is 0 for a folder that does not exist.
-func parquetBytes(folder string) (bytes int64, err error) {
-	if !isFolder(folder) {
-		return 0, nil
-	}
-	err = filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
-		if err == nil && isDataFile(path) {
-			bytes += info.Size()
-		}
-		return err
-	})
-	return bytes, err
-}
-
-func isDataFile(path string) bool {
-	return filepath.Ext(path) == ".parquet" || filepath.Ext(path) == ".vortex"
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
+	return os.WriteFile(b.settingsFile(m), fmt.Appendf(nil, "table_settings:\n  - {match: '%s.*', %s}\n", b.space.Name, settings), 0o600)
 }

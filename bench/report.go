@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -14,12 +15,13 @@ import (
 // That of a failed benchmark holds the workloads that were finished.
 type Report struct {
 	// Status is "ok" or "failed".
-	Status  string  `json:"status"`
-	Seconds float64 `json:"seconds"`
-	Scale   float64 `json:"scale"`
-	Repeat  int     `json:"repeat"`
-	Workers int     `json:"workers"`
-	Memory  int64   `json:"memory"`
+	Status   string  `json:"status"`
+	Seconds  float64 `json:"seconds"`
+	Scale    float64 `json:"scale"`
+	Repeat   int     `json:"repeat"`
+	Workers  int     `json:"workers"`
+	Decoders int     `json:"decoders"`
+	Memory   int64   `json:"memory"`
 	// Machine names the CPU, the platform and the versions, and holds the server's main settings. Its keys may change.
 	Machine   map[string]string `json:"machine"`
 	Workloads []Workload        `json:"workloads"`
@@ -29,13 +31,36 @@ type Report struct {
 // Workload holds the results of one workload: lakeferry's, and then those of the baselines.
 type Workload struct {
 	Name string `json:"name"`
-	// Group is "copy", "catch-up", "idle" or "follow".
+	// Group is "copy", "catch-up", "idle", "commands" or "follow".
 	Group  string `json:"group"`
 	Tables int    `json:"tables"`
-	// Rows and Bytes are the rows and the size of the tables for a copy, and the changes and their WAL for the others.
+	// Rows and Bytes are the rows and the size of the tables for a copy, an export or a query, and else the changes and their WAL.
 	Rows    int64    `json:"rows"`
 	Bytes   int64    `json:"bytes"`
 	Results []Result `json:"results"`
+	// Against is set if the benchmark also had the workload that this one varies or is measured by.
+	Against *Comparison `json:"against,omitempty"`
+	// Aging is set for a workload whose lake has been through earlier syncs.
+	Aging *Aging `json:"aging,omitempty"`
+}
+
+// Comparison relates lakeferry's time on one workload to that on another.
+type Comparison struct {
+	Workload string `json:"workload"`
+	// TimeRatio is above 1 if the other takes less time.
+	TimeRatio float64 `json:"time_ratio"`
+}
+
+// Aging describes the syncs between a lake's first copy and the timed run.
+type Aging struct {
+	Syncs int `json:"syncs"`
+	// Seconds is the time of all of them, and MaxSeconds that of the slowest.
+	Seconds    float64 `json:"seconds"`
+	MaxSeconds float64 `json:"max_seconds"`
+	// WrittenBytes is the size of the data and delete files that they added, compaction's included.
+	// ChangedBytes is what as many rows as they changed took in the first copy's files.
+	WrittenBytes int64 `json:"written_bytes"`
+	ChangedBytes int64 `json:"changed_bytes"`
 }
 
 // Result sums up the runs of lakeferry or of one baseline. Figures are medians unless they say otherwise.
@@ -60,6 +85,8 @@ type Result struct {
 
 	// CPUSeconds is the user and system time of the process. That of Postgres is not in it.
 	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
+	// CPURatio is lakeferry's CPUSeconds divided by those of this baseline, unless it is a floor or has SampleRows.
+	CPURatio float64 `json:"cpu_ratio,omitempty"`
 	// PeakRSS is the greatest of all runs, in bytes.
 	PeakRSS int64 `json:"peak_rss,omitempty"`
 	// WrittenBytes is the size of the data and delete files that a run added, and LakeBytes that of all of them.
@@ -71,7 +98,7 @@ type Result struct {
 	QuerySeconds float64 `json:"query_seconds,omitempty"`
 	// Stages is that of loader.Report.
 	Stages map[string]float64 `json:"stages,omitempty"`
-	// VerifySeconds is the time of `lakeferry verify` after a run of lakeferry.
+	// VerifySeconds is the time of `lakeferry verify` after lakeferry's first run.
 	VerifySeconds float64 `json:"verify_seconds,omitempty"`
 	// Following is set for the follow workload.
 	Following *Following `json:"following,omitempty"`
@@ -121,7 +148,7 @@ func summarize(name string, w Workload, samples []sample) Result {
 		LakeBytes:     median(samples, func(s sample) int64 { return s.lakeBytes }),
 		ScanSeconds:   median(samples, func(s sample) float64 { return s.scanSeconds }),
 		QuerySeconds:  median(samples, func(s sample) float64 { return s.querySeconds }),
-		VerifySeconds: median(samples, func(s sample) float64 { return s.verifySeconds }),
+		VerifySeconds: samples[0].verifySeconds,
 	}
 	for _, s := range samples {
 		r.Runs = append(r.Runs, s.Seconds)
@@ -154,11 +181,44 @@ func median[T int64 | float64](samples []sample, figure func(sample) T) T {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// compare sets each baseline's Speedup. The first result is lakeferry's.
-func compare(results []Result) {
-	for i := 1; i < len(results); i++ {
-		if results[i].RowsPerSecond > 0 {
-			results[i].Speedup = results[0].RowsPerSecond / results[i].RowsPerSecond
+// compare sets the baselines' ratios.
+func (w *Workload) compare() {
+	own := w.Results[0]
+	for i := range w.Results {
+		switch r := &w.Results[i]; {
+		case i == 0, own.Status != statusOK, r.Status != statusOK:
+		case r.SampleRows > 0:
+			r.Speedup = own.RowsPerSecond / r.RowsPerSecond
+		default:
+			r.Speedup = r.Seconds / own.Seconds
+			if r.CPUSeconds > 0 && !w.rival(*r).floor {
+				r.CPURatio = own.CPUSeconds / r.CPUSeconds
+			}
 		}
+	}
+}
+
+// add keeps the workloads in the order of the chosen ones, and relates each to the one that it is measured by.
+func (r *Report) add(results []Workload, chosen []workload.Workload) {
+	finished := map[string]Workload{}
+	for _, w := range slices.Concat(r.Workloads, results) {
+		finished[w.Name] = w
+	}
+	seconds := func(name string) float64 {
+		if w, ok := finished[name]; ok {
+			return w.Results[0].Seconds
+		}
+		return 0
+	}
+	r.Workloads = nil
+	for _, c := range chosen {
+		w, ok := finished[c.Name]
+		if !ok {
+			continue
+		}
+		if seconds(c.Name) > 0 && seconds(c.Against) > 0 {
+			w.Against = &Comparison{Workload: c.Against, TimeRatio: seconds(c.Name) / seconds(c.Against)}
+		}
+		r.Workloads = append(r.Workloads, w)
 	}
 }

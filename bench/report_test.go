@@ -9,9 +9,10 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 )
 
-func timed(rows int64, seconds ...float64) (samples []sample) {
+func runsOf(rows int64, seconds ...float64) (samples []sample) {
 	for _, s := range seconds {
 		samples = append(samples, sample{Exit: child.Exit{Seconds: s}, rows: rows})
 	}
@@ -33,7 +34,7 @@ func TestSummarize(t *testing.T) {
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
-	if got := summarize("x", w, timed(1000, 8, 1, 2, 4)).Seconds; got != 3 {
+	if got := summarize("x", w, runsOf(1000, 8, 1, 2, 4)).Seconds; got != 3 {
 		t.Errorf("the median of 8, 1, 2 and 4 is %v", got)
 	}
 }
@@ -42,17 +43,17 @@ func TestSummarize(t *testing.T) {
 func invented() Report {
 	w := Workload{Name: "scattered", Group: "catch-up", Tables: 1, Rows: 12000, Bytes: 6e6}
 	w.Results = []Result{
-		summarize("lakeferry", w, timed(12000, 3, 2, 4)),
-		summarize("floor", w, timed(12000, 2, 2, 2)),
-		summarize("walsender", w, timed(12000, 6, 5, 10)),
+		summarize("lakeferry", w, runsOf(12000, 3, 2, 4)),
+		summarize("floor", w, runsOf(12000, 2, 2, 2)),
+		summarize("walsender", w, runsOf(12000, 6, 5, 10)),
 		summarize("statements", w, []sample{{Exit: child.Exit{Seconds: 50}, rows: 200, workSeconds: 10}}),
 		{Name: "<other>", Status: statusFailed, Note: "it said \x1b[2J"},
 	}
-	compare(w.Results)
+	w.compare()
 	idle := Workload{Name: "idle-few", Group: "idle", Tables: 10}
-	idle.Results = []Result{summarize("lakeferry", idle, timed(0, 0.5))}
+	idle.Results = []Result{summarize("lakeferry", idle, runsOf(0, 0.5))}
 	return Report{
-		Status: statusOK, Scale: 1, Repeat: 3, Workers: 2, Memory: 1 << 30, Workloads: []Workload{w, idle},
+		Status: statusOK, Scale: 1, Repeat: 3, Workers: 2, Decoders: 3, Memory: 1 << 30, Workloads: []Workload{w, idle},
 		Machine: map[string]string{"cpus": "2", "cpu": "A & B", "server_version": "17.1 (x)", "fsync": "on", "duckdb": "1.5.5"},
 	}
 }
@@ -78,11 +79,44 @@ idle-few: nothing to do in 10 tables
 │ seconds │      0.50 │
 └─────────┴───────────┘
 
-2 × A & B; Postgres 17.1, fsync on; DuckDB 1.5.5; scale 1; median of 3 runs; --workers 2, --memory 1024MiB
+2 × A & B; Postgres 17.1, fsync on; DuckDB 1.5.5; scale 1; median of 3 runs; --workers 2, --decoders 3, --memory 1024MiB
 `
 	var got strings.Builder
 	if err := invented().WriteTable(&got); err != nil || got.String() != want {
 		t.Errorf("got %v and\n%s", err, &got)
+	}
+}
+
+func TestRatiosBetweenWorkloads(t *testing.T) {
+	copied := func(name string, own, duckdb sample) Workload {
+		w := Workload{Name: name, Group: workload.Copy}
+		w.Results = []Result{summarize(ours, w, []sample{own}), summarize("duckdb", w, []sample{duckdb})}
+		w.compare()
+		return w
+	}
+	took := func(seconds, cpu, verify float64) sample {
+		return sample{Exit: child.Exit{Seconds: seconds, CPUSeconds: cpu}, verifySeconds: verify}
+	}
+	chosen := []workload.Workload{{Name: "a"}, {Name: "b", Against: "a"}, {Name: "c", Against: "unchosen"}}
+	aged := copied("c", took(1, 1, 0), took(1, 1, 0))
+	aged.Aging = &Aging{Syncs: 4, Seconds: 2, MaxSeconds: 1, WrittenBytes: 9e6, ChangedBytes: 2e6}
+	var report Report
+	report.add([]Workload{aged, copied("b", took(6, 1, 0), took(3, 1, 0))}, chosen)
+	report.add([]Workload{copied("a", took(4, 3, 10), took(5, 12, 0))}, chosen)
+	var text strings.Builder
+	if err := report.WriteTable(&text); err != nil {
+		t.Fatal(err)
+	}
+	got := strings.Join(strings.Fields(text.String()), " ")
+	for _, want := range []string{
+		"│ lakeferry's CPU │ │ 0.25× this │",
+		"lakeferry: 1.50× its time on a",
+		"in 4 syncs before: 0.50 s on average and 1.00 s at most; 9.00 MB written, 4.50 bytes per byte changed",
+		"│ a │ 4.00 │ │ duckdb 0.80 │ 2.50× the copy │ │ b │ 6.00 │ │ duckdb 2.00, a 1.50 │ │ │ c │ 1.00 │ │ duckdb 1.00 │ │",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is not in\n%s", want, &text)
+		}
 	}
 }
 

@@ -17,69 +17,100 @@ import (
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
 )
 
-// rival is a baseline for one group of workloads.
+// rival is a baseline for some workloads of one group.
 type rival struct {
-	name, group string
-	// kind is empty for dlt, which is a program of its own, and for fresh and temporal, which are lakeferry.
-	kind  baseline.Kind
-	label string
+	name, group, label string
+	suits              func(workload.Workload) bool
+	// kind is empty for dlt, which is a program of its own, and for those that are the lakeferry command.
+	kind baseline.Kind
+	// floor is set if it only reads. One run then stands for all workloads of a scene.
 	floor bool
 }
 
 const (
-	freshName    = "fresh"
-	temporalName = "temporal"
+	freshName      = "fresh"
+	temporalName   = "temporal"
+	oneDecoderName = "one-decoder"
+	dltName        = "dlt"
+	apiName        = "api"
 )
 
 var rivals = []rival{
-	{name: "floor", group: workload.Copy, kind: baseline.CopyFloor, label: "COPY, discarded", floor: true},
-	{name: "floor", group: workload.CatchUp, kind: baseline.PeekFloor, label: "peek function, discarded", floor: true},
-	{name: "walsender", group: workload.CatchUp, kind: baseline.Walsender, label: "walsender, discarded", floor: true},
-	{name: "duckdb", group: workload.Copy, kind: baseline.DuckDB, label: "DuckDB's postgres extension"},
-	{name: "appender", group: workload.Copy, kind: baseline.Appender, label: "pgx into DuckDB's appender"},
-	{name: "statements", group: workload.CatchUp, kind: baseline.Statements, label: "a statement per change"},
-	{name: "dlt", group: workload.Copy, label: "dlt"},
-	{name: freshName, group: workload.CatchUp, label: "lakeferry on a new copy"},
-	{name: temporalName, group: workload.Copy, label: "lakeferry through Temporal"},
+	{name: "floor", group: workload.Copy, label: "COPY, discarded", suits: readsAll, kind: baseline.CopyFloor, floor: true},
+	{name: "floor", group: workload.CatchUp, label: "peek function, discarded", suits: isYoung, kind: baseline.PeekFloor, floor: true},
+	{name: "walsender", group: workload.CatchUp, label: "walsender, discarded", suits: isYoung, kind: baseline.Walsender, floor: true},
+	{name: "duckdb", group: workload.Copy, label: "DuckDB's postgres extension", suits: isUnshaped, kind: baseline.DuckDB},
+	{name: "duckdb", group: workload.Commands, label: "DuckDB's COPY", suits: hasStock, kind: baseline.Stock},
+	{name: "appender", group: workload.Copy, label: "pgx into DuckDB's appender", suits: workload.Workload.Plain, kind: baseline.Appender},
+	{name: "statements", group: workload.CatchUp, label: "a statement per change", suits: hasSample, kind: baseline.Statements},
+	{name: dltName, group: workload.Copy, label: "dlt", suits: workload.Workload.Plain},
+	{name: freshName, group: workload.CatchUp, label: "lakeferry on a new copy", suits: isAged},
+	{name: oneDecoderName, group: workload.CatchUp, label: "lakeferry with one decoder", suits: isFundamental},
+	{name: temporalName, group: workload.Copy, label: "lakeferry through Temporal", suits: isShared},
+	{name: apiName, group: workload.Copy, label: "loader.Sync", suits: workload.Workload.Plain, kind: baseline.API},
+	{name: apiName, group: workload.CatchUp, label: "loader.Sync", suits: workload.Workload.Plain, kind: baseline.API},
+	{name: apiName, group: workload.Idle, label: "loader.Sync", suits: workload.Workload.Plain, kind: baseline.API},
 }
+
+func readsAll(w workload.Workload) bool   { return w.Shape.Source == "" }
+func isUnshaped(w workload.Workload) bool { return w.Shape.Settings == "" }
+func isShared(w workload.Workload) bool   { return w.Shared }
+func isAged(w workload.Workload) bool     { return w.Churn.Aged() }
+func isYoung(w workload.Workload) bool    { return !w.Churn.Aged() }
+func hasStock(w workload.Workload) bool   { return w.Command.Stock != "" }
+func hasSample(w workload.Workload) bool  { return w.Plain() && w.Churn.SampleChanges() > 0 }
+
+// isFundamental leaves out the variations of other workloads, whose logs are much the same.
+func isFundamental(w workload.Workload) bool { return w.Plain() && w.Against == "" }
 
 func (r rival) sampled() bool { return r.kind == baseline.Statements }
 
 func (t *trial) takesPart(r rival) bool {
-	switch w := t.workload; {
-	case r.group != w.Group, w.Settings != "", w.Churn.Aged() != (r.name == freshName):
-		return false
-	case r.name == temporalName:
-		return w.Shared && t.Temporal != ""
-	case w.Shared:
-		return r.floor || r.kind == baseline.DuckDB
-	default:
-		return !r.sampled() || w.Churn.SampleChanges() > 0
-	}
+	return r.group == t.workload.Group && r.suits(t.workload) && (r.name != temporalName || t.Temporal != "")
 }
 
 func (t *trial) needsSample() bool {
 	return slices.ContainsFunc(t.rivals, func(r rival) bool { return r.sampled() && t.takesPart(r) })
 }
 
-func (t *trial) baselineContenders(ctx context.Context) (contenders []*contender) {
+func (t *trial) enterRivals(ctx context.Context) {
 	for _, r := range t.rivals {
-		c := &contender{name: r.name, mirror: t.main, run: func(ctx context.Context, _ int) (sample, error) { return t.runBaseline(ctx, r) }}
-		switch {
-		case !t.takesPart(r):
+		if !t.takesPart(r) {
 			continue
-		case r.name == freshName:
-			c = t.lakeferryContender(r.name, t.fresh)
-		case r.name == temporalName:
-			c.run = t.runThroughTemporal
-		case r.kind == "":
-			if exit, err := t.runner.Run(ctx, baseline.FindDLT()...); err != nil || exit.Code != 0 {
-				c.out = &Result{Name: r.name, Status: statusNotInstalled, Note: "python3 cannot import dlt"}
-			}
 		}
-		contenders = append(contenders, c)
+		known := slices.IndexFunc(t.scene.contenders, func(c *contender) bool { return c.name == r.name })
+		if r.floor && known >= 0 {
+			t.contenders = append(t.contenders, t.scene.contenders[known])
+		} else {
+			t.enter(t.newRival(ctx, r))
+		}
 	}
-	return contenders
+}
+
+func (t *trial) newRival(ctx context.Context, r rival) *contender {
+	c := &contender{name: r.name, trial: t, mirror: t.main}
+	c.run = func(ctx context.Context, _ int) (sample, error) { return t.runBaseline(ctx, r) }
+	switch r.name {
+	case freshName:
+		c.own = true
+		c.mirror = t.scene.mirrorFor(t, freshRole)
+		c.run = func(ctx context.Context, _ int) (sample, error) { return t.runLakeferry(ctx, c.mirror, nil) }
+	case oneDecoderName:
+		c.own = true
+		c.run = func(ctx context.Context, _ int) (sample, error) {
+			return t.runLakeferry(ctx, c.mirror, []string{"--decoders", "1"})
+		}
+	case temporalName:
+		c.run = t.runThroughTemporal
+	case apiName:
+		c.own = true
+		c.run = t.runAPI
+	case dltName:
+		if exit, err := t.runner.Run(ctx, baseline.FindDLT()...); err != nil || exit.Code != 0 {
+			c.out = &Result{Name: r.name, Status: statusNotInstalled, Note: "python3 cannot import dlt"}
+		}
+	}
+	return c
 }
 
 func (t *trial) runBaseline(ctx context.Context, r rival) (sample, error) {
@@ -89,29 +120,49 @@ func (t *trial) runBaseline(ctx context.Context, r rival) (sample, error) {
 		end = t.sampleEnd
 		rows = t.workload.Churn.SampleChanges()
 	}
-	job := baseline.Job{
-		Kind: r.kind, Schema: t.space.Name, Lake: t.main.place.Folder, ExtensionDir: t.ExtensionDir,
-		Workers: t.Workers, Bookmark: t.space.Bookmark(), Until: end.position,
-	}
-	argv := baseline.DLT(job)
-	if r.kind != "" {
-		encoded, _ := json.Marshal(job) // It has only texts and numbers, like the place.
-		argv = []string{t.Program, child.Command, child.BaselineWord, string(encoded)}
-	}
-	place, _ := json.Marshal(t.main.place)
-	exit, err := t.runner.With(baseline.PlaceVariable+"="+string(place)).Run(ctx, argv...)
+	exit, outcome, err := t.runJob(ctx, r.kind, end)
 	if err != nil {
 		return sample{}, err
 	}
-	var outcome baseline.Outcome
-	if exit.Code != 0 || json.Unmarshal(lastLine(exit.Stdout), &outcome) != nil {
-		return sample{}, void{t.crashed(exit)}
-	}
-	s := sample{Exit: exit, rows: outcome.Rows, workSeconds: outcome.Seconds, note: outcome.Note}
-	if err := s.checkRows(rows); err != nil || r.floor {
+	s := sample{Exit: exit, rows: rows, workSeconds: outcome.Seconds, note: outcome.Note}
+	if err := checkRows(outcome.Rows, rows); err != nil || r.floor {
 		return s, err
 	}
+	if r.kind == baseline.Stock {
+		return s, t.checkOutput(ctx)
+	}
 	return t.checkLake(ctx, t.main, s, end)
+}
+
+// runAPI times only the call, as a program that is running already would see it.
+func (t *trial) runAPI(ctx context.Context, _ int) (sample, error) {
+	exit, outcome, err := t.runJob(ctx, baseline.API, t.end)
+	if err != nil {
+		return sample{}, err
+	}
+	exit.Seconds = outcome.Seconds
+	return t.checkSync(ctx, t.main, exit, outcome.Report)
+}
+
+func (t *trial) runJob(ctx context.Context, kind baseline.Kind, until moment) (exit child.Exit, outcome baseline.Outcome, err error) {
+	place := t.main.lake.Place()
+	job := baseline.Job{
+		Kind: kind, Schema: t.space.Name, Lake: place.Folder, ExtensionDir: t.ExtensionDir,
+		Pipeline: t.main.name, Workers: t.Workers, Decoders: t.Decoders, Memory: t.Memory,
+		Publication: t.space.Bookmark(), Slot: t.main.bookmark, Until: until.position,
+		Statement: t.forLake(t.workload.Command.Stock),
+	}
+	argv := baseline.DLT(job)
+	if kind != "" {
+		encoded, _ := json.Marshal(job) // It has only texts and numbers, like the place.
+		argv = []string{t.Program, child.Command, child.BaselineWord, string(encoded)}
+	}
+	encoded, _ := json.Marshal(place)
+	exit, err = t.runner.With(baseline.PlaceVariable+"="+string(encoded)).Run(ctx, argv...)
+	if err == nil && (exit.Code != 0 || json.Unmarshal(lastLine(exit.Stdout), &outcome) != nil) {
+		err = void{t.crashed(exit)}
+	}
+	return exit, outcome, err
 }
 
 // lastLine skips what a baseline's libraries have printed, such as DuckDB's progress bar under dlt.
@@ -124,8 +175,7 @@ func lastLine(output []byte) []byte {
 // time and RSS are added to the committer's.
 func (t *trial) runThroughTemporal(ctx context.Context, round int) (s sample, err error) {
 	queue := []string{"--temporal", t.Temporal, "--temporal-queue", fmt.Sprint(t.space.Name, "_", t.workload.Name, "_", round)}
-	runner, _ := t.command(t.main, "worker")
-	runner = runner.With("LAKEFERRY_NAME="+t.main.name, "LAKEFERRY_MEMORY="+strconv.FormatInt(t.Memory, 10))
+	runner := t.runnerFor(t.main)
 	var worker child.Exit
 	finished := make(chan struct{})
 	group, ctx := errgroup.WithContext(ctx)

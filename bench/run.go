@@ -18,8 +18,10 @@ import (
 
 	"github.com/lakeferry/lakeferry/bench/internal/baseline"
 	"github.com/lakeferry/lakeferry/bench/internal/child"
+	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/bench/internal/shared"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/store"
@@ -63,6 +65,9 @@ type benchmark struct {
 	dir    string
 	space  *scratch.Space
 	runner child.Runner
+	// db is a stock DuckDB for the checks.
+	db     *engine.Engine
+	tables tables
 	// shared is nil unless a workload needs it.
 	shared *shared.Lake
 
@@ -78,6 +83,7 @@ func (b *benchmark) run(ctx context.Context, config Config) (err error) {
 	b.report.Scale = b.Scale
 	b.report.Repeat = b.Repeat
 	b.report.Workers = b.Workers
+	b.report.Decoders = b.Decoders
 	b.report.Memory = b.Memory
 	workloads, err := b.workloads()
 	if err != nil {
@@ -98,16 +104,38 @@ func (b *benchmark) run(ctx context.Context, config Config) (err error) {
 		if b.shared, err = shared.Open(ctx, b.Catalog, b.Bucket, b.space.Name, options); err != nil {
 			return err
 		}
+		b.report.Machine["catalog_round_trip"] = b.shared.RoundTrip.Round(100 * time.Microsecond).String()
 	}
-	for _, w := range workloads {
-		result, err := (&trial{benchmark: b, workload: w}).run(ctx)
+	return b.measure(ctx, workloads)
+}
+
+func (b *benchmark) measure(ctx context.Context, workloads []workload.Workload) error {
+	free, err := b.space.FreeSlots(ctx)
+	if err != nil {
+		return err
+	}
+	if b.db, err = engine.Open(ctx, b.ExtensionDir, b.dir); err != nil {
+		return err
+	}
+	defer b.db.Close()
+	// A lake's files are read from the disk or the store at each check, although an earlier one has seen them.
+	if err := b.db.Exec(ctx, "SET enable_external_file_cache = false"); err != nil {
+		return err
+	}
+	b.tables = tables{space: b.space, db: b.db}
+	// Each of a scene's workloads may take a slot for its bookmark.
+	for _, together := range arrange(workloads, max(free-spareSlots-b.Decoders, 1)) {
+		results, err := b.newScene(ctx, together).run(ctx)
 		if err != nil {
 			return err
 		}
-		b.report.Workloads = append(b.report.Workloads, result)
+		b.report.add(results, workloads)
 	}
 	return b.failure
 }
+
+// spareSlots are for a run, beside its decoders': its own, the two that it leaves free, and a fresh mirror's bookmark.
+const spareSlots = 4
 
 // setUpFolders makes every path absolute, so that none reads as a flag or a catalog. Its errors leave paths out:
 // if a flag's value was forgotten, the path is the source.
@@ -134,6 +162,11 @@ func (b *benchmark) setUpFolders() (err error) {
 		}
 	}
 	return nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (b *benchmark) setUpSource(ctx context.Context) (err error) {

@@ -19,9 +19,10 @@ import (
 	"github.com/lakeferry/lakeferry/internal/store"
 )
 
-// TestEveryBaseline runs a workload of each kind. Package workload tests the statements of the others.
+// TestEveryBaseline runs a workload of each kind. Package workload tests the statements of the others, and
+// TestEveryWorkload runs them.
 func TestEveryBaseline(t *testing.T) {
-	config := tiny(t, "documents,pgbench,aged,idle-few,follow", "all")
+	config := tiny(t, "shop,aged,pgbench,query,follow", "all")
 	config.Soak = time.Second
 	report, err := Run(t.Context(), config)
 	if err != nil || report.Status != statusOK {
@@ -39,10 +40,13 @@ func TestEveryBaseline(t *testing.T) {
 			}
 		}
 	}
-	want := "documents: lakeferry floor duckdb appender dlt pgbench: lakeferry floor walsender statements " +
-		"aged: lakeferry fresh idle-few: lakeferry follow: lakeferry"
+	want := "shop: lakeferry floor duckdb appender dlt api aged: lakeferry fresh pgbench: lakeferry floor walsender statements one-decoder api " +
+		"query: lakeferry duckdb follow: lakeferry"
 	if got := strings.Join(got, " "); got != want {
 		t.Fatalf("got results of\n%s\nwant\n%s", got, want)
+	}
+	if a := report.Workloads[1].Aging; a == nil || a.Syncs != 1 || a.ChangedBytes <= 0 || a.WrittenBytes <= 0 {
+		t.Errorf("got %+v", a)
 	}
 	f := report.Workloads[4].Results[0].Following
 	if f == nil || f.TransactionsPerSecond < 1 || f.MedianLagSeconds <= 0 || f.P99LagSeconds < f.MedianLagSeconds || len(f.RSS) == 0 {
@@ -55,7 +59,7 @@ func TestEveryBaseline(t *testing.T) {
 }
 
 func TestObjectStore(t *testing.T) {
-	config, server := tiny(t, "object-store", "duckdb,appender"), testenv.S3(t)
+	config, server := tiny(t, "object-store,object-store-few", "duckdb,appender"), testenv.S3(t)
 	config.Catalog, config.Bucket, config.S3.Endpoint = config.Source, server.Folder(), server.Endpoint()
 	files, err := store.Open(t.Context(), config.Bucket, store.Options{Endpoint: server.Endpoint(), Stall: time.Minute})
 	if err != nil {
@@ -70,8 +74,10 @@ func TestObjectStore(t *testing.T) {
 	if err != nil || len(report.Workloads[0].Results) != 2 {
 		t.Fatalf("got %+v, %v", report, err)
 	}
-	for _, r := range report.Workloads[0].Results {
-		checkFigures(t, report.Workloads[0], r)
+	for _, w := range report.Workloads {
+		for _, r := range w.Results {
+			checkFigures(t, w, r)
+		}
 	}
 	var left []string
 	err = files.List(t.Context(), config.Bucket, func(o store.File) { left = append(left, o.Path) })
@@ -94,16 +100,19 @@ func TestSummarizeSoak(t *testing.T) {
 
 func checkFigures(t *testing.T, w Workload, r Result) {
 	t.Helper()
-	own, floor, idle := r.Name == ours || r.Name == freshName, w.rival(r).floor, w.Group == workload.Idle
+	own := r.Name == ours || r.Name == freshName || r.Name == oneDecoderName || r.Name == apiName
+	command := w.Group == workload.Commands
+	lakeless := w.rival(r).floor || command && w.Name != "maintain"
 	for what, holds := range map[string]bool{
 		"status":  r.Status == statusOK,
 		"times":   r.Seconds > 0 && r.CPUSeconds > 0,
 		"memory":  r.PeakRSS > 1<<20 && r.PeakRSS < 4<<30,
-		"rates":   (r.RowsPerSecond > 0 && r.BytesPerSecond > 0) != idle,
+		"rates":   (r.RowsPerSecond > 0 && r.BytesPerSecond > 0) == (w.Rows > 0),
 		"speedup": (r.Speedup > 0) != (r.Name == ours),
-		"stages":  (len(r.Stages) > 0 && r.VerifySeconds > 0) == own,
-		"lake":    (r.LakeBytes > 0 && r.ScanSeconds > 0) != floor,
-		"written": !own || (r.WrittenBytes > 0 || idle) && (r.WrittenBytes == r.LakeBytes) == (w.Group == workload.Copy),
+		"stages":  (len(r.Stages) > 0) == (own && !command),
+		"verify":  (r.VerifySeconds > 0) == (r.Name == ours && !command && w.Name != "vortex"),
+		"lake":    (r.LakeBytes > 0 && r.ScanSeconds > 0) != lakeless,
+		"written": !own || lakeless || (r.WrittenBytes > 0 || w.Rows == 0) && (r.WrittenBytes == r.LakeBytes) == (w.Group == workload.Copy),
 		"sample":  (r.SampleRows > 0) == (r.Name == "statements"),
 	} {
 		if !holds {
@@ -115,7 +124,7 @@ func checkFigures(t *testing.T, w Workload, r Result) {
 func TestRepeatsInASchema(t *testing.T) {
 	elsewhere := t.TempDir()
 	t.Setenv("LAKEFERRY_DATA", elsewhere)
-	config := tiny(t, "scattered", "default")
+	config := tiny(t, "scattered,filtered-changes", "floor")
 	config.Source = strings.Replace(config.Source, "postgres@", "plain@", 1)
 	config.Repeat, config.ProfileDir = 2, filepath.Join(t.TempDir(), "profiles")
 	var log strings.Builder
@@ -133,11 +142,12 @@ func TestRepeatsInASchema(t *testing.T) {
 			order = append(order, name)
 		}
 	}
-	if want := []string{"lakeferry", "floor", "walsender", "floor", "walsender", "lakeferry"}; !slices.Equal(order, want) {
+	// The two workloads share the floor's runs.
+	if want := []string{"lakeferry", "floor", "lakeferry", "floor", "lakeferry", "lakeferry"}; !slices.Equal(order, want) {
 		t.Errorf("the runs came in the order %v, want %v", order, want)
 	}
-	if runs := report.Workloads[0].Results[0].Runs; len(runs) != 2 {
-		t.Errorf("got runs %v, want two", runs)
+	if w := report.Workloads[1]; len(w.Results[0].Runs) != 2 || len(w.Results[1].Runs) != 2 || w.Against == nil {
+		t.Errorf("got %+v, want two runs of each, and a ratio to scattered", w)
 	}
 	for _, name := range []string{"scattered-1.pprof", "scattered-2.pprof"} {
 		if info, err := os.Stat(filepath.Join(config.ProfileDir, name)); err != nil || info.Size() == 0 {
@@ -151,8 +161,8 @@ func TestRepeatsInASchema(t *testing.T) {
 
 func TestAWrongLakeDoesNotCount(t *testing.T) {
 	for script, note := range map[string]string{
-		`"$real" "$@" && if [ "$1" = sync ]; then find "$2" -name '*.parquet' -path '*/narrow/*' -delete; fi`:       "table narrow cannot be read",
-		`[ "$1" = verify ] || exec "$real" "$@"; echo '{"error": {"code": "differs", "message": "row 1"}}'; exit 5`: "verify on narrow: row 1",
+		`"$real" "$@" && if [ "$1" = sync ]; then find "$LAKEFERRY_LAKE" -name '*.parquet' -path '*/narrow/*' -delete; fi`: "table narrow cannot be read",
+		`[ "$1" = verify ] || exec "$real" "$@"; echo '{"error": {"code": "differs", "message": "row 1"}}'; exit 5`:        "verify on narrow: row 1",
 	} {
 		config := tiny(t, "narrow", "floor")
 		config.Program = wrapped(t, script)
@@ -163,6 +173,18 @@ func TestAWrongLakeDoesNotCount(t *testing.T) {
 			t.Errorf("got %+v, want the floor without a ratio", results[1])
 		}
 	}
+}
+
+func TestAWrongCommandDoesNotCount(t *testing.T) {
+	config := tiny(t, "query,status", "none")
+	config.Program = wrapped(t, `case "$1" in
+		query) "$real" "$@" | sed 2d;;
+		status) echo '{"tables": [{}]}';;
+		*) exec "$real" "$@";; esac`)
+	report, err := Run(t.Context(), config)
+	wantFailure(t, report, err, "bench_differs", 5)
+	wantVoid(t, report.Workloads[0].Results[0], "999 rows")
+	wantVoid(t, report.Workloads[1].Results[0], "it lists 1 of 12 tables")
 }
 
 func TestAWrongBaselineDoesNotCount(t *testing.T) {
@@ -190,7 +212,7 @@ func wantVoid(t *testing.T, r Result, note string) {
 }
 
 func TestVerifyMustFindAllEqualAndNothingToDo(t *testing.T) {
-	trial := &trial{workload: workload.Workload{Tables: 1}}
+	trial := &trial{workload: workload.Workload{Dataset: &workload.Dataset{Tables: 1}}}
 	for output, want := range map[string]string{
 		`{"tables": [{"deleted": 1}], "verified": [{"result": "equal"}]}`: "0 rows to copy and 1 changes to merge",
 		`{"verified": [{"result": "not_compared"}]}`:                      "0 of 1 tables equal",
@@ -243,6 +265,7 @@ func TestRefusals(t *testing.T) {
 		"object-store":       func(c *Config) { c.Workloads = []string{"object-store"} },
 		"Bucket is":          func(c *Config) { c.Workloads, c.Catalog, c.Bucket = []string{"object-store"}, c.Source, secret },
 		"Workers":            func(c *Config) { c.Workers = -1 },
+		"Decoders":           func(c *Config) { c.Decoders = -1 },
 		"Memory":             func(c *Config) { c.Memory = 1 << 20 },
 		"Workloads":          func(c *Config) { c.Workloads = []string{"narrow," + secret} },
 		"Baselines":          func(c *Config) { c.Baselines = []string{secret} },

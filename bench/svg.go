@@ -79,7 +79,7 @@ func (c *chart) panel(w Workload) {
 		c.text(margin, textClass, rival.label)
 		switch {
 		case r.Status != statusOK:
-			c.text(barLeft, "aside", strings.ReplaceAll(r.Status, "_", " "))
+			c.text(barLeft, "aside", r.seconds())
 		case r.Following != nil:
 			c.text(barLeft, textClass, fmt.Sprintf("99%% visible within %s s, at %s transactions a second",
 				figure(r.Following.P99LagSeconds), figure(r.Following.TransactionsPerSecond)))

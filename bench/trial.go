@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lakeferry/lakeferry/bench/internal/checksum"
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/term"
@@ -13,25 +12,91 @@ import (
 
 // trial measures one workload. Every timed run starts from the same source, slot and lake.
 type trial struct {
+	scene *scene
 	*benchmark
 	workload workload.Workload
 	result   Workload
-
-	// fresh is a second mirror, copied after the syncs that have aged the main one.
-	main, fresh *mirror
+	main     *mirror
+	// contenders starts with lakeferry.
+	contenders []*contender
 	// end and sampleEnd are the source after all changes, and after the sample of them.
 	end, sampleEnd moment
 }
 
-type moment struct {
-	position int64
-	sums     *checksum.Sums
+func (s *scene) newTrial(ctx context.Context, w workload.Workload) *trial {
+	t := &trial{scene: s, benchmark: s.benchmark, workload: w, result: Workload{Name: w.Name, Group: w.Group, Tables: w.Tables}}
+	own := &contender{name: ours, trial: t, own: true, run: t.runOurs}
+	role := mainRole
+	switch w.Group {
+	case workload.Follow:
+		own.run = t.runFollower
+	case workload.Commands:
+		own.run = t.runCommand
+		if w.Churn.Changes() > 0 {
+			role = caughtUpRole
+		}
+	}
+	t.main = s.mirrorFor(t, role)
+	own.mirror = t.main
+	t.enter(own)
+	t.enterRivals(ctx)
+	return t
+}
+
+func (t *trial) enter(c *contender) {
+	t.contenders = append(t.contenders, c)
+	t.scene.contenders = append(t.scene.contenders, c)
+}
+
+// prepare comes after the scene's changes, which took that much WAL.
+func (t *trial) prepare(ctx context.Context, wal int64) (err error) {
+	switch w := t.workload; {
+	case w.Group == workload.CatchUp:
+		t.result.Rows = w.Churn.Changes()
+		t.result.Bytes = wal
+	case w.Group == workload.Copy, w.Command.Output != "":
+		t.result.Rows = w.Rows
+		t.result.Bytes, err = t.space.TableBytes(ctx)
+	case t.main.role == caughtUpRole:
+		err = t.catchUp(ctx, t.main)
+	}
+	if err == nil {
+		t.end, err = t.tables.observe(ctx, t.workload.Shape)
+	}
+	return err
+}
+
+// catchUp moves the state from which a mirror's runs start past the changes.
+func (t *trial) catchUp(ctx context.Context, m *mirror) error {
+	if err := t.scene.rewind(ctx, m); err != nil {
+		return err
+	}
+	if _, _, err := t.sync(ctx, m, "--no-compact"); err != nil {
+		return err
+	}
+	return t.scene.save(ctx, m)
+}
+
+func (t *trial) finish() Workload {
+	for _, c := range t.contenders {
+		if c.out != nil {
+			t.result.Results = append(t.result.Results, *c.out)
+		} else {
+			t.result.Results = append(t.result.Results, summarize(c.name, t.result, c.samples))
+		}
+	}
+	t.result.compare()
+	return t.result
 }
 
 // contender is lakeferry or a baseline.
 type contender struct {
-	name    string
-	mirror  *mirror
+	name string
+	// trial is the first that it takes part in.
+	trial  *trial
+	mirror *mirror
+	// own is set if it is lakeferry in some form.
+	own     bool
 	run     func(ctx context.Context, round int) (sample, error)
 	samples []sample
 	// out is the result of one that has dropped out.
@@ -41,44 +106,12 @@ type contender struct {
 // void is the error of a run that does not count, which leaves the benchmark able to go on.
 type void struct{ error }
 
-func (t *trial) run(ctx context.Context) (Workload, error) {
-	t.result = Workload{Name: t.workload.Name, Group: t.workload.Group, Tables: t.workload.Tables}
-	t.main = t.newMirror("")
-	t.fresh = t.newMirror("_fresh")
-	own := t.lakeferryContender(ours, t.main)
-	rounds := t.Repeat
-	if t.workload.Group == workload.Follow {
-		own.run = t.runFollower
-		rounds = 1
-	}
-	contenders := append([]*contender{own}, t.baselineContenders(ctx)...)
-	if err := t.prepare(ctx); err != nil {
-		return Workload{}, err
-	}
-	for round := range rounds {
-		// Each round starts with another contender, so that none always runs in the wake of the same one.
-		for i := range contenders {
-			if err := t.turn(ctx, contenders[(round+i)%len(contenders)], round+1); err != nil {
-				return Workload{}, err
-			}
-		}
-	}
-	for _, c := range contenders {
-		if c.out != nil {
-			t.result.Results = append(t.result.Results, *c.out)
-		} else {
-			t.result.Results = append(t.result.Results, summarize(c.name, t.result, c.samples))
-		}
-	}
-	compare(t.result.Results)
-	return t.result, nil
-}
-
-func (t *trial) turn(ctx context.Context, c *contender, round int) error {
+func (c *contender) turn(ctx context.Context, round int) error {
+	t := c.trial
 	if c.out != nil {
 		return nil
 	}
-	if err := t.rewind(ctx, c.mirror); err != nil {
+	if err := t.scene.rewind(ctx, c.mirror); err != nil {
 		return err
 	}
 	s, err := c.run(ctx, round)
@@ -95,109 +128,10 @@ func (t *trial) turn(ctx context.Context, c *contender, round int) error {
 	c.out = &Result{Name: c.name, Status: statusFailed, Note: v.Error()}
 	failure := fault.New(fault.Retry, fault.BenchFailed, "%s on %s does not count: %w", c.name, t.workload.Name, v.error).
 		WithHint("a baseline can be left out with %s", term.Baselines)
-	if c.name == ours || c.mirror == t.fresh {
+	if c.own {
 		failure = fault.New(fault.Differs, fault.BenchDiffers, "%w", failure).
 			WithHint("check the disk under %s, and that nothing else writes to the scratch tables; else report a bug", term.Dir)
 	}
 	t.failure = cmp.Or(t.failure, error(failure))
 	return nil
-}
-
-func (t *trial) prepare(ctx context.Context) (err error) {
-	t.Logger.Info("generating", "workload", t.workload.Name, "tables", t.workload.Tables, "rows", t.workload.Rows)
-	if err := errors.Join(t.main.remove(), t.fresh.remove(), t.writeSettings(), t.space.Clear(ctx)); err != nil {
-		return err
-	}
-	if err := t.space.Exec(ctx, t.workload.Setup...); err != nil {
-		return err
-	}
-	if t.workload.Group == workload.Copy {
-		t.result.Rows = t.workload.Rows
-		t.result.Bytes, err = t.space.TableBytes(ctx)
-	} else {
-		err = t.prepareCatchUp(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	// This also brings the tables into the server's cache, for the first run as for the others.
-	if t.end, err = t.observe(ctx); err != nil {
-		return err
-	}
-	return t.checkpoint(ctx)
-}
-
-// prepareCatchUp makes the lake and the slot that every run starts from, and then the changes.
-func (t *trial) prepareCatchUp(ctx context.Context) (err error) {
-	churn := t.workload.Churn
-	if churn.Changes() > 0 {
-		if err := errors.Join(t.space.Publish(ctx), t.checkpoint(ctx)); err != nil {
-			return err
-		}
-	}
-	if _, _, err := t.sync(ctx, t.main); err != nil {
-		return err
-	}
-	if churn.Aged() {
-		if err := t.age(ctx); err != nil {
-			return err
-		}
-	}
-	if err := t.save(ctx, t.main); err != nil || churn.Changes() == 0 {
-		return err
-	}
-
-	t.Logger.Info("changing", "workload", t.workload.Name, "changes", churn.Changes())
-	start, err := t.space.Position(ctx)
-	if err != nil {
-		return err
-	}
-	if err := t.space.Exec(ctx, churn.Sample()...); err != nil {
-		return err
-	}
-	if t.needsSample() {
-		if t.sampleEnd, err = t.observe(ctx); err != nil {
-			return err
-		}
-	}
-	if err := t.space.Exec(ctx, churn.Rest()...); err != nil {
-		return err
-	}
-	end, err := t.space.Position(ctx)
-	t.result.Rows = churn.Changes()
-	t.result.Bytes = end - start
-	return err
-}
-
-// age takes the main mirror through many small syncs, and then copies the fresh one.
-func (t *trial) age(ctx context.Context) error {
-	earlier := t.workload.Churn.Earlier()
-	t.Logger.Info("syncing small changes", "workload", t.workload.Name, "syncs", len(earlier))
-	for _, statements := range earlier {
-		if err := t.space.Exec(ctx, statements...); err != nil {
-			return err
-		}
-		if _, _, err := t.sync(ctx, t.main); err != nil {
-			return err
-		}
-	}
-	if _, _, err := t.sync(ctx, t.fresh); err != nil {
-		return err
-	}
-	return t.save(ctx, t.fresh)
-}
-
-func (t *trial) observe(ctx context.Context) (m moment, err error) {
-	if m.position, err = t.space.Position(ctx); err != nil {
-		return m, err
-	}
-	m.sums, err = checksum.OfSource(ctx, t.space, checksum.Options{ExtensionDir: t.ExtensionDir, TempDir: t.dir})
-	return m, err
-}
-
-func (t *trial) checkpoint(ctx context.Context) error {
-	if !t.Checkpoint {
-		return nil
-	}
-	return t.space.Exec(ctx, "CHECKPOINT")
 }

@@ -22,21 +22,29 @@ lakeferry and the baselines on them, checks every lake, and removes it all.
 This loads the server heavily: do not point it at one that is in production.
 
 Workloads
-  copy      lineitem, narrow, wide, documents, shop, toast, many-tables,
-            partitioned, vortex, and with --catalog and --bucket object-store
-            and fleet
-  catch-up  scattered, hot-keys, append, pgbench, one-transaction, few-changes,
-            aged, history, checkouts
+  copy      lineitem, partitioned, vortex, masked, filtered, narrow, wide,
+            documents, shop, toast, many-tables
+  catch-up  scattered, history, soft-delete, masked-changes, filtered-changes,
+            one-transaction, hot-keys, append, few-changes, aged, integer-keys,
+            text-keys, composite-keys, keyless, generated, text-path,
+            checkouts, toast-updates, pgbench, aged-tables
   idle      idle-few, idle-many
+  commands  export, export-iceberg, export-vortex, query, maintain, check,
+            status
   follow    follow
+  growth    scattered-5x, scattered-10x, few-changes-10x; not part of all
+  With --catalog and --bucket: object-store, fleet, object-store-changes,
+  object-store-few
 Baselines
-  copy      floor, duckdb, appender, dlt, temporal (needs --temporal)
-  catch-up  floor, walsender, statements, fresh`,
+  copy      floor, duckdb, appender, dlt, api, temporal (needs --temporal)
+  catch-up  floor, walsender, statements, fresh, one-decoder, api
+  idle      api
+  commands  duckdb`,
 	example: `  lakeferry bench postgres://ferry@db/postgres --scale 0.1
   lakeferry bench postgres://db/postgres --workloads all --baselines all --json`,
 	operands: otherOperands,
 	flags: "workloads baselines scale repeat checkpoint soak catalog bucket" + storeFlags +
-		"temporal workers memory dir extension-dir cpuprofile svg json",
+		"temporal workers decoders memory dir extension-dir cpuprofile svg json",
 	run: runBench,
 }
 
@@ -56,6 +64,7 @@ func runBench(ctx context.Context, c *call) (err error) {
 	config := s.Bench
 	config.S3 = s.Loader.S3
 	config.Workers = s.Loader.Workers
+	config.Decoders = s.Loader.Decoders
 	config.Memory = s.Loader.Memory
 	config.ExtensionDir = s.Loader.ExtensionDir
 	config.Source = variable("source")

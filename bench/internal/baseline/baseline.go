@@ -11,12 +11,14 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader"
 )
 
 // Kind names a baseline.
@@ -30,6 +32,8 @@ const (
 	DuckDB     Kind = "duckdb"
 	Appender   Kind = "appender"
 	Statements Kind = "statements"
+	Stock      Kind = "stock"
+	API        Kind = "api"
 )
 
 // Job is one run of a baseline. It travels on a command line, so it does not hold the source.
@@ -39,9 +43,14 @@ type Job struct {
 	// Lake is empty for a lake that is no folder, which the variable PlaceVariable describes.
 	Lake         string
 	ExtensionDir string
-	Workers      int
-	// Bookmark names the slot and the publication to read.
-	Bookmark string
+	// Pipeline, Workers, Decoders and Memory are those of loader.Config.
+	Pipeline          string
+	Workers, Decoders int
+	Memory            int64
+	// Slot and Publication say which changes to read.
+	Slot, Publication string
+	// Statement is what Stock runs on the lake.
+	Statement string
 	// Until is the log position at which Walsender and Statements stop.
 	Until int64
 
@@ -55,9 +64,11 @@ const PlaceVariable = "BENCH_LAKE"
 type Outcome struct {
 	// Rows counts the rows or changes that it read.
 	Rows int64 `json:"rows"`
-	// Seconds, if set, is the time of the work that grows with Rows.
+	// Seconds, if set, is the time of the work that grows with Rows, or for API that of the call.
 	Seconds float64 `json:"seconds"`
 	Note    string  `json:"note"`
+	// Report is what API's call returned.
+	Report loader.Report `json:"report,omitzero"`
 }
 
 // Run carries out the job that its one argument holds as JSON, and writes the Outcome as JSON.
@@ -69,6 +80,7 @@ func Run(ctx context.Context, args []string, out io.Writer) error {
 	work, known := map[Kind]func(context.Context, Job) (Outcome, error){
 		CopyFloor: copyFloor, PeekFloor: peekFloor, Walsender: walsenderFloor,
 		DuckDB: filling(createTableAs), Appender: filling(appendRows), Statements: filling(applyStatements),
+		Stock: runStock, API: callAPI,
 	}[job.Kind]
 	if !known {
 		return fmt.Errorf("there is no baseline %q", job.Kind)
@@ -102,6 +114,30 @@ func filling(work func(context.Context, Job, *pgx.Conn, *engine.Engine) (Outcome
 		}
 		return work(ctx, job, conn, db)
 	}
+}
+
+// runStock runs a statement that only reads the lake, and returns a number of rows.
+func runStock(ctx context.Context, job Job) (outcome Outcome, err error) {
+	db, err := engine.Open(ctx, job.ExtensionDir, os.TempDir())
+	if err != nil {
+		return outcome, err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := db.ReadLake(ctx, engine.Place{Folder: job.Lake}); err != nil {
+		return outcome, err
+	}
+	err = db.QueryRowContext(ctx, job.Statement).Scan(&outcome.Rows)
+	return outcome, err
+}
+
+// callAPI is a Go program that syncs.
+func callAPI(ctx context.Context, job Job) (Outcome, error) {
+	start := time.Now()
+	report, err := loader.Sync(ctx, loader.Config{
+		Source: job.source, Lake: job.Lake, Name: job.Pipeline, Tables: []string{job.Schema + ".*"},
+		Workers: job.Workers, Decoders: job.Decoders, Memory: job.Memory, ExtensionDir: job.ExtensionDir,
+	})
+	return Outcome{Seconds: time.Since(start).Seconds(), Report: report}, err
 }
 
 //go:embed dlt.py

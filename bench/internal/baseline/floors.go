@@ -91,7 +91,7 @@ func discardCopies(ctx context.Context, job Job, queue <-chan string, rows *atom
 	return nil
 }
 
-const roomToDecode = "SET logical_decoding_work_mem = '256MB'"
+var roomToDecode = source.RoomToDecode(false, 1)
 
 func isChange(message byte) bool { return message == 'I' || message == 'U' || message == 'D' }
 
@@ -106,8 +106,8 @@ func peekFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 		return outcome, err
 	}
 	defer w.close()
-	query := fmt.Sprintf(`SELECT data FROM pg_logical_slot_peek_binary_changes(%[1]s, NULL, NULL,
-		'proto_version', '1', 'publication_names', %[1]s, 'binary', 'true')`, pg.Literal(job.Bookmark))
+	query := fmt.Sprintf(`SELECT data FROM pg_logical_slot_peek_binary_changes(%s, NULL, NULL,
+		'proto_version', '1', 'publication_names', %s, 'binary', 'true')`, pg.Literal(job.Slot), pg.Literal(job.Publication))
 	err = w.ask(func(kind byte, body []byte) bool {
 		const value = 6 // It follows the number of columns and the length of the first.
 		if kind == 'D' && isChange(body[value]) {
@@ -130,7 +130,7 @@ func walsenderFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 	}
 	defer w.close()
 	start := fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '1', publication_names %s, binary 'true')",
-		pg.Ident(job.Bookmark), pg.Literal(job.Bookmark))
+		pg.Ident(job.Slot), pg.Literal(job.Publication))
 	err = w.ask(func(kind byte, body []byte) bool {
 		const message = 25 // It follows the type, two positions and a time.
 		switch {

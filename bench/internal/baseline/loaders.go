@@ -135,7 +135,7 @@ func decimal(number pgtype.Numeric, modifier int32) duckdb.Decimal {
 func applyStatements(ctx context.Context, job Job, conn *pgx.Conn, db *engine.Engine) (Outcome, error) {
 	rows, _ := conn.Query(ctx, `
 		SELECT data FROM pg_logical_slot_peek_binary_changes($1::text::name, '0/0'::pg_lsn + $2::bigint, NULL,
-			'proto_version', '1', 'publication_names', $1)`, job.Bookmark, job.Until)
+			'proto_version', '1', 'publication_names', $3)`, job.Slot, job.Until, job.Publication)
 	messages, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 	if err != nil {
 		return Outcome{}, err

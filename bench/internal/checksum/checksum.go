@@ -3,25 +3,22 @@
 package checksum
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/lakeferry/lakeferry/bench/internal/engine"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
+	"github.com/lakeferry/lakeferry/bench/internal/workload"
 	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
-// Options says where DuckDB finds its extensions, and where it may spill.
-type Options struct{ ExtensionDir, TempDir string }
-
 // Sums describes the tables of a schema at one moment.
 type Sums struct {
-	options Options
-	schema  string
-	tables  []table
+	schema string
+	tables []table
 }
 
 type table struct {
@@ -36,26 +33,30 @@ type sum struct {
 	hash string
 }
 
-// OfSource reads every table of a space. Nothing may write to them meanwhile.
-func OfSource(ctx context.Context, space *scratch.Space, options Options) (_ *Sums, err error) {
-	s := &Sums{options: options, schema: space.Name}
+// OfSource reads every table of a space, or a view of its only one, which is a workload's query. Nothing may write to
+// them meanwhile.
+func OfSource(ctx context.Context, db *engine.Engine, space *scratch.Space, view string) (_ *Sums, err error) {
+	s := &Sums{schema: space.Name}
 	if s.tables, err = describe(ctx, space); err != nil {
 		return nil, err
 	}
-	db, err := engine.Open(ctx, options.ExtensionDir, options.TempDir)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := db.AttachSource(ctx, space.URL); err != nil {
-		return nil, err
-	}
-	for i, t := range s.tables {
-		if s.tables[i].sum, err = s.read(ctx, db, "source", t); err != nil {
-			return nil, errors.New("read the source: " + scratch.Redact(err.Error(), space.URL))
+	view = workload.Fill(view, duck.Ident("source", s.schema), "")
+	return s, db.WithSource(ctx, space.URL, func() error {
+		for i, t := range s.tables {
+			if s.tables[i].sum, err = s.read(ctx, db, "source", t, view); err != nil {
+				return errors.New("read the source: " + scratch.Redact(err.Error(), space.URL))
+			}
 		}
+		return nil
+	})
+}
+
+// Rows counts the rows of all tables.
+func (s *Sums) Rows() (rows int64) {
+	for _, t := range s.tables {
+		rows += t.sum.rows
 	}
-	return s, nil
+	return rows
 }
 
 // canonical relies on DuckDB knowing the workloads' types by their Postgres names, except jsonb.
@@ -82,37 +83,30 @@ func describe(ctx context.Context, space *scratch.Space) ([]table, error) {
 	return tables, err
 }
 
-func (s *Sums) read(ctx context.Context, db *engine.Engine, catalog string, t table) (found sum, err error) {
-	query := fmt.Sprintf("SELECT count(*), coalesce(sum(hash(%s)), 0)::VARCHAR FROM %s", t.values, duck.Ident(catalog, s.schema, t.name))
+func (s *Sums) read(ctx context.Context, db *engine.Engine, catalog string, t table, view string) (found sum, err error) {
+	view = cmp.Or(view, "FROM "+duck.Ident(catalog, s.schema, t.name))
+	query := fmt.Sprintf("SELECT count(*), coalesce(sum(hash(%s)), 0)::VARCHAR FROM (%s)", t.values, view)
 	err = db.QueryRowContext(ctx, query).Scan(&found.rows, &found.hash)
 	return found, err
 }
 
-// Check returns an error unless a lake holds what the source did.
-// It also returns how long a new DuckDB took for the queries, which read every value.
-func (s *Sums) Check(ctx context.Context, place engine.Place) (scan time.Duration, err error) {
-	db, err := engine.Open(ctx, s.options.ExtensionDir, s.options.TempDir)
-	if err != nil {
-		return 0, err
+// Check returns an error unless the attached lake holds what the source did. If there are views, each is a query that
+// must find the rows of the only table instead.
+func (s *Sums) Check(ctx context.Context, db *engine.Engine, views ...string) error {
+	if len(views) == 0 {
+		views = []string{""}
 	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := db.ReadLake(ctx, place); err != nil {
-		return 0, fmt.Errorf("the lake cannot be opened: %w", err)
-	}
-	// One transaction looks the snapshot up once, however many tables there are.
-	if err := db.Exec(ctx, "BEGIN"); err != nil {
-		return 0, err
-	}
-	start := time.Now()
 	for _, t := range s.tables {
-		switch found, err := s.read(ctx, db, "lake", t); {
-		case err != nil:
-			return 0, fmt.Errorf("table %s cannot be read: %w", t.name, err)
-		case found.rows != t.sum.rows:
-			return 0, fmt.Errorf("table %s has %d rows in the lake and %d at the source", t.name, found.rows, t.sum.rows)
-		case found.hash != t.sum.hash:
-			return 0, fmt.Errorf("table %s has other values in the lake than at the source", t.name)
+		for _, view := range views {
+			switch found, err := s.read(ctx, db, "lake", t, view); {
+			case err != nil:
+				return fmt.Errorf("table %s cannot be read: %w", t.name, err)
+			case found.rows != t.sum.rows:
+				return fmt.Errorf("table %s has %d rows in the lake and %d at the source", t.name, found.rows, t.sum.rows)
+			case found.hash != t.sum.hash:
+				return fmt.Errorf("table %s has other values in the lake than at the source", t.name)
+			}
 		}
 	}
-	return time.Since(start), nil
+	return nil
 }

@@ -3,11 +3,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/duckdb/duckdb-go/v2"
 
@@ -22,6 +25,7 @@ type Engine struct {
 	*sql.Conn
 	db           *sql.DB
 	extensionDir string
+	loaded       []string
 }
 
 // Open starts a DuckDB that spills beneath tempDir.
@@ -53,8 +57,12 @@ func (e *Engine) Exec(ctx context.Context, statements ...string) error {
 	return nil
 }
 
-func (e *Engine) load(ctx context.Context, names ...string) error {
+// Load loads those extensions that are not loaded yet.
+func (e *Engine) Load(ctx context.Context, names ...string) error {
 	for _, name := range names {
+		if slices.Contains(e.loaded, name) {
+			continue
+		}
 		path, err := extension.Find(ctx, name, e.extensionDir)
 		if err != nil {
 			return err
@@ -62,19 +70,45 @@ func (e *Engine) load(ctx context.Context, names ...string) error {
 		if err := e.Exec(ctx, "LOAD "+duck.Literal(path)); err != nil {
 			return err
 		}
+		e.loaded = append(e.loaded, name)
 	}
 	return nil
 }
 
 // AttachSource attaches a Postgres database as source.
 func (e *Engine) AttachSource(ctx context.Context, url string) error {
-	if err := e.load(ctx, "postgres_scanner"); err != nil {
+	if err := e.Load(ctx, "postgres_scanner"); err != nil {
 		return err
 	}
 	if err := e.Exec(ctx, "ATTACH "+duck.Literal(url)+" AS source (TYPE postgres, READ_ONLY)"); err != nil {
 		return errors.New(scratch.Redact(err.Error(), url))
 	}
 	return nil
+}
+
+// WithSource has the source attached while read runs.
+func (e *Engine) WithSource(ctx context.Context, url string, read func() error) error {
+	if err := e.AttachSource(ctx, url); err != nil {
+		return err
+	}
+	return e.readAndDetach(ctx, "source", read)
+}
+
+// WithLake has a lake attached while read runs.
+func (e *Engine) WithLake(ctx context.Context, p Place, read func() error) error {
+	if err := e.ReadLake(ctx, p); err != nil {
+		return fmt.Errorf("the lake cannot be opened: %w", err)
+	}
+	return e.readAndDetach(ctx, "lake", read)
+}
+
+// readAndDetach reads in one transaction, which looks the snapshot up once, however many tables there are.
+func (e *Engine) readAndDetach(ctx context.Context, name string, read func() error) error {
+	if err := e.Exec(ctx, "BEGIN"); err != nil {
+		return err
+	}
+	err := read()
+	return cmp.Or(err, e.Exec(ctx, "ROLLBACK", "DETACH "+name))
 }
 
 // Place says where a lake is: in Folder, or else in a Schema of a Postgres Catalog, with its files in a store at Data.
@@ -102,7 +136,7 @@ func (e *Engine) ReadLake(ctx context.Context, p Place) error {
 		return e.attachShared(ctx, p, "READ_ONLY")
 	}
 	if vortex, _ := filepath.Glob(filepath.Join(p.Folder, "data", "*", "*", "*.vortex")); len(vortex) > 0 {
-		if err := e.load(ctx, extension.Vortex); err != nil {
+		if err := e.Load(ctx, extension.Vortex); err != nil {
 			return err
 		}
 	}
@@ -110,14 +144,14 @@ func (e *Engine) ReadLake(ctx context.Context, p Place) error {
 }
 
 func (e *Engine) attachFolder(ctx context.Context, folder, options string) error {
-	if err := e.load(ctx, "ducklake", "sqlite_scanner"); err != nil {
+	if err := e.Load(ctx, "ducklake", "sqlite_scanner"); err != nil {
 		return err
 	}
 	return e.Exec(ctx, "ATTACH "+duck.Literal("ducklake:sqlite:"+filepath.Join(folder, "catalog.sqlite"))+" AS lake ("+options+")")
 }
 
 func (e *Engine) attachShared(ctx context.Context, p Place, options string) error {
-	if err := e.load(ctx, "ducklake", "postgres_scanner", store.Extension(p.Data)); err != nil {
+	if err := e.Load(ctx, "ducklake", "postgres_scanner", store.Extension(p.Data)); err != nil {
 		return err
 	}
 	if e.Exec(ctx, p.Access...) != nil {

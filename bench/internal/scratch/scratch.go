@@ -163,7 +163,13 @@ func (s *Space) Position(ctx context.Context) (position int64, err error) {
 	return position, pg.Explain(err, "read the log's position")
 }
 
-// Bookmark is the name of a slot that never moves, and of a publication of the schema's tables. Baselines read them.
+// FreeSlots counts the replication slots that the server can still make.
+func (s *Space) FreeSlots(ctx context.Context) (free int, err error) {
+	err = s.Conn.QueryRow(ctx, "SELECT current_setting('max_replication_slots')::int - count(*) FROM pg_replication_slots").Scan(&free)
+	return free, pg.Explain(err, "count the free slots")
+}
+
+// Bookmark is the name of a publication of the schema's tables, and starts those of slots that never move. Baselines read them.
 func (s *Space) Bookmark() string { return s.Name + "_bookmark" }
 
 // Publish makes the bookmark's publication, which must be older than the slot's position.
@@ -175,23 +181,34 @@ func (s *Space) Publish(ctx context.Context) error {
 	return s.Exec(ctx, "CREATE PUBLICATION "+pg.Ident(s.Bookmark())+" FOR TABLE "+s.qualified(tables))
 }
 
-// SaveSlot copies a pipeline's slot to a bookmark, and returns the slot's name.
+// SaveSlot turns a pipeline's slot into a bookmark, and returns the slot's name.
 func (s *Space) SaveSlot(ctx context.Context, pipeline, bookmark string) (slot string, err error) {
 	if err := s.settle(ctx); err != nil {
 		return "", err
 	}
 	err = s.Conn.QueryRow(ctx, "SELECT slot_name FROM pg_replication_slots WHERE slot_name ~ $1", "^"+prefix+pipeline+"_[0-9a-f]+$").Scan(&slot)
 	if err == nil {
-		_, err = s.Conn.Exec(ctx, "SELECT pg_copy_logical_replication_slot($1, $2)", slot, bookmark)
+		err = s.dropSlots(ctx, "slot_name = $1", bookmark)
+	}
+	if err == nil {
+		_, err = s.Conn.Exec(ctx, "SELECT pg_copy_logical_replication_slot($1, $2), pg_drop_replication_slot($1)", slot, bookmark)
 	}
 	return slot, pg.Explain(err, "copy the pipeline's slot")
 }
 
-// RestoreSlot puts a slot back to its bookmark.
+// RestoreSlot makes a slot from its bookmark. It drops those of all pipelines first, because a server has few.
 func (s *Space) RestoreSlot(ctx context.Context, slot, bookmark string) error {
 	if err := s.settle(ctx); err != nil {
 		return err
 	}
-	return s.Exec(ctx, "SELECT pg_drop_replication_slot("+pg.Literal(slot)+")",
-		"SELECT pg_copy_logical_replication_slot("+pg.Literal(bookmark)+", "+pg.Literal(slot)+")")
+	err := s.dropSlots(ctx, "starts_with(slot_name, $1) AND NOT starts_with(slot_name, $2)", s.Name, s.Bookmark())
+	if err == nil {
+		_, err = s.Conn.Exec(ctx, "SELECT pg_copy_logical_replication_slot($1, $2)", bookmark, slot)
+	}
+	return pg.Explain(err, "put the pipeline's slot back")
+}
+
+func (s *Space) dropSlots(ctx context.Context, condition string, args ...any) error {
+	_, err := s.Conn.Exec(ctx, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE "+condition, args...)
+	return err
 }

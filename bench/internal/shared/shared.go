@@ -4,7 +4,9 @@ package shared
 import (
 	"cmp"
 	"context"
-	"path"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,10 +19,16 @@ import (
 	"github.com/lakeferry/lakeferry/internal/term"
 )
 
-// Lake is a schema of the catalog's database and a folder of the bucket. Nothing outside those is ever removed.
+// Lake is a schema of the catalog's database, another with its saved rows, and a folder of the bucket. Nothing outside
+// those is ever removed.
 type Lake struct {
+	// RoundTrip is the time in which the catalog answers.
+	RoundTrip time.Duration
+
 	place engine.Place
 	store store.Store
+	// saved holds the files of the saved lake, and is nil if there is none.
+	saved map[string]int64
 }
 
 // Open makes sure that both can be reached, and makes nothing. name must be one that nobody else uses.
@@ -35,7 +43,13 @@ func Open(ctx context.Context, catalog, bucket, name string, options store.Optio
 		return nil, fault.New(cause.Exit, fault.LakeUnusable, "%s cannot be used: %s", term.Catalog, cause.Message).
 			WithHint("give the URL of a Postgres database that exists, in which the role may create a schema")
 	}
+	start := time.Now()
+	err = conn.Ping(ctx)
+	roundTrip := time.Since(start)
 	source.Close(ctx, conn.PgConn())
+	if err != nil {
+		return nil, pg.Explain(err, "reach the catalog")
+	}
 	files, err := store.Open(ctx, data, options)
 	if err != nil {
 		return nil, err
@@ -45,41 +59,81 @@ func Open(ctx context.Context, catalog, bucket, name string, options store.Optio
 		files.Close()
 		return nil, err
 	}
-	return &Lake{place: engine.Place{Catalog: catalog, Schema: name + "_catalog", Data: data}, store: files}, nil
+	return &Lake{RoundTrip: roundTrip, place: engine.Place{Catalog: catalog, Schema: name + "_catalog", Data: data}, store: files}, nil
 }
 
-// Place returns the lake's place, with keys that are fresh.
-func (l *Lake) Place(ctx context.Context) (place engine.Place, err error) {
-	place = l.place
-	place.Access, _, err = l.store.Access(ctx)
-	return place, err
+// Place returns the lake's place, with the keys that Restore has got.
+func (l *Lake) Place() engine.Place { return l.place }
+
+func (l *Lake) savedSchema() string { return l.place.Schema + "_saved" }
+
+// Files returns the sizes of the lake's files.
+func (l *Lake) Files(ctx context.Context) (map[string]int64, error) {
+	files := map[string]int64{}
+	return files, l.store.List(ctx, l.place.Data, func(o store.File) { files[o.Path] = o.Size })
 }
 
-// ParquetBytes returns the size of the lake's data and delete files.
-func (l *Lake) ParquetBytes(ctx context.Context) (bytes int64, err error) {
-	err = l.store.List(ctx, l.place.Data, func(o store.File) {
-		if path.Ext(o.Path) == ".parquet" {
-			bytes += o.Size
-		}
-	})
-	return bytes, err
+// Save copies the catalog's rows. The files need no copy, because a sync only adds to them within the hour.
+func (l *Lake) Save(ctx context.Context) (err error) {
+	if l.saved, err = l.Files(ctx); err != nil {
+		return err
+	}
+	return l.exec(ctx, "save the scratch catalog",
+		"CREATE SCHEMA "+pg.Ident(l.savedSchema())+"; "+l.forEachTable(l.place.Schema, "CREATE TABLE %2$I.%3$I AS TABLE %1$I.%3$I"))
 }
 
-// Clear removes the lake, if there is one.
+// Restore returns to the saved lake, or to none.
+func (l *Lake) Restore(ctx context.Context) (err error) {
+	if l.place.Access, _, err = l.store.Access(ctx); err != nil {
+		return err
+	}
+	if l.saved == nil {
+		return l.Clear(ctx)
+	}
+	const refill = "TRUNCATE %1$I.%3$I; INSERT INTO %1$I.%3$I TABLE %2$I.%3$I"
+	if err := l.exec(ctx, "restore the scratch catalog", l.forEachTable(l.savedSchema(), refill)); err != nil {
+		return err
+	}
+	return l.removeUnsaved(ctx)
+}
+
+// forEachTable returns a statement that runs another for each table of a schema. That one is a format, whose arguments
+// are the catalog's schema, the saved one and the table.
+func (l *Lake) forEachTable(schema, format string) string {
+	return "DO " + pg.Literal(fmt.Sprintf(`DECLARE name text; BEGIN
+		FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = %s LOOP EXECUTE format(%s, %s, %s, name); END LOOP; END`,
+		pg.Literal(schema), pg.Literal(format), pg.Literal(l.place.Schema), pg.Literal(l.savedSchema())))
+}
+
+// Clear removes the lake and the saved one, if there are any.
 func (l *Lake) Clear(ctx context.Context) error {
+	l.saved = nil
+	drop := fmt.Sprintf("DROP SCHEMA IF EXISTS %s, %s CASCADE", pg.Ident(l.place.Schema), pg.Ident(l.savedSchema()))
+	if err := l.exec(ctx, "drop the scratch catalog", drop); err != nil {
+		return err
+	}
+	return l.removeUnsaved(ctx)
+}
+
+func (l *Lake) exec(ctx context.Context, purpose, statements string) error {
 	conn, err := scratch.Connect(ctx, l.place.Catalog)
 	if err != nil {
 		return err
 	}
 	defer source.Close(ctx, conn.PgConn())
-	if _, err := conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+pg.Ident(l.place.Schema)+" CASCADE"); err != nil {
-		return pg.Explain(err, "drop the scratch catalog")
-	}
-	var urls []string
-	if err := l.store.List(ctx, l.place.Data, func(o store.File) { urls = append(urls, o.Path) }); err != nil {
+	_, err = conn.Exec(ctx, statements)
+	return pg.Explain(err, purpose)
+}
+
+func (l *Lake) removeUnsaved(ctx context.Context) error {
+	files, err := l.Files(ctx)
+	if err != nil {
 		return err
 	}
-	return l.store.Remove(ctx, urls)
+	for url := range l.saved {
+		delete(files, url)
+	}
+	return l.store.Remove(ctx, slices.Collect(maps.Keys(files)))
 }
 
 // Remove clears the lake for good, even if ctx has ended.
@@ -89,7 +143,7 @@ func (l *Lake) Remove(ctx context.Context) error {
 	defer cancel()
 	if err := l.Clear(ctx); err != nil {
 		return fault.New(fault.Act, fault.BenchLeftovers, "the benchmark could not clean up: %v", err).
-			WithHint("drop schema %s of the catalog, and remove %s", l.place.Schema, l.place.Data)
+			WithHint("drop the catalog's schemas whose names start with %s, and remove %s", l.place.Schema, l.place.Data)
 	}
 	return nil
 }

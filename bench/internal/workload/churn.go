@@ -11,6 +11,8 @@ type Churn struct {
 	sampleSteps int64
 	// earlier counts the transactions that are synced one by one before the timed ones.
 	earlier int64
+	// perTransaction counts the rows that body changes apart from its steps.
+	perTransaction int64
 }
 
 func newChurn(body string, steps, perStep, transactions int64) Churn {
@@ -46,7 +48,12 @@ func (c Churn) Earlier() (transactions [][]string) {
 func (c Churn) Aged() bool { return c.earlier > 0 }
 
 // Changes counts the rows that Sample and Rest insert, update and delete.
-func (c Churn) Changes() int64 { return (c.steps - c.before(c.earlier)) * c.perStep }
+func (c Churn) Changes() int64 {
+	return (c.steps-c.before(c.earlier))*c.perStep + (c.transactions-c.earlier)*c.perTransaction
+}
+
+// EarlierChanges counts those of Earlier.
+func (c Churn) EarlierChanges() int64 { return c.before(c.earlier) * c.perStep }
 
 // SampleChanges counts those of Sample alone.
 func (c Churn) SampleChanges() int64 { return c.sampleSteps * c.perStep }
@@ -85,24 +92,48 @@ func updateItems(key, from, to string) string {
 		WHERE id = ANY (ARRAY(SELECT %s FROM generate_series(%s, %s - 1) k));`, key, from, to)
 }
 
-func insertItems(rows int64, from, to string) string {
-	return fmt.Sprintf("INSERT INTO lineitem SELECT %s FROM generate_series(%d + %s + 1, %[2]d + %[4]s) n;", lineitemValues, rows, from, to)
+func (i items) insert(from, to string) string {
+	return fmt.Sprintf("INSERT INTO lineitem SELECT %s FROM generate_series(%d + %s + 1, %[2]d + %[4]s) n;", i.values(), i.rows, from, to)
 }
 
 // scattered updates seven rows, inserts two and deletes one in each step, and touches no row twice.
-func scattered(rows, steps, transactions int64) Churn {
+func (i items) scattered(steps, transactions int64) Churn {
 	remove := fmt.Sprintf("DELETE FROM lineitem WHERE id = ANY (ARRAY(SELECT %s FROM generate_series(lo, hi - 1) k));",
-		shuffled(fmt.Sprintf("%d - k", rows-1), rows))
-	return newChurn(updateItems(shuffled("k", rows), "7 * lo", "7 * hi")+insertItems(rows, "2 * lo", "2 * hi")+remove, steps, 10, transactions)
+		shuffled(fmt.Sprintf("%d - k", i.rows-1), i.rows))
+	return newChurn(updateItems(shuffled("k", i.rows), "7 * lo", "7 * hi")+i.insert("2 * lo", "2 * hi")+remove, steps, 10, transactions)
 }
 
 // hotKeys updates the same thousand rows again and again. A transaction must not have more steps than that.
-func hotKeys(rows, steps, transactions int64) Churn {
-	return newChurn(updateItems(shuffled("k % 1000", rows), "lo", "hi"), steps, 1, transactions)
+func (i items) hotKeys(steps, transactions int64) Churn {
+	return newChurn(updateItems(shuffled("k % 1000", i.rows), "lo", "hi"), steps, 1, transactions)
 }
 
-func appendOnly(rows, steps, transactions int64) Churn {
-	return newChurn(insertItems(rows, "lo", "hi"), steps, 1, transactions)
+func (i items) appendOnly(steps, transactions int64) Churn {
+	return newChurn(i.insert("lo", "hi"), steps, 1, transactions)
+}
+
+// withKeywords has each transaction also update a row of that table.
+func (c Churn) withKeywords() Churn {
+	c.body += "UPDATE keywords SET uses = uses + 1 WHERE id = 1 + lo % 100;"
+	c.perTransaction = 1
+	return c.unsampled()
+}
+
+// renames updates a fifth of the attachments. It leaves their content alone, so Postgres does not send that.
+func renames(rows int64) Churn {
+	return newChurn(fmt.Sprintf(
+		"UPDATE attachments SET name = 'old ' || name WHERE id = ANY (ARRAY(SELECT %s FROM generate_series(lo, hi - 1) k));",
+		shuffled("k", rows)), rows/5, 1, 100).unsampled()
+}
+
+// inTurn has each transaction update twenty rows in each of the next tenth of the small tables.
+func inTurn(tables, rows, transactions int64) Churn {
+	changed := (tables + 9) / 10
+	return newChurn(fmt.Sprintf(`
+		FOR i IN lo * %[1]d .. hi * %[1]d - 1 LOOP
+			EXECUTE format('UPDATE small_%%s SET amount = amount + 1 WHERE id = ANY ($1)', lpad((i %% %[2]d)::text, 4, '0'))
+			USING ARRAY(SELECT %[3]s FROM generate_series(20 * lo, 20 * lo + 19) k);
+		END LOOP;`, changed, tables, shuffled("k", rows)), transactions, 20*changed, transactions)
 }
 
 // bankTransfers makes pgbench's transaction: three updates and an insert.

@@ -1,244 +1,68 @@
 // Package workload generates the benchmark's tables and changes inside Postgres. The same scale gives the same data.
+//
+// In a workload's SQL and arguments, {schema} stands for the schema of its tables, and {out} for where a command writes.
 package workload
 
-import (
-	"fmt"
-	"math"
-	"strings"
-)
+import "strings"
 
 // The groups of workloads.
 const (
-	Copy    = "copy"
-	CatchUp = "catch-up"
-	Idle    = "idle"
-	Follow  = "follow"
+	Copy     = "copy"
+	CatchUp  = "catch-up"
+	Idle     = "idle"
+	Follow   = "follow"
+	Commands = "commands"
 )
 
-// Workload is a set of tables, and for a catch-up the changes to them.
+// Workload is a set of tables, the changes to them if there are any, and what lakeferry is to do with them.
 type Workload struct {
 	Name, Group string
-	// Setup holds the statements that make the tables in the session's schema. Each must be sent alone.
-	Setup  []string
-	Tables int
-	// Rows counts the rows of all tables after Setup.
-	Rows  int64
+	*Dataset
 	Churn Churn
+	Shape Shape
 	// Shared is set for a lake in a Postgres catalog and an object store.
 	Shared bool
-	// Accounts counts the rows of the bank's table of that name.
-	Accounts int64
-	// Settings holds the keys of a table_settings entry for all tables, in YAML's flow style. No baseline has them.
-	Settings string
-	// Query is a selective query on the lake, with %s for its schema.
+	// Command is set in the group Commands. It runs on a lake that has all changes, and has not been compacted.
+	Command Command
+	// Query is a selective query on the lake.
 	Query string
+	// Against names the workload whose time puts this one's into proportion.
+	Against string
+	// Large is set if it has several times the rows that the scale stands for.
+	Large bool
 }
 
-// All returns every workload at a scale.
-func All(scale float64) []Workload {
-	// A churn needs a thousand keys to choose from.
-	rows := func(full int64) int64 { return max(scaled(full, scale), 1000) }
-	items := rows(3_000_000)
-	// Beyond scale 1 the tables grow instead of their number, because each takes some of the server's few locks.
-	many := int(min(max(scaled(1000, scale), 12), 1000))
-	each := scaled(1000, max(scale, 1))
-	transactions := scaled(1000, scale)
-	accounts := rows(1_000_000)
-	customers := rows(200_000)
-	payments := scaled(100_000, scale)
-	syncs := min(scaled(200, scale), 200) + 1
-	shared := lineitem(rows(220_000))
-	fleet := lineitem(items)
-	shared.Shared = true
-	fleet.Shared = true
-	versioned := lineitem(items)
-	versioned.Settings = "history: true"
+// Plain reports whether a workload's lake is one that any loader could fill: a local one, without settings or a past.
+func (w Workload) Plain() bool { return w.Shape.Settings == "" && !w.Shared && !w.Churn.Aged() }
 
-	return []Workload{
-		lineitem(items).laidOut("lineitem", ""),
-		narrow(rows(10_000_000)).as("narrow", Copy, Churn{}),
-		wide(rows(200_000)).as("wide", Copy, Churn{}),
-		documents(rows(1_000_000)).as("documents", Copy, Churn{}),
-		shop(customers).as("shop", Copy, Churn{}),
-		toast(max(scaled(10_000, scale), 20)).as("toast", Copy, Churn{}),
-		smallTables(many, each).as("many-tables", Copy, Churn{}),
-		shared.as("object-store", Copy, Churn{}),
-		fleet.as("fleet", Copy, Churn{}),
-		lineitem(items).laidOut("partitioned", "partition_by: ['month(shipped)']"),
-		lineitem(items).laidOut("vortex", "mode: append, format: vortex"),
-
-		lineitem(items).as("scattered", CatchUp, scattered(items, scaled(97_800, scale), transactions)),
-		versioned.as("history", CatchUp, scattered(items, scaled(97_800, scale), transactions).unsampled()),
-		lineitem(items).as("hot-keys", CatchUp, hotKeys(items, scaled(1_000_000, scale), transactions)),
-		lineitem(items).as("append", CatchUp, appendOnly(items, scaled(1_000_000, scale), transactions)),
-		bank(accounts).as("pgbench", CatchUp, bankTransfers(accounts, payments)),
-		shop(customers).as("checkouts", CatchUp, checkouts(customers, scaled(100_000, scale))),
-		lineitem(items).as("one-transaction", CatchUp, scattered(items, scaled(97_800, scale), 1).unsampled()),
-		lineitem(items).as("few-changes", CatchUp, scattered(items, 100, 10)),
-		lineitem(items).as("aged", CatchUp, scattered(items, syncs*min(100, items/10/syncs), syncs).aged()),
-
-		smallTables(10, each).as("idle-few", Idle, Churn{}),
-		smallTables(many, each).as("idle-many", Idle, Churn{}),
-
-		bank(accounts).as("follow", Follow, Churn{}),
-	}
-}
-
-func (w Workload) as(name, group string, churn Churn) Workload {
-	w.Name = name
-	w.Group = group
-	w.Churn = churn
-	return w
+// Shape says how lineitem is mirrored. The zero value mirrors any tables as they are.
+type Shape struct {
+	// Settings holds the keys of a table_settings entry, in YAML's flow style.
+	Settings string
+	// Source is DuckDB's query for the rows that the lake must have, and each of Lake one that must find just those there.
+	// Either may be empty for the table as it is.
+	Source string
+	Lake   []string
 }
 
 // Appended reports whether the tables are in append mode, which verify does not compare.
-func (w Workload) Appended() bool { return strings.Contains(w.Settings, "mode: append") }
+func (s Shape) Appended() bool { return strings.Contains(s.Settings, "mode: append") }
 
-// laidOut makes a copy of lineitem that is compared with others by the time that one month's sum takes.
-func (w Workload) laidOut(name, settings string) Workload {
-	w.Settings = settings
-	w.Query = "SELECT sum(price) FROM %s.lineitem WHERE shipped >= '2021-03-01' AND shipped < '2021-04-01'"
-	return w.as(name, Copy, Churn{})
+// Command is one of lakeferry's commands other than sync.
+type Command struct {
+	// Args starts with its name, and leaves out the source and the lake.
+	Args []string
+	// Prints is set if what it prints is to go to {out}.
+	Prints bool
+	// Output is DuckDB's query that must find all of lineitem in {out}, and Extension one that the query needs.
+	Output, Extension string
+	// Stock is the statement with which DuckDB itself writes the same.
+	Stock string
+	// Lists is set if it writes nothing, and must report on every table.
+	Lists bool
 }
 
-// scaled rounds up, but not for the error of the multiplication.
-func scaled(full int64, scale float64) int64 {
-	return max(int64(math.Ceil(float64(full)*scale-1e-6)), 1)
+// Fill replaces the placeholders in a text.
+func Fill(text, schema, out string) string {
+	return strings.NewReplacer("{schema}", schema, "{out}", out).Replace(text)
 }
-
-const seed = "SELECT setseed(0.25)"
-
-// quiet keeps autovacuum from starting in the middle of a timed run.
-const quiet = "WITH (autovacuum_enabled = off, toast.autovacuum_enabled = off)"
-
-// table makes a table with the key id from a select list over the row number n. The key is added after the rows,
-// which is faster, and freezing them spares the first timed run from setting their hint bits.
-func table(name, columns, values string, rows int64) Workload {
-	return Workload{Tables: 1, Rows: rows, Setup: []string{
-		seed,
-		fmt.Sprintf("CREATE TABLE %s (%s) %s", name, columns, quiet),
-		fmt.Sprintf("INSERT INTO %s SELECT %s FROM (SELECT generate_series(1, %d::bigint)) numbers (n)", name, values, rows),
-		fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (id)", name),
-		"VACUUM (FREEZE, ANALYZE) " + name,
-	}}
-}
-
-func together(parts ...Workload) Workload {
-	var all Workload
-	for _, part := range parts {
-		all.Setup = append(all.Setup, part.Setup...)
-		all.Tables += part.Tables
-		all.Rows += part.Rows
-	}
-	return all
-}
-
-const lineitemValues = `n, (n + 3) / 4, floor(random() * 200000), floor(random() * 10000), 1 + n % 7,
-	1 + floor(random() * 50), floor(random() * 1e7) / 100, floor(random() * 11) / 100, floor(random() * 9) / 100,
-	substr('RAN', 1 + (n % 3)::int, 1), substr('FO', 1 + (n % 2)::int, 1),
-	'2018-01-01'::date + floor(random() * 2500)::int, '2018-01-01'::date + floor(random() * 2500)::int,
-	to_timestamp(1735689600 + n),
-	('{TRUCK,SHIP,REG AIR,RAIL,MAIL,FOB,AIR}'::text[])[1 + floor(random() * 7)::int],
-	substr(md5('note' || n), 1, 10 + (n % 22)::int)`
-
-// lineitem has the shape of TPC-H's largest table, with a key of one column.
-func lineitem(rows int64) Workload {
-	const columns = `id bigint, order_id bigint, part_id int, supplier_id int, line int,
-		quantity numeric(15,2), price numeric(15,2), discount numeric(15,2), tax numeric(15,2),
-		return_flag text, status text, shipped date, promised date, changed_at timestamptz, carrier text, note text`
-	return table("lineitem", strings.ReplaceAll(columns, ", ", " NOT NULL, "), lineitemValues, rows)
-}
-
-func narrow(rows int64) Workload {
-	return table("narrow", "id bigint, reading int", "n, floor(random() * 1e6)", rows)
-}
-
-func wide(rows int64) Workload {
-	kinds := []struct{ sqlType, value string }{
-		{"int", "floor(random() * 1e5)"},
-		{"float8", "random()"},
-		{"text", "'label ' || floor(random() * 500)"},
-		{"bigint", "nullif(floor(random() * 10), 0) * n"},
-		{"bool", "random() < 0.3"},
-		{"numeric(12,2)", "floor(random() * 1e6) / 100"},
-		{"timestamptz", "to_timestamp(1735689600 + floor(random() * 3e7))"},
-	}
-	columns := []string{"id bigint"}
-	values := []string{"n"}
-	for i := 1; i < 200; i++ {
-		kind := kinds[i%len(kinds)]
-		columns = append(columns, fmt.Sprintf("c%d %s", i, kind.sqlType))
-		values = append(values, kind.value)
-	}
-	return table("wide", strings.Join(columns, ", "), strings.Join(values, ", "), rows)
-}
-
-// documents has JSON keys of one length. Postgres sorts keys by length and some loaders by letter, and checksums see the order.
-func documents(rows int64) Workload {
-	return table("documents", "id uuid, owner uuid, body jsonb, tags text[], scores int[]", `
-		md5('document' || n)::uuid, md5('owner' || floor(random() * 50000))::uuid,
-		jsonb_build_object('index', n, 'title', md5('title' || n), 'draft', random() < 0.1,
-			'specs', jsonb_build_object('pages', floor(random() * 400)::int, 'words', floor(random() * 1e5)::int)),
-		(ARRAY['tag' || floor(random() * 20), 'tag' || floor(random() * 200), 'tag' || floor(random() * 2000)])[1:1 + n % 3],
-		ARRAY[floor(random() * 100), floor(random() * 100), floor(random() * 100), floor(random() * 100)]::int[]`, rows)
-}
-
-// toast has values of 32 kB that Postgres cannot compress, so it stores them out of line.
-func toast(rows int64) Workload {
-	return table("attachments", "id bigint, name text, content text", `n, 'file ' || n,
-		(SELECT string_agg(encode(sha256(int8send(n * 1000 + part)), 'hex'), '' ORDER BY part) FROM generate_series(1, 500) part)`, rows)
-}
-
-func smallTables(count int, rows int64) Workload {
-	parts := make([]Workload, count)
-	for i := range parts {
-		parts[i] = table(fmt.Sprintf("small_%04d", i), "id bigint, name text, amount numeric(12,2), changed_at timestamptz",
-			fmt.Sprintf("n, md5('%d/' || n), floor(random() * 1e6) / 100, to_timestamp(1735689600 + n)", i), rows)
-	}
-	return together(parts...)
-}
-
-// The rows of the bank's two small tables.
-const (
-	Tellers  = 100
-	Branches = 10
-)
-
-// bank has pgbench's four tables. Its history has a key, without which it would be copied on every run.
-func bank(accounts int64) Workload {
-	w := together(
-		table("accounts", "id int, branch int, balance int, filler text", fmt.Sprintf("n, 1 + n %% %d, 0, repeat(' ', 84)", Branches), accounts),
-		table("tellers", "id int, branch int, balance int", fmt.Sprintf("n, 1 + n %% %d, 0", Branches), Tellers),
-		table("branches", "id int, balance int", "n, 0", Branches),
-		table("history", "id bigint, teller int, branch int, account int, amount int, paid_at timestamp", "n, 1, 1, 1, 0, '2025-01-01'", 1),
-	)
-	w.Accounts = accounts
-	return w
-}
-
-// shop has an application's three tables, with random keys, documents and an enum. A customer has three orders and six events.
-func shop(customers int64) Workload {
-	w := together(
-		table("customers", "id uuid, email text, name text, profile jsonb, visits int, seen_at timestamptz", `
-			md5('customer' || n)::uuid, 'user' || n || '@example.com', initcap(substr(md5('name' || n), 1, 8 + (n % 12)::int)),
-			jsonb_build_object('lang', substr('endefres', 1 + 2 * (n % 4)::int, 2), 'news', random() < 0.3, 'tier', floor(random() * 5)::int),
-			0, to_timestamp(1735689600 + n)`, customers),
-		table("orders", "id uuid, customer uuid, state order_state, total numeric(12,2), basket jsonb, placed_at timestamptz",
-			orderValues(customers), 3*customers),
-		table("events", "id uuid, order_id uuid, state order_state, payload jsonb, logged_at timestamptz", eventValues, 6*customers),
-	)
-	w.Setup = append([]string{"CREATE TYPE order_state AS ENUM ('new', 'paid', 'shipped', 'returned')"}, w.Setup...)
-	return w
-}
-
-const anyState = "('{new,paid,shipped,returned}'::order_state[])[1 + floor(random() * 4)::int]"
-
-func orderValues(customers int64) string {
-	return fmt.Sprintf(`md5('order' || n)::uuid, md5('customer' || 1 + n %% %d)::uuid, %s, floor(random() * 1e5) / 100,
-		jsonb_build_object('note', md5('basket' || n), 'skus', jsonb_build_array(floor(random() * 1e5)::int, floor(random() * 1e5)::int)),
-		to_timestamp(1735689600 + n)`, customers, anyState)
-}
-
-const eventValues = `md5('event' || n)::uuid, md5('order' || (n + 1) / 2)::uuid, ` + anyState + `,
-	jsonb_build_object('agent', 'app/' || floor(random() * 30), 'retry', random() < 0.05, 'trace', md5('trace' || n)),
-	to_timestamp(1735689600 + n)`

@@ -24,6 +24,12 @@ func TestFullSize(t *testing.T) {
 	if aged := named("aged", 1).Churn; len(aged.Earlier()) != 200 || aged.Changes() != 1000 {
 		t.Errorf("got %+v, want 1,000 changes after 200 syncs", aged)
 	}
+	if w := named("aged-tables", 1); w.Tables != 500 || w.Churn.Changes() != 50*20 {
+		t.Errorf("got %d tables and %+v, want 20 changes to 50 of 500", w.Tables, w.Churn)
+	}
+	if w := named("few-changes-10x", 1); w.Rows != 30_000_000 || w.Churn.Changes() != 1000 {
+		t.Errorf("got %d rows and %+v, want 1,000 changes to 30,000,000", w.Rows, w.Churn)
+	}
 }
 
 // TestSizesAreAsDeclared counts each workload's rows, and its changes with a trigger.
@@ -38,7 +44,14 @@ func TestSizesAreAsDeclared(t *testing.T) {
 		}
 	}
 	run("CREATE FUNCTION public.tally() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM nextval(''changes''); RETURN NULL; END'")
-	for i, w := range All(0.0003) {
+	all := All(0.0003)
+	for i, w := range all {
+		if w.Against != "" && !slices.ContainsFunc(all, func(other Workload) bool { return other.Name == w.Against }) {
+			t.Errorf("%s is measured by %s, which is no workload", w.Name, w.Against)
+		}
+		if slices.ContainsFunc(all[:i], func(other Workload) bool { return other.Dataset == w.Dataset && other.Churn == w.Churn }) {
+			continue
+		}
 		run(fmt.Sprintf("CREATE SCHEMA w%[1]d; SET search_path = w%[1]d; CREATE SEQUENCE changes MINVALUE 0", i))
 		run(w.Setup...)
 		var tables, rows, changes int64

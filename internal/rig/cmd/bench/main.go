@@ -1,7 +1,10 @@
 // Bench runs `lakeferry bench` on a throwaway Postgres. `make bench` runs it.
+//
+// BENCH_LATENCY is the time of a round trip to the catalog and to the object store.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +14,7 @@ import (
 	"regexp"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
@@ -26,7 +30,7 @@ var settings = map[string]string{
 }
 
 var (
-	needsStore    = regexp.MustCompile(`--workloads[ =]\S*\b(all|copy|object-store|fleet)\b`)
+	needsStore    = regexp.MustCompile(`--workloads[ =]\S*\b(all|copy|catch-up|object-store|fleet)\b`)
 	needsTemporal = regexp.MustCompile(`--workloads[ =]\S*\bfleet\b`)
 )
 
@@ -83,11 +87,16 @@ func run(ctx context.Context, program string, flags []string) (err error) {
 	cmd.Env = append(os.Environ(), "LAKEFERRY_SOURCE="+server.URL("postgres"))
 	// An idle SeaweedFS takes some CPU time, so it runs only if it may be needed.
 	if needsStore.MatchString(strings.Join(flags, " ")) {
+		latency, err := time.ParseDuration(cmp.Or(os.Getenv("BENCH_LATENCY"), "20ms"))
+		if err != nil {
+			return fmt.Errorf("BENCH_LATENCY: %w", err)
+		}
 		var owner storeOwner
 		defer owner.cleanUp()
 		store := testenv.StartS3(&owner)
 		cmd.Env = append(append(cmd.Env, testenv.S3Environment()...),
-			"LAKEFERRY_CATALOG="+server.URL("postgres"), "LAKEFERRY_BUCKET="+store.Folder(), "LAKEFERRY_S3_ENDPOINT="+store.Endpoint())
+			"LAKEFERRY_CATALOG="+delayed(&owner, server.URL("postgres"), latency),
+			"LAKEFERRY_BUCKET="+store.Folder(), "LAKEFERRY_S3_ENDPOINT="+delayed(&owner, store.Endpoint(), latency))
 		if needsTemporal.MatchString(strings.Join(flags, " ")) {
 			cmd.Env = append(cmd.Env, "LAKEFERRY_TEMPORAL="+testenv.StartTemporal(&owner))
 		}

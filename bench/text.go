@@ -31,9 +31,56 @@ func (r Report) WriteTable(w io.Writer) error {
 		}
 		out.WriteString("\n")
 	}
-	fmt.Fprintf(&out, "%s; --workers %d, --memory %dMiB\n", plain(r.conditions()), r.Workers, r.Memory>>20)
+	if len(r.Workloads) > 2 {
+		fmt.Fprintf(&out, "%s\n\n", r.summary())
+	}
+	fmt.Fprintf(&out, "%s; --workers %d, --decoders %d, --memory %dMiB\n", plain(r.conditions()), r.Workers, r.Decoders, r.Memory>>20)
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+// summary has a line for each workload.
+func (r Report) summary() string {
+	out := newTable()
+	out.AppendHeader(table.Row{"", "seconds", "RSS, MiB", "lakeferry's time, divided by that of", "verify"})
+	for _, w := range r.Workloads {
+		own := w.Results[0]
+		var ratios []string
+		for _, result := range w.Results {
+			if result.Speedup > 0 {
+				ratios = append(ratios, result.Name+" "+figure(1/result.Speedup))
+			}
+		}
+		if w.Against != nil {
+			ratios = append(ratios, w.Against.Workload+" "+figure(w.Against.TimeRatio))
+		}
+		out.AppendRow(table.Row{
+			plain(w.Name), own.seconds(), figure(float64(own.PeakRSS) / (1 << 20)), plain(strings.Join(ratios, ", ")), w.verifyRatio(own),
+		})
+	}
+	out.SetColumnConfigs([]table.ColumnConfig{{Number: 2, Align: text.AlignRight}, {Number: 3, Align: text.AlignRight}})
+	return out.Render()
+}
+
+func newTable() table.Writer {
+	out := table.NewWriter()
+	out.SetStyle(table.StyleLight)
+	out.Style().Format.Header = text.FormatDefault
+	return out
+}
+
+func (r Result) seconds() string {
+	if r.Status != statusOK {
+		return strings.ReplaceAll(r.Status, "_", " ")
+	}
+	return figure(r.Seconds)
+}
+
+func (w Workload) verifyRatio(r Result) string {
+	if w.Group != workload.Copy || r.VerifySeconds == 0 {
+		return ""
+	}
+	return figure(r.VerifySeconds/r.Seconds) + "× the copy"
 }
 
 // table has a column for each result, which fits a terminal better than one for each figure.
@@ -42,12 +89,7 @@ func (w Workload) table() string {
 		name  string
 		value func(Result) string
 	}{
-		{"seconds", func(r Result) string {
-			if r.Status != statusOK {
-				return strings.ReplaceAll(r.Status, "_", " ")
-			}
-			return figure(r.Seconds)
-		}},
+		{"seconds", Result.seconds},
 		{"least to most", func(r Result) string {
 			if len(r.Runs) < 2 {
 				return ""
@@ -58,15 +100,21 @@ func (w Workload) table() string {
 		{"rows/s", func(r Result) string { return figure(r.RowsPerSecond) }},
 		{"MB/s", func(r Result) string { return figure(r.BytesPerSecond / 1e6) }},
 		{"CPU seconds", func(r Result) string { return figure(r.CPUSeconds) }},
+		{"lakeferry's CPU", func(r Result) string {
+			if r.CPURatio == 0 {
+				return ""
+			}
+			return figure(r.CPURatio) + "× this"
+		}},
 		{"peak RSS, MiB", func(r Result) string { return figure(float64(r.PeakRSS) / (1 << 20)) }},
 		{"written, MB", func(r Result) string { return size(r.WrittenBytes) }},
 		{"lake, MB", func(r Result) string { return size(r.LakeBytes) }},
 		{"scan seconds", func(r Result) string { return figure(r.ScanSeconds) }},
+		{"query seconds", func(r Result) string { return figure(r.QuerySeconds) }},
 		{"verify seconds", func(r Result) string { return figure(r.VerifySeconds) }},
+		{"verify", w.verifyRatio},
 	}
-	out := table.NewWriter()
-	out.SetStyle(table.StyleLight)
-	out.Style().Format.Header = text.FormatDefault
+	out := newTable()
 	header := table.Row{""}
 	var columns []table.ColumnConfig
 	for _, r := range w.Results {
@@ -91,6 +139,14 @@ func (w Workload) table() string {
 }
 
 func (w Workload) notes(r Result) (notes []string) {
+	if c := w.Against; c != nil && r.Name == ours {
+		notes = append(notes, fmt.Sprintf("%s× its time on %s", figure(c.TimeRatio), c.Workload))
+	}
+	if a := w.Aging; a != nil && r.Name == ours {
+		notes = append(notes, fmt.Sprintf("in %s before: %s s on average and %s s at most; %s MB written, %s bytes per byte changed",
+			english.Plural(a.Syncs, "sync", ""), figure(a.Seconds/float64(a.Syncs)), figure(a.MaxSeconds),
+			size(a.WrittenBytes), figure(float64(a.WrittenBytes)/float64(a.ChangedBytes))))
+	}
 	if f := r.Following; f != nil {
 		var sizes []string
 		for _, bytes := range f.RSS {
@@ -160,6 +216,8 @@ func (w Workload) title() string {
 		return fmt.Sprintf("%s: copy of %s rows in %s, %s MB", w.Name, humanize.Comma(w.Rows), tables, size(w.Bytes))
 	case workload.CatchUp:
 		return fmt.Sprintf("%s: catch-up of %s changes to %s, %s MB of WAL", w.Name, humanize.Comma(w.Rows), tables, size(w.Bytes))
+	case workload.Commands:
+		return fmt.Sprintf("%s: the command, on a lake of %s", w.Name, tables)
 	case workload.Follow:
 		return fmt.Sprintf("%s: %s changes to %s with --interval %s", w.Name, humanize.Comma(w.Rows), tables, followInterval)
 	}
@@ -190,6 +248,10 @@ func (r Result) verdict() string {
 func (r Report) conditions() string {
 	m := r.Machine
 	postgres, _, _ := strings.Cut(m["server_version"], " ")
-	return fmt.Sprintf("%s × %s; Postgres %s, fsync %s; DuckDB %s; scale %g; median of %s",
-		m["cpus"], cmp.Or(m["cpu"], m["platform"]), postgres, m["fsync"], m["duckdb"], r.Scale, english.Plural(r.Repeat, "run", ""))
+	var far string
+	if trip := m["catalog_round_trip"]; trip != "" {
+		far = "; " + trip + " to the catalog and back"
+	}
+	return fmt.Sprintf("%s × %s; Postgres %s, fsync %s%s; DuckDB %s; scale %g; median of %s",
+		m["cpus"], cmp.Or(m["cpu"], m["platform"]), postgres, m["fsync"], far, m["duckdb"], r.Scale, english.Plural(r.Repeat, "run", ""))
 }
