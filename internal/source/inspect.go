@@ -135,13 +135,20 @@ func (in Inspector) trees(ctx context.Context, conn *pgx.Conn, roots, listed []L
 // publicationOptions digests all that a row p of pg_publication says about what is sent.
 const publicationOptions = `left(encode(sha256(convert_to((to_jsonb(p) - '{oid,pubname,pubowner}'::text[])::text, 'UTF8')), 'hex'), 16)`
 
+// These are the conditions that a value is in the first or the second parameter. The subqueries hide their sizes from
+// Postgres, which then keeps its plan. A copy asks for each table by itself, and planning takes longer than reading a small one.
+const (
+	amongOIDs  = " = ANY((SELECT $1::oid[])::oid[])"
+	amongNames = " = ANY((SELECT $2::name[])::name[])"
+)
+
 // relationsQuery passes 0 to pg_get_expr because a bound has no column references, and an oid would take a lock.
 const relationsQuery = `
 	SELECT c.oid, nspname, relname, relkind::text, relpersistence = 'u', relreplident::text, relfilenode, k.columns, coalesce(k.oid, 0),
 		coalesce((SELECT i.relfilenode FROM pg_class i WHERE i.oid = k.indexrelid), 0),
 		coalesce((SELECT string_agg(format('%s:%s:%s', p.oid, p.xmin, r.oid), ',' ORDER BY p.oid)
-			FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = c.oid AND pubname = ANY($2)), ''),
-		(SELECT coalesce(string_agg(` + publicationOptions + `, ',' ORDER BY p.oid), '') FROM pg_publication p WHERE pubname = ANY($2)),
+			FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = c.oid AND pubname` + amongNames + `), ''),
+		(SELECT coalesce(string_agg(` + publicationOptions + `, ',' ORDER BY p.oid), '') FROM pg_publication p WHERE pubname` + amongNames + `),
 		coalesce(inhparent, 0), coalesce(h.xmin::text::oid, 0), coalesce(pg_get_expr(relpartbound, 0), ''),
 		partattrs::int2[], EXISTS (
 			SELECT FROM unnest(partattrs::int2[], partclass::oid[], partcollation::oid[]) u (num, class, coll)
@@ -163,14 +170,14 @@ const relationsQuery = `
 			coalesce((SELECT min(oid) FROM pg_constraint WHERE conrelid = c.oid AND conindid = indexrelid AND contype IN ('p', 'u')), indexrelid) AS oid
 		FROM pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
 			AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END LIMIT 1) k ON true
-	WHERE c.oid = ANY($1)`
+	WHERE c.oid` + amongOIDs
 
 const attributesQuery = `
 	SELECT attrelid, attname, attisdropped, atttypid, atttypmod, attgenerated::text, a.xmin::text::oid, coalesce(d.oid, 0),
 		CASE WHEN atthasmissing THEN convert_to(array_to_string(attmissingval, ''), current_setting('server_encoding')) END,
 		NOT coalesce(collisdeterministic, true)
 	FROM pg_attribute a LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum LEFT JOIN pg_collation l ON l.oid = attcollation
-	WHERE attrelid = ANY($1) AND attnum > 0 ORDER BY attrelid, attnum`
+	WHERE attrelid` + amongOIDs + ` AND attnum > 0 ORDER BY attrelid, attnum`
 
 // relations reads the fingerprints of those of the relations that exist, and the types of their columns.
 func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]*Relation, typeCatalog, error) {

@@ -36,13 +36,13 @@ func touch(r Range) string {
 }
 
 // callsQuery tells whether an index or a statistics object of a table or its partitions calls something that is not built in.
+// Its arrays have Postgres use the catalog's indexes, where a join with a function's rows would scan all of it for each table.
 const callsQuery = `
-	WITH tree AS (SELECT $1::oid AS member UNION SELECT relid FROM pg_partition_tree($1::oid::regclass))
-	SELECT EXISTS (SELECT FROM pg_depend JOIN (
-			SELECT 'pg_class'::regclass, indexrelid FROM pg_index JOIN tree ON indrelid = member
-			UNION ALL SELECT 'pg_statistic_ext'::regclass, oid FROM pg_statistic_ext JOIN tree ON stxrelid = member
-		) o (class, id) ON classid = class AND objid = id
-		WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass))`
+	WITH tree AS (SELECT ARRAY(SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid::regclass)) AS members)
+	SELECT EXISTS (SELECT FROM pg_depend WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) AND (
+		classid = 'pg_class'::regclass AND objid = ANY(ARRAY(SELECT indexrelid FROM tree, pg_index WHERE indrelid = ANY(members)))
+		OR classid = 'pg_statistic_ext'::regclass AND objid = ANY(ARRAY(SELECT oid FROM tree, pg_statistic_ext WHERE stxrelid = ANY(members))))
+		OFFSET 0)`
 
 // copyStatements returns what stands for a query that reads only from r.Where, and the statements that must run before
 // it. The path must be pinned afterwards.

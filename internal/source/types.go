@@ -42,7 +42,7 @@ const typesQuery = `
 		ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
 		coalesce((SELECT rngsubtype FROM pg_range WHERE typtype IN ('r', 'm') AND t.oid IN (rngtypid, rngmultitypid)), 0),
 		scale(0::money::numeric), current_setting('server_version_num')::int < 170000
-	FROM pg_type t WHERE t.oid = ANY($1)`
+	FROM pg_type t WHERE t.oid` + amongOIDs
 
 // readTypes reads the types, and all types that they are made of.
 func readTypes(ctx context.Context, conn *pgx.Conn, oids []uint32) (typeCatalog, error) {
