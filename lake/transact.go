@@ -3,19 +3,13 @@ package lake
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/google/uuid"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
@@ -188,52 +182,4 @@ func (tx *Tx) allowRebase(ctx context.Context) error {
 	}
 	return tx.Exec(ctx, "SET SESSION ducklake_max_retry_count = 50", "SET SESSION ducklake_retry_wait_ms = 10",
 		"SET SESSION ducklake_retry_backoff = 1.05")
-}
-
-// syncFolders flushes the files that DuckLake wrote to the folders since a time, and the folders themselves up to the
-// data path's parent. DuckDB flushes no Parquet file, so after a power cut the catalog could name files that are empty.
-func (l *Lake) syncFolders(folders map[string]bool, since time.Time) error {
-	if l.store.Remote() {
-		return nil
-	}
-	since = since.Add(-2 * time.Second) // file times are coarse
-	parents := map[string]bool{filepath.Dir(filepath.Clean(l.DataPath())): true}
-	for folder := range folders {
-		err := filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil {
-				return store.IgnoreMissing(err)
-			}
-			if !entry.IsDir() && !mayBeNew(entry.Name(), since) {
-				return nil
-			}
-			info, err := entry.Info()
-			if err != nil || !entry.IsDir() && info.ModTime().Before(since) {
-				return store.IgnoreMissing(err)
-			}
-			defer l.catalog.Taker().Step()
-			return engine.Explain(store.IgnoreMissing(store.Sync(path)))
-		})
-		if err != nil {
-			return err
-		}
-		for dir := filepath.Dir(filepath.Clean(folder)); strings.HasPrefix(dir+"/", l.DataPath()) && !parents[dir]; dir = filepath.Dir(dir) {
-			parents[dir] = true
-		}
-	}
-	for dir := range parents {
-		// A parent that cannot be read was not made by this process.
-		if err := store.IgnoreMissing(store.Sync(dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
-			return engine.Explain(err)
-		}
-	}
-	return nil
-}
-
-// mayBeNew reports whether DuckLake may have written a file since a time. Its name mostly tells, which spares a follower
-// a look at each of thousands.
-func mayBeNew(name string, since time.Time) bool {
-	rest, ok := strings.CutPrefix(name, "ducklake-")
-	id, err := uuid.Parse(rest[:min(len(rest), 36)])
-	// The clock may have been set back in between.
-	return ok && (err != nil || id.Version() != 7 || time.Unix(id.Time().UnixTime()).After(since.Add(-time.Minute)))
 }

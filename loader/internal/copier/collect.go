@@ -17,6 +17,8 @@ import (
 const (
 	// tablesEvery spaces out the commits of a first run, so that a thousand small tables do not make a thousand snapshots.
 	tablesEvery = 2 * time.Second
+	// manyTables take the lake so long that their commit had better run beside the other copies than wait.
+	manyTables = 50
 	// rangesEvery spaces out the commits of finished ranges. A copy that takes less time needs no partial copy.
 	rangesEvery = 30 * time.Second
 )
@@ -29,9 +31,12 @@ func (c *Copier) collect(ctx context.Context, w *apply.Work, copies []*tableCopy
 	firstRun := !a.State.Head.Complete && !a.Replication.Replacing
 	var ready []*plan.Table
 	var tablesDue <-chan time.Time
+	left := len(copies)
+	committed := 0
 	for {
 		select {
 		case tc, open := <-finished:
+			left--
 			switch {
 			case !open && (len(ready) == 0 || lastCommitFollows(w)):
 				return nil
@@ -39,7 +44,9 @@ func (c *Copier) collect(ctx context.Context, w *apply.Work, copies []*tableCopy
 				return a.CommitCopies(ctx, w, ready)
 			case c.finish(tc) && firstRun && tc.table.Independent:
 				ready = append(ready, tc.table)
-				if tablesDue == nil {
+				if len(finished) == 0 && worthCommitting(len(ready), committed, left) {
+					tablesDue = time.After(0)
+				} else if tablesDue == nil {
 					tablesDue = time.After(tablesEvery)
 				}
 			}
@@ -47,6 +54,7 @@ func (c *Copier) collect(ctx context.Context, w *apply.Work, copies []*tableCopy
 			if err := a.CommitCopies(ctx, w, ready); err != nil {
 				return err
 			}
+			committed += len(ready)
 			ready = nil
 			tablesDue = nil
 		case <-rangesDue.C:
@@ -57,6 +65,12 @@ func (c *Copier) collect(ctx context.Context, w *apply.Work, copies []*tableCopy
 			}
 		}
 	}
+}
+
+// worthCommitting reports whether the tables that are ready should not wait for their time. A commit also costs a little
+// for each table that the lake has, so each early one at least doubles their number.
+func worthCommitting(ready, committed, left int) bool {
+	return ready >= max(manyTables, committed) && left >= 2*manyTables
 }
 
 // finish takes a table whose last range is done, and reports whether all of its copy is now pending. The last ranges of a
