@@ -53,7 +53,16 @@ func Open(ctx context.Context, opts Options) (*Lake, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.open(ctx); err != nil {
+	return l.finishOpening(ctx)
+}
+
+// finishOpening opens a new Lake, or one that scout has attached. After an error it is closed.
+func (l *Lake) finishOpening(ctx context.Context) (*Lake, error) {
+	finish := l.open
+	if l.engine != nil {
+		finish = l.ready
+	}
+	if err := finish(ctx); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
@@ -85,17 +94,24 @@ func (l *Lake) open(ctx context.Context) error {
 	if err := checkShared(l.catalog, data); l.opts.Shared && err != nil {
 		return err
 	}
-	// Loading extensions takes CPU time, and reaching the store takes round trips.
+	// Loading extensions takes CPU time, and both the store and the catalog take round trips.
 	var group errgroup.Group
-	group.Go(func() error { return l.start(ctx, data) })
-	group.Go(func() error { return l.reachStore(ctx, data) })
+	reached := sync.OnceValue(func() error { return l.reachStore(ctx, data) })
+	group.Go(reached)
+	group.Go(func() error {
+		if err := l.start(ctx, data); err != nil {
+			return err
+		}
+		return l.attach(ctx, exists, reached)
+	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	defer l.engine.Serially(ctx)()
-	if err := l.attach(ctx, exists); err != nil {
-		return err
-	}
+	return l.ready(ctx)
+}
+
+// ready does what is left to do for a lake that is attached.
+func (l *Lake) ready(ctx context.Context) error {
 	if !l.opts.ReadOnly {
 		if err := l.settings.checkWritable(l.catalog); err != nil {
 			return err
@@ -107,7 +123,10 @@ func (l *Lake) open(ctx context.Context) error {
 	if err := l.reachStore(ctx, l.DataPath()); err != nil {
 		return err
 	}
-	return l.store.Grant(ctx, l.engine, l.DataPath())
+	if err := l.store.Grant(ctx, l.engine, l.DataPath()); err != nil || l.opts.ReadOnly {
+		return err
+	}
+	return l.store.CacheRemoteFiles(ctx)
 }
 
 // start starts the engine, with the extensions for the catalog and for a data path.
@@ -139,11 +158,22 @@ func (l *Lake) extensions(data string) []string {
 	return l.catalog.Extensions()
 }
 
-// attach attaches the lake and reads its settings.
-func (l *Lake) attach(ctx context.Context, exists bool) error {
-	// The data path is there for good, so a wrong bucket must be found out before the lake is made.
-	data, _ := l.catalog.NewData()
-	err := l.catalog.Attach(ctx, l.engine, exists, func() error { return l.reachStore(ctx, data) })
+// attach attaches the lake and reads its settings. The data path is there for good, so a lake is made only once reached
+// has found nothing wrong with its store.
+func (l *Lake) attach(ctx context.Context, exists bool, reached func() error) error {
+	if !exists {
+		if err := reached(); err != nil {
+			return err
+		}
+	}
+	defer l.engine.Serially(ctx)()
+	err := l.catalog.Attach(ctx, l.engine, exists, func() error {
+		if err := reached(); err != nil {
+			return err
+		}
+		data, _ := l.catalog.NewData()
+		return l.reachStore(ctx, data)
+	})
 	if err != nil {
 		return err
 	}

@@ -27,11 +27,10 @@ func Probe(ctx context.Context, opts Options) (*Lake, []error) {
 	exists, data, lookErr := scout.scout(ctx)
 	absent := scout.missingExtensions(data)
 	problems := append([]error{lookErr, absent}, scout.catalog.CheckRights(ctx, lookErr == nil)...)
-	problems = append(problems, scout.Close())
 
 	var l *Lake
 	if exists && lookErr == nil && absent == nil {
-		l, err = Open(ctx, opts)
+		l, err = scout.finishOpening(ctx)
 		if errors.Is(err, ErrMissing) {
 			data, _ = scout.catalog.NewData()
 			err = nil
@@ -40,6 +39,8 @@ func Probe(ctx context.Context, opts Options) (*Lake, []error) {
 			err = l.settings.checkWritable(l.catalog)
 		}
 		problems = append(problems, err)
+	} else {
+		problems = append(problems, scout.Close())
 	}
 	if data != "" {
 		problems = append(problems, checkStore(ctx, opts, data))
@@ -56,7 +57,7 @@ func (l *Lake) scout(ctx context.Context) (exists bool, data string, err error) 
 		return exists, data, err
 	}
 	if err = l.start(ctx, ""); err == nil {
-		err = l.attach(ctx, true)
+		err = l.attach(ctx, true, func() error { return nil })
 	}
 	if errors.Is(err, ErrMissing) {
 		data, _ = l.catalog.NewData()

@@ -25,31 +25,24 @@ func readSettings(ctx context.Context, session engine.Session) (settings, error)
 	var scope Name
 	var key, value string
 	s := settings{}
-	collect := func(query string) error {
-		return session.Each(ctx, fmt.Sprintf(query, meta.Schema), []any{&scope.Schema, &scope.Table, &key, &value}, func() {
+	err := session.Each(ctx, fmt.Sprintf(`
+		WITH options AS MATERIALIZED (FROM %[1]s.ducklake_metadata),
+			schemas AS MATERIALIZED (FROM %[1]s.ducklake_schema WHERE end_snapshot IS NULL)
+		SELECT '', '', key, value FROM options WHERE scope IS NULL
+		UNION ALL
+		SELECT schema_name, '', key, value FROM options JOIN schemas ON scope = 'schema' AND scope_id = schema_id
+		UNION ALL
+		SELECT schema_name, table_name, key, value
+		FROM options JOIN %[1]s.ducklake_table t ON scope = 'table' AND scope_id = table_id AND t.end_snapshot IS NULL
+		JOIN schemas USING (schema_id)`, meta.Schema),
+		[]any{&scope.Schema, &scope.Table, &key, &value}, func() {
 			scope = scope.Folded()
 			if s[scope] == nil {
 				s[scope] = map[string]string{}
 			}
 			s[scope][key] = value
 		})
-	}
-	if err := collect("SELECT '', '', CASE WHEN scope IS NULL THEN key ELSE 'scoped' END, value FROM %s.ducklake_metadata"); err != nil {
-		return nil, err
-	}
-	if _, scoped := s[Name{}]["scoped"]; scoped {
-		err := collect(`
-			WITH schemas AS (FROM %[1]s.ducklake_schema WHERE end_snapshot IS NULL)
-			SELECT schema_name, '', key, value FROM %[1]s.ducklake_metadata JOIN schemas ON scope = 'schema' AND scope_id = schema_id
-			UNION ALL
-			SELECT schema_name, table_name, key, value
-			FROM %[1]s.ducklake_metadata JOIN %[1]s.ducklake_table t ON scope = 'table' AND scope_id = table_id AND t.end_snapshot IS NULL
-			JOIN schemas USING (schema_id)`)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return s, nil
+	return s, err
 }
 
 func (s settings) dataPath() string { return s[Name{}]["data_path"] }

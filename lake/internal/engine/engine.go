@@ -69,7 +69,7 @@ func (e *Engine) PrepareWriting(ctx context.Context) error {
 		"SET GLOBAL disabled_optimizers = 'join_filter_pushdown'",
 		// DuckLake's own retry backdates deletes into the other writer's snapshot. A transaction is replayed instead.
 		"SET GLOBAL ducklake_max_retry_count = 0",
-		// Cached file contents would fill the memory limit with data that is read once.
+		// Cached file contents would fill the memory limit with data that is read once. But see Store.CacheRemoteFiles.
 		"SET GLOBAL enable_external_file_cache = false",
 	)
 }

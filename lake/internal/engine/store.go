@@ -25,6 +25,8 @@ type Store struct {
 	engine       *Engine
 	root         string
 	stopRenewing func()
+	// prefetcher is nil unless DuckDB keeps what it reads.
+	prefetcher *prefetcher
 }
 
 // NewStore returns a store that reaches only local folders until Connect is called.
@@ -105,6 +107,8 @@ func (s *Store) passCredentials(ctx context.Context) (expires time.Time, err err
 
 // Close ends the store's connections, and the renewal of its credentials.
 func (s *Store) Close() {
+	s.dropPrefetches()
+	s.AwaitPrefetches()
 	s.stopRenewing()
 	s.Store.Close()
 }

@@ -37,6 +37,9 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 	defer r.progress.journal.Time("open")()
 	pipeline := r.progress.state
 	mayStart := !r.options.MustExist && !r.connector.HasLocked
+	if err := r.connector.Dial(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.connector.OpenLake(ctx, false); err != nil && (!mayStart || !errors.Is(err, lake.ErrMissing)) {
 		return nil, err
 	}
@@ -44,7 +47,7 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 		return nil, fault.New(fault.Usage, fault.PipelineMissing, "the lake holds no table of a pipeline named %s", pipeline.Pipeline()).
 			WithHint("check %s, or run %s first", term.Name, term.Sync)
 	}
-	replication, err := r.connector.Connect(ctx)
+	replication, err := r.connector.Connect()
 	if err != nil {
 		return nil, err
 	}

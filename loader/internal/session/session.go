@@ -93,7 +93,7 @@ func ReadForWriting(ctx context.Context, l *lake.Lake, s *state.State) error {
 }
 
 // Connector opens the sessions of one run, one after another. It owns whatever is open, so that a failure halfway
-// leaves nothing for the caller to close but the connector. The steps are OpenLake, Connect and Lock.
+// leaves nothing for the caller to close but the connector. The steps are Dial, OpenLake, Connect and Lock.
 type Connector struct {
 	// Attach is the argument of ATTACH for the lake that was last open, or "".
 	Attach string
@@ -106,6 +106,8 @@ type Connector struct {
 
 	// dialer serves the whole run, because it tags the sessions that a later attempt must end.
 	dialer *source.Source
+	// dialing is nil unless Dial has begun what Connect has yet to take over.
+	dialing *dialing
 	// lake and replication are nil while that side is closed.
 	lake        *lake.Lake
 	replication *Replication
@@ -134,14 +136,19 @@ func (c *Connector) DoubleMemory() int64 {
 	return c.options.Lake.Memory
 }
 
-// OpenLake opens the lake and reads the state. Unless create is set, a missing lake gives lake.ErrMissing.
-func (c *Connector) OpenLake(ctx context.Context, create bool) (err error) {
-	// A mistake in the source's URL is reported before the lake is touched.
+// Dial begins to open the source, which goes on while the lake is opened. It fails only for a mistake in the settings.
+func (c *Connector) Dial(ctx context.Context) (err error) {
 	if c.dialer == nil {
 		if c.dialer, err = c.options.Dialer(); err != nil {
 			return err
 		}
 	}
+	c.dialing = dial(ctx, c.dialer, c.options.LockTimeout)
+	return nil
+}
+
+// OpenLake opens the lake and reads the state. Unless create is set, a missing lake gives lake.ErrMissing.
+func (c *Connector) OpenLake(ctx context.Context, create bool) (err error) {
 	options := c.options.Lake
 	options.Create = create
 	if c.lake, err = lake.Open(ctx, options); err != nil {
@@ -151,11 +158,15 @@ func (c *Connector) OpenLake(ctx context.Context, create bool) (err error) {
 	return ReadForWriting(ctx, c.lake, c.state)
 }
 
-// Connect opens the source.
-func (c *Connector) Connect(ctx context.Context) (*Replication, error) {
-	src, err := connect(ctx, c.dialer, c.options.LockTimeout, c.journal)
+// Connect waits until the source is open.
+func (c *Connector) Connect() (*Replication, error) {
+	src, err := c.dialing.wait()
+	c.dialing = nil
 	if err != nil {
 		return nil, err
+	}
+	if src.Server.Standby && !src.Server.Feedback {
+		c.journal.Warn("the standby has hot_standby_feedback off, so vacuum on the primary can invalidate the slot; turn it on")
 	}
 	c.replication = &Replication{Source: src, State: c.state, Configured: c.options.Publication, stallTimeout: c.options.StallTimeout}
 	return c.replication, nil
@@ -284,6 +295,10 @@ func (c *Connector) closeLake() error {
 }
 
 func (c *Connector) closeSource(ctx context.Context) {
+	if c.dialing != nil {
+		c.dialing.abandon(ctx)
+		c.dialing = nil
+	}
 	if c.replication != nil {
 		c.replication.Source.Close(ctx)
 		c.replication = nil

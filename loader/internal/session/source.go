@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,7 +13,6 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -30,7 +30,7 @@ type Source struct {
 }
 
 // connect opens the control session, and fails unless the server can serve a sync.
-func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Duration, j *journal.Journal) (_ *Source, err error) {
+func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Duration) (_ *Source, err error) {
 	control, err := dialer.Connect(ctx)
 	if err != nil {
 		return nil, err
@@ -44,9 +44,6 @@ func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	if server.Standby && !server.Feedback {
-		j.Warn("the standby has hot_standby_feedback off, so vacuum on the primary can invalidate the slot; turn it on")
-	}
 	system, err := Identify(ctx, dialer)
 	if err != nil {
 		return nil, err
@@ -54,6 +51,29 @@ func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Durati
 	return &Source{
 		Dialer: dialer, Control: control, Server: server, System: system, Encoding: dialer.Encoding(server), lockTimeout: lockTimeout,
 	}, nil
+}
+
+// dialing is a call of connect in the background.
+type dialing struct {
+	wait   func() (*Source, error)
+	cancel context.CancelFunc
+}
+
+func dial(ctx context.Context, dialer *source.Source, lockTimeout time.Duration) *dialing {
+	ctx, cancel := context.WithCancel(ctx)
+	wait := sync.OnceValues(func() (*Source, error) {
+		defer cancel()
+		return connect(ctx, dialer, lockTimeout)
+	})
+	go wait() //nolint:errcheck // the next call gets the same error
+	return &dialing{wait: wait, cancel: cancel}
+}
+
+func (d *dialing) abandon(ctx context.Context) {
+	d.cancel()
+	if src, err := d.wait(); err == nil {
+		src.Close(ctx)
+	}
 }
 
 // Side returns a session for the questions that come up while Control is reading the next batch.

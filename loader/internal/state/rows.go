@@ -35,7 +35,7 @@ type rows struct {
 	token   string
 	head    row
 	records map[int64]row
-	// readAt is the lake's latest snapshot when the rows were read.
+	// readAt is the lake's latest snapshot when the rows were read or committed.
 	readAt int64
 }
 
@@ -73,20 +73,20 @@ func (r *rows) read(ctx context.Context, session lake.Session) error {
 	if exists, err := lake.HasTable(ctx, session, head); err != nil || !exists {
 		return err
 	}
-	// The format is read alone, because it is all that a later release must keep.
-	found, err := session.Count(ctx, "SELECT coalesce(max(format), 0) FROM "+head.SQL())
-	if err != nil {
-		return fmt.Errorf("read the state of pipeline %s: %w", r.pipeline, err)
+	var found int64
+	heads := 0
+	err := session.Each(ctx, "SELECT format, token, value, snapshot_id FROM "+head.SQL()+" ORDER BY format",
+		[]any{&found, &r.token, &r.head.value, &r.head.snapshot}, func() { heads++ })
+	if err != nil && !fault.Transient(err) {
+		// The format is all that a later release must keep.
+		found, _ = session.Count(ctx, "SELECT max(format) FROM "+head.SQL())
 	}
 	if found > format {
 		return fault.New(fault.Act, fault.StateNewer, "pipeline %s has state format %d, and this lakeferry knows up to %d",
 			r.pipeline, found, format).WithHint("upgrade lakeferry")
 	}
-	heads := 0
-	err = session.Each(ctx, "SELECT token, value, snapshot_id FROM "+head.SQL(),
-		[]any{&r.token, &r.head.value, &r.head.snapshot}, func() { heads++ })
 	if err != nil {
-		return err
+		return fmt.Errorf("read the state of pipeline %s: %w", r.pipeline, err)
 	}
 	if heads != 1 {
 		return fault.New(fault.Act, fault.StateDamaged, "%s.%s has %d rows instead of one", Schema, head.Table, heads).
@@ -117,6 +117,7 @@ func (r *rows) commit(ctx context.Context, l *lake.Lake, u update, message strin
 	})
 	if err == nil {
 		r.token = token
+		r.readAt = snapshot
 		r.head = row{u.head, snapshot}
 		for id, value := range u.records {
 			delete(r.records, id)
