@@ -36,6 +36,7 @@ func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordRead
 			w.abandon(all, err)
 			return nil, err
 		}
+		l.prefetchFooters(files)
 		all = append(all, files...)
 		ended = next.ended
 	}

@@ -254,6 +254,8 @@ func (s *s3Store) Access(ctx context.Context) (statements []string, expires time
 	}
 	// DuckDB tries a request three times, so that all of them together take the stall timeout.
 	timeout := max(int(s.options.Stall.Seconds()/3), 1)
+	// Otherwise each read of a file has a handshake of its own.
+	statements = append(statements, "SET GLOBAL httpfs_connection_caching = true")
 	return append(statements, "SET GLOBAL http_retries = 2", fmt.Sprint("SET GLOBAL http_timeout = ", timeout)), expires, nil
 }
 

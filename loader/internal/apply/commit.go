@@ -169,6 +169,9 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 			c.records[record.Source.OID] = &record
 		}
 	}
+	if err := a.prefetch(ctx, w, c.tables); err != nil {
+		return err
+	}
 	if err := a.eachTarget(w, c, func(t target, s tableCommit) error { return t.prepare(ctx, s) }); err != nil {
 		return err
 	}
@@ -195,6 +198,17 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 		return err
 	}
 	return a.committed(ctx, w, c)
+}
+
+// prefetch names to the lake the tables that changes are about to be merged into.
+func (a *Applier) prefetch(ctx context.Context, w *Work, tables []*plan.Table) error {
+	var names []lake.Name
+	for _, t := range tables {
+		if w.Of(t).changed && t.Mode == state.Stream {
+			names = append(names, t.Names()...)
+		}
+	}
+	return a.Lake.Prefetch(ctx, names)
 }
 
 // applyTables is the tables' part of a commit's transaction.
