@@ -89,6 +89,8 @@ func (h *Allocator) takeSpare(capacity int) []byte {
 			return block
 		}
 	}
+	// The new block takes the place of spare ones, so that both together stay near the most that was ever in use.
+	h.trim(max(h.spareBytes-capacity, spareLimit))
 	return nil
 }
 
@@ -101,7 +103,11 @@ func (h *Allocator) release(b []byte) {
 	defer h.mutex.Unlock()
 	h.spare = append(h.spare, b[:cap(b)])
 	h.spareBytes += cap(b)
-	for h.spareBytes > spareLimit+int(h.usedBytes.Load())/2 {
+	h.trim(spareLimit + 4*int(h.usedBytes.Load()))
+}
+
+func (h *Allocator) trim(limit int) {
+	for h.spareBytes > limit {
 		h.spareBytes -= len(h.spare[0])
 		C.free(unsafe.Pointer(&h.spare[0][0]))
 		h.spare = slices.Delete(h.spare, 0, 1)

@@ -2,17 +2,32 @@ package cmem
 
 import "testing"
 
+func TestANewBlockTakesThePlaceOfSpareOnes(t *testing.T) {
+	var h Allocator
+	var blocks [][]byte
+	for range 12 {
+		blocks = append(blocks, h.Allocate(largestSpare))
+	}
+	for _, block := range blocks[:8] {
+		h.Free(block)
+	}
+	blocks = append(blocks, h.Allocate(largestSpare/2))
+	if want := 7 * largestSpare; h.spareBytes != want {
+		t.Errorf("%d bytes are kept, want %d", h.spareBytes, want)
+	}
+	for _, block := range blocks[8:] {
+		h.Free(block)
+	}
+}
+
 func TestFreedBlocksAreReusedUpToALimit(t *testing.T) {
 	var h Allocator
 	var blocks [][]byte
 	for range 2 * spareLimit / largestSpare {
 		blocks = append(blocks, h.Allocate(largestSpare))
 	}
-	for i, block := range blocks {
+	for _, block := range blocks {
 		h.Free(block)
-		if freed := (i + 1) * largestSpare; freed == spareLimit+largestSpare && h.spareBytes != freed {
-			t.Errorf("%d bytes are kept beside those in use, want %d", h.spareBytes, freed)
-		}
 	}
 	if h.spareBytes != spareLimit {
 		t.Errorf("%d bytes are kept, want %d", h.spareBytes, spareLimit)
