@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -147,10 +146,7 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	if err := tx.lake.settings.checkNotInlined(t.Name); err != nil {
 		return err
 	}
-	paths := Paths(files)
-	for i, path := range paths {
-		paths[i] = duck.Glob(path)
-	}
+	paths := tx.lake.patterns(t.Folder, Paths(files))
 	if len(paths) == 0 {
 		return nil
 	}
@@ -166,10 +162,15 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 // MakeFile makes one durable file of any format in a table's folder, under a new name that ends in suffix. The function
 // write must create the file at the local path that it is given. If it reports no rows, there is no file.
 func (l *Lake) MakeFile(ctx context.Context, folder, suffix string, write func(local string) (rows int64, err error)) (File, error) {
+	return l.makeFile(ctx, folder, newFileID()+suffix, write)
+}
+
+// makeFile takes what follows the owner in the file's name.
+func (l *Lake) makeFile(ctx context.Context, folder, name string, write func(local string) (rows int64, err error)) (File, error) {
 	if folder == "" {
 		return File{}, misuse("the table has no folder for its files").WithHint("take the table from Lake.CreateTable or Lake.Table")
 	}
-	file := File{Path: folder + l.filePrefix() + uuid.Must(uuid.NewV7()).String() + suffix}
+	file := File{Path: folder + l.filePrefix() + name}
 	size, err := l.store.Make(ctx, file.Path, func(local string) (keep bool, err error) {
 		file.Rows, err = write(local)
 		return file.Rows > 0, err

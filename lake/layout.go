@@ -83,7 +83,8 @@ type piece struct {
 	partition string
 }
 
-// arrangeRecords stops early if the rows are wide, so that they are sorted a few at a time.
+// arrangeRecords has DuckDB lay out records that are not plain. It stops early if the rows are wide, so that they are sorted
+// a few at a time.
 func (w writer) arrangeRecords(ctx context.Context, records array.RecordReader) ([]File, error) {
 	staged, err := w.lake.Stage(ctx, &partReader{RecordReader: records, limit: w.lake.sortableBytes(), perVector: true})
 	if err != nil {
@@ -129,11 +130,21 @@ func (w writer) arrange(ctx context.Context, query string) (whole []File, err er
 	return whole, nil
 }
 
-func (y Layout) orderBy() string {
-	var keys []string
+// keys returns the expressions that tell partitions apart.
+func (y Layout) keys() (keys []string) {
 	for _, t := range y.Partition {
 		keys = append(keys, t.sql())
 	}
+	return keys
+}
+
+// partitionName is the expression for what the names of a partition's files say of it.
+func partitionName(keys []string) string {
+	return "left(md5([hash(" + strings.Join(keys, "), hash(") + ")]::VARCHAR), 12)"
+}
+
+func (y Layout) orderBy() string {
+	keys := y.keys()
 	for _, t := range y.Sort {
 		if t.Descending {
 			keys = append(keys, t.sql()+" DESC")
@@ -159,18 +170,18 @@ func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows
 		}
 	}
 	if len(y.Partition) > 0 {
-		keys := make([]string, len(y.Partition))
-		hashes := make([]string, len(y.Partition))
-		for i, t := range y.Partition {
-			keys[i] = t.sql() + " AS " + StagedColumn(i)
-			hashes[i] = "hash(" + StagedColumn(i) + ")"
+		keys := y.keys()
+		names := make([]string, len(keys))
+		for i := range keys {
+			names[i] = StagedColumn(i)
+			keys[i] += " AS " + names[i]
 		}
 		var p piece
 		err := s.Each(ctx, fmt.Sprintf(`
 			WITH partitions AS (SELECT %s, min(n) AS low, max(n) + 1 AS high FROM (SELECT %s, %s AS n FROM %s) GROUP BY ALL)
-			SELECT low, high, left(md5([%s]::VARCHAR), 12) FROM partitions
+			SELECT low, high, %s FROM partitions
 			WHERE high - low >= %d OR (SELECT count(*) FROM partitions) <= %d ORDER BY low`,
-			StagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, strings.Join(hashes, ", "),
+			StagedColumns(len(keys)), strings.Join(keys, ", "), ordinal, sorted, partitionName(names),
 			max(meta.TinyRows, rows/meta.FewPartitions), meta.FewPartitions),
 			[]any{&p.first, &p.end, &p.partition}, func() {
 				upTo(p.first, "")
@@ -187,9 +198,11 @@ func divide(ctx context.Context, s engine.Session, y Layout, sorted string, rows
 // writePieces returns the files that it has written, also with an error. A file's size is known only once it is
 // written, so one that turns out too large is written again in shorter pieces.
 func (w writer) writePieces(ctx context.Context, sorted string, pieces []piece) (whole []File, err error) {
+	var ids series
 	for _, p := range pieces {
 		w.partition = p.partition
 		for files := int64(1); p.first < p.end; {
+			w.id = ids.nextID()
 			rows := (p.end - p.first + files - 1) / files
 			file, err := w.makeParquet(ctx, func(path string) (int64, error) {
 				// The window keeps the scan on one thread, and so the rows in order.

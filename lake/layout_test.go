@@ -58,6 +58,30 @@ func TestAnyValueCanBeAPartition(t *testing.T) {
 	}
 }
 
+func TestASeriesOfFilesIsAddedAtOnceOnlyIfItIsWhole(t *testing.T) {
+	l := freshLake(t)
+	inLake(t, l, "CREATE TABLE lake.t (v BIGINT)")
+	table := Table{Name: Name{"main", "t"}, Folder: l.DataPath() + "main/t/", Layout: Layout{Partition: by("v", "BIGINT", "")}}
+	files, err := l.WriteQuery(t.Context(), table, "SELECT range AS v FROM range(10)")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if patterns := l.patterns(table.Folder, Paths(files)); len(patterns) != 1 {
+		t.Errorf("ten files take the patterns %q", patterns)
+	}
+	add := func(files []File) error {
+		return l.transact(t.Context(), func(tx *Tx) error { return tx.AddFiles(t.Context(), table, files) })
+	}
+	if err := add(files[:9]); err != nil {
+		t.Fatal(err)
+	}
+	wantAnswer(t, l, "SELECT sum(v) FROM lake.t", "36")
+	l.Discard(files[9:])
+	if err := add(files); err == nil {
+		t.Error("a missing file went unnoticed")
+	}
+}
+
 func TestManyPartitionsShareFiles(t *testing.T) {
 	l := freshLake(t)
 	table := Table{Name: Name{"main", "t"}, Layout: Layout{Partition: by("v", "BIGINT", "")}}

@@ -74,7 +74,9 @@ type writer struct {
 	table   Table
 	// partition is the one that the rows belong to, or "".
 	partition string
-	thrift    engine.Thrift
+	// id is that of the next file, or "" for a random one.
+	id     string
+	thrift engine.Thrift
 	// aside is set for a compaction, whose sort no other writer should wait for.
 	aside bool
 }
@@ -97,27 +99,45 @@ func (w writer) persist(ctx context.Context, write func(writer, context.Context,
 	return files, err
 }
 
+// records may stop before their end if the layout arranges them.
 func (w writer) records(ctx context.Context, records array.RecordReader) ([]File, error) {
-	if w.table.Layout.Arranges() {
+	layout := w.table.Layout
+	order, sortable := layout.orderOf(records.Schema())
+	switch isPlain := w.isPlain(records.Schema()); {
+	case isPlain && len(layout.Partition)+len(layout.Sort) == 0:
+		return w.makeParquet(ctx, func(path string) (int64, error) { return w.writePlain(ctx, records, path) })
+	case isPlain && sortable:
+		return w.sortRecords(ctx, records, order)
+	case layout.Arranges():
 		return w.arrangeRecords(ctx, records)
 	}
 	return w.makeParquet(ctx, func(path string) (int64, error) {
-		if !w.isPlain(records.Schema()) {
-			return w.lake.engine.ScanOnce(ctx, records, func(view string) string { return w.copyTo(path, "FROM "+view) })
-		}
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if err != nil {
-			return 0, engine.Explain(err)
-		}
-		rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, w.lake.engine.RowGroupBytes())
-		return rows, errors.Join(err, engine.Explain(file.Close()))
+		return w.lake.engine.ScanOnce(ctx, records, func(view string) string { return w.copyTo(path, "FROM "+view) })
 	})
 }
 
+// leastPlainBytes is the least size that package parquet can give a file, which it ends only between records.
+const leastPlainBytes = 16 << 20
+
 // isPlain reports whether package parquet, which is faster than DuckDB, can write the files as the table wants them.
 func (w writer) isPlain(schema *arrow.Schema) bool {
-	snappy := cmp.Or(w.table.Layout.Compression, "snappy") == "snappy"
-	return snappy && parquet.Supports(schema) && len(w.lake.settings.parquet(w.table.Name)) == 0
+	layout := w.table.Layout
+	_, knownCodec := parquet.Codecs[cmp.Or(layout.Compression, "snappy")]
+	knownSize := layout.FileBytes == 0 || layout.FileBytes >= leastPlainBytes
+	return knownCodec && knownSize && parquet.Supports(schema) && len(w.lake.settings.parquet(w.table.Name)) == 0
+}
+
+// writePlain writes records to a local file, until that has the layout's size.
+func (w writer) writePlain(ctx context.Context, records array.RecordReader, path string) (int64, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return 0, engine.Explain(err)
+	}
+	layout := w.table.Layout
+	rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, parquet.Options{
+		Codec: parquet.Codecs[cmp.Or(layout.Compression, "snappy")], GroupBytes: w.lake.engine.RowGroupBytes(), FileBytes: layout.FileBytes,
+	})
+	return rows, errors.Join(err, engine.Explain(file.Close()))
 }
 
 func (w writer) query(ctx context.Context, query string) ([]File, error) {
@@ -157,7 +177,8 @@ func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
 
 // makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
 func (w writer) makeParquet(ctx context.Context, write func(local string) (rows int64, err error)) ([]File, error) {
-	file, err := w.lake.MakeFile(ctx, w.table.Folder, meta.FileSuffix(w.table.Layout.Tag(), w.partition), func(local string) (int64, error) {
+	name := cmp.Or(w.id, newFileID()) + meta.FileSuffix(w.table.Layout.Tag(), w.partition)
+	file, err := w.lake.makeFile(ctx, w.table.Folder, name, func(local string) (int64, error) {
 		rows, err := write(local)
 		if err != nil || rows == 0 {
 			return 0, err

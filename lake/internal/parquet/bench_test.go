@@ -43,7 +43,7 @@ func BenchmarkWriters(b *testing.B) {
 		write func(path string, records array.RecordReader) error
 	}{
 		{"own", toFile(func(out io.Writer, records array.RecordReader) error {
-			_, err := parquet.Write(b.Context(), out, records, 1<<40)
+			_, err := parquet.Write(b.Context(), out, records, parquet.Options{Codec: parquet.Snappy, GroupBytes: 1 << 40})
 			return err
 		})},
 		{"pqarrow", toFile(func(out io.Writer, records array.RecordReader) error {

@@ -26,6 +26,7 @@ const pageBytes = 1 << 20
 
 // chunk is what the footer says of one column in one row group.
 type chunk struct {
+	codec                   Codec
 	encoding                encoding
 	slots, nulls, distinct  int64
 	offset, dataOffset      int64
@@ -42,18 +43,19 @@ type encoder struct {
 	out    *bufio.Writer
 	offset int64
 	err    error
+	compressor
 
 	column     *column
 	chunk      chunk
 	levels     levels
 	dictionary dictionary
 
-	flags            []uint8
-	numbers          []int64
-	texts            []string
-	swapped          []byte
-	page, compressed []byte
-	header           thrift
+	flags   []uint8
+	numbers []int64
+	texts   []string
+	swapped []byte
+	page    []byte
+	header  thrift
 }
 
 func (e *encoder) write(bytes []byte) {
@@ -65,7 +67,7 @@ func (e *encoder) write(bytes []byte) {
 
 func (e *encoder) writeChunk(c *column, arrays []arrow.Array) chunk {
 	e.column = c
-	e.chunk = chunk{offset: e.offset, dataOffset: e.offset}
+	e.chunk = chunk{codec: e.codec, offset: e.offset, dataOffset: e.offset}
 	pieces, values := e.levels.flatten(c, arrays)
 	e.chunk.slots = int64(e.levels.slots)
 	e.chunk.nulls = int64(e.levels.slots - values)
@@ -161,12 +163,6 @@ func (e *encoder) writePage(kind int32, details func(*thrift)) {
 	e.write(compressed)
 	e.chunk.plainBytes += int64(len(t.bytes) + len(e.page))
 	e.chunk.storedBytes += int64(len(t.bytes) + len(compressed))
-}
-
-// compress returns bytes that are valid until the next call.
-func (e *encoder) compress(plain []byte) []byte {
-	e.compressed = resize(e.compressed, s2.MaxEncodedLen(len(plain)))
-	return s2.EncodeSnappy(e.compressed, plain)
 }
 
 // resize returns a slice of length n with undefined contents, in the memory of s if that is enough.

@@ -9,7 +9,6 @@ import (
 const (
 	optional = 1
 	repeated = 2
-	snappy   = 1
 	// createdBy has the form that parquet-java must be able to parse before it trusts the bounds of text.
 	createdBy = "lakeferry version 1.0.0 (build 1)"
 )
@@ -142,7 +141,7 @@ func (t *thrift) columnChunk(col *column, c *chunk) {
 	for _, name := range path {
 		t.bareString(name)
 	}
-	t.int32(4, snappy)
+	t.int32(4, int32(c.codec))
 	t.int64(5, c.slots)
 	t.int64(6, c.plainBytes)
 	t.int64(7, c.storedBytes)

@@ -3,6 +3,7 @@ package parquet
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -101,6 +102,7 @@ func borrow(bytes []byte) string { return unsafe.String(unsafe.SliceData(bytes),
 
 func (c *column) appendTexts(dst []byte, values []string) []byte {
 	sized := c.physical == physicalBytes
+	dst = slices.Grow(dst, min(len(values)*256, pageBytes+pageBytes/8))
 	for _, value := range values {
 		if sized {
 			dst = binary.LittleEndian.AppendUint32(dst, uint32(len(value)))

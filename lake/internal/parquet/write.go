@@ -2,7 +2,7 @@
 //
 // The file has the schema, statistics and Bloom filters that DuckDB would give it, so package bounds applies to both
 // alike. It differs in the encoding of integers without a dictionary, which are stored as deltas where that is smaller.
-// Pages are of version 1 and compressed with Snappy.
+// Pages are of version 1 and compressed with Snappy or Zstandard.
 package parquet
 
 import (
@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,11 +25,19 @@ const (
 	vectorRows = 2048
 )
 
-// Write writes all records to out, and returns the number of rows. Their schema must be one that Supports accepts.
-//
-// Records are held until they make a row group, which ends with the record that takes it to groupBytes. A group that
-// is read all at once ends at a quarter of that, since each step of a query may copy it.
-func Write(ctx context.Context, out io.Writer, records array.RecordReader, groupBytes int64) (rows int64, err error) {
+// Options say what a file is to be like.
+type Options struct {
+	Codec Codec
+	// Records are held until they make a row group, which ends with the record that takes it to GroupBytes. A group that
+	// is read all at once ends at a quarter of that, since each step of a query may copy it.
+	GroupBytes int64
+	// FileBytes, unless it is 0, ends the file with the row group that takes it to about that size.
+	FileBytes int64
+}
+
+// Write writes records to out until they or the file end, and returns the number of rows. Their schema must be one that
+// Supports accepts.
+func Write(ctx context.Context, out io.Writer, records array.RecordReader, opts Options) (rows int64, err error) {
 	columns, err := describe(records.Schema())
 	if err != nil {
 		return 0, err
@@ -36,10 +45,17 @@ func Write(ctx context.Context, out io.Writer, records array.RecordReader, group
 	w := writer{encoder: encoders.Get().(*encoder), columns: columns}
 	w.out.Reset(out)
 	w.offset = 0
+	w.codec = opts.Codec
 	defer w.release()
 
+	groupBytes := opts.GroupBytes
+	fileBytes := int64(math.MaxInt64)
+	if opts.FileBytes > 0 {
+		groupBytes = min(groupBytes, opts.FileBytes/4)
+		fileBytes = opts.FileBytes - groupBytes/2
+	}
 	w.write([]byte(magic))
-	for w.err == nil && ctx.Err() == nil && records.Next() {
+	for w.err == nil && (w.rows == 0 || w.offset < fileBytes) && ctx.Err() == nil && records.Next() {
 		w.hold(records.RecordBatch())
 		if w.heldRows >= groupRows || w.heldBytes >= groupBytes || w.heldRows <= vectorRows && w.heldBytes >= groupBytes/4 {
 			w.writeGroup()

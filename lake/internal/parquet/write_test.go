@@ -44,7 +44,8 @@ func TestOwnWriterAgreesWithDuckDB(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(uint64(seed), 0))
 			records := laketest.RandomRecords(t, r, laketest.EveryArrowType(), sizes[seed%len(sizes)], seed%2 == 1)
-			ours, theirs := writeBothWays(t, e, records, 1<<40)
+			codec := []parquet.Codec{parquet.Snappy, parquet.Snappy, parquet.Zstd}[seed%3]
+			ours, theirs := writeBothWays(t, e, records, parquet.Options{Codec: codec, GroupBytes: 1 << 40})
 			sameRows(t, e, ours, theirs)
 			sameAnswer(t, e, ours, theirs, `SELECT * EXCLUDE (file_name) FROM parquet_schema(%s) OFFSET 1`)
 			// The format wants bounds to cover both zeros, which DuckDB's do not. Those of blobs are removed later.
@@ -66,7 +67,7 @@ func TestOwnWriterCutsRowGroups(t *testing.T) {
 	schema := arrow.NewSchema([]arrow.Field{all[14], all[34], all[35]}, nil)
 	records := laketest.RandomRecords(t, rand.New(rand.NewPCG(1, 1)), schema, 50_000, false)
 	for groupBytes, want := range map[int64]int64{1: int64(len(records)), 1 << 40: 1} {
-		ours, theirs := writeBothWays(t, e, records, groupBytes)
+		ours, theirs := writeBothWays(t, e, records, parquet.Options{GroupBytes: groupBytes})
 		sameRows(t, e, ours, theirs)
 		if groups, err := e.Count(t.Context(), "SELECT num_row_groups FROM parquet_file_metadata("+ours+")"); groups != want {
 			t.Errorf("a limit of %d bytes gave %d row groups, want %d: %v", groupBytes, groups, want, err)
@@ -99,7 +100,7 @@ func TestAChunkGetsADictionaryIfItsValuesRepeatInAnyOrder(t *testing.T) {
 			padding := strings.Repeat("0", int(value%11))
 			builder.Field(2).(*array.StringBuilder).Append(fmt.Sprint(padding, value/11+1, strings.Repeat("-", len(padding))))
 		}
-		ours, theirs := writeBothWays(t, e, []arrow.RecordBatch{builder.NewRecordBatch()}, 1<<40)
+		ours, theirs := writeBothWays(t, e, []arrow.RecordBatch{builder.NewRecordBatch()}, parquet.Options{GroupBytes: 1 << 40})
 		sameRows(t, e, ours, theirs)
 		query := fmt.Sprintf("SELECT count(*) FROM parquet_metadata(%s) WHERE contains(encodings, 'DICTIONARY') = %t", ours, c.dictionary)
 		if right, err := e.Count(t.Context(), query); right != 3 {
@@ -118,14 +119,14 @@ func TestOtherTypesAreRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		var out bytes.Buffer
-		if _, err := parquet.Write(t.Context(), &out, records, 1); err == nil || out.Len() > 0 || parquet.Supports(schema) {
+		if _, err := parquet.Write(t.Context(), &out, records, parquet.Options{}); err == nil || out.Len() > 0 || parquet.Supports(schema) {
 			t.Errorf("%s: wrote %d bytes: %v", other, out.Len(), err)
 		}
 	}
 }
 
 // writeBothWays returns the files' paths as SQL literals.
-func writeBothWays(t *testing.T, e *engine.Engine, records []arrow.RecordBatch, groupBytes int64) (ours, theirs string) {
+func writeBothWays(t *testing.T, e *engine.Engine, records []arrow.RecordBatch, opts parquet.Options) (ours, theirs string) {
 	t.Helper()
 	dir := t.TempDir()
 	file, err := os.Create(dir + "/ours.parquet")
@@ -133,7 +134,7 @@ func writeBothWays(t *testing.T, e *engine.Engine, records []arrow.RecordBatch, 
 		t.Fatal(err)
 	}
 	ours, theirs = duck.Literal(file.Name()), duck.Literal(dir+"/theirs.parquet")
-	rows, ownErr := parquet.Write(t.Context(), file, laketest.ReaderOf(t, records), groupBytes)
+	rows, ownErr := parquet.Write(t.Context(), file, laketest.ReaderOf(t, records), opts)
 	want, err := e.ScanOnce(t.Context(), laketest.ReaderOf(t, records), func(view string) string { return "COPY (FROM " + view + ") TO " + theirs })
 	if err := errors.Join(ownErr, err, file.Close()); err != nil || rows != want {
 		t.Fatalf("wrote %d rows of %d: %v", rows, want, err)
