@@ -99,6 +99,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/lakeferry/lakeferry/bench/
+            - github.com/lakeferry/lakeferry/arrowconv$
             - github.com/lakeferry/lakeferry/loader$
             - github.com/lakeferry/lakeferry/lake$
             - github.com/lakeferry/lakeferry/fault$

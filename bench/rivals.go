@@ -36,7 +36,7 @@ const (
 )
 
 var rivals = []rival{
-	{name: "floor", group: workload.Copy, label: "COPY, discarded", suits: readsAll, kind: baseline.CopyFloor, floor: true},
+	{name: "floor", group: workload.Copy, label: "rows read and discarded", suits: readsAll, kind: baseline.CopyFloor, floor: true},
 	{name: "floor", group: workload.CatchUp, label: "peek function, discarded", suits: isYoung, kind: baseline.PeekFloor, floor: true},
 	{name: "walsender", group: workload.CatchUp, label: "walsender, discarded", suits: isYoung, kind: baseline.Walsender, floor: true},
 	{name: "duckdb", group: workload.Copy, label: "DuckDB's postgres extension", suits: isUnshaped, kind: baseline.DuckDB},

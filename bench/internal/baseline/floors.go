@@ -8,71 +8,80 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 )
 
-// copyFloor reads every table with binary COPY on parallel streams, and discards it.
+// copyFloor reads every table on parallel streams, and discards it.
 func copyFloor(ctx context.Context, job Job) (Outcome, error) {
-	statements, err := copyStatements(ctx, job)
+	reads, err := planReads(ctx, job)
 	if err != nil {
 		return Outcome{}, err
 	}
-	queue := make(chan string, len(statements))
-	for _, statement := range statements {
-		queue <- statement
+	queue := make(chan read, len(reads))
+	for _, r := range reads {
+		queue <- r
 	}
 	close(queue)
 
 	var rows atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for range job.Workers {
-		group.Go(func() error { return discardCopies(ctx, job, queue, &rows) })
+		group.Go(func() error { return discardRows(ctx, job, queue, &rows) })
 	}
 	err = group.Wait()
 	return Outcome{Rows: rows.Load()}, err
 }
 
-// copyStatements splits tables into ranges of pages only if there are too few to keep the workers busy.
-func copyStatements(ctx context.Context, job Job) ([]string, error) {
+// read is the query for one range, and the form of each of its columns.
+type read struct {
+	query   string
+	formats []int16
+}
+
+// planReads gives each worker an equal part of each large table, and asks for the forms that cost the server least.
+// A binary COPY would be no floor: in a new session, glibc can return a wide row's buffers to the kernel after each row.
+func planReads(ctx context.Context, job Job) (reads []read, err error) {
 	conn, err := scratch.Connect(ctx, job.source)
 	if err != nil {
 		return nil, err
 	}
 	defer source.Close(ctx, conn.PgConn())
-	var statements []string
-	var name string
-	var pages, tables int
-	rows, _ := conn.Query(ctx, `
-		SELECT relname, pg_relation_size(oid) / current_setting('block_size')::int, count(*) OVER ()
-		FROM pg_class WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace`, job.Schema)
-	_, err = pgx.ForEachRow(rows, []any{&name, &pages, &tables}, func() error {
-		table := pg.Ident(job.Schema, name)
-		if tables >= job.Workers {
-			statements = append(statements, "COPY "+table+" TO STDOUT (FORMAT binary)")
-			return nil
+	tables, err := scratch.Describe(ctx, conn, job.Schema)
+	if err != nil {
+		return nil, err
+	}
+	var relations []source.Relation
+	for _, t := range tables {
+		relations = append(relations, source.Relation{OID: t.OID, Schema: job.Schema, Name: t.Name})
+	}
+	sizes, err := source.Sizes(ctx, conn, relations)
+	for i, size := range sizes {
+		formats := make([]int16, len(tables[i].Columns))
+		for j, column := range tables[i].Columns {
+			if c := arrowconv.ColumnOf(column.Name, column.TypeOID, column.Modifier); c.Binary && !source.CheaperAsText(c.Type) {
+				formats[j] = pgproto3.BinaryFormat
+			}
 		}
-		for i := range job.Workers {
-			statements = append(statements, fmt.Sprintf("COPY (SELECT * FROM %s WHERE ctid >= '(%d,0)' AND ctid < '(%d,0)') TO STDOUT (FORMAT binary)",
-				table, pages*i/job.Workers, pages*(i+1)/job.Workers))
+		for _, part := range source.Split(relations[i], size, 0, job.Workers, size.Bytes+1) {
+			reads = append(reads, read{"SELECT * FROM " + part.Where(""), formats})
 		}
-		return nil
-	})
-	return statements, err
+	}
+	return reads, err
 }
 
-func discardCopies(ctx context.Context, job Job, queue <-chan string, rows *atomic.Int64) error {
+func discardRows(ctx context.Context, job Job, queue <-chan read, rows *atomic.Int64) error {
 	conn, err := scratch.Connect(ctx, job.source)
 	if err != nil {
 		return err
 	}
-	w, err := takeOver(ctx, conn.PgConn())
+	w, err := takeOver(ctx, conn.PgConn(), "SET enable_seqscan = off")
 	if err != nil {
 		return err
 	}
@@ -83,12 +92,18 @@ func discardCopies(ctx context.Context, job Job, queue <-chan string, rows *atom
 		}
 		return true
 	}
-	for statement := range queue {
-		if err := w.ask(count, &pgproto3.Query{String: statement}); err != nil {
+	for r := range queue {
+		if err := w.ask(count, query(r.query, r.formats...)...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func query(text string, formats ...int16) []pgproto3.FrontendMessage {
+	return []pgproto3.FrontendMessage{
+		&pgproto3.Parse{Query: text}, &pgproto3.Bind{ResultFormatCodes: formats}, &pgproto3.Execute{}, &pgproto3.Sync{},
+	}
 }
 
 var roomToDecode = source.RoomToDecode(false, 1)
@@ -106,7 +121,7 @@ func peekFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 		return outcome, err
 	}
 	defer w.close()
-	query := fmt.Sprintf(`SELECT data FROM pg_logical_slot_peek_binary_changes(%s, NULL, NULL,
+	peek := fmt.Sprintf(`SELECT data FROM pg_logical_slot_peek_binary_changes(%s, NULL, NULL,
 		'proto_version', '1', 'publication_names', %s, 'binary', 'true')`, pg.Literal(job.Slot), pg.Literal(job.Publication))
 	err = w.ask(func(kind byte, body []byte) bool {
 		const value = 6 // It follows the number of columns and the length of the first.
@@ -114,7 +129,7 @@ func peekFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 			outcome.Rows++
 		}
 		return true
-	}, &pgproto3.Parse{Query: query}, &pgproto3.Bind{ResultFormatCodes: []int16{pgproto3.BinaryFormat}}, &pgproto3.Execute{}, &pgproto3.Sync{})
+	}, query(peek, pgproto3.BinaryFormat)...)
 	return outcome, err
 }
 

@@ -10,6 +10,7 @@ import (
 
 // Table is one of a schema's tables.
 type Table struct {
+	OID     uint32
 	Name    string
 	Columns []Column
 }
@@ -20,17 +21,19 @@ type Column struct {
 	// Type is Postgres's name for it. DuckDB knows all those of the workloads, except jsonb.
 	Type string
 	// Textual is set if a lake has no such type. Type is then text.
-	Textual bool
+	Textual  bool
+	TypeOID  uint32
+	Modifier int32
 }
 
 // Describe returns a schema's tables, in order.
 func Describe(ctx context.Context, conn *pgx.Conn, schema string) ([]Table, error) {
 	rows, _ := conn.Query(ctx, `
-		SELECT relname, json_agg(json_build_object('Name', attname, 'Textual', textual,
+		SELECT c.oid, relname, json_agg(json_build_object('Name', attname, 'Textual', textual, 'TypeOID', t.oid::bigint, 'Modifier', atttypmod,
 			'Type', CASE WHEN textual THEN 'text' ELSE format_type(atttypid, atttypmod) END) ORDER BY attnum)
 		FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped JOIN pg_type t ON t.oid = atttypid,
 			LATERAL (SELECT typtype = 'e' OR typname = 'tsvector') kind (textual)
-		WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace GROUP BY 1 ORDER BY 1`, schema)
+		WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace GROUP BY 1, 2 ORDER BY 2`, schema)
 	tables, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Table])
 	return tables, pg.Explain(err, "list the scratch tables")
 }
