@@ -97,7 +97,7 @@ func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 		}
 		terms[i] += " = s." + StagedColumn(i)
 	}
-	deleted, err := tx.Count(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.SQL(), m.Deletes.SQL(), strings.Join(terms, " AND ")))
+	deleted, err := tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.SQL(), m.Deletes.SQL(), strings.Join(terms, " AND ")))
 	if err != nil || m.Lenient {
 		return err
 	}

@@ -55,6 +55,11 @@ func (tx *Tx) Count(ctx context.Context, statement string) (int64, error) {
 	return tx.session.Count(ctx, statement)
 }
 
+// Delete runs a DELETE, and returns the number of its rows. It asks less of the catalog than Count would.
+func (tx *Tx) Delete(ctx context.Context, statement string) (int64, error) {
+	return tx.session.Change(ctx, statement)
+}
+
 // Each implements Session.
 func (tx *Tx) Each(ctx context.Context, query string, dest []any, row func()) error {
 	return tx.session.Each(ctx, query, dest, row)

@@ -176,7 +176,7 @@ func (p Picked) Delete(ctx context.Context) (deleted int64, err error) {
 	if p.hidesRowID {
 		deleted, err = p.deleteByValue(ctx)
 	} else {
-		deleted, err = tx.Count(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s) s WHERE t.rowid = s.%[2]s AND %[4]s",
+		deleted, err = tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s) s WHERE t.rowid = s.%[2]s AND %[4]s",
 			p.from.Table.Name.SQL(), RowID, p.IDs(), p.from.Where))
 	}
 	if err != nil {
@@ -203,7 +203,7 @@ func (p Picked) deleteByValue(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	forms := y.forms(func(column int) string { return t.Ref(p.from.Columns[column]) })
-	deleted, err := y.tx.Count(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s WHERE n > 0) s WHERE %s AND %s",
+	deleted, err := y.tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s WHERE n > 0) s WHERE %s AND %s",
 		t.Name.SQL(), StagedColumns(len(forms)), y.table, y.isKind(func(form int) string { return forms[form] }), p.from.Where))
 	if err != nil {
 		return 0, err

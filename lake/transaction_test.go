@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -154,4 +155,22 @@ func TestSweepRemovesOnlyTheOwnersUncommittedFiles(t *testing.T) {
 	if now := parquetFiles(t, table); len(kept) != 2 || !slices.Equal(now, kept) {
 		t.Errorf("left %v, want %v", now, kept)
 	}
+}
+
+func TestADeleteIsPlannedOnce(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	l := openLake(t, Options{Location: t.TempDir(), Create: true})
+	table := filledTable(t, l, "t", 10)
+	if err := l.Exec(ctx, "CALL enable_logging('DuckLakeMetadata')"); err != nil {
+		t.Fatal(err)
+	}
+	transact(t, l, func(tx *Tx) error {
+		if _, err := tx.Delete(ctx, "DELETE FROM nowhere"); engine.Dissect(err).Kind != "Catalog" {
+			t.Errorf("a missing table gives %v", err)
+		}
+		deleted, err := tx.Delete(ctx, "DELETE FROM "+table.Name.SQL()+" WHERE id % 2 = 0")
+		return errors.Join(err, ExpectRows(deleted, 5))
+	})
+	wantCount(t, l, "SELECT count(*) FROM duckdb_logs WHERE contains(message, 'del.delete_file_id')", 1)
 }

@@ -148,7 +148,7 @@ func (s *statement) run(ctx context.Context, last bool) (isResult bool, changed 
 		return false, 0, fault.New(fault.Usage, fault.QueryFailed, "CHECKPOINT would rewrite the mirrored tables with statistics that hide rows").
 			WithHint("use %s", term.Maintain)
 	}
-	defer interruptOnCancel(ctx, s.conn)()
+	defer engine.InterruptOnCancel(ctx, s.conn)()
 	for step := range s.count {
 		if err := ctx.Err(); err != nil {
 			return false, 0, err

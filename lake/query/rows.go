@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"database/sql"
-	"time"
 	"unsafe"
 
 	bindings "github.com/duckdb/duckdb-go-bindings"
@@ -90,7 +89,7 @@ func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*
 	if err != nil {
 		return nil, err
 	}
-	s := &stream{unwatch: interruptOnCancel(ctx, handle)}
+	s := &stream{unwatch: engine.InterruptOnCancel(ctx, handle)}
 	switch {
 	case bindings.Prepare(handle, query, &s.prepared) == bindings.StateError,
 		bindings.BindVarchar(s.prepared, 1, parameter) == bindings.StateError:
@@ -102,26 +101,6 @@ func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*
 	}
 	s.close()
 	return nil, engine.Explain(err)
-}
-
-// interruptOnCancel keeps interrupting, because DuckDB forgets an interrupt when a statement starts.
-func interruptOnCancel(ctx context.Context, handle bindings.Connection) (stop func()) {
-	stopping := make(chan struct{})
-	prevent := context.AfterFunc(ctx, func() {
-		for {
-			bindings.Interrupt(handle)
-			select {
-			case <-time.After(50 * time.Millisecond):
-			case <-stopping:
-				return
-			}
-		}
-	})
-	return func() {
-		if !prevent() {
-			stopping <- struct{}{} // once this is received, no interrupt follows
-		}
-	}
 }
 
 // next fills values with the next row, and reports whether there was one.

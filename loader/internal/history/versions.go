@@ -122,7 +122,7 @@ type closing struct {
 func (h History) closeByKey(tx *lake.Tx, closings *lake.Staged) closing {
 	remove := fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND t.%s",
 		h.Table.Name.SQL(), closings.SQL(), lake.MatchStaged(h.Table, h.positions(h.Key), 0), OpenVersions)
-	c := closing{remove: func(ctx context.Context) (int64, error) { return tx.Count(ctx, remove) }}
+	c := closing{remove: func(ctx context.Context) (int64, error) { return tx.Delete(ctx, remove) }}
 	for _, piece := range tx.Pieces(closings) {
 		c.restore = append(c.restore, h.selectEnded(h.joinOpen(piece, 0), stagedEvent(len(h.Key))))
 	}

@@ -137,7 +137,7 @@ func (r *rows) fence(ctx context.Context, tx *lake.Tx) error {
 		WithHint("let the other run finish; this one has changed nothing since")
 	if r.token != "" {
 		// For a plain comparison DuckLake would read the statistics of every file that the lake has had.
-		deleted, err := tx.Count(ctx, fmt.Sprintf("DELETE FROM %s WHERE concat(token) = %s", head.SQL(), duck.Literal(r.token)))
+		deleted, err := tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s WHERE concat(token) = %s", head.SQL(), duck.Literal(r.token)))
 		if err == nil && deleted != 1 {
 			return fenced
 		}
