@@ -37,6 +37,19 @@ func Print(c Column, value []byte, opts Options) (string, error) {
 	return string(text), nil
 }
 
+// Printer is Print for many values of a column. Its texts are in the database's encoding, neither escaped nor hashed, and
+// each is valid until the next call.
+func Printer(c Column) func(value []byte) ([]byte, error) {
+	p := newColumnPrinter(c)
+	return func(value []byte) ([]byte, error) {
+		text, err := p.print(value)
+		if err != nil {
+			return nil, c.wrap(err)
+		}
+		return text, nil
+	}
+}
+
 // columnPrinter prints the values of one column, in buffers that it reuses.
 type columnPrinter struct {
 	column           Column
