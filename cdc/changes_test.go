@@ -1,8 +1,10 @@
 package cdc_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -181,6 +183,34 @@ func TestFilterKeepsTheDeletes(t *testing.T) {
 	})
 	check(t, err)
 	expect(t, got, "delete 1; insert 3 4")
+}
+
+// The rows take two questions, of which the second reuses the buffers of the first.
+func TestFilterAllocatesNothingPerRow(t *testing.T) {
+	const inserted = 60_000
+	f := newFixture(t, keyed, "t")
+	f.reader.Tables[0].Inputs = []int{1, 0}
+	f.exec(fmt.Sprintf("INSERT INTO t SELECT n, CASE n %% 3 WHEN 0 THEN '' WHEN 1 THEN 'v' END FROM generate_series(3, %d + 2) n", inserted))
+	emptyAndRound := func(rows int, columns [][][]byte) (passing []int32, err error) {
+		for row := range rows {
+			if v := columns[0][row]; v != nil && len(v) == 0 && bytes.HasSuffix(columns[1][row], []byte("0000")) {
+				passing = append(passing, int32(row))
+			}
+		}
+		return passing, nil
+	}
+	got, err := f.peekWith(func(c *cdc.Changes) string {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		check(t, c.Filter(emptyAndRound))
+		runtime.ReadMemStats(&after)
+		if allocations := after.Mallocs - before.Mallocs; allocations > inserted/2 {
+			t.Errorf("%d rows took %d allocations", inserted, allocations)
+		}
+		return f.effect(c)
+	})
+	check(t, err)
+	expect(t, got, "insert 30000, 60000,")
 }
 
 func TestHistoryHasEachCommittedVersion(t *testing.T) {

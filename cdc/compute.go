@@ -108,7 +108,7 @@ func (f *filler) settle() error {
 func (f *filler) fill(computed Computed) error {
 	c := f.changes
 	var asked []int
-	inputs := make([][][]byte, len(computed.Inputs))
+	inputs := c.newTexts(computed.Inputs)
 	for row := range f.waiting {
 		cells := f.cellsOf(row)
 		unsent := func(column int) bool { return cells[column].Tag() == pgoutput.TagUnsent }
@@ -117,7 +117,7 @@ func (f *filler) fill(computed Computed) error {
 		case unsent(computed.Column): // a deleted row, which the consumer has
 		case !slices.ContainsFunc(computed.Inputs, unsent):
 			asked = append(asked, row)
-			if err := c.appendTexts(inputs, cells, computed.Inputs); err != nil {
+			if err := inputs.add(cells); err != nil {
 				return err
 			}
 		case slices.ContainsFunc(computed.Inputs, sent):
@@ -130,7 +130,7 @@ func (f *filler) fill(computed Computed) error {
 	if len(asked) == 0 {
 		return nil
 	}
-	values, err := f.evaluate(computed.Column, len(asked), inputs, c.tag == pgoutput.TagBinary)
+	values, err := f.evaluate(computed.Column, len(asked), inputs.values, c.tag == pgoutput.TagBinary)
 	if err != nil {
 		return err
 	}

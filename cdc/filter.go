@@ -1,18 +1,18 @@
 package cdc
 
 import (
-	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pgoutput"
 )
 
 // Predicate takes the texts of some rows' [Table.Inputs], by column and in the reader's encoding, with nil for NULL.
-// It returns the numbers of the rows that pass.
+// It returns the numbers of the rows that pass, and must not keep the texts.
 type Predicate func(rows int, columns [][][]byte) ([]int32, error)
 
 // Filter takes out the rows and versions that fail the predicate. Their keys stay among the deletes, which may then name
 // rows that the consumer lacks. The error is a [*ResyncError] if a value that the predicate needs was not sent.
 func (c *Changes) Filter(predicate Predicate) error {
-	f := &sieve{changes: c, predicate: predicate, known: map[string]int32{}}
+	f := &sieve{changes: c, predicate: predicate, texts: c.newTexts(c.table.Inputs)}
+	defer f.keys.release()
 	err := f.sift(int(c.index.count), func(i int) (span, bool) {
 		n := uint32(i)
 		return c.rowOf(c.index.at(n)), c.table.SoftDelete && c.keptAt(n).deleted
@@ -40,9 +40,10 @@ type sieve struct {
 	changes   *Changes
 	predicate Predicate
 
-	known   map[string]int32 // the number of each question, by its cells
-	columns [][][]byte
-	bytes   int
+	// questions numbers the open ones by their cells, which keys holds.
+	questions index
+	keys      arena
+	texts     *texts
 	// waiting holds the rows whose question is open.
 	waiting []waitingRow
 	cells   []pgoutput.Cell
@@ -72,7 +73,7 @@ func (f *sieve) sift(n int, rowAt func(int) (row span, spare bool), drop func(in
 		if question >= 0 {
 			f.waiting = append(f.waiting, waitingRow{int32(i), question})
 		}
-		if len(f.known) == maxQuestions || f.bytes > maxQuestionBytes {
+		if f.questions.count == maxQuestions || f.keys.used > maxQuestionBytes {
 			if err := f.settle(drop); err != nil {
 				return err
 			}
@@ -84,56 +85,29 @@ func (f *sieve) sift(n int, rowAt func(int) (row span, spare bool), drop func(in
 // ask returns the number of the question about a row, or -1 if the row lacks an input.
 func (f *sieve) ask(row span) (int32, error) {
 	f.cells = split(f.cells, f.changes.arena.bytes(row))
-	f.key = f.key[:0]
+	f.key = append(f.key[:0], 0) // An index takes no empty key, and a filter may read no column.
 	for _, column := range f.changes.table.Inputs {
 		if f.cells[column].Tag() == pgoutput.TagUnsent {
 			return -1, nil
 		}
 		f.key = append(f.key, f.cells[column]...)
 	}
-	if question, ok := f.known[string(f.key)]; ok {
-		return question, nil
+	question, added := f.questions.find(&f.keys, f.key)
+	if !added {
+		return int32(question), nil
 	}
-	if f.columns == nil {
-		f.columns = make([][][]byte, len(f.changes.table.Inputs))
-	}
-	if err := f.changes.appendTexts(f.columns, f.cells, f.changes.table.Inputs); err != nil {
-		return 0, err
-	}
-	question := int32(len(f.known))
-	f.known[string(f.key)] = question
-	f.bytes += len(f.key)
-	return question, nil
-}
-
-// appendTexts adds some of a row's values to texts, which has a list for each, as Postgres prints them.
-func (c *Changes) appendTexts(texts [][][]byte, cells []pgoutput.Cell, columns []int) error {
-	for i, column := range columns {
-		var text []byte
-		if cell := cells[column]; cell.Tag() != pgoutput.TagNull {
-			plain := c.columns[column]
-			plain.Key = ""
-			plain.Type.Escaped = false
-			printed, err := arrowconv.Print(plain, cell.Value(), arrowconv.Options{})
-			if err != nil {
-				return err
-			}
-			text = append([]byte{}, printed...)
-		}
-		texts[i] = append(texts[i], text)
-	}
-	return nil
+	return int32(question), f.texts.add(f.cells)
 }
 
 func (f *sieve) settle(drop func(int)) error {
 	if len(f.waiting) == 0 {
 		return nil
 	}
-	passing, err := f.predicate(len(f.known), f.columns)
+	passing, err := f.predicate(int(f.questions.count), f.texts.values)
 	if err != nil {
 		return err
 	}
-	passes := make([]bool, len(f.known))
+	passes := make([]bool, f.questions.count)
 	for _, question := range passing {
 		passes[question] = true
 	}
@@ -142,9 +116,9 @@ func (f *sieve) settle(drop func(int)) error {
 			drop(int(w.row))
 		}
 	}
-	clear(f.known)
-	f.columns = nil
-	f.bytes = 0
+	f.questions = index{}
+	f.keys.release()
+	f.texts.reset()
 	f.waiting = f.waiting[:0]
 	return nil
 }

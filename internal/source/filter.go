@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,12 +89,12 @@ func lowerASCII(r rune) rune {
 // Predicate evaluates a filter on values that are not in the table, or no longer.
 type Predicate struct {
 	query string
-	// encoding is that of the texts, or nil for the database's.
-	encoding *string
+	// encoding is that of the texts, or "" for the database's.
+	encoding string
 }
 
 // InUTF8 returns the predicate for texts in UTF-8, whatever the database's encoding.
-func (p Predicate) InUTF8() Predicate { return Predicate{p.query, new("UTF8")} }
+func (p Predicate) InUTF8() Predicate { return Predicate{p.query, "UTF8"} }
 
 // baseType is the type of a row of pg_attribute without its domains. Their checks may need the application's search path,
 // and need not hold for an old value.
@@ -139,8 +140,8 @@ func lookUp(ctx context.Context, conn *pgx.Conn, r Relation, nums []int16, calls
 }
 
 // rowsOfTexts returns a FROM list with columns of these names and types, and the rows' numbers as "lakeferry n". It takes
-// the number of rows as $1, the texts' encoding as $2, and then an array of texts for each column. An expression sees the
-// columns and no other name that it could know, so it cannot take the row as a whole.
+// the arguments that textArguments gives. An expression sees the columns and no other name that it could know, so it
+// cannot take the row as a whole.
 func rowsOfTexts(names, types []string) string {
 	arrays := []string{"generate_series(0, $1::int - 1)"}
 	fields := []string{`"lakeferry n"`}
@@ -151,9 +152,19 @@ func rowsOfTexts(names, types []string) string {
 		fields = append(fields, field)
 		values = append(values, fmt.Sprintf(`convert_from(%s, "lakeferry encoding")::%s AS %s`, field, types[i], pg.Ident(name)))
 	}
-	return fmt.Sprintf(`coalesce($2::text, current_setting('server_encoding')) "lakeferry encoding",
-		ROWS FROM (%s) AS "lakeferry texts" (%s), LATERAL (SELECT %s) "lakeferry row"`,
+	// In a select list the functions yield their rows one by one. In FROM each would store them all first.
+	return fmt.Sprintf(`(SELECT $2::name) AS "lakeferry source" ("lakeferry encoding"),
+		(SELECT %s) AS "lakeferry texts" (%s), LATERAL (SELECT %s) "lakeferry row"`,
 		strings.Join(arrays, ", "), strings.Join(fields, ", "), strings.Join(values, ", "))
+}
+
+// textArguments returns the number of rows, the texts' encoding, and then an array of texts for each column.
+func textArguments(conn *pgx.Conn, rows int, encoding string, columns [][][]byte) []any {
+	args := []any{rows, cmp.Or(encoding, conn.PgConn().ParameterStatus("server_encoding"))}
+	for _, column := range columns {
+		args = append(args, pgtype.FlatArray[[]byte](column))
+	}
+	return args
 }
 
 // refusal tells an error with which Postgres rejects an expression from any other.
@@ -167,10 +178,7 @@ func refusal(err error) (problem string, other error) {
 // Passing takes the texts of some rows' inputs, by column and in the database's encoding, and returns the numbers of
 // the rows that meet the filter.
 func (p Predicate) Passing(ctx context.Context, conn *pgx.Conn, rows int, columns [][][]byte) ([]int32, error) {
-	args := []any{pgx.QueryExecModeDescribeExec, rows, p.encoding}
-	for _, column := range columns {
-		args = append(args, column)
-	}
+	args := append([]any{pgx.QueryExecModeDescribeExec}, textArguments(conn, rows, p.encoding, columns)...)
 	result, _ := conn.Query(ctx, p.query, args...)
 	passing, err := pgx.CollectRows(result, pgx.RowTo[int32])
 	return passing, pg.Explain(err, "apply the filter")

@@ -177,10 +177,7 @@ func (g Generator) Values(ctx context.Context, conn *pgx.Conn, rows int, inputs 
 	if binary {
 		formats[1] = pgx.BinaryFormatCode
 	}
-	args := []any{formats, rows, nil}
-	for _, input := range inputs {
-		args = append(args, input)
-	}
+	args := append([]any{formats}, textArguments(conn, rows, "", inputs)...)
 	values := make([][]byte, rows)
 	// The query is UTF-8, so it is parsed before the session's encoding changes.
 	_, err := conn.Prepare(ctx, g.query, g.query)
