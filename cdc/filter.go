@@ -28,10 +28,15 @@ func (c *Changes) Filter(predicate Predicate) error {
 	}
 	versions := c.kept.versions
 	return f.sift(len(versions), func(i int) (span, bool) {
-		if versions[i].void {
+		switch v := versions[i]; {
+		case v.void:
 			return span{}, false
+		case len(c.table.Key) == 0:
+			// The end of a row that fails must not go to one that passes, and that differs only in an input.
+			return c.index.at(v.entry).key, false
+		default:
+			return v.row, false
 		}
-		return versions[i].row, false
 	}, func(i int) { versions[i].void = true })
 }
 
