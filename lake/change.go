@@ -67,7 +67,7 @@ func (l *Lake) PrepareAppend(ctx context.Context, t Table, records array.RecordR
 		if err != nil {
 			return nil, err
 		}
-		return &Change{t, Merge{Inserts: staged, RowBytes: staged.rowBytes()}}, nil
+		return &Change{t, Merge{Inserts: staged}}, nil
 	}
 	written, err := l.Write(ctx, t, rows)
 	if err != nil {
@@ -113,7 +113,7 @@ func (l *Lake) PrepareUpsert(ctx context.Context, t Table, records array.RecordR
 		return nil, errors.Join(err, staged.Drop(ctx))
 	}
 	keys := &Staged{table: "(SELECT " + strings.Join(renamed, ", ") + " FROM " + staged.SQL() + ")", rows: distinct}
-	return &Change{t, Merge{Key: positions, Deletes: keys, Lenient: true, Inserts: staged, RowBytes: staged.rowBytes()}}, nil
+	return &Change{t, Merge{Key: positions, Deletes: keys, Lenient: true, Inserts: staged}}, nil
 }
 
 // PrepareDelete reads the keys of rows that are to be deleted. The fields of the records are the columns of the key, by

@@ -4,18 +4,15 @@ import (
 	"context"
 	"fmt"
 	"strings"
-
-	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // Tally holds a number for each distinct row of a multiset, so that as many equal rows can be picked elsewhere. It
 // belongs to a transaction.
 //
-// DuckDB cannot group, sort or store wide rows within its memory. So a long value is compared by its SHA-256, and the
-// rows that are picked are known by their ids.
+// Rows are compared by their Likeness, and those that are picked are known by their ids, so that they may be wide.
 type Tally struct {
-	tx      *Tx
-	columns []Column
+	tx   *Tx
+	like Likeness
 	// table has a row for each kind of row: its forms under staged names, a quick hash, and the number n.
 	table string
 	kinds int64
@@ -23,11 +20,11 @@ type Tally struct {
 
 // Tally sums the column n over the equal rows of a relation, which also has the given columns under staged names.
 func (tx *Tx) Tally(ctx context.Context, columns []Column, rows string) (y Tally, err error) {
-	y = Tally{tx: tx, columns: columns, table: tx.TempTable("tally")}
+	y = Tally{tx: tx, like: tx.lake.Likeness(columns), table: tx.TempTable("tally")}
 	y.kinds, err = tx.Count(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT %s, quick, sum(n)::BIGINT AS n
 		FROM (SELECT %s, %s AS quick, n FROM %s) GROUP BY ALL HAVING sum(n) <> 0`,
-		y.table, StagedColumns(len(columns)+1), y.selectForms(), y.quickHash(), rows))
+		y.table, StagedColumns(len(columns)+1), y.like.SelectForms(), y.like.Hash(), rows))
 	return y, err
 }
 
@@ -37,88 +34,21 @@ func (y Tally) Empty() bool { return y.kinds == 0 }
 // Drop frees the tally. The end of its transaction does so too.
 func (y Tally) Drop(ctx context.Context) error { return y.tx.Exec(ctx, "DROP TABLE "+y.table) }
 
-// value is a staged column in the tally's type for it, since equal values of two types differ in their hashes.
-func (y Tally) value(column int) string {
-	return "(" + StagedColumn(column) + "::" + y.columns[column].Type + ")"
-}
-
-// quickHash is the same for equal rows. It spares most others the cost of SHA-256.
-func (y Tally) quickHash() string {
-	values := make([]string, len(y.columns))
-	for i := range values {
-		values[i] = y.value(i)
-	}
-	return "hash(" + strings.Join(values, ", ") + ")"
-}
-
-// forms returns narrow expressions in which rows agree only if they are equal: each column's value unless it is long,
-// and then the digests of those that are.
-func (y Tally) forms(value func(column int) string) []string {
-	var variable int64
-	for _, c := range y.columns {
-		if sizeOf("", c.Type) != "" {
-			variable++
-		}
-	}
-	long := max(64, y.tx.lake.vectorBytes()/vectorRows/max(variable, 1))
-	var forms []string
-	digests := "concat(''"
-	for i, c := range y.columns {
-		form := value(i)
-		if size := sizeOf(form, c.Type); size != "" {
-			digests += fmt.Sprintf(", CASE WHEN %s >= %d THEN sha256(%s) END, ','", size, long, bytesOf(form, c.Type))
-			form = fmt.Sprintf("CASE WHEN %s < %d THEN %s END", size, long, form)
-		}
-		forms = append(forms, form)
-	}
-	return append(forms, digests+")")
-}
-
-func (y Tally) selectForms() string {
-	forms := y.forms(y.value)
-	for i := range forms {
-		forms[i] += " AS " + StagedColumn(i)
-	}
-	return strings.Join(forms, ", ")
-}
-
-// bytesOf is the expression for a text or a blob in which two values of variable size agree exactly if they are equal.
-func bytesOf(value, sqlType string) string {
-	element, isList := strings.CutSuffix(sqlType, "[]")
-	switch {
-	case sqlType == "BLOB":
-		return value
-	case !isList:
-		return value + "::VARCHAR"
-	case element == "FLOAT" || element == "DOUBLE":
-		// Adding 0 turns -0 into 0, and a NaN has a sign too.
-		return duck.Fill(duck.OverElements("if(isnan($), 'nan', ($ + 0)::VARCHAR)"), value) + "::VARCHAR"
-	case sizeOf("", element) != "":
-		// The length tells an element from NULL, and from two, whatever it holds.
-		return duck.Fill(duck.OverElements("strlen($::VARCHAR) || ':' || $::VARCHAR"), value) + "::VARCHAR"
-	}
-	return value + "::VARCHAR"
-}
-
 // Ranked returns the query for those of a relation's rows, with the tally's columns under staged names, whose number
 // times sign is positive. It yields their columns that are named in carried, and then kind, which equal rows share; rank,
 // which counts them from 1 by the expression order; and picked, which is true for as many as their number says.
 func (y Tally) Ranked(rows, carried, order string, sign int) string {
-	likely := "true"
-	// A hash table that spills takes the other side with it. IS TRUE keeps DuckDB from turning the join around.
-	if y.kinds*hashedRowBytes < y.tx.lake.engine.Memory/4 {
-		likely = fmt.Sprintf("(%s IN (SELECT quick FROM %s WHERE n * %d > 0)) IS TRUE", y.quickHash(), y.table, sign)
-	}
+	likely := y.like.MayBeAmong(fmt.Sprintf("SELECT quick FROM %s WHERE n * %d > 0", y.table, sign), y.kinds)
 	return fmt.Sprintf(`
 		SELECT %[1]s, s.rowid AS kind, row_number() OVER (PARTITION BY s.rowid ORDER BY turn) AS rank, rank <= s.n * %[2]d AS picked
 		FROM (SELECT %[1]s, %[3]s AS turn, %[4]s FROM %[5]s WHERE %[6]s) r JOIN %[7]s s ON %[8]s WHERE s.n * %[2]d > 0`,
-		carried, sign, order, y.selectForms(), rows, likely, y.table,
+		carried, sign, order, y.like.SelectForms(), rows, likely, y.table,
 		y.isKind(func(form int) string { return "r." + StagedColumn(form) }))
 }
 
 // isKind is the condition that a row, given by its forms, is of the kind s.
 func (y Tally) isKind(form func(int) string) string {
-	terms := make([]string, len(y.columns)+1)
+	terms := make([]string, len(y.like.columns)+1)
 	for i := range terms {
 		terms[i] = "(" + form(i) + ") IS NOT DISTINCT FROM s." + StagedColumn(i)
 	}
@@ -202,7 +132,7 @@ func (p Picked) deleteByValue(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	forms := y.forms(func(column int) string { return t.Ref(p.from.Columns[column]) })
+	forms := y.like.forms(func(column int) string { return t.Ref(p.from.Columns[column]) })
 	deleted, err := y.tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s WHERE n > 0) s WHERE %s AND %s",
 		t.Name.SQL(), StagedColumns(len(forms)), y.table, y.isKind(func(form int) string { return forms[form] }), p.from.Where))
 	if err != nil {

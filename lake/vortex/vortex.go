@@ -83,14 +83,6 @@ func Write(ctx context.Context, l *lake.Lake, t lake.Table, records array.Record
 	return finish(l, files, err)
 }
 
-// WriteStaged is Write for staged rows. It may be called while a transaction is open.
-func WriteStaged(ctx context.Context, l *lake.Lake, t lake.Table, staged *lake.Staged) ([]lake.File, error) {
-	if staged.Rows() == 0 {
-		return nil, nil
-	}
-	return WriteQuery(ctx, l, t, "FROM "+staged.SQL())
-}
-
 // WriteQuery is Write for the result of a query.
 func WriteQuery(ctx context.Context, l *lake.Lake, t lake.Table, query string) ([]lake.File, error) {
 	var files []lake.File

@@ -152,7 +152,7 @@ func vortexGrowsMergesAndIsAltered(t *testing.T, l *lake.Lake) {
 		if same, err := vortex.Merge(t.Context(), l, table, files); err != nil || !slices.Equal(same, files) {
 			t.Fatalf("%d files became %d, %v", len(files), len(same), err)
 		}
-		written, err := vortex.WriteStaged(t.Context(), l, table, staged)
+		written, err := vortex.WriteQuery(t.Context(), l, table, "FROM "+staged.SQL())
 		if err != nil {
 			t.Fatal(err)
 		}

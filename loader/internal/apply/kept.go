@@ -18,7 +18,7 @@ import (
 //
 // Under soft delete it returns their files. In append mode they become part of the copy, since the history follows them
 // too, and if the table is replaced they include the changes.
-func keepRows(ctx context.Context, s tableCommit, changes *merges, format kept.Format) (deleted []lake.File, err error) {
+func keepRows(ctx context.Context, s tableCommit, changes *piles, format kept.Format) (deleted []lake.File, err error) {
 	t := s.table
 	p := s.pending
 	if t.Predecessor == nil || !t.Copies() && lake.CountRows(p.Files) == 0 {
@@ -60,7 +60,7 @@ func widen(t *plan.Table, columns []int) *plan.Replan {
 }
 
 // writeKept matches a table's copy with the rows that the lake holds.
-func writeKept(ctx context.Context, s tableCommit, changes merges, format kept.Format) (_ kept.Written, err error) {
+func writeKept(ctx context.Context, s tableCommit, changes piles, format kept.Format) (_ kept.Written, err error) {
 	t := s.table
 	rows, err := kept.Gather(ctx, s.applier.Lake, *t.Predecessor, s.copied(), format)
 	if err != nil {
@@ -87,13 +87,17 @@ type oldRows struct {
 }
 
 // catchUp applies the changes since the last run, and a new filter.
-func (o oldRows) catchUp(ctx context.Context, changes merges) error {
+func (o oldRows) catchUp(ctx context.Context, changes piles) error {
 	t := o.table
-	for _, m := range changes {
-		if err := o.truncate(ctx, m); err != nil {
+	for _, p := range changes {
+		if err := o.truncate(ctx, p); err != nil {
 			return err
 		}
-		if err := o.rows.Add(ctx, m.Inserts); err != nil {
+		rows, err := p.StageRows(ctx)
+		if err != nil {
+			return err
+		}
+		if err := o.rows.Add(ctx, rows); err != nil {
 			return err
 		}
 	}
@@ -113,12 +117,12 @@ func (o oldRows) catchUp(ctx context.Context, changes merges) error {
 	return o.remove(ctx, leftOut, spare, "its filter leaves out")
 }
 
-func (o oldRows) truncate(ctx context.Context, m merge) error {
+func (o oldRows) truncate(ctx context.Context, p *pile) error {
 	t := o.table
-	whole := m.Truncate
+	whole := p.truncated
 	var leaves []source.Relation
-	if len(m.truncatedLeaves) > 0 {
-		whole, leaves = t.Truncation(m.truncatedLeaves)
+	if len(p.truncatedLeaves) > 0 {
+		whole, leaves = t.Truncation(p.truncatedLeaves)
 	}
 	if whole {
 		return o.rows.Clear(ctx)

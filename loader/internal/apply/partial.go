@@ -11,7 +11,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/backlog"
 	"github.com/lakeferry/lakeferry/loader/internal/extract"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -55,20 +55,16 @@ func (p *partialCopy) stage(ctx context.Context, b tableBatch) error {
 	} else if err != nil {
 		return err
 	}
-	deletes, err := b.stage(ctx, b.changes.Deletes(ctx))
-	if err != nil {
+	pile := p.next(b, backlog.Shape{Columns: t.Lake().Columns, Key: t.KeyColumns(), Lenient: true})
+	if err := pile.Add(backlog.Batch{Deletes: b.changes.Deletes(ctx)}); err != nil {
 		return err
 	}
-	p.merges = append(p.merges, merge{Merge: lake.Merge{Key: t.KeyColumns(), Deletes: deletes, Lenient: true}})
 	reader := extract.RangeReader{Snapshot: l.snapshot, Encoding: src.Encoding, Table: t, OnUnfit: b.onUnfit, Progress: func(int64, int64) {}}
 	for _, part := range l.ranges() {
-		var m merge
-		sent, err := reader.Read(ctx, conn, part, func(records array.RecordReader) (err error) {
-			m.Inserts, err = b.session.Lake.Stage(ctx, records)
-			return err
+		_, err := reader.Read(ctx, conn, part, func(records array.RecordReader) error {
+			records.Retain()
+			return pile.Add(backlog.Batch{Inserts: records})
 		})
-		m.RowBytes = sent / int64(len(part.Places))
-		p.merges = append(p.merges, m)
 		if err != nil {
 			return err
 		}

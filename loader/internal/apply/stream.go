@@ -124,8 +124,7 @@ func (s *Stream) stageTable(ctx context.Context, t *plan.Table, end cdc.LSN, cha
 	p.changed = true
 	b := tableBatch{
 		session: s.applier.Session, table: t, changes: changes, onUnfit: unfit.Func(ctx), goal: goal,
-		truncatedAt:   s.work.stamp(changes.TruncatedIn.Visible(), changes.TruncatedIn.Clock()),
-		commitFollows: end != 0 && end >= goal.LSN,
+		truncatedAt: s.work.stamp(changes.TruncatedIn.Visible(), changes.TruncatedIn.Clock()),
 	}
 	for _, target := range p.targetsOf(t) {
 		if err := target.stage(ctx, b); err != nil {

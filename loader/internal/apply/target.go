@@ -22,6 +22,8 @@ import (
 type target interface {
 	// stage takes the table's part of a batch. The batch is released afterwards.
 	stage(ctx context.Context, b tableBatch) error
+	// full reports whether a further batch would cost the commit another DELETE.
+	full() bool
 	// prepare does the long work that needs no transaction.
 	prepare(ctx context.Context, s tableCommit) error
 	// shape makes or alters the target's lake table.
@@ -71,21 +73,6 @@ type tableBatch struct {
 	// truncatedAt dates the TRUNCATE with which the changes may begin.
 	truncatedAt history.Stamp
 	goal        session.Goal
-	// commitFollows is set if this is the last batch before a commit, which need not be the round's last. New rows can then go
-	// straight to a file, which is several times faster.
-	commitFollows bool
-}
-
-// stage copies records into DuckDB, and releases them.
-func (b tableBatch) stage(ctx context.Context, records array.RecordReader) (*lake.Staged, error) {
-	defer records.Release()
-	return b.session.Lake.Stage(ctx, records)
-}
-
-// write writes records to a file of a lake table, and releases them.
-func (b tableBatch) write(ctx context.Context, t lake.Table, records array.RecordReader) (*lake.Written, error) {
-	defer records.Release()
-	return b.session.Lake.Write(ctx, t, records)
 }
 
 // tableCommit is one table's part in one commit.

@@ -2,9 +2,9 @@ package apply
 
 import (
 	"context"
-	"errors"
 
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/backlog"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -15,44 +15,38 @@ import (
 // While the table's copy is partial it does nothing. Such a copy shows one position only when it is finished, so the
 // history starts there, from the mirror.
 type versions struct {
-	batches []versionBatch
+	piles
 }
 
-type versionBatch struct {
-	history.Versions
-	// truncatedAt is nil unless the batch begins with a TRUNCATE.
-	truncatedAt *history.Stamp
-}
-
-func (v *versions) stage(ctx context.Context, b tableBatch) (err error) {
+func (v *versions) stage(ctx context.Context, b tableBatch) error {
 	t := b.table
 	changes := b.changes
-	if t.Phase == plan.Resuming {
+	if t.Phase != plan.Merging {
 		return nil
 	}
 	summary := changes.VersionSummary()
-	batch := versionBatch{Versions: history.Versions{Unsent: summary.Unsent, Lenient: t.Filter != ""}}
-	if changes.Truncated {
-		batch.truncatedAt = &b.truncatedAt
-	}
+	batch := backlog.Batch{Unsent: summary.Unsent}
 	if summary.Deletes > 0 {
-		batch.Closings, err = b.stage(ctx, changes.Closings(ctx))
+		batch.Deletes = changes.Closings(ctx)
 	}
-	if err == nil && summary.Inserts > 0 {
-		if table, whole := t.LakeHistory().AsStaged(); b.commitFollows && whole {
-			batch.Written, err = b.write(ctx, table, changes.Versions(ctx, nil, b.onUnfit))
-		} else {
-			batch.Inserts, err = b.stage(ctx, changes.Versions(ctx, nil, b.onUnfit))
-		}
+	if summary.Inserts > 0 {
+		batch.Inserts = changes.Versions(ctx, nil, b.onUnfit)
 	}
-	if err == nil && summary.Patches > 0 {
-		batch.Patches, err = b.stage(ctx, changes.Versions(ctx, summary.Unsent, b.onUnfit))
+	if summary.Patches > 0 {
+		batch.Patches = changes.Versions(ctx, summary.Unsent, b.onUnfit)
 	}
-	v.batches = append(v.batches, batch)
-	return err
+	h := t.LakeHistory()
+	table, _ := h.AsStaged()
+	return v.next(b, backlog.Shape{Columns: table.Columns, Key: h.Key, Lenient: t.Filter != "", EventWidth: history.EventWidth}).Add(batch)
 }
 
-func (*versions) prepare(context.Context, tableCommit) error { return nil }
+func (v *versions) prepare(ctx context.Context, s tableCommit) error {
+	if len(v.piles) == 0 {
+		return nil
+	}
+	table, whole := s.table.LakeHistory().AsStaged()
+	return v.collapse(ctx, s.applier.Lake, table, whole)
+}
 
 // shape also brings up a history that has missed changes, while the mirror still shows the lake's position.
 func (*versions) shape(ctx context.Context, tx *lake.Tx, s tableCommit) error {
@@ -86,13 +80,13 @@ func (v *versions) fill(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 			return err
 		}
 	}
-	for _, batch := range v.batches {
-		if batch.truncatedAt != nil {
-			if err := h.End(ctx, tx, nil, history.Truncate, *batch.truncatedAt); err != nil {
+	for _, p := range v.piles {
+		if p.truncated {
+			if err := h.End(ctx, tx, nil, history.Truncate, p.truncatedAt); err != nil {
 				return err
 			}
 		}
-		if err := h.Apply(ctx, tx, batch.Versions); err != nil {
+		if err := h.Apply(ctx, tx, p.versions()); err != nil {
 			return err
 		}
 	}
@@ -112,11 +106,4 @@ func match(ctx context.Context, tx *lake.Tx, t *plan.Table, rows history.Copied)
 
 func mirrored(t *plan.Table, at history.Stamp) history.Copied {
 	return history.Mirrored(t.Lake(), kept.Live(t.SoftDelete), at)
-}
-
-func (v *versions) discard(ctx context.Context) (err error) {
-	for _, batch := range v.batches {
-		err = errors.Join(err, batch.Drop(ctx))
-	}
-	return err
 }

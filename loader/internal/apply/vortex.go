@@ -15,7 +15,7 @@ import (
 // vortexView is the target that keeps a table as a view over Vortex files. The table's record lists the files. The view
 // is replaced in the same commit as the record, so a file is in both or in neither.
 type vortexView struct {
-	merges
+	piles
 	// shown holds the files after the commit. It is nil if they stay as they are.
 	shown *state.Vortex
 }
@@ -24,14 +24,14 @@ func (*vortexView) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, re
 	return vortex.Write(ctx, l, t, records)
 }
 
-func (v *vortexView) stage(ctx context.Context, b tableBatch) error { return v.add(ctx, b, false) }
+func (v *vortexView) stage(ctx context.Context, b tableBatch) error { return v.addRows(ctx, b) }
 
 func (v *vortexView) prepare(ctx context.Context, s tableCommit) error {
 	t := s.table
-	if _, err := keepRows(ctx, s, &v.merges, kept.Vortex); err != nil {
+	if _, err := keepRows(ctx, s, &v.piles, kept.Vortex); err != nil {
 		return err
 	}
-	if s.pending.Progress != Copied && len(v.merges) == 0 && !t.Reshaped() {
+	if s.pending.Progress != Copied && len(v.piles) == 0 && !t.Reshaped() {
 		return nil
 	}
 	files, err := v.writeFiles(ctx, s)
@@ -60,20 +60,24 @@ func (v *vortexView) writeFiles(ctx context.Context, s tableCommit) (files []lak
 			return nil, err
 		}
 	}
-	// What comes before the last TRUNCATE is not worth writing.
-	lasting := v.merges
-	for i, m := range v.merges {
-		if m.Truncate {
+	for _, p := range v.piles {
+		if p.truncated {
 			files = nil
-			lasting = v.merges[i:]
 		}
-	}
-	for _, m := range lasting {
-		written, err := vortex.WriteStaged(ctx, l, t.Lake(), m.Inserts)
+		// The changes of such a table are all inserts, so there is nothing to collapse.
+		err := p.Rows(ctx, 1, func(parts []array.RecordReader) error {
+			for _, records := range parts {
+				written, err := vortex.Write(ctx, l, t.Lake(), records)
+				if err != nil {
+					return err
+				}
+				files = append(files, written...)
+			}
+			return nil
+		})
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, written...)
 	}
 	files = slices.DeleteFunc(append(files, s.pending.Files...), func(f lake.File) bool { return f.Path == "" })
 	if s.applier.Options.NoCompact {

@@ -45,9 +45,16 @@ func (a *Applier) NewWork(p *plan.Plan, goal session.Goal) *Work {
 	}
 }
 
-// Crowded reports whether so much is staged that a commit should come before more is. That is a third of the room for
-// temporary files, since the commit needs some too.
-func (w *Work) Crowded() bool { return w.room() < w.roomBefore-w.roomBefore/3 }
+// Crowded reports whether so much is staged that a commit should come before more is: all that one DELETE can take of a
+// table, or a third of the room for temporary files, since the commit needs some too.
+func (w *Work) Crowded() bool {
+	for _, p := range w.tables {
+		if slices.ContainsFunc(p.targets, target.full) {
+			return true
+		}
+	}
+	return w.room() < w.roomBefore-w.roomBefore/3
+}
 
 // Of returns what a table has pending.
 func (w *Work) Of(t *plan.Table) *Pending {

@@ -40,10 +40,10 @@ const (
 // event holds the expressions for the beginning or the end of a version. The zero event is NULL.
 type event struct{ op, time, position string }
 
-// An event takes eventWidth columns, each version has two, and endPosition is the place of _valid_to_lsn.
+// An event takes EventWidth columns, each version has two, and endPosition is the place of _valid_to_lsn.
 const (
-	eventWidth     = 3
-	versionColumns = 2 * eventWidth
+	EventWidth     = 3
+	versionColumns = 2 * EventWidth
 	endPosition    = versionColumns - 1
 )
 

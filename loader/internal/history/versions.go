@@ -23,6 +23,8 @@ type Versions struct {
 	// version's key, and then for each of the mirror's columns in Unsent a BOOLEAN that says whether to take it.
 	Patches *lake.Staged
 	Unsent  []int
+	// Absent counts the keys among Closings that must have no open version.
+	Absent int64
 	// Lenient says that Closings may name versions which the history lacks.
 	Lenient bool
 }
@@ -46,7 +48,7 @@ func (h History) AsStaged() (lake.Table, bool) {
 
 // selectNew is the select list for a new version in the staged row s.
 func (h History) selectNew(value func(column int) string) string {
-	return lake.SelectAs(h.Table, version(stagedEvent(len(h.Live)), stagedEvent(len(h.Live)+eventWidth), value))
+	return lake.SelectAs(h.Table, version(stagedEvent(len(h.Live)), stagedEvent(len(h.Live)+EventWidth), value))
 }
 
 // Apply ends and adds versions. The error wraps lake.ErrDiverged if the open ones are not those that the changes name.
@@ -72,7 +74,7 @@ func (h History) Apply(ctx context.Context, tx *lake.Tx, v Versions) error {
 	}
 	closed, err := h.write(ctx, tx, added, c)
 	if err == nil && len(h.Key) > 0 && !v.Lenient {
-		err = lake.ExpectRows(closed, v.Closings.Rows())
+		err = lake.ExpectRows(closed, v.Closings.Rows()-v.Absent)
 	}
 	if err != nil {
 		return err
@@ -152,7 +154,7 @@ func (h History) closeTallied(ctx context.Context, tx *lake.Tx, ending lake.Tall
 		return closing{}, err
 	}
 	ends := tx.TempTable("ends")
-	err = tx.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE %s (%s, %s) AS %s", ends, lake.RowID, lake.StagedColumns(eventWidth), selectEnds(picked.IDs())))
+	err = tx.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE %s (%s, %s) AS %s", ends, lake.RowID, lake.StagedColumns(EventWidth), selectEnds(picked.IDs())))
 	if err != nil {
 		return closing{}, err
 	}
