@@ -33,6 +33,7 @@ type Builder struct {
 	schema   *arrow.Schema
 	text     transcoder
 	cursors  []uint32 // the next field of each row that appendRows is working on
+	sieve    sieve
 }
 
 // NewBuilder returns an empty Builder. It takes no C memory until a value is appended.

@@ -133,34 +133,54 @@ func (v *vector) appendLongNumeric(groups []byte, exponent int, negative bool) e
 }
 
 func textNumeric(v *vector, value []byte) error {
-	digits, negative := bytes.CutPrefix(value, []byte("-"))
-	var x uint128
-	wanted := int(v.typ.Scale) // the digits that are still missing after the point
-	point := false
-	for i, c := range digits {
-		switch {
-		case c-'0' <= 9 && i < wordDigits && !point:
-			x.lo = 10*x.lo + uint64(c-'0')
-		case c-'0' <= 9 && i < wordDigits && wanted > 0:
-			x.lo = 10*x.lo + uint64(c-'0')
-			wanted--
-		case c == '.' && !point && i > 0 && i < len(digits)-1:
-			point = true
-		case c-'0' > 9:
-			return notANumber(string(value))
-		case !point:
-			x = x.mulAdd(10, uint64(c-'0'))
-		case wanted > 0:
-			x = x.mulAdd(10, uint64(c-'0'))
-			wanted--
-		case c != '0':
-			return unfitFraction
+	whole, negative := bytes.CutPrefix(value, []byte("-"))
+	var fraction []byte
+	if point := bytes.IndexByte(whole, '.'); point >= 0 && point < len(whole)-1 {
+		fraction = whole[point+1:]
+		whole = whole[:point]
+	}
+	kept := min(len(fraction), int(v.typ.Scale))
+	x, wholeOK := uint128{}.appendDigits(whole)
+	x, fractionOK := x.appendDigits(fraction[:kept])
+	excess, excessOK := uint128{}.appendDigits(fraction[kept:])
+	switch {
+	case len(whole) == 0 || !wholeOK || !fractionOK || !excessOK:
+		return notANumber(string(value))
+	case excess != uint128{}:
+		return unfitFraction
+	}
+	return v.appendDecimal(x.shift(int(v.typ.Scale)-kept), negative)
+}
+
+// appendDigits returns the number that has x's digits and then those of a text.
+func (x uint128) appendDigits(text []byte) (_ uint128, ok bool) {
+	for ; len(text) >= 8; text = text[8:] {
+		digits := binary.LittleEndian.Uint64(text) ^ eightZeros
+		if notDigits(digits) != 0 {
+			return x, false
 		}
+		x = x.mulAdd(1e8, joinDigits(digits))
 	}
-	if len(digits) == 0 {
-		return errMalformed
+	if len(text) == 0 {
+		return x, true
 	}
-	return v.appendDecimal(x.shift(wanted), negative)
+	rest, ok := parseDigits(text)
+	return x.mulAdd(powersOfTen[len(text)].lo, rest), ok
+}
+
+// eightZeros turns eight digits into their values, one to a byte.
+const eightZeros = 0x3030303030303030
+
+// notDigits is 0 if no byte is above 9.
+func notDigits(digits uint64) uint64 {
+	return (digits | (digits + 0x7676767676767676)) & 0x8080808080808080
+}
+
+// joinDigits returns the number whose first digit is in the lowest byte.
+func joinDigits(digits uint64) uint64 {
+	digits = (digits*10 + digits>>8) & 0x00ff00ff00ff00ff
+	digits = (digits*100 + digits>>16) & 0x0000ffff0000ffff
+	return (digits*10000 + digits>>32) & 0xffffffff
 }
 
 func notANumber(text string) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 )
 
 const nullLength = math.MaxUint32
@@ -71,7 +72,7 @@ func (b *Builder) appendRows(bytes []byte, rows []Span) bool {
 	for i := 0; ok && i < len(b.vectors); i++ {
 		v := &b.vectors[i]
 		before := v.payload()
-		ok = v.appendFields(bytes, b.cursors)
+		ok = v.appendColumn(bytes, b.cursors, &b.sieve)
 		b.bytes += len(rows)<<v.shift + v.payload() - before
 	}
 	// A wrong length can take a cursor into the next row, but never out of bytes.
@@ -86,30 +87,77 @@ func (b *Builder) appendRows(bytes []byte, rows []Span) bool {
 	return true
 }
 
-// appendFields appends the field at each cursor, and moves the cursor past it.
-func (v *vector) appendFields(bytes []byte, cursors []uint32) bool {
+// appendColumn appends the field at each cursor, and moves the cursor past it.
+func (v *vector) appendColumn(bytes []byte, cursors []uint32, s *sieve) bool {
 	v.slots.reserve(len(cursors)<<v.shift + widestSlot)
+	rest, ok := v.appendUntilNull(bytes, cursors)
+	if !ok || len(rest) == 0 {
+		return ok
+	}
+	first := v.len()
+	if !s.sift(bytes, rest) {
+		return false
+	}
+	if _, ok := v.appendUntilNull(bytes, s.cursors); !ok {
+		return false
+	}
+	for i, row := range s.rows {
+		rest[row] = s.cursors[i]
+	}
+	v.insertNulls(first, s.present)
+	return true
+}
+
+// appendUntilNull returns the cursors that it has not moved.
+func (v *vector) appendUntilNull(bytes []byte, cursors []uint32) (rest []uint32, ok bool) {
 	for len(cursors) > 0 {
-		value, rest, ok := cutField(bytes[cursors[0]:])
-		if !ok {
-			return false
+		if v.shortcut != nil {
+			cursors = cursors[v.shortcut(v, bytes, cursors):]
+			if len(cursors) == 0 {
+				break
+			}
 		}
-		taken := 0
-		if value != nil && v.shortcut != nil {
-			taken = v.shortcut(v, bytes, cursors)
+		value, after, ok := cutField(bytes[cursors[0]:])
+		if !ok || value == nil {
+			return cursors, ok
 		}
-		if taken > 0 {
-			cursors = cursors[taken:]
-			continue
+		if v.decode(v, value) != nil {
+			return cursors, false
 		}
-		if value == nil {
-			v.appendNull()
-		} else if v.decode(v, value) != nil {
-			return false
-		}
-		cursors[0] = uint32(len(bytes) - len(rest))
+		cursors[0] = uint32(len(bytes) - len(after))
 		cursors = cursors[1:]
 	}
+	return nil, true
+}
+
+// sieve parts the values of a column from its NULLs. It takes no branch on which is which, since that is hard to predict.
+type sieve struct {
+	// present holds 1 for each value and 0 for each NULL.
+	present []uint8
+	// cursors and rows hold the cursor of each value, and its index among all.
+	cursors, rows []uint32
+}
+
+// sift moves the cursors of the NULLs past them, and leaves the others undefined.
+func (s *sieve) sift(bytes []byte, all []uint32) bool {
+	present := slices.Grow(s.present[:0], len(all))[:len(all)]
+	cursors := slices.Grow(s.cursors[:0], len(all))[:len(all)]
+	rows := slices.Grow(s.rows[:0], len(all))[:len(all)]
+	values := 0
+	for i, at := range all {
+		field := bytes[at:]
+		if len(field) < 4 {
+			return false
+		}
+		// Only nullLength carries.
+		isValue := 1 - (uint64(binary.BigEndian.Uint32(field))+1)>>32
+		present[i] = uint8(isValue)
+		cursors[values] = at
+		rows[values] = uint32(i)
+		values += int(isValue)
+		all[i] = at + 4
+	}
+	*s = sieve{present, cursors[:values], rows[:values]}
 	return true
 }
 

@@ -122,7 +122,6 @@ func copyFields(v *vector, bytes []byte, cursors []uint32) int {
 // parseShortDecimals takes the texts that have just the type's decimals, and at most eight characters after their sign.
 // It works on all eight at once, with the first in the lowest byte.
 func parseShortDecimals(v *vector, bytes []byte, cursors []uint32) int {
-	const zeros = 0x3030303030303030
 	slots := v.slots.room()
 	limit := powersOfTen[v.typ.Precision].lo
 	shortest := 1
@@ -148,13 +147,10 @@ func parseShortDecimals(v *vector, bytes []byte, cursors []uint32) int {
 		}
 		end := int(at) + 4 + n
 		// Each digit becomes its value, and the point and all that precedes the text become zero.
-		word := binary.LittleEndian.Uint64(bytes[end-8:end]) ^ zeros ^ point&0x1e1e1e1e1e1e1e1e
+		word := binary.LittleEndian.Uint64(bytes[end-8:end]) ^ eightZeros ^ point&0x1e1e1e1e1e1e1e1e
 		word &= math.MaxUint64 << (uint(64-8*length) & 63)
-		invalid := (word|(word+0x7676767676767676))&0x8080808080808080 | word&point
-		word = word&whole<<8 | word&^whole
-		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
-		word = (word*100 + word>>16) & 0x0000ffff0000ffff
-		word = (word*10000 + word>>32) & 0xffffffff
+		invalid := notDigits(word) | word&point
+		word = joinDigits(word&whole<<8 | word&^whole)
 		if invalid != 0 || word >= limit {
 			return v.took(i)
 		}

@@ -3,6 +3,7 @@ package arrowconv
 import (
 	"encoding/binary"
 	"math/bits"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -80,6 +81,43 @@ func (v *vector) appendNull() {
 	} else {
 		*(*[widestSlot]byte)(v.slots.room()) = [widestSlot]byte{}
 		v.slots.claim(1 << (v.shift & 7))
+	}
+}
+
+// insertNulls moves the values from first on apart, so that a NULL stands wherever present has 0. The slots are reserved.
+func (v *vector) insertNulls(first int, present []uint8) {
+	values := v.len() - first
+	v.extendValidity(first + len(present))
+	validity := v.validity.bytes
+	for i, flag := range present {
+		validity[uint(first+i)/8] &^= (1 - flag) << ((first + i) & 7)
+	}
+	// A NULL gets the slot of the value after it, which is right for an offset and harmless otherwise.
+	clear(v.slots.room()[:widestSlot])
+	if v.offsets {
+		binary.NativeEndian.PutUint32(v.slots.room(), uint32(v.end()))
+	}
+	v.slots.claim((len(present) - values) << v.shift)
+	slots := unsafe.Pointer(&v.slots.bytes[first<<v.shift])
+	switch v.shift {
+	case 0:
+		spread((*uint8)(slots), values, present)
+	case 1:
+		spread((*uint16)(slots), values, present)
+	case 2:
+		spread((*uint32)(slots), values, present)
+	case 3:
+		spread((*uint64)(slots), values, present)
+	default:
+		spread((*[widestSlot]byte)(slots), values, present)
+	}
+}
+
+func spread[T any](first *T, values int, present []uint8) {
+	slots := unsafe.Slice(first, len(present))
+	for i := len(present) - 1; i >= 0; i-- {
+		values -= int(present[i])
+		slots[i] = slots[values]
 	}
 }
 
