@@ -3,7 +3,6 @@ package arrowconv
 import (
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"math"
 	"strconv"
 	"unsafe"
@@ -156,5 +155,9 @@ func printUUID(dst, value []byte) ([]byte, error) {
 	if len(value) != 16 {
 		return nil, errMalformed
 	}
-	return fmt.Appendf(dst, "%x-%x-%x-%x-%x", value[:4], value[4:6], value[6:8], value[8:10], value[10:]), nil
+	dst = hex.AppendEncode(dst, value[:4])
+	for _, group := range [...][]byte{value[4:6], value[6:8], value[8:10], value[10:]} {
+		dst = hex.AppendEncode(append(dst, '-'), group)
+	}
+	return dst, nil
 }

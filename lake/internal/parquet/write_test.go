@@ -109,6 +109,26 @@ func TestAChunkGetsADictionaryIfItsValuesRepeatInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestALargePageIsCompressedIfThatPays(t *testing.T) {
+	t.Parallel()
+	e := startDuckDB(t)
+	r := rand.New(rand.NewPCG(1, 1))
+	builder := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{
+		{Name: "hashes", Type: arrow.BinaryTypes.String}, {Name: "words", Type: arrow.BinaryTypes.String},
+	}, nil))
+	for row := range 8000 {
+		var hash string
+		for range 8 {
+			hash += fmt.Sprintf("%016x", r.Uint64())
+		}
+		builder.Field(0).(*array.StringBuilder).Append(hash)
+		builder.Field(1).(*array.StringBuilder).Append(strings.Repeat(fmt.Sprint("word ", row), 12))
+	}
+	ours, theirs := writeBothWays(t, e, []arrow.RecordBatch{builder.NewRecordBatch()}, parquet.Options{Codec: parquet.Snappy, GroupBytes: 1 << 40})
+	sameRows(t, e, ours, theirs)
+	sameAnswer(t, e, ours, theirs, "SELECT total_compressed_size < total_uncompressed_size / 2 FROM parquet_metadata(%s) ORDER BY column_id")
+}
+
 func TestOtherTypesAreRefused(t *testing.T) {
 	for _, other := range []arrow.DataType{
 		arrow.PrimitiveTypes.Int8, arrow.FixedWidthTypes.Timestamp_ms, arrow.ListOf(arrow.ListOf(arrow.PrimitiveTypes.Int64)),
