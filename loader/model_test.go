@@ -13,7 +13,7 @@ const sideBySide = 20
 // testdata/cases.
 func TestModel(t *testing.T) {
 	checkModel(t, func(t *testing.T, d *dice, seed int) {
-		epochs := drawEpochs(d)
+		epochs := drawEpochs(d, fromEnvironment(t, "LAKEFERRY_MODEL_WIDTH", sideBySide))
 		// Shrinking also tries a play without any table, which a sync would refuse.
 		if epochs[0].statements == "" {
 			return
@@ -31,7 +31,7 @@ type epoch struct {
 	expectations, afterwards string
 }
 
-func drawEpochs(d *dice) []epoch {
+func drawEpochs(d *dice, histories int) []epoch {
 	epochs := make([]epoch, 4)
 	// DDL on any table holds all changes back for the last commit, so only an epoch without it commits along the way.
 	plain := 1 + d.below(len(epochs)-1)
@@ -45,7 +45,7 @@ func drawEpochs(d *dice) []epoch {
 		}
 	}
 	// Shrinking can leave out five histories in one play.
-	for first := 0; first < sideBySide; first += 5 {
+	for first := 0; first < histories; first += 5 {
 		d.part("histories", func() {
 			for i := first; i < first+5; i++ {
 				d.part("history", func() { drawHistory(&historyWriter{dice: d, schema: fmt.Sprint("h", i)}, epochs, plain) })
