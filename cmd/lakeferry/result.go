@@ -119,8 +119,34 @@ func looksLikeFormula(field string) bool {
 	return field != "" && strings.IndexByte("=+-@\t\r", field[0]) >= 0
 }
 
+// byteSet is for short texts, on which strings.ContainsAny spends most of its time getting ready.
+type byteSet [256]bool
+
+func newByteSet(has func(b byte) bool) *byteSet {
+	var set byteSet
+	for b := range set {
+		set[b] = has(byte(b))
+	}
+	return &set
+}
+
+func (s *byteSet) anyIn(text string) bool {
+	for i := range len(text) {
+		if s[text[i]] {
+			return true
+		}
+	}
+	return false
+}
+
+var (
+	quotedInCSV = newByteSet(func(b byte) bool { return strings.IndexByte("\",\r\n", b) >= 0 })
+	// oddInJSON holds the bytes that jsonText may not leave as they are.
+	oddInJSON = newByteSet(func(b byte) bool { return b < ' ' || b > '~' || strings.IndexByte(`"\<>&`, b) >= 0 })
+)
+
 func appendCSVField(line []byte, field string) []byte {
-	if field != "" && !strings.ContainsAny(field, "\",\r\n") {
+	if field != "" && !quotedInCSV.anyIn(field) {
 		return append(line, field...)
 	}
 	line = append(line, '"')
@@ -167,8 +193,10 @@ func writeOpenArray(w *bufio.Writer, rows *query.Rows) error {
 			switch {
 			case !value.Valid:
 				line = append(line, "null"...)
-			case columns[i].Type == "BOOLEAN", numbers[i] && json.Valid([]byte(value.String)):
+			case columns[i].Type == "BOOLEAN", numbers[i] && isJSONNumber(value.String):
 				line = append(line, value.String...)
+			case !oddInJSON.anyIn(value.String):
+				line = append(append(append(line, '"'), value.String...), '"')
 			default:
 				line = append(line, jsonText(value.String)...)
 			}
@@ -181,6 +209,12 @@ func writeOpenArray(w *bufio.Writer, rows *query.Rows) error {
 		separator = ",\n"
 	}
 	return rows.Err()
+}
+
+// isJSONNumber takes a number as DuckDB prints it, which may also be nan, inf, or a fraction with nothing before its point.
+func isJSONNumber(number string) bool {
+	digits := strings.TrimPrefix(number, "-")
+	return digits != "" && digits[0] >= '0' && digits[0] <= '9'
 }
 
 // jsonKeys numbers a repeated column name, because most readers keep only one value per key.

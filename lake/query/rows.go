@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"database/sql"
-	"unsafe"
 
 	bindings "github.com/duckdb/duckdb-go-bindings"
 
@@ -73,9 +72,9 @@ type stream struct {
 	prepared bindings.PreparedStatement
 	result   bindings.Result
 	chunk    bindings.DataChunk
-	// texts and valid point into chunk, by column. A column without NULLs has no valid.
-	texts [][]bindings.StringT
-	valid [][]uint64
+	// columns point into chunk.
+	columns []engine.Vector
+	joined  []byte
 	// rows counts those of chunk, and row is the next of them.
 	rows, row int
 	// unwatch returns once cancelling can no longer reach the connection.
@@ -106,24 +105,32 @@ func openStream(ctx context.Context, conn *sql.Conn, query, parameter string) (*
 // next fills values with the next row, and reports whether there was one.
 func (s *stream) next(values []sql.NullString) (bool, error) {
 	for s.row == s.rows {
-		if more, err := s.fetch(len(values)); !more {
+		if more, err := s.fetch(); !more {
 			return false, err
 		}
 	}
-	for i := range values {
+	// The row's values share one string, which outlives the chunk.
+	s.joined = s.joined[:0]
+	for i := range s.columns {
+		if column := &s.columns[i]; !column.Null(s.row) {
+			s.joined = append(s.joined, column.Texts[s.row].Bytes()...)
+		}
+	}
+	rest := string(s.joined)
+	for i := range s.columns {
 		values[i] = sql.NullString{}
-		if s.valid[i] == nil || s.valid[i][s.row/64]>>(s.row%64)&1 == 1 {
-			values[i] = sql.NullString{String: bindings.StringTData(&s.texts[i][s.row]), Valid: true}
+		if column := &s.columns[i]; !column.Null(s.row) {
+			length := len(column.Texts[s.row].Bytes())
+			values[i] = sql.NullString{String: rest[:length], Valid: true}
+			rest = rest[length:]
 		}
 	}
 	s.row++
 	return true, nil
 }
 
-func (s *stream) fetch(columns int) (bool, error) {
+func (s *stream) fetch() (more bool, err error) {
 	bindings.DestroyDataChunk(&s.chunk)
-	s.texts = s.texts[:0]
-	s.valid = s.valid[:0]
 	s.rows = 0
 	s.row = 0
 	s.chunk = bindings.FetchChunk(s.result)
@@ -133,17 +140,8 @@ func (s *stream) fetch(columns int) (bool, error) {
 		}
 		return false, nil
 	}
-	s.rows = int(bindings.DataChunkGetSize(s.chunk))
-	for i := range columns {
-		vector := bindings.DataChunkGetVector(s.chunk, bindings.IdxT(i))
-		var valid []uint64
-		if mask := bindings.VectorGetValidity(vector); mask != nil {
-			valid = unsafe.Slice((*uint64)(mask), (s.rows+63)/64)
-		}
-		s.texts = append(s.texts, unsafe.Slice((*bindings.StringT)(bindings.VectorGetData(vector)), s.rows))
-		s.valid = append(s.valid, valid)
-	}
-	return true, nil
+	s.columns, s.rows, err = engine.ReadChunk(s.chunk)
+	return err == nil, err
 }
 
 func (s *stream) close() {
