@@ -14,9 +14,6 @@ import (
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
-// mostFlushes is the number of folders that are flushed side by side. A file system serves them with one write to its journal.
-const mostFlushes = 16
-
 // syncFolders flushes the files that DuckLake wrote to the folders since a time, and the folders themselves up to the
 // data path's parent. DuckDB flushes no Parquet file, so after a power cut the catalog could name files that are empty.
 func (l *Lake) syncFolders(folders map[string]bool, since time.Time) error {
@@ -26,7 +23,7 @@ func (l *Lake) syncFolders(folders map[string]bool, since time.Time) error {
 	since = since.Add(-2 * time.Second) // file times are coarse
 	parents := map[string]bool{filepath.Dir(filepath.Clean(l.DataPath())): true}
 	var group errgroup.Group
-	group.SetLimit(mostFlushes)
+	group.SetLimit(store.MostSyncs)
 	for folder := range folders {
 		group.Go(func() error { return l.syncFolder(folder, since) })
 		for dir := filepath.Dir(filepath.Clean(folder)); strings.HasPrefix(dir+"/", l.DataPath()) && !parents[dir]; dir = filepath.Dir(dir) {

@@ -120,6 +120,9 @@ func Sync(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
+// MostSyncs is how many calls of Sync to make side by side. A file system serves them with one write to its journal.
+const MostSyncs = 16
+
 // IgnoreMissing returns nil for the error that a file does not exist.
 func IgnoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {

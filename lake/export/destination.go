@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
@@ -210,13 +212,17 @@ func (d *destination) moveIntoPlace() error {
 	if err := store.IgnoreMissing(os.Remove(d.draft)); err != nil {
 		return err
 	}
-	flush := func(path string, _ fs.DirEntry, err error) error { return errors.Join(err, store.Sync(path)) }
-	for _, schema := range d.schemas {
-		if err := filepath.WalkDir(d.root+schema, flush); err != nil {
-			return err
-		}
+	var flushes errgroup.Group
+	flushes.SetLimit(store.MostSyncs)
+	flush := func(path string, _ fs.DirEntry, err error) error {
+		flushes.Go(func() error { return store.Sync(path) })
+		return err
 	}
-	return nil
+	var err error
+	for _, schema := range d.schemas {
+		err = errors.Join(err, filepath.WalkDir(d.root+schema, flush))
+	}
+	return errors.Join(err, flushes.Wait())
 }
 
 // abandon removes what the export wrote. The marker goes last, and stays if anything else does.

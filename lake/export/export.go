@@ -145,16 +145,26 @@ func (e exporter) run(ctx context.Context, names []lake.Name, result *Result, do
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
-		table, warnings, err := e.table(ctx, name)
-		if err != nil {
-			return tableError(name, err)
+	jobs, err := e.plan(ctx, names)
+	if err != nil {
+		return err
+	}
+	for len(jobs) > 0 {
+		some := jobs[:together(jobs)]
+		jobs = jobs[len(some):]
+		if err := e.writeAll(ctx, some); err != nil {
+			return err
 		}
-		result.Tables = append(result.Tables, table)
-		result.Warnings = append(result.Warnings, warnings...)
-		if done != nil {
-			done(table)
+		for _, j := range some {
+			result.Tables = append(result.Tables, j.table)
+			result.Warnings = append(result.Warnings, j.warnings...)
+			if done != nil {
+				done(j.table)
+			}
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	return e.to.finish(ctx, *result)
 }

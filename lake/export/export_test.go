@@ -102,11 +102,14 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 		}
 		return strings.Join(found, " ")
 	}
-	result := exported(t, options, Options{Destination: out + "/whole", Format: Parquet, Done: func(table Table) {
+	changeMeanwhile := func(tables []lake.Name) ([]lake.Name, error) {
+		laketest.Exec(t, l, "INSERT INTO lake.b VALUES (3)", "ALTER TABLE lake.b RENAME TO c")
+		return tables, nil
+	}
+	result := exported(t, options, Options{Destination: out + "/whole", Format: Parquet, Choose: changeMeanwhile, Done: func(table Table) {
 		if table.Table != "a" {
 			return
 		}
-		laketest.Exec(t, l, "INSERT INTO lake.b VALUES (3)", "ALTER TABLE lake.b RENAME TO c")
 		if seen := entries("whole"); seen != "INCOMPLETE" {
 			t.Errorf("a kill would leave %q", seen)
 		}
@@ -128,6 +131,24 @@ func TestAnExportIsOneSnapshotAndWholeOrGone(t *testing.T) {
 	}
 	_, err = Write(t.Context(), options, Options{Destination: out + "/link/new/export", Format: Parquet})
 	laketest.WantFault(t, err, fault.Usage, "destination_invalid")
+}
+
+func TestSmallTablesAreWrittenTogetherAndReportedInOrder(t *testing.T) {
+	t.Parallel()
+	options := laketest.NewLake(t)
+	l := laketest.Open(t, options)
+	laketest.Exec(t, l, "CREATE TABLE lake.a AS FROM range(1)", "CREATE TABLE lake.b AS FROM range(2)",
+		"CREATE TABLE lake.c AS SELECT hash(range) FROM range(150000)", "CREATE TABLE lake.d AS FROM range(0)")
+	out := t.TempDir()
+	var got []string
+	exported(t, options, Options{Destination: out, Format: Parquet, Done: func(table Table) {
+		written, _ := filepath.Glob(out + "/*/main/*")
+		got = append(got, fmt.Sprintf("%s has %d rows, after %d", table.Table, table.Rows, len(written)))
+	}})
+	want := []string{"a has 1 rows, after 2", "b has 2 rows, after 2", "c has 150000 rows, after 3", "d has 0 rows, after 4"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestAnExportToAStore(t *testing.T) {

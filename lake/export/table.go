@@ -3,6 +3,7 @@ package export
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"fmt"
 	"path"
 	"regexp"
@@ -10,41 +11,34 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/store"
-	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // fileBytes is about the size of a large table's Parquet files.
 const fileBytes = 512 << 20
 
-// table writes one table. It warns of each column that becomes text.
-func (e exporter) table(ctx context.Context, name lake.Name) (table Table, warnings []string, err error) {
-	table = Table{Schema: name.Schema, Table: name.Table, Path: folderName(name.Schema) + "/" + folderName(name.Table) + "/"}
-	query, texts, err := e.selection(ctx, fmt.Sprintf("%s t AT (VERSION => %d)", name.SQL(), e.snapshot))
+// write writes one table. It warns of each column that becomes text.
+func (e exporter) write(ctx context.Context, j *job) error {
+	query, texts, err := e.selection(ctx, fmt.Sprintf("%s t AT (VERSION => %d)", j.name.SQL(), e.snapshot))
 	if err != nil {
-		return table, nil, err
+		return err
 	}
+	table := &j.table
 	table.TextColumns = []string{}
 	for _, c := range texts {
 		table.TextColumns = append(table.TextColumns, c.name)
-		warnings = append(warnings,
-			fmt.Sprintf("column %q of %q.%q is exported as text: %s cannot hold %s", c.name, name.Schema, name.Table, e.format, c.lacking))
+		j.warnings = append(j.warnings,
+			fmt.Sprintf("column %q of %q.%q is exported as text: %s cannot hold %s", c.name, table.Schema, table.Table, e.format, c.lacking))
 	}
-	// An Iceberg table names its files by their full paths, so it cannot be moved into place.
-	folder, err := e.to.prepare(table.Path, e.format != Iceberg)
-	if err != nil {
-		return table, nil, err
+	if table.Rows, err = e.writeFiles(ctx, query, j.folder); err != nil {
+		return err
 	}
-	if table.Rows, err = e.writeFiles(ctx, query, folder); err != nil {
-		return table, nil, err
-	}
-	err = e.to.files.List(ctx, folder, func(file store.File) {
+	return e.to.files.List(ctx, j.folder, func(file store.File) {
 		if suffix := path.Ext(file.Path); suffix == ".parquet" || suffix == ".vortex" {
 			table.Files++
 			table.Bytes += file.Size
 		}
 	})
-	return table, warnings, err
 }
 
 func (e exporter) writeFiles(ctx context.Context, query, folder string) (rows int64, err error) {
@@ -74,8 +68,10 @@ func (e exporter) writeFolder(ctx context.Context, query, folder string, options
 				return err
 			}
 		}
-		rows, err = e.lake.Engine().Count(ctx, copyTo(query, folder, options(thrift)))
-		return err
+		return e.lake.Engine().InTransaction(ctx, func(conn *sql.Conn) error {
+			rows, err = engine.On(conn).Change(ctx, copyTo(query, folder, options(thrift)))
+			return err
+		})
 	})
 	return rows, err
 }

@@ -3,6 +3,7 @@ package export
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -121,6 +122,9 @@ func (e exporter) findUnfit(ctx context.Context, relation string, columns []lake
 		if check := formOf(e.format, c.Type).unfit; check != "" {
 			checks[i] = "coalesce(bool_or(" + duck.Fill(check, "t."+duck.Ident(c.Name)) + "), false)"
 		}
+	}
+	if !slices.ContainsFunc(checks, func(check string) bool { return check != "false" }) {
+		return unfit, nil
 	}
 	err := e.lake.Each(ctx, "SELECT "+strings.Join(checks, ", ")+" FROM "+relation+" GROUP BY ()", dest, func() {})
 	return unfit, err
