@@ -23,6 +23,10 @@ func DatabaseWith(t T, createOptions string) string {
 	t.Helper()
 	server := Postgres(t)
 	name := fmt.Sprintf("test_%d", databases.Add(1))
+	if server.Version() >= 15 {
+		// The default writes the whole template to the log, which every other test's slot would have to read.
+		createOptions += " STRATEGY FILE_COPY"
+	}
 	Exec(t, server.URL("postgres"), "CREATE DATABASE "+name+" "+createOptions)
 	t.Cleanup(func() {
 		if err := dropDatabase(server.URL("postgres"), name); err != nil {
