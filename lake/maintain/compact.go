@@ -74,7 +74,7 @@ type Result struct {
 // would wait for the one that copies the rows.
 func Start(ctx context.Context, l *lake.Lake, opts CompactOptions) <-chan Result {
 	result := make(chan Result, 1)
-	allThreads := l.Engine().Serially(ctx)
+	allThreads := l.Serially(ctx)
 	go func() {
 		done, err := Compact(ctx, l, opts)
 		allThreads()
@@ -88,7 +88,7 @@ func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*re
 	if len(opts.Tables) == 0 {
 		return nil, nil, nil
 	}
-	defer l.Engine().Serially(ctx)()
+	defer l.Serially(ctx)()
 	found, err := survey(ctx, l, opts.Tables)
 	for _, name := range opts.Tables {
 		found[name.Folded()].countListed(ctx, l, opts.policy(l, name))

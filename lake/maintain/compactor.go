@@ -42,7 +42,7 @@ func (c *compactor) run(ctx context.Context, queue []*rewrite) error {
 	// A copy that keeps its rows' order runs on one thread, while DuckDB has its caller spin on another. Only a sort gains
 	// from DuckDB's threads, so the others run side by side instead.
 	if len(queue) > 0 && !slices.ContainsFunc(queue, func(r *rewrite) bool { return r.table.Layout.Arranges() }) {
-		defer c.lake.Engine().Serially(ctx)()
+		defer c.lake.Serially(ctx)()
 		if !c.opts.Brief {
 			c.copies = max(1, min(runtime.GOMAXPROCS(0), int(c.lake.Engine().Memory/copyMemory)))
 		}
@@ -79,6 +79,10 @@ func (c *compactor) batches(queue []*rewrite) (batches [][]*rewrite) {
 // prepare writes the new files of a batch for as long as there is time, and returns the rewrites that are ready. There
 // is always time for the very first.
 func (c *compactor) prepare(ctx context.Context, batch []*rewrite, first bool) (ready []*rewrite) {
+	// A sync's commit has fetched the small files already.
+	if c.opts.Thorough && !c.opts.DryRun && ctx.Err() == nil {
+		c.note(c.lake.Prefetch(ctx, tablesOf(batch)))
+	}
 	for i, r := range batch {
 		spent := c.opts.Budget > 0 && time.Since(c.began) >= c.opts.Budget
 		if ctx.Err() != nil || spent && (i > 0 || !first) {
@@ -107,6 +111,9 @@ func (c *compactor) prepareOne(ctx context.Context, r *rewrite) error {
 }
 
 func (c *compactor) note(failure error) {
+	if failure == nil {
+		return
+	}
 	c.swapping.Lock()
 	defer c.swapping.Unlock()
 	c.failure = cmp.Or(c.failure, failure)

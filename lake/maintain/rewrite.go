@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
 )
 
@@ -24,6 +25,14 @@ type rewrite struct {
 	outcome *Compaction
 }
 
+func tablesOf(batch []*rewrite) []lake.Name {
+	names := make([]lake.Name, len(batch))
+	for i, r := range batch {
+		names[i] = r.table.Name
+	}
+	return names
+}
+
 // rewriter is a Lake or a Tx.
 type rewriter interface {
 	WriteInOrder(ctx context.Context, t lake.Table, query string) ([]lake.File, error)
@@ -33,8 +42,17 @@ type rewriter interface {
 func (r *rewrite) write(ctx context.Context, to rewriter) (err error) {
 	// The window keeps the scan on one thread. Rows then stay in order, and so row groups keep their narrow bounds.
 	query := fmt.Sprintf("FROM %s WHERE %s QUALIFY row_number() OVER () > 0", r.table.Name.SQL(), r.shape.rowsOf(r.files))
+	defer r.trim()
 	r.written, err = to.WriteInOrder(ctx, r.table, query)
 	return err
+}
+
+// trim follows each statement that may have held all the rows, so that their peaks of memory do not add up.
+func (r *rewrite) trim() {
+	const manyRows = 32 << 10
+	if r.files.Rows() >= manyRows {
+		engine.Trim()
+	}
 }
 
 // prepare writes the new files before the catalog lock is taken.

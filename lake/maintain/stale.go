@@ -54,6 +54,7 @@ func (r *rewrite) chooseMark(ctx context.Context, s lake.Session) error {
 			return nil
 		}
 		distinct, err := s.Count(ctx, "SELECT count(DISTINCT "+r.mark+") FROM "+r.copies())
+		r.trim()
 		if err != nil || distinct == lake.CountRows(r.written) {
 			return err
 		}
@@ -75,6 +76,7 @@ func (r *rewrite) findStale(ctx context.Context, tx *lake.Tx) (stale staleRows, 
 	found, err := tx.Count(ctx, fmt.Sprintf(`CREATE TEMP TABLE %[1]s AS
 		FROM (SELECT %[2]s AS mark, %[3]s AS file FROM %[4]s) ANTI JOIN (SELECT %[2]s AS mark FROM %[5]s WHERE %[6]s) USING (mark)`,
 		stale.table, r.mark, fileColumn, r.copies(), r.table.Name.SQL(), r.shape.rowsOf(r.files)))
+	r.trim()
 	if err != nil || found != missing {
 		return stale, false, err
 	}

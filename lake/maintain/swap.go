@@ -39,11 +39,7 @@ func (s swap) apply(ctx context.Context, batch []*rewrite, opts CompactOptions) 
 	if _, err := s.tx.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')"); err != nil {
 		return err
 	}
-	names := make([]lake.Name, len(batch))
-	for i, r := range batch {
-		names[i] = r.table.Name
-	}
-	found, surveyErr := survey(ctx, s.tx.Lake(), names)
+	found, surveyErr := survey(ctx, s.tx.Lake(), tablesOf(batch))
 	shapes, err := readShapes(ctx, s.tx.Lake())
 	if err := errors.Join(surveyErr, err); err != nil {
 		return err
@@ -132,6 +128,7 @@ var errChanged = errors.New("another writer has changed its rows meanwhile")
 func (s swap) replace(ctx context.Context, r *rewrite, stale staleRows) error {
 	s.tx.Touch(r.table.Folder)
 	deleted, err := s.tx.Count(ctx, "DELETE FROM "+r.table.Name.SQL()+" WHERE "+r.shape.rowsOf(r.files))
+	r.trim()
 	if err != nil {
 		return err
 	}
