@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/arrow/scalar"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
@@ -30,6 +31,7 @@ func listOf(files []lake.File) string {
 func TestRecordsAreLaidOutLikeTheRowsOfAQuery(t *testing.T) {
 	l := laketest.Fresh(t)
 	t.Run("partitions", func(t *testing.T) { partitionsLikeAQuery(t, l) })
+	t.Run("constants", func(t *testing.T) { prependsConstants(t, l) })
 	t.Run("file size", func(t *testing.T) { endsFilesAtTheirSize(t, l) })
 }
 
@@ -67,6 +69,48 @@ func partitionsLikeAQuery(t *testing.T, l *lake.Lake) {
 		if content, err := os.ReadFile(ours[0].Path); err != nil || !strings.Contains(string(content), "lakeferry version") {
 			t.Errorf("the records were left to DuckDB (%v)", err)
 		}
+	}
+}
+
+func prependsConstants(t *testing.T, l *lake.Lake) {
+	builder := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{
+		{Name: "tags", Type: arrow.ListOf(arrow.BinaryTypes.String)}, {Name: "n", Type: arrow.PrimitiveTypes.Int64},
+	}, nil))
+	var records []arrow.RecordBatch
+	// Two row groups have the same size, and the last has another.
+	for group, rows := range []int{122_880, 122_880, 10} {
+		for row := range rows {
+			tags := builder.Field(0).(*array.ListBuilder)
+			tags.Append(row%1000 == 0)
+			if row%1000 == 0 {
+				tags.ValueBuilder().(*array.StringBuilder).Append(fmt.Sprint(row))
+			}
+			builder.Field(1).(*array.Int64Builder).Append(int64(group*10 + row%2*4))
+		}
+		records = append(records, builder.NewRecordBatch())
+	}
+	other := laketest.Describe(l, "other", "tags VARCHAR[], n BIGINT")
+	files, err := l.WriteFiles(t.Context(), other, laketest.ReaderOf(t, records))
+	laketest.Must(t, err)
+	foreign, err := l.WriteQuery(t.Context(), other, "SELECT ['a'] AS tags, 1::BIGINT AS n")
+	laketest.Must(t, err)
+	laketest.Exec(t, l, "CREATE TABLE lake.wider (op VARCHAR, until BIGINT, tags VARCHAR[], n BIGINT)")
+	wider := laketest.Describe(l, "wider", "op VARCHAR, until BIGINT, tags VARCHAR[], n BIGINT")
+	constants := []scalar.Scalar{scalar.NewStringScalar("copy"), scalar.MakeNullScalar(arrow.PrimitiveTypes.Int64)}
+	laketest.Transact(t, l, func(tx *lake.Tx) error {
+		_, ok, err := tx.WritePrepended(t.Context(), wider, constants, other, slices.Concat(files, foreign))
+		if left, _ := os.ReadDir(wider.Folder); ok || err != nil || len(left) > 0 {
+			t.Errorf("a file of DuckDB's gave %t and %v, and left %d files", ok, err, len(left))
+		}
+		written, _, err := tx.WritePrepended(t.Context(), wider, constants, other, files)
+		laketest.Must(t, err)
+		return tx.AddFiles(t.Context(), wider, written)
+	})
+	// An equality also asks the Bloom filters.
+	for _, condition := range []string{"true", "n = 14", "n = 24", "op = 'copy' AND until IS NULL"} {
+		const sums = "SELECT [count(*), sum(hash(op, until, tags, n))] FROM %s WHERE %s"
+		want := laketest.Answer(t, l, fmt.Sprintf(sums, "(SELECT 'copy' AS op, NULL::BIGINT AS until, * FROM "+listOf(files)+")", condition))
+		laketest.WantAnswer(t, l, fmt.Sprintf(sums, "lake.wider", condition), want)
 	}
 }
 

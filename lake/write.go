@@ -120,22 +120,32 @@ func (w writer) records(ctx context.Context, records array.RecordReader) ([]File
 const leastPlainBytes = 16 << 20
 
 // isPlain reports whether package parquet, which is faster than DuckDB, can write the files as the table wants them.
-func (w writer) isPlain(schema *arrow.Schema) bool {
+func (w writer) isPlain(schema *arrow.Schema) bool { return w.wantsPlain() && parquet.Supports(schema) }
+
+func (w writer) wantsPlain() bool {
 	layout := w.table.Layout
 	_, knownCodec := parquet.Codecs[cmp.Or(layout.Compression, "snappy")]
 	knownSize := layout.FileBytes == 0 || layout.FileBytes >= leastPlainBytes
-	return knownCodec && knownSize && parquet.Supports(schema) && len(w.lake.settings.parquet(w.table.Name)) == 0
+	return knownCodec && knownSize && len(w.lake.settings.parquet(w.table.Name)) == 0
+}
+
+func (w writer) codec() parquet.Codec {
+	return parquet.Codecs[cmp.Or(w.table.Layout.Compression, "snappy")]
+}
+
+func create(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return file, engine.Explain(err)
 }
 
 // writePlain writes records to a local file, until that has the layout's size.
 func (w writer) writePlain(ctx context.Context, records array.RecordReader, path string) (int64, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := create(path)
 	if err != nil {
-		return 0, engine.Explain(err)
+		return 0, err
 	}
-	layout := w.table.Layout
 	rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, parquet.Options{
-		Codec: parquet.Codecs[cmp.Or(layout.Compression, "snappy")], GroupBytes: w.lake.engine.RowGroupBytes(), FileBytes: layout.FileBytes,
+		Codec: w.codec(), GroupBytes: w.lake.engine.RowGroupBytes(), FileBytes: w.table.Layout.FileBytes,
 	})
 	return rows, errors.Join(err, engine.Explain(file.Close()))
 }

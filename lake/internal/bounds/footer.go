@@ -2,22 +2,14 @@ package bounds
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
-)
 
-// A Parquet file ends with its footer, the footer's length in four bytes, and the magic.
-const (
-	magic       = "PAR1"
-	trailerSize = int64(4 + len(magic))
+	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
-
-var errNotParquet = errors.New("not a complete Parquet file")
 
 // span is a lower and an upper bound in Parquet's plain encoding.
 type span struct{ min, max string }
@@ -42,37 +34,19 @@ func readFooter(file *os.File) (*footer, error) {
 	if err != nil {
 		return nil, err
 	}
-	end := info.Size() - trailerSize
-	if end < 0 {
-		return nil, errNotParquet
-	}
-	var trailer [trailerSize]byte
-	if _, err := file.ReadAt(trailer[:], end); err != nil {
-		return nil, err
-	}
-	offset := end - int64(binary.LittleEndian.Uint32(trailer[:]))
-	if string(trailer[4:]) != magic || offset < int64(len(magic)) {
-		return nil, errNotParquet
-	}
-	encoded := make([]byte, end-offset)
-	if _, err := file.ReadAt(encoded, offset); err != nil {
-		return nil, err
-	}
-	meta, err := metadata.NewFileMetaData(encoded, nil)
+	meta, offset, err := parquet.ReadFooter(file, info.Size())
 	if err != nil {
-		return nil, fmt.Errorf("parse the footer: %w", err)
+		return nil, err
 	}
 	return &footer{meta: meta, offset: offset}, nil
 }
 
 // write replaces the file's footer. Nothing before the footer moves, so all its offsets stay true.
 func (f *footer) write(ctx context.Context, file *os.File) error {
-	encoded, err := f.meta.Serialize(ctx)
+	encoded, err := parquet.Tail(ctx, f.meta)
 	if err != nil {
-		return fmt.Errorf("encode the footer: %w", err)
+		return err
 	}
-	encoded = binary.LittleEndian.AppendUint32(encoded, uint32(len(encoded)))
-	encoded = append(encoded, magic...)
 	if _, err := file.WriteAt(encoded, f.offset); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func footer(columns []column, groups []group, rows int64) []byte {
 			t.bareObject(func() { t.object(1, func() {}) }) // bounds follow the type's own order
 		}
 	})
-	return append(binary.LittleEndian.AppendUint32(t.bytes, uint32(len(t.bytes))), magic...)
+	return appendTrailer(t.bytes)
 }
 
 func (t *thrift) schema(columns []column) {

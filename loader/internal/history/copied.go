@@ -3,7 +3,11 @@ package history
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/scalar"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
@@ -30,6 +34,26 @@ func (c Copied) Rows(n int) string {
 		from = "FROM " + c.Table.Name.SQL() + " t WHERE " + c.live
 	}
 	return "(SELECT " + c.values(n) + " " + from + ")"
+}
+
+// beginFromPages is Begin for a history that can take over the pages of the copy's files, and reports whether it could.
+func (h History) beginFromPages(ctx context.Context, tx *lake.Tx, copied Copied) (bool, error) {
+	if copied.live != "" || !slices.Equal(h.liveColumns(), h.Table.Columns[versionColumns:]) {
+		return false, nil
+	}
+	events := []scalar.Scalar{
+		scalar.NewStringScalar(string(Copy)),
+		scalar.NewTimestampScalar(arrow.Timestamp(copied.At.Time.UnixMicro()), arrow.FixedWidthTypes.Timestamp_us),
+		scalar.NewInt64Scalar(int64(copied.At.Position)),
+	}
+	for _, begin := range events[:EventWidth] {
+		events = append(events, scalar.MakeNullScalar(begin.DataType()))
+	}
+	files, ok, err := tx.WritePrepended(ctx, h.Table, events, copied.Table, copied.Files)
+	if !ok {
+		return false, err
+	}
+	return true, tx.AddFiles(ctx, h.Table, files)
 }
 
 // fromFiles is the FROM clause for the files' rows t, and ends with a condition.

@@ -214,6 +214,9 @@ func (h History) selectCopied(alias string, at Stamp) string {
 
 // Begin adds an open version for each copied row.
 func (h History) Begin(ctx context.Context, tx *lake.Tx, copied Copied) error {
+	if done, err := h.beginFromPages(ctx, tx, copied); done || err != nil {
+		return err
+	}
 	tx.UseAllThreads()
 	_, err := h.write(ctx, tx, []string{h.selectCopied("s", copied.At) + " FROM " + copied.Rows(len(h.Live)) + " s"}, closing{})
 	return err
