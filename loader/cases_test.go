@@ -129,7 +129,6 @@ type caseRun struct {
 	// session runs the case's statements, and observer reads the source for the checks.
 	session, observer *pgx.Conn
 	tolerated         []string
-	windows           int64
 
 	reader oracle.Lake
 	// probes is the number of filters that a reader tries on each table that a sync has changed.
@@ -147,10 +146,11 @@ func (c *caseRun) Fatalf(format string, args ...any) {
 
 func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
 	source := caseSource(t, steps)
-	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}, windows: 2}
+	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}}
 	c.session = testenv.Connect(t, source)
 	c.observer = oracle.Connect(t, source)
 	c.cfg, c.reader = kind(t, source)
+	c.cfg.limits.windows = 2
 	for _, step := range steps {
 		c.line = step.line
 		c.take(step)
@@ -217,7 +217,7 @@ func (c *caseRun) tolerates(err error) bool {
 }
 
 func (c *caseRun) set(name, value string) {
-	limits := map[string]*int64{"batch-bytes": &c.cfg.limits.batchBytes, "range-bytes": &c.cfg.limits.rangeBytes, "windows": &c.windows}
+	limits := map[string]*int64{"batch-bytes": &c.cfg.limits.batchBytes, "range-bytes": &c.cfg.limits.rangeBytes, "windows": &c.cfg.limits.windows}
 	switch name {
 	case "tables":
 		c.cfg.Tables = []string{value}
@@ -258,13 +258,6 @@ func (c *caseRun) maintain(expire bool) {
 }
 
 func (c *caseRun) sync(demand, rest string) {
-	// Other tests write to the server's log too, so no fixed size would give a few windows.
-	if c.windows > 0 && c.report.LSN != "" {
-		const query = "SELECT (pg_current_wal_insert_lsn() - $1::text::pg_lsn)::bigint / $2 + 1"
-		if err := c.observer.QueryRow(context.Background(), query, c.report.LSN, c.windows).Scan(&c.cfg.limits.windowBytes); err != nil {
-			c.Fatalf("%v", err)
-		}
-	}
 	switch demand {
 	case "fails", "refused":
 		c.expectFailure(rest, demand == "refused")

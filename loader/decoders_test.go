@@ -33,7 +33,7 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 		forked = false
 		refused = false
 		r.exec(step.before + strings.Repeat("INSERT INTO t SELECT FROM generate_series(1, 50); UPDATE t SET n = n + 1;;", 8) + "SELECT")
-		r.cfg.limits.windowBytes = pendingBytes(t, r.cfg.Source) / 3
+		r.cfg.limits.windows = 3
 		r.cfg.limits.batchBytes = 20_000
 		before := r.report.Lake.Snapshot
 		r.sync()

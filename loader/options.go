@@ -20,8 +20,10 @@ import (
 
 // limits holds the sizes and times that no setting names.
 type limits struct {
-	// These limit a batch of changes in memory, the log that is decoded at once, and a range of a copy.
-	batchBytes, windowBytes, rangeBytes int64
+	// These limit a batch of changes in memory, and a range of a copy.
+	batchBytes, rangeBytes int64
+	// windows is the number of parts of a backlog that are decoded one after the other.
+	windows int64
 	// lakeBytes is all the memory that DuckDB gets.
 	lakeBytes int64
 	// idleFor is the least time between two commits of a follower without changes.
@@ -31,6 +33,14 @@ type limits struct {
 	// DuckLake reads its catalog several times for each table that a commit changes, so a commit's time grows with the
 	// square of their number. A partition costs only a file and a fingerprint.
 	maxTables, maxPartitions int
+}
+
+// windowBytes limits the log that is decoded at once, and with it the source's temporary files.
+func (l limits) windowBytes(backlog int64) int64 {
+	if l.windows > 0 {
+		return backlog/l.windows + 1
+	}
+	return 2 << 30
 }
 
 // runOptions checks the configuration, and hands each setting to the part of a run that it is for. j gets the lake's
@@ -66,7 +76,7 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 			// Two batches can be in memory at once, beside DuckDB's share.
 			BatchBytes: cmp.Or(c.limits.batchBytes, c.Memory/5),
 			Pace: apply.Pace{
-				Decoders: c.Decoders, WindowBytes: cmp.Or(c.limits.windowBytes, 2<<30), FirstBytes: c.firstWindowBytes(),
+				Decoders: c.Decoders, WindowBytes: c.limits.windowBytes, FirstBytes: c.firstWindowBytes(),
 				CommitEvery: cmp.Or(c.limits.commitEvery, 5*time.Minute),
 			},
 		},

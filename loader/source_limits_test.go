@@ -20,7 +20,7 @@ func TestChangesBeyondTheTemporaryFileLimit(t *testing.T) {
 	for _, first := range []string{"SELECT", "ALTER TABLE other ADD holds_all_changes int"} {
 		overflows = 0
 		r.exec(first + ";;" + ordinary + oversized + ordinary + oversized + ordinary + "SELECT")
-		r.cfg.limits.windowBytes = max(pendingBytes(t, r.cfg.Source)/8, 50_000)
+		r.cfg.limits.windows = 4
 		r.sync()
 		wantActions(t, r.report, Merged, Merged)
 		if overflows == 0 {
@@ -35,7 +35,7 @@ func TestChangesBeyondTheTemporaryFileLimit(t *testing.T) {
 	if _, err := conn.Exec(t.Context(), "SELECT pg_copy_logical_replication_slot($1, $2, true)", slot, slot+"_behind"); err != nil {
 		t.Fatal(err)
 	}
-	r.cfg.limits.windowBytes = 0
+	r.cfg.limits.windows = 0
 	r.sync(oversized + "SELECT")
 	r.exec("SELECT pg_drop_replication_slot('" + slot + "')")
 	if _, err := conn.Exec(t.Context(), "SELECT pg_copy_logical_replication_slot($1, $2, false)", slot+"_behind", slot); err != nil {
@@ -44,9 +44,4 @@ func TestChangesBeyondTheTemporaryFileLimit(t *testing.T) {
 	r.sync("DELETE FROM log WHERE id = 1")
 	r.wantAction("log", Merged)
 	r.want("SELECT count(*) FROM @log", "19")
-}
-
-func pendingBytes(t *testing.T, source string) int64 {
-	return scalar[int64](t, source,
-		"SELECT (pg_current_wal_lsn() - confirmed_flush_lsn)::bigint FROM pg_replication_slots WHERE database = current_database()")
 }

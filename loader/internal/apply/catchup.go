@@ -18,6 +18,9 @@ type catchUp struct {
 	cadence *cadence
 }
 
+// mostBatchBytes lets one batch be staged while the next is read. Larger ones would save little of the commit's collapsing.
+const mostBatchBytes = 64 << 20
+
 // CatchUp stages the changes up to the target LSN, for the last commit. It commits some before that only if its cadence
 // says so, or if the source has no slot to spare and the log is more than one stretch. Held changes are never committed.
 func (a *Applier) CatchUp(ctx context.Context, w *Work) error {
@@ -47,6 +50,7 @@ func (a *Applier) CatchUp(ctx context.Context, w *Work) error {
 
 func (a *Applier) newCatchUp(ctx context.Context, w *Work) *catchUp {
 	s := a.NewStream(ctx, w)
+	s.Reader.BatchBytes = min(s.Reader.BatchBytes, mostBatchBytes)
 	pace := a.Options.Pace
 	if s.hold {
 		pace.Deadline = time.Time{} // nothing can be committed before the end

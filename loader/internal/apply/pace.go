@@ -10,9 +10,9 @@ import (
 // Pace limits the stretches of log that a catch-up reads, and the time between its commits. Postgres decodes all of a
 // stretch before it sends any of it, so one that a deadline cuts short is wasted.
 type Pace struct {
-	// Decoders is the most stretches that Postgres decodes at once, and WindowBytes their size together.
+	// Decoders is the most stretches that Postgres decodes at once, and WindowBytes gives their size together.
 	Decoders    int
-	WindowBytes int64
+	WindowBytes func(backlog int64) int64
 	// Deadline is zero if there is none. Otherwise the first stretch has FirstBytes.
 	Deadline    time.Time
 	FirstBytes  int64
@@ -49,7 +49,7 @@ type cutter struct {
 
 // cutter starts with one decoder. tempFileLimit is negative if there is none.
 func (p Pace) cutter(backlog cdc.Window, tempFileLimit int64) *cutter {
-	most := cdc.LSN(p.WindowBytes)
+	most := cdc.LSN(p.WindowBytes(int64(backlog.To - backlog.From)))
 	c := &cutter{backlog: backlog, deadline: p.Deadline, decoders: 1, size: most, most: most, usualRoom: most}
 	if tempFileLimit >= 0 {
 		// Changes can be larger than their log, which holds values compressed and in binary.

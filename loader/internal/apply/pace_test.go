@@ -12,6 +12,8 @@ import (
 
 const mib = 1 << 20
 
+func always(bytes int64) func(int64) int64 { return func(int64) int64 { return bytes } }
+
 func cutterFor(pace Pace, backlog cdc.LSN, tempFileLimit int64) *cutter {
 	c := pace.cutter(cdc.Window{To: backlog}, tempFileLimit)
 	c.log = slog.New(slog.DiscardHandler)
@@ -29,7 +31,7 @@ func TestADeadlineSizesTheStretches(t *testing.T) {
 		{4 * time.Second, 8 * time.Second, mib},
 		{time.Second, -time.Second, LeastWindowBytes},
 	} {
-		cutter := cutterFor(Pace{WindowBytes: 1 << 30, FirstBytes: mib, Deadline: now.Add(c.left)}, 1<<40, -1)
+		cutter := cutterFor(Pace{WindowBytes: always(1 << 30), FirstBytes: mib, Deadline: now.Add(c.left)}, 1<<40, -1)
 		cutter.hurry(cdc.Stretch{Window: cdc.Window{To: cutter.Cut(0)}, Took: c.took}, now)
 		if got := cutter.Cut(0); got != c.want {
 			t.Errorf("after %s with %s left the stretch is %d, want %d", c.took, c.left, got, c.want)
@@ -38,7 +40,7 @@ func TestADeadlineSizesTheStretches(t *testing.T) {
 }
 
 func TestStretchesFitTheTemporaryFileLimit(t *testing.T) {
-	pace := Pace{WindowBytes: 64 * mib}
+	pace := Pace{WindowBytes: always(64 * mib)}
 	for limit, want := range map[int64]cdc.LSN{-1024: 64 * mib, 0: mib, 16 * mib: 8 * mib, 1 << 40: 64 * mib} {
 		c := cutterFor(pace, 1<<40, limit)
 		alone := c.Cut(0)
@@ -89,7 +91,7 @@ func TestHowManyDecoders(t *testing.T) {
 		"old minor release":          {500 * mib, with(func(r *cdc.Room) { r.SafeToFork = false }), false, 0},
 		"old minor release, lengthy": {5000 * mib, with(func(r *cdc.Room) { r.SafeToFork = false }), false, 1},
 	} {
-		cutter := cutterFor(Pace{WindowBytes: 2 << 30}, c.backlog, -1)
+		cutter := cutterFor(Pace{WindowBytes: always(2 << 30)}, c.backlog, -1)
 		got := 0
 		if !cutter.small() && cutter.share(4, c.room, c.hold) {
 			got = cutter.Decoders()
@@ -112,7 +114,7 @@ func TestStretchesFollowTheLog(t *testing.T) {
 			return cdc.Stretch{Sent: 1, Spilled: int64(w.To), Skipped: int64(w.From)}
 		}, []cdc.LSN{1000, 3000, 5000, 8000, 13_000, 20_000}},
 	} {
-		cutter := cutterFor(Pace{WindowBytes: 2000 * mib}, c.backlog*mib, -1)
+		cutter := cutterFor(Pace{WindowBytes: always(2000 * mib)}, c.backlog*mib, -1)
 		cutter.decoders = 2
 		var ends []cdc.LSN
 		for from := cdc.LSN(0); from < c.backlog*mib; from = cutter.last.To {
