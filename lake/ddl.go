@@ -45,12 +45,19 @@ func (tx *Tx) Create(ctx context.Context, t Table) error {
 	return tx.rename(ctx, plain, t.Name.Table)
 }
 
+// manyTables is the number of new tables from which a transaction's time goes to DuckLake's queries for each.
+const manyTables = 20
+
 func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 	definitions := make([]string, len(columns))
 	for i, c := range columns {
 		definitions[i] = duck.Ident(c.Name) + " " + c.Type
 	}
 	tx.filled[name] = true
+	tx.made++
+	if tx.made == manyTables {
+		tx.planFully = tx.lake.engine.PlanRoughly(ctx)
+	}
 	err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", ")))
 	if err != nil && strings.Contains(err.Error(), "already exists") {
 		return existsError{err}

@@ -28,7 +28,10 @@ type Tx struct {
 	snapshot int64
 	// allThreads gives the statements that follow all threads. It comes before any that may read many rows.
 	allThreads func()
-	thrift     engine.Thrift
+	// made counts the new tables. From manyTables on DuckDB plans roughly, until planFully is called.
+	made      int
+	planFully func()
+	thrift    engine.Thrift
 }
 
 // Touch says that a statement given to Exec or Count may have DuckLake write files under a folder. They are flushed to
@@ -37,7 +40,10 @@ func (tx *Tx) Touch(folder string) { tx.folders[folder] = true }
 
 // UseAllThreads comes before a statement that may read many rows. A transaction starts on one thread, which is the
 // fastest for small changes.
-func (tx *Tx) UseAllThreads() { tx.allThreads() }
+func (tx *Tx) UseAllThreads() {
+	tx.allThreads()
+	tx.planFully()
+}
 
 // Lake returns the lake that the transaction belongs to.
 func (tx *Tx) Lake() *Lake { return tx.lake }
@@ -110,7 +116,8 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 		return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
 			tx := &Tx{lake: l, conn: conn, session: l.metered(conn), folders: map[string]bool{}, filled: map[Name]bool{}, thrift: thrift}
 			tx.allThreads = l.engine.Serially(ctx)
-			defer tx.allThreads()
+			tx.planFully = func() {}
+			defer tx.UseAllThreads()
 			return tx.run(ctx, statements)
 		})
 	})

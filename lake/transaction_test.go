@@ -174,3 +174,21 @@ func TestADeleteIsPlannedOnce(t *testing.T) {
 	})
 	wantCount(t, l, "SELECT count(*) FROM duckdb_logs WHERE contains(message, 'del.delete_file_id')", 1)
 }
+
+func TestOnlyATransactionOfManyNewTablesIsPlannedRoughly(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	l := openLake(t, Options{Location: t.TempDir(), Create: true})
+	const rough = "SELECT count(*) WHERE contains(current_setting('disabled_optimizers'), 'expression_rewriter')"
+	transact(t, l, func(tx *Tx) error {
+		for i := range manyTables {
+			wantCount(t, l, rough, 0)
+			if err := tx.Create(ctx, Table{Name: Name{"main", fmt.Sprint("t", i)}, Columns: []Column{{"id", "BIGINT"}}}); err != nil {
+				return err
+			}
+		}
+		wantCount(t, l, rough, 1)
+		return nil
+	})
+	wantCount(t, l, "SELECT count(*) WHERE current_setting('disabled_optimizers') = 'join_filter_pushdown'", 1)
+}

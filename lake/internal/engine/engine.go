@@ -65,8 +65,7 @@ func (e *Engine) PrepareWriting(ctx context.Context) error {
 	return e.Exec(ctx,
 		// Row groups can be limited by bytes only if order need not be kept.
 		"SET GLOBAL preserve_insertion_order = false",
-		// Filters derived from a join are checked against file statistics, which lose some floats and texts.
-		"SET GLOBAL disabled_optimizers = 'join_filter_pushdown'",
+		disabling(unsafeOptimizers),
 		// DuckLake's own retry backdates deletes into the other writer's snapshot. A transaction is replayed instead.
 		"SET GLOBAL ducklake_max_retry_count = 0",
 		// Cached file contents would fill the memory limit with data that is read once. But see Store.CacheRemoteFiles.
