@@ -43,16 +43,17 @@ func (i *Identity) Same(other *Identity) bool {
 // Look returns what can be learned without DuckDB, and changes nothing. database is nil if the database is missing, and
 // dataPath is empty if there is no lake.
 func (c *Catalog) Look(ctx context.Context) (database *Identity, dataPath string, err error) {
-	rows, err := c.query(ctx, identify)
+	rows, err := c.query(ctx, fmt.Sprintf(
+		"SELECT *, EXISTS (SELECT FROM pg_tables WHERE schemaname = %s AND tablename = 'ducklake_metadata') FROM (%s) identity",
+		pg.Literal(c.schema), identify))
 	if pg.Code(err) == noDatabase {
 		return nil, "", nil
 	} else if err != nil {
 		return nil, "", err
 	}
 	database = identityOf(rows[0])
-	rows, err = c.query(ctx, fmt.Sprintf("SELECT FROM pg_tables WHERE schemaname = %s AND tablename = 'ducklake_metadata'", pg.Literal(c.schema)))
-	if err != nil || len(rows) == 0 {
-		return database, "", err
+	if string(rows[0][3]) != "t" {
+		return database, "", nil
 	}
 	rows, err = c.query(ctx, "SELECT value FROM "+pg.Ident(c.schema, "ducklake_metadata")+" WHERE key = 'data_path'")
 	if len(rows) > 0 {

@@ -70,14 +70,14 @@ func readRows(ctx context.Context, l *lake.Lake, pipeline string, known *rows) (
 
 func (r *rows) read(ctx context.Context, session lake.Session) error {
 	head := headTable(r.pipeline)
-	if exists, err := lake.HasTable(ctx, session, head); err != nil || !exists {
-		return err
-	}
 	var found int64
 	heads := 0
 	err := session.Each(ctx, "SELECT format, token, value, snapshot_id FROM "+head.SQL()+" ORDER BY format",
 		[]any{&found, &r.token, &r.head.value, &r.head.snapshot}, func() { heads++ })
 	if err != nil && !fault.Transient(err) {
+		if exists, err := lake.HasTable(ctx, session, head); err == nil && !exists {
+			return nil
+		}
 		// The format is all that a later release must keep.
 		found, _ = session.Count(ctx, "SELECT max(format) FROM "+head.SQL())
 	}
