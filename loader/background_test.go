@@ -53,6 +53,7 @@ func TestChangesPassACompactionThatIsHeldUp(t *testing.T) {
 
 	holdOne()
 	change()
+	testenv.Exec(t, cfg.Source, "CREATE TABLE b (id int PRIMARY KEY)") // the round for it does not wait either
 	report := change()
 	checkMirror(t, cfg, report)
 	if n := uncommitted(report); n != 1 {
@@ -67,7 +68,9 @@ func TestChangesPassACompactionThatIsHeldUp(t *testing.T) {
 	checkMirror(t, cfg, change())
 
 	holdOne()
-	testenv.Exec(t, cfg.Source, "ALTER TABLE a DROP note; UPDATE a SET n = -1 WHERE id < 100")
+	testenv.Exec(t, cfg.Source, "ALTER TABLE a DROP note")
+	f.caughtUp()
+	change()
 	f.cancel()
 	releaseAll()
 	report = f.stop()

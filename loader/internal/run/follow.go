@@ -42,9 +42,8 @@ func (p *Pipeline) follow(ctx context.Context) error {
 			findings.RefreshDue = began.Add(options.RefreshInterval)
 		}
 		err := p.stream(ctx)
-		if err != nil {
-			// A compaction outlasts only a round that is due anyway. Any other may replace its table, or hide a column.
-			p.runner.progress.upkeep.Stop()
+		if err != nil && !errors.Is(err, source.ErrChanged) {
+			p.runner.progress.upkeep.Stop() // a commit that has failed may have swept its files away
 		}
 		if ctx.Err() != nil || fault.Transient(err) || endsFollower(err) {
 			return err

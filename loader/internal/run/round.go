@@ -137,6 +137,7 @@ func (p *Pipeline) copy(ctx context.Context, work *apply.Work, ending Ending) (e
 	if err := p.clearWay(ctx, work); err != nil {
 		return err
 	}
+	p.runner.progress.upkeep.MakeWay(work.Plan)
 	if err := p.Applier.Sweep(ctx, work.Plan); err != nil {
 		return err
 	}
@@ -210,7 +211,7 @@ func (p *Pipeline) Repeat(ctx context.Context, step func() error) error {
 	for p.races = 0; ; {
 		err := step()
 		if err != nil {
-			p.runner.progress.upkeep.Stop() // the next round may sweep the folders that a compaction writes to
+			p.runner.progress.upkeep.Stop() // a round that has failed may have swept a compaction's files away
 		}
 		switch replan, isReplan := errors.AsType[*plan.Replan](err); {
 		case err == nil:

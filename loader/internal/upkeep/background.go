@@ -2,11 +2,14 @@ package upkeep
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/maintain"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
 )
 
@@ -15,7 +18,9 @@ type background struct {
 	journal *journal.Journal
 	// outcomes is what had been committed when it began.
 	outcomes map[uint32]journal.Outcome
-	cancel   context.CancelFunc
+	// folders holds those of the streamed tables that it may write to.
+	folders map[string]bool
+	cancel  context.CancelFunc
 	// lull tells it, if it is listening, that the follower has just committed.
 	lull chan struct{}
 	// ended is closed once err is set.
@@ -77,6 +82,28 @@ func (u *Schedule) Attend() error {
 		u.failed(b.journal, b.err)
 	}
 	return nil
+}
+
+// MakeWay stops a compaction if a plan copies one of its tables, whose folder is then swept. It outlasts any other round,
+// or a source with constant DDL would never let it finish.
+func (u *Schedule) MakeWay(p *plan.Plan) {
+	if u.Busy() && slices.ContainsFunc(p.Tables, func(t *plan.Table) bool { return u.running.folders[t.Folder] && len(t.ToCopy()) > 0 }) {
+		u.Stop()
+	}
+}
+
+func foldersOf(p *plan.Plan, names []lake.Name) map[string]bool {
+	wanted := map[lake.Name]bool{}
+	for _, name := range names {
+		wanted[name] = true
+	}
+	folders := map[string]bool{}
+	for _, t := range p.Tables {
+		if t.Streamed() && wanted[t.Name()] {
+			folders[t.Folder] = true
+		}
+	}
+	return folders
 }
 
 // Busy reports whether a compaction may be using the lake.

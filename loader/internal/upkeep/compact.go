@@ -46,6 +46,7 @@ func (u *Schedule) Compact(ctx context.Context, s *session.Session, options Opti
 	}
 	if options.Follow {
 		u.running = startBackground(ctx, s, work, sum.Outcomes)
+		u.running.folders = foldersOf(p, work.Tables)
 		return nil
 	}
 	defer s.Journal.Time("compact")()
