@@ -56,6 +56,29 @@ func (h History) beginFromPages(ctx context.Context, tx *lake.Tx, copied Copied)
 	return true, tx.AddFiles(ctx, h.Table, files)
 }
 
+// split divides the rows between their files, into parts that each suit a file of a history. DuckLake holds all deleted
+// rows of a file in memory whenever it deletes another, and compaction can only take a file whole.
+func (c Copied) split(ctx context.Context, tx *lake.Tx) (parts []Copied, err error) {
+	if c.live != "" {
+		conditions, err := tx.SplitByFile(ctx, c.Table.Has, "FROM "+c.Table.Name.SQL()+" t WHERE "+c.live)
+		for _, condition := range conditions {
+			parts = append(parts, Mirrored(c.Table, c.live+" AND ("+condition+")", c.At))
+		}
+		return parts, err
+	}
+	var rows int64
+	for _, file := range c.Files {
+		rows += file.Rows
+		if parts == nil || rows > tx.Lake().Engine().DeletableRows() {
+			parts = append(parts, Copied{Table: c.Table, At: c.At})
+			rows = file.Rows
+		}
+		last := &parts[len(parts)-1]
+		last.Files = append(last.Files, file)
+	}
+	return parts, nil
+}
+
 // fromFiles is the FROM clause for the files' rows t, and ends with a condition.
 func (c Copied) fromFiles() string {
 	var paths []string

@@ -140,6 +140,23 @@ func TestHistory(t *testing.T) {
 		}
 	})
 
+	t.Run("a history begins in files that a DELETE can bear", func(t *testing.T) {
+		defer func(memory int64) { l.Engine().Memory = memory }(l.Engine().Memory)
+		l.Engine().Memory = 400
+		f := newFixture(t, l, "begun", byID, "")
+		copied := f.copied("VALUES (1, 'a'), (2, 'b')", 20)
+		for _, rows := range []string{"VALUES (3, 'c')", "VALUES (4, 'd'), (5, 'e')"} {
+			copied.Files = append(copied.Files, f.copied(rows, 20).Files...)
+		}
+		laketest.Create(t, l, f.mirror, "")
+		laketest.Transact(t, l, func(tx *lake.Tx) error {
+			return errors.Join(f.history.Begin(t.Context(), tx, copied), tx.AddFiles(t.Context(), f.mirror, copied.Files),
+				f.history.Begin(t.Context(), tx, Mirrored(f.mirror, "true", at(30))))
+		})
+		laketest.WantRows(t, l, "SELECT _valid_from_lsn, sum(id), count(DISTINCT filename) > 1 FROM lake.begun_history GROUP BY ALL",
+			"20 15 true", "30 15 true")
+	})
+
 	t.Run("the mirror's live rows can stand for a copy", func(t *testing.T) {
 		f := newFixture(t, l, "mirrored", byID, "")
 		laketest.Create(t, l, f.mirror, "VALUES (1, 'a'), (2, NULL)")

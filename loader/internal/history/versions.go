@@ -218,7 +218,15 @@ func (h History) Begin(ctx context.Context, tx *lake.Tx, copied Copied) error {
 		return err
 	}
 	tx.UseAllThreads()
-	_, err := h.write(ctx, tx, []string{h.selectCopied("s", copied.At) + " FROM " + copied.Rows(len(h.Live)) + " s"}, closing{})
+	parts, err := copied.split(ctx, tx)
+	if err != nil {
+		return err
+	}
+	var queries []string
+	for _, part := range parts {
+		queries = append(queries, h.selectCopied("s", copied.At)+" FROM "+part.Rows(len(h.Live))+" s")
+	}
+	_, err = h.write(ctx, tx, queries, closing{})
 	return err
 }
 
