@@ -3,6 +3,7 @@ package lake
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -36,21 +37,68 @@ func (tx *Tx) pieceCount(rows, bytes, share int64) int64 {
 	return min(rows, 1+(bytes+rows*hashedRowBytes)*share*int64(tx.thrift)/tx.lake.engine.Memory)
 }
 
-// Pieces returns relations that together hold staged rows, for joining one at a time with a Streamed table. Mostly it is one.
-func (tx *Tx) Pieces(s *Staged) []string {
+// Piece is some staged rows, for joining with a table.
+type Piece struct {
+	// Rows is their relation, and Within a condition that all rows t of the table meet which they can match.
+	Rows, Within string
+}
+
+// Pieces divides staged rows, which have some columns of a table from first on, for joining one at a time with that table
+// by those columns. Mostly it is one.
+//
+// Where it can, it cuts them by the first of the columns. A table mostly lies in the order of an integer key, so each
+// join then reads other files, and all together read it once.
+func (tx *Tx) Pieces(ctx context.Context, s *Staged, t Table, columns []int, first int) ([]Piece, error) {
+	wide := len(s.parts) > 1
 	share := int64(2)
-	if len(s.parts) > 1 {
+	if wide {
 		share = 8 // all of a piece's wide rows can end up in one vector, and so in one row group
 	}
 	n := tx.pieceCount(s.rows, s.bytes, share)
 	if n <= 1 {
-		return []string{s.SQL()}
+		return []Piece{{s.SQL(), "true"}}, nil
 	}
-	pieces := make([]string, n)
+	// Only the statistics of integers are sure to hide no row. Wide rows may crowd in a range.
+	if !wide && slices.Contains([]string{"SMALLINT", "INTEGER", "UINTEGER", "BIGINT"}, t.Columns[columns[0]].Type) {
+		pieces, err := tx.ranges(ctx, s, n, StagedColumn(first), t.Ref(columns[0]))
+		if pieces != nil || err != nil {
+			return pieces, err
+		}
+	}
+	pieces := make([]Piece, n)
 	for i := range pieces {
-		pieces[i] = fmt.Sprintf("(FROM %s WHERE hash(*COLUMNS(*)) %% %d = %d)", s.SQL(), n, i)
+		pieces[i] = Piece{fmt.Sprintf("(FROM %s WHERE hash(*COLUMNS(*)) %% %d = %d)", s.SQL(), n, i), "true"}
 	}
-	return pieces
+	return pieces, nil
+}
+
+// ranges cuts staged rows into n pieces by an integer column, which the table has under another name. It returns nil if
+// too many rows share a value. Those with a NULL match nothing, and are in no piece.
+func (tx *Tx) ranges(ctx context.Context, s *Staged, n int64, staged, own string) ([]Piece, error) {
+	var least int64
+	var starts []int64
+	err := tx.Each(ctx, fmt.Sprintf(`
+		SELECT DISTINCT min(place)::BIGINT FROM (
+			SELECT place, ntile(%d) OVER (ORDER BY place) AS piece FROM (SELECT %s AS place FROM %s USING SAMPLE %d ROWS) WHERE place IS NOT NULL
+		) GROUP BY piece ORDER BY ALL`, n, staged, s.SQL(), 1000*n), []any{&least}, func() { starts = append(starts, least) })
+	if err != nil || int64(len(starts)) < n {
+		return nil, err
+	}
+	pieces := make([]Piece, n)
+	for i := range pieces {
+		within := func(column string) string {
+			condition := "true"
+			if i > 0 {
+				condition += fmt.Sprintf(" AND %s >= %d", column, starts[i])
+			}
+			if i+1 < len(starts) {
+				condition += fmt.Sprintf(" AND %s < %d", column, starts[i+1])
+			}
+			return condition
+		}
+		pieces[i] = Piece{"(FROM " + s.SQL() + " WHERE " + within(staged) + ")", within(own)}
+	}
+	return pieces, nil
 }
 
 // Span is the values of RowID from First to Last.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/internal/cmem"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
@@ -49,8 +50,8 @@ func (m Merge) Drop(ctx context.Context) error {
 	return errors.Join(m.Deletes.Drop(ctx), m.Inserts.Drop(ctx), m.Patches.Rows.Drop(ctx), m.Written.Drop(ctx))
 }
 
-// Merge applies changes with one DELETE and one INSERT, or one new file. The error wraps ErrDiverged if the DELETE does not find
-// exactly the rows that it should.
+// Merge applies changes with one DELETE, in pieces if its keys do not fit in memory, and one INSERT or some new files. The error
+// wraps ErrDiverged if the DELETE does not find exactly the rows that it should.
 func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 	tx.Touch(t.Folder)
 	if m.Deletes.Rows() > 0 {
@@ -94,11 +95,31 @@ func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 		}
 		terms[i] += " = s." + StagedColumn(i)
 	}
-	deleted, err := tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s", t.Name.SQL(), m.Deletes.SQL(), strings.Join(terms, " AND ")))
+	pieces, err := tx.Pieces(ctx, m.Deletes, t, m.Key, 0)
+	if err != nil {
+		return err
+	}
+	deleted, err := tx.DeleteUsing(ctx, t, pieces, strings.Join(terms, " AND "))
 	if err != nil || m.Lenient {
 		return err
 	}
 	return ExpectRows(deleted, m.Deletes.Rows()-m.Absent)
+}
+
+// DeleteUsing deletes and counts the rows t of a table that meet a condition with a row s of some pieces. A hash table that
+// spilled would take all the table's keys to disk, each with the name of its file.
+func (tx *Tx) DeleteUsing(ctx context.Context, t Table, pieces []Piece, condition string) (deleted int64, err error) {
+	for _, piece := range pieces {
+		n, err := tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND %s", t.Name.SQL(), piece.Rows, condition, piece.Within))
+		if err != nil {
+			return 0, err
+		}
+		deleted += n
+		if len(pieces) > 1 {
+			cmem.Trim() // each thread would keep what DuckLake has taken on it
+		}
+	}
+	return deleted, nil
 }
 
 // deleteOneEach deletes one equal row for each of the staged ones.
@@ -139,13 +160,18 @@ func (tx *Tx) patch(ctx context.Context, t Table, key []int, p Patches) ([]File,
 	}
 	origin := MatchStaged(t, key, len(t.Columns))
 	mark := len(t.Columns) - 1
-	live := "FROM " + t.Name.SQL() + " t"
+	live := "FROM " + t.Name.SQL() + " t WHERE true"
 	if p.SoftDelete {
-		live += " WHERE " + t.Ref(mark) + " IS NULL"
+		live += " AND " + t.Ref(mark) + " IS NULL"
+	}
+	pieces, err := tx.Pieces(ctx, p.Rows, t, key, len(t.Columns))
+	if err != nil {
+		return nil, err
 	}
 	var queries []string
-	for _, piece := range tx.Pieces(p.Rows) {
-		queries = append(queries, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s", strings.Join(values, ", "), Streamed(live), piece, origin))
+	for _, piece := range pieces {
+		queries = append(queries, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s",
+			strings.Join(values, ", "), Streamed(live+" AND "+piece.Within), piece.Rows, origin))
 	}
 	files, err := tx.WriteQueries(ctx, t, queries)
 	var spared int64

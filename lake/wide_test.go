@@ -20,6 +20,7 @@ func TestWideRows(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *lake.Lake){
 		"a long value is deleted only by an equal one": deletesOnlyEqualValues,
 		"a tally holds no long value":                  talliesDigests,
+		"deletes come in pieces":                       deletesInPieces,
 		"patches come in pieces":                       patchesInPieces,
 		"Vortex files stay small":                      keepsVortexFilesSmall,
 		"compaction leaves out a sort":                 compactsWithoutSorting,
@@ -73,6 +74,25 @@ func talliesDigests(t *testing.T, l *lake.Lake) {
 		}
 		return err
 	})
+}
+
+func deletesInPieces(t *testing.T, l *lake.Lake) {
+	for i, key := range []string{"(range - 1000)::BIGINT", "range::VARCHAR", "(range % 2)::SMALLINT"} {
+		_, sqlType, _ := strings.Cut(key, "::")
+		table := laketest.Describe(l, fmt.Sprint("pieces", i), "id BIGINT, part "+sqlType)
+		laketest.Create(t, l, table, "SELECT range, "+key+" FROM range(2000)")
+		keys := laketest.Stage(t, l, 2, "SELECT "+key+", range FROM range(1, 1999)")
+		laketest.Transact(t, l, func(tx *lake.Tx) error {
+			pieces, err := tx.Pieces(t.Context(), keys, table, []int{1, 0}, 0)
+			laketest.Must(t, err)
+			// Only an integer with many values lets a piece skip most of the table.
+			if ranged := pieces[0].Within != "true"; len(pieces) < 3 || ranged != (i == 0) {
+				t.Errorf("%s gives %d pieces, the first within %s", key, len(pieces), pieces[0].Within)
+			}
+			return tx.Merge(t.Context(), table, lake.Merge{Key: []int{1, 0}, Deletes: keys})
+		})
+		laketest.WantRows(t, l, "SELECT id FROM "+table.Name.SQL(), "0", "1999")
+	}
 }
 
 func patchesInPieces(t *testing.T, l *lake.Lake) {

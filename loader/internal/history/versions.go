@@ -66,11 +66,12 @@ func (h History) Apply(ctx context.Context, tx *lake.Tx, v Versions) error {
 	switch {
 	case v.Closings.Rows() == 0:
 	case len(h.Key) > 0:
-		c = h.closeByKey(tx, v.Closings)
+		c, err = h.closeByKey(ctx, tx, v.Closings)
 	default:
-		if c, err = h.closeByRow(ctx, tx, v.Closings); err != nil {
-			return err
-		}
+		c, err = h.closeByRow(ctx, tx, v.Closings)
+	}
+	if err != nil {
+		return err
 	}
 	closed, err := h.write(ctx, tx, added, c)
 	if err == nil && len(h.Key) > 0 && !v.Lenient {
@@ -96,8 +97,12 @@ func (h History) patch(ctx context.Context, tx *lake.Tx, v Versions) ([]lake.Fil
 		}
 		return h.stagedValue(column)
 	})
+	pieces, err := tx.Pieces(ctx, v.Patches, h.Table, h.positions(h.Key), keyAt)
+	if err != nil {
+		return nil, err
+	}
 	var queries []string
-	for _, piece := range tx.Pieces(v.Patches) {
+	for _, piece := range pieces {
 		queries = append(queries, values+" FROM "+h.joinOpen(piece, keyAt))
 	}
 	files, err := tx.WriteQueries(ctx, h.Table, queries)
@@ -107,10 +112,10 @@ func (h History) patch(ctx context.Context, tx *lake.Tx, v Versions) ([]lake.Fil
 	return files, lake.ExpectRows(lake.CountRows(files), v.Patches.Rows())
 }
 
-// joinOpen joins the open versions t with the rows s of a relation that has their keys from a column on.
-func (h History) joinOpen(relation string, keyAt int) string {
-	open := lake.Streamed("FROM " + h.Table.Name.SQL() + " WHERE " + OpenVersions)
-	return fmt.Sprintf("%s t JOIN %s s ON %s", open, relation, lake.MatchStaged(h.Table, h.positions(h.Key), keyAt))
+// joinOpen joins the open versions t with the rows s of a piece that has their keys from a column on.
+func (h History) joinOpen(piece lake.Piece, keyAt int) string {
+	open := lake.Streamed("FROM " + h.Table.Name.SQL() + " t WHERE " + OpenVersions + " AND " + piece.Within)
+	return fmt.Sprintf("%s t JOIN %s s ON %s", open, piece.Rows, lake.MatchStaged(h.Table, h.positions(h.Key), keyAt))
 }
 
 // closing ends some open versions. The zero closing ends none.
@@ -121,14 +126,16 @@ type closing struct {
 }
 
 // closeByKey ends the open version of each key among some closings.
-func (h History) closeByKey(tx *lake.Tx, closings *lake.Staged) closing {
-	remove := fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND t.%s",
-		h.Table.Name.SQL(), closings.SQL(), lake.MatchStaged(h.Table, h.positions(h.Key), 0), OpenVersions)
-	c := closing{remove: func(ctx context.Context) (int64, error) { return tx.Delete(ctx, remove) }}
-	for _, piece := range tx.Pieces(closings) {
+func (h History) closeByKey(ctx context.Context, tx *lake.Tx, closings *lake.Staged) (closing, error) {
+	key := h.positions(h.Key)
+	pieces, err := tx.Pieces(ctx, closings, h.Table, key, 0)
+	c := closing{remove: func(ctx context.Context) (int64, error) {
+		return tx.DeleteUsing(ctx, h.Table, pieces, lake.MatchStaged(h.Table, key, 0)+" AND t."+OpenVersions)
+	}}
+	for _, piece := range pieces {
 		c.restore = append(c.restore, h.selectEnded(h.joinOpen(piece, 0), stagedEvent(len(h.Key))))
 	}
-	return c
+	return c, err
 }
 
 // closeByRow ends one equal open version for each of some closings. The earliest of those ends the latest version.
