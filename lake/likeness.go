@@ -22,22 +22,13 @@ func (k Likeness) value(column int) string {
 	return "(" + StagedColumn(column) + "::" + k.columns[column].Type + ")"
 }
 
-// Hash is the same for equal rows. It spares most others the cost of SHA-256.
-func (k Likeness) Hash() string {
+// quickHash is the same for equal rows. It spares most others the cost of SHA-256.
+func (k Likeness) quickHash() string {
 	values := make([]string, len(k.columns))
 	for i := range values {
 		values[i] = k.value(i)
 	}
 	return "hash(" + strings.Join(values, ", ") + ")"
-}
-
-// MayBeAmong is a condition that a row meets if its Hash is among the n that a query yields. Others may meet it too.
-func (k Likeness) MayBeAmong(query string, n int64) string {
-	// A hash table that spills takes the other side with it. IS TRUE keeps DuckDB from turning the join around.
-	if n*hashedRowBytes >= k.lake.engine.Memory/4 {
-		return "true"
-	}
-	return fmt.Sprintf("(%s IN (%s)) IS TRUE", k.Hash(), query)
 }
 
 // forms returns narrow expressions in which rows agree only if they are equal: each column's value unless it is long,

@@ -24,7 +24,7 @@ func (tx *Tx) Tally(ctx context.Context, columns []Column, rows string) (y Tally
 	y.kinds, err = tx.Count(ctx, fmt.Sprintf(`
 		CREATE TEMP TABLE %s AS SELECT %s, quick, sum(n)::BIGINT AS n
 		FROM (SELECT %s, %s AS quick, n FROM %s) GROUP BY ALL HAVING sum(n) <> 0`,
-		y.table, StagedColumns(len(columns)+1), y.like.SelectForms(), y.like.Hash(), rows))
+		y.table, StagedColumns(len(columns)+1), y.like.SelectForms(), y.like.quickHash(), rows))
 	return y, err
 }
 
@@ -38,7 +38,11 @@ func (y Tally) Drop(ctx context.Context) error { return y.tx.Exec(ctx, "DROP TAB
 // times sign is positive. It yields their columns that are named in carried, and then kind, which equal rows share; rank,
 // which counts them from 1 by the expression order; and picked, which is true for as many as their number says.
 func (y Tally) Ranked(rows, carried, order string, sign int) string {
-	likely := y.like.MayBeAmong(fmt.Sprintf("SELECT quick FROM %s WHERE n * %d > 0", y.table, sign), y.kinds)
+	likely := "true"
+	// A hash table that spills takes the other side with it. IS TRUE keeps DuckDB from turning the join around.
+	if y.kinds*hashedRowBytes < y.tx.lake.engine.Memory/4 {
+		likely = fmt.Sprintf("(%s IN (SELECT quick FROM %s WHERE n * %d > 0)) IS TRUE", y.like.quickHash(), y.table, sign)
+	}
 	return fmt.Sprintf(`
 		SELECT %[1]s, s.rowid AS kind, row_number() OVER (PARTITION BY s.rowid ORDER BY turn) AS rank, rank <= s.n * %[2]d AS picked
 		FROM (SELECT %[1]s, %[3]s AS turn, %[4]s FROM %[5]s WHERE %[6]s) r JOIN %[7]s s ON %[8]s WHERE s.n * %[2]d > 0`,

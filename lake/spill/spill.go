@@ -13,8 +13,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory/mallocator"
 
+	"github.com/lakeferry/lakeferry/internal/cmem"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
@@ -109,7 +109,7 @@ func (f *File) Open() (*Cursor, error) {
 		return nil, errReading(err)
 	}
 	// C memory is free again as soon as a record is released. One value may be larger than the reader's usual limit.
-	reader, err := ipc.NewReader(file, ipc.WithAllocator(mallocator.NewMallocator()), ipc.WithBodySizeLimit(0))
+	reader, err := ipc.NewReader(file, ipc.WithAllocator(&cmem.Heap), ipc.WithBodySizeLimit(0))
 	if err != nil {
 		return nil, errors.Join(errReading(err), file.Close())
 	}

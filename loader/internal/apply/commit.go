@@ -1,11 +1,14 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
@@ -175,6 +178,9 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 	if err := a.eachTarget(w, c, func(t target, s tableCommit) error { return t.prepare(ctx, s) }); err != nil {
 		return err
 	}
+	if err := a.collapse(ctx, w, c); err != nil {
+		return err
+	}
 	originals, err := a.prepareOriginals(ctx, w, c)
 	if err != nil {
 		return err
@@ -209,6 +215,32 @@ func (a *Applier) prefetch(ctx context.Context, w *Work, tables []*plan.Table) e
 		}
 	}
 	return a.Lake.Prefetch(ctx, names)
+}
+
+// These say which targets are collapsed at the same time, and how many. A small one mostly waits for its file to be durable.
+const (
+	smallBytes   = 2 << 20
+	smallAtATime = 8
+)
+
+func (a *Applier) collapse(ctx context.Context, w *Work, c commit) error {
+	var small errgroup.Group
+	small.SetLimit(smallAtATime)
+	err := a.eachTarget(w, c, func(t target, s tableCommit) error {
+		switch bytes := t.bytes(); {
+		case bytes > smallBytes:
+			return t.collapse(ctx, s)
+		case bytes > 0:
+			small.Go(func() error {
+				if err := t.collapse(ctx, s); err != nil {
+					return a.explain(s.table, err)
+				}
+				return nil
+			})
+		}
+		return nil
+	})
+	return cmp.Or(err, small.Wait())
 }
 
 // applyTables is the tables' part of a commit's transaction.

@@ -27,11 +27,12 @@ func (*mirror) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, record
 func (m *mirror) stage(ctx context.Context, b tableBatch) error { return m.addRows(ctx, b) }
 
 func (m *mirror) prepare(ctx context.Context, s tableCommit) (err error) {
-	t := s.table
-	if m.deleted, err = keepRows(ctx, s, &m.piles, kept.Parquet); err != nil {
-		return err
-	}
-	return m.collapse(ctx, s.applier.Lake, t.Lake(), !revives(t))
+	m.deleted, err = keepRows(ctx, s, &m.piles, kept.Parquet)
+	return err
+}
+
+func (m *mirror) collapse(ctx context.Context, s tableCommit) error {
+	return m.collapseInto(ctx, s.applier.Lake, s.table.Lake(), !revives(s.table))
 }
 
 // revives reports whether marked rows may have to give way to those of a new partition.

@@ -47,6 +47,13 @@ func (ps *piles) last() *pile { return (*ps)[len(*ps)-1] }
 
 func (ps *piles) full() bool { return len(*ps) > 0 && ps.last().Full() }
 
+func (ps *piles) bytes() (n int64) {
+	for _, p := range *ps {
+		n += p.Bytes()
+	}
+	return n
+}
+
 // rowShape describes the backlog of a table's rows.
 func rowShape(t *plan.Table) backlog.Shape {
 	filtered := t.Filter != ""
@@ -77,9 +84,9 @@ func (ps *piles) addRows(ctx context.Context, b tableBatch) error {
 	return ps.next(b, rowShape(b.table)).Add(batch)
 }
 
-// collapse works out the net effect of each pile. With toFiles, the last one's whole rows go to files of the table, which
+// collapseInto works out the net effect of each pile. With toFiles, the last one's whole rows go to files of the table, which
 // has their columns. All others go to DuckDB, for the reason that lake.Merge gives.
-func (ps *piles) collapse(ctx context.Context, l *lake.Lake, t lake.Table, toFiles bool) (err error) {
+func (ps *piles) collapseInto(ctx context.Context, l *lake.Lake, t lake.Table, toFiles bool) (err error) {
 	for _, p := range *ps {
 		if p.net, err = p.Collapse(ctx); err != nil {
 			return err

@@ -17,15 +17,19 @@ import (
 
 // target is one of the things in the lake that follow a source table. It gathers the table's changes until a commit.
 //
-// A commit calls prepare on all targets, and then within its transaction shape on all, and fill on all. The
-// transaction may be replayed, so those two change nothing outside it.
+// A commit calls prepare on all targets, collapse on all, and then within its transaction shape on all, and fill on all.
+// The transaction may be replayed, so those two change nothing outside it.
 type target interface {
 	// stage takes the table's part of a batch. The batch is released afterwards.
 	stage(ctx context.Context, b tableBatch) error
 	// full reports whether a further batch would cost the commit another DELETE.
 	full() bool
+	// bytes is the size of the batches.
+	bytes() int64
 	// prepare does the long work that needs no transaction.
 	prepare(ctx context.Context, s tableCommit) error
+	// collapse makes one change of the batches, and writes its rows. It may run beside that of other targets.
+	collapse(ctx context.Context, s tableCommit) error
 	// shape makes or alters the target's lake table.
 	shape(ctx context.Context, tx *lake.Tx, s tableCommit) error
 	// fill applies the copy and the changes.

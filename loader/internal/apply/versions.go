@@ -40,12 +40,11 @@ func (v *versions) stage(ctx context.Context, b tableBatch) error {
 	return v.next(b, backlog.Shape{Columns: table.Columns, Key: h.Key, Lenient: t.Filter != "", EventWidth: history.EventWidth}).Add(batch)
 }
 
-func (v *versions) prepare(ctx context.Context, s tableCommit) error {
-	if len(v.piles) == 0 {
-		return nil
-	}
+func (*versions) prepare(context.Context, tableCommit) error { return nil }
+
+func (v *versions) collapse(ctx context.Context, s tableCommit) error {
 	table, whole := s.table.LakeHistory().AsStaged()
-	return v.collapse(ctx, s.applier.Lake, table, whole)
+	return v.collapseInto(ctx, s.applier.Lake, table, whole)
 }
 
 // shape also brings up a history that has missed changes, while the mirror still shows the lake's position.

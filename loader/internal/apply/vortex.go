@@ -86,6 +86,8 @@ func (v *vortexView) writeFiles(ctx context.Context, s tableCommit) (files []lak
 	return vortex.Merge(ctx, l, t.Lake(), files)
 }
 
+func (*vortexView) collapse(context.Context, tableCommit) error { return nil }
+
 func (*vortexView) shape(context.Context, *lake.Tx, tableCommit) error { return nil }
 
 func (v *vortexView) fill(ctx context.Context, tx *lake.Tx, s tableCommit) error {

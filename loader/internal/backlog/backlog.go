@@ -1,7 +1,7 @@
 // Package backlog gathers one table's batches of changes on disk, and collapses them into a single one.
 //
-// Adding a batch only appends its records to files. To collapse, DuckDB finds the keys that several batches have in
-// common, and the events of those are replayed in order: a delete takes the rows that earlier batches have added, and a
+// Adding a batch only appends its records to files. To collapse, the keys that several batches have in common are found,
+// and the events of those are replayed in order: a delete takes the rows that earlier batches have added, and a
 // patch finds the row that has its missing values. Values are never sorted or hashed. They go from file to file.
 package backlog
 
@@ -95,6 +95,9 @@ func (b *Backlog) Full() bool {
 	return deletes >= b.lake.Engine().Memory/bytesPerDelete || max(deletes, b.inserts.rows) >= math.MaxInt32/2 || b.batches == maxBatches
 }
 
+// Bytes returns the size of the backlog on disk.
+func (b *Backlog) Bytes() int64 { return b.deletes.bytes + b.inserts.bytes + b.patches.bytes }
+
 // Add appends a batch, and releases its readers.
 func (b *Backlog) Add(batch Batch) error {
 	for _, records := range []array.RecordReader{batch.Deletes, batch.Inserts, batch.Patches} {
@@ -164,7 +167,7 @@ func (b *Backlog) withAllFlags(patches arrow.RecordBatch, unsent []int) arrow.Re
 }
 
 // Net is what a backlog does to the rows that were there before it, in the form of a lake.Merge. Its staged rows belong to
-// the backlog, and Deletes may have further columns.
+// the backlog.
 type Net struct {
 	Deletes, Patches *lake.Staged
 	// Absent counts those of Deletes that have found their row in the backlog, and so must find no other.
@@ -177,14 +180,12 @@ type Net struct {
 // batches contradict each other.
 func (b *Backlog) Collapse(ctx context.Context) (net Net, err error) {
 	if b.lastTaking > 0 {
-		if net, err = b.collapseAcross(ctx); err != nil {
+		if net.Absent, err = b.collapseAcross(ctx); err != nil {
 			return Net{}, err
 		}
 	}
-	if net.Deletes == nil {
-		if net.Deletes, err = b.stage(ctx, b.deletes.lasting()); err != nil {
-			return Net{}, err
-		}
+	if net.Deletes, err = b.stage(ctx, b.deletes.lasting()); err != nil {
+		return Net{}, err
 	}
 	net.Unsent = b.unsent
 	patches := b.patches.lasting()

@@ -19,12 +19,14 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// records reads rows of words, with - for NULL, whose columns have the types that some letters name: integer, text or boolean.
+// records reads rows of words, with - for NULL, whose columns have the types that some letters name: integer, float, text or boolean.
 func records(t *testing.T, types string, rows ...string) array.RecordReader {
 	if len(rows) == 0 {
 		return nil
 	}
-	byLetter := map[rune]arrow.DataType{'i': arrow.PrimitiveTypes.Int64, 't': arrow.BinaryTypes.String, 'b': arrow.FixedWidthTypes.Boolean}
+	byLetter := map[rune]arrow.DataType{
+		'i': arrow.PrimitiveTypes.Int64, 'f': arrow.PrimitiveTypes.Float64, 't': arrow.BinaryTypes.String, 'b': arrow.FixedWidthTypes.Boolean,
+	}
 	var fields []arrow.Field
 	for i, letter := range types {
 		fields = append(fields, arrow.Field{Name: lake.StagedColumn(i), Type: byLetter[letter], Nullable: true})
@@ -46,7 +48,7 @@ func records(t *testing.T, types string, rows ...string) array.RecordReader {
 
 func columns(types string) (all []lake.Column) {
 	for i, letter := range types {
-		all = append(all, lake.Column{Name: lake.StagedColumn(i), Type: map[rune]string{'i': "BIGINT", 't': "VARCHAR"}[letter]})
+		all = append(all, lake.Column{Name: lake.StagedColumn(i), Type: map[rune]string{'i': "BIGINT", 'f': "DOUBLE", 't': "VARCHAR"}[letter]})
 	}
 	return all
 }
@@ -85,6 +87,7 @@ func TestCollapse(t *testing.T) {
 		"a lenient delete takes any number":     {lenient, []string{"1//", "1/1 a/", "/1 b/", "1/1 c/"}, "1/1 c/", 0},
 		"a NULL key equals none":                {lenient, []string{"/- a/", "-//"}, "-/- a/", 0},
 		"a patch follows its row to a new key":  {keyed, []string{"1//2 - 1 true", "2//3 - 2 true"}, "1, 2//3 - 1 true", 1},
+		"floats are equal as for DuckDB":        {Shape{Columns: columns("ft")}, []string{"/0 a, NaN a, 1 a/", "-0 a, NaN a//"}, "/1.0 a/", 0},
 		"a patch finds no row":                  {lenient, []string{"1//", "1//1 - 1 true"}, diverged, 0},
 		"a marked row lends nothing":            {soft, []string{"1/1 a 7/", "1//1 - 8 1 true"}, diverged, 0},
 		"a mark outside the filter is left out": {filtered, []string{"1//", "1//1 - 8 1 true"}, "1//", 0},
@@ -103,7 +106,10 @@ func TestCollapse(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			row := "itii"[:len(c.shape.Columns)]
+			var row string
+			for _, column := range c.shape.Columns {
+				row += map[string]string{"BIGINT": "i", "DOUBLE": "f", "VARCHAR": "t"}[column.Type]
+			}
 			key := row[:len(c.shape.identity())] + strings.Repeat("i", c.shape.EventWidth)
 			b := New(l, c.shape)
 			defer func() { laketest.Must(t, b.Drop(t.Context())) }()

@@ -22,7 +22,7 @@ type completion struct {
 	lacks []int32
 	gaps  [][]int
 	// shelves is indexed by phase.
-	shelves [patching + 1]*shelf
+	shelves [phases]*shelf
 	// needed is reused from one patch to the next.
 	needed []int
 }
@@ -41,7 +41,7 @@ func (b *Backlog) complete(ctx context.Context, l links) (err error) {
 		c.shelves[p] = &shelf{from: b.trackOf(p)}
 		defer func() { err = errors.Join(err, c.shelves[p].drop()) }()
 	}
-	var whole, partial [patching + 1]rowSet
+	var whole, partial [phases]rowSet
 	for p := inserting; p <= patching; p++ {
 		if whole[p], partial[p], err = c.reserve(p); err != nil {
 			return err

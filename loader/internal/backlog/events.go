@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/lake"
@@ -23,6 +22,7 @@ const (
 	deleting
 	inserting
 	patching
+	phases
 )
 
 const (
@@ -42,100 +42,73 @@ func (b *Backlog) trackOf(p phase) *track {
 	return [...]*track{reading: &b.patches, deleting: &b.deletes, inserting: &b.inserts, patching: &b.patches}[p]
 }
 
-// collapseAcross takes out what later batches undo, and completes the rows that depend on earlier ones. It returns Absent,
-// and Deletes if it has happened to stage those.
-func (b *Backlog) collapseAcross(ctx context.Context) (Net, error) {
-	r := &replay{backlog: b}
-	deletes, err := b.eachContested(ctx, r.begin, r.apply)
-	if err == nil {
-		err = r.err
-	}
-	if err != nil || len(b.deletes.gone) > 0 {
-		err = errors.Join(err, deletes.Drop(ctx))
-		deletes = nil
-	} else {
-		b.staged = append(b.staged, deletes)
-	}
+// collapseAcross takes out what later batches undo, and completes the rows that depend on earlier ones. It returns the
+// number for Net.Absent.
+func (b *Backlog) collapseAcross(ctx context.Context) (absent int64, err error) {
+	contested, err := b.findContested(ctx)
 	if err != nil {
-		return Net{}, err
+		return 0, err
 	}
-	return Net{Deletes: deletes, Absent: r.absent}, b.complete(ctx, r.links)
+	events, err := b.groupByKey(ctx, contested)
+	if err != nil || events == nil {
+		return 0, err
+	}
+	r := &replay{backlog: b}
+	err = b.eachEvent(ctx, events, r.begin, r.apply)
+	if err := errors.Join(err, r.err, events.Drop(ctx)); err != nil {
+		return 0, err
+	}
+	return r.absent, b.complete(ctx, r.links)
 }
 
-// keysOf selects the events of a phase that can matter to another batch, each after its key.
+// keysOf selects the keys of a phase's events. A version that came with its end has none.
 func (b *Backlog) keysOf(p phase) selection {
 	t := b.trackOf(p)
-	adds := p >= inserting
-	s := t.where(func(row int64) bool { return !adds || b.shape.EventWidth == 0 || !t.ended.has(row) })
-	s.event = p.of
-	switch {
-	case adds:
-		s.columns = b.shape.identity()
-		s.extents = slices.DeleteFunc(slices.Clone(s.extents), func(e extent) bool { return e.batch >= b.lastTaking })
-	case p == reading:
+	isVersion := p >= inserting && b.shape.EventWidth > 0
+	s := t.where(func(row int64) bool { return !isVersion || !t.ended.has(row) })
+	s.columns = b.shape.identity()
+	if p == reading {
 		s.columns = b.shape.origin()
+	} else if p == deleting {
+		s.columns = series(0, len(s.columns))
 	}
 	return s
 }
 
-// eachContested finds the keys that a batch deletes or reads, and that an earlier one has an event for. For each it calls
-// begin, and then apply with its events in order. It returns all deletes, staged, also with an error.
-func (b *Backlog) eachContested(ctx context.Context, begin func(), apply func(event)) (deletes *lake.Staged, err error) {
-	var scratch []*lake.Staged
-	defer func() {
-		for _, staged := range scratch {
-			err = errors.Join(err, staged.Drop(ctx))
-		}
-	}()
+// groupByKey has DuckDB say which of some events are about the same key, since the lake's DELETE goes by its equality too.
+// It stages each event with the earliest of its key, or returns nil if there are none.
+func (b *Backlog) groupByKey(ctx context.Context, contested [phases]rowSet) (_ *lake.Staged, err error) {
 	var key []lake.Column
 	for _, column := range b.shape.identity() {
 		key = append(key, b.shape.Columns[column])
 	}
 	var queries []string
-	for p := reading; p <= patching; p++ {
+	for p := range phases {
 		keys := b.keysOf(p)
-		staged, err := keys.stage(ctx)
-		if err != nil {
-			return deletes, err
+		keys.wanted = contested[p].has
+		keys.event = p.of
+		var staged *lake.Staged
+		if staged, err = keys.stage(ctx); err != nil {
+			return nil, err
 		}
-		if staged == nil {
-			continue
+		if staged != nil {
+			defer func() { err = errors.Join(err, staged.Drop(ctx)) }()
+			queries = append(queries, "FROM "+staged.SQL())
 		}
-		if p == deleting {
-			deletes = staged
-		} else {
-			scratch = append(scratch, staged)
-		}
-		queries = append(queries,
-			fmt.Sprintf("SELECT %s, %s AS event FROM %s", lake.StagedColumns(len(key)), lake.StagedColumn(len(keys.columns)), staged.SQL()))
 	}
 	if len(queries) == 0 {
 		return nil, nil //nolint:nilnil // a nil *Staged has no rows
 	}
-	events := "(" + strings.Join(queries, " UNION ALL ") + ")"
-	like := b.lake.Likeness(key)
-	suspects, err := b.lake.StageQuery(ctx, fmt.Sprintf(`
-		SELECT %[1]s AS quick FROM %[2]s GROUP BY quick
-		HAVING min(event) >> %[3]d < max(if((event >> %[4]d) & 3 <= %[5]d, event, 0)) >> %[3]d`, like.Hash(), events, batchShift, rowBits, deleting))
-	scratch = append(scratch, suspects)
-	if err != nil || suspects.Rows() == 0 {
-		return deletes, err
-	}
-	condition := like.MayBeAmong("FROM "+suspects.SQL(), suspects.Rows())
+	events := fmt.Sprintf("(%s) s(%s, event) WHERE true", strings.Join(queries, " UNION ALL "), lake.StagedColumns(len(key)))
 	for i := range b.shape.Key {
-		condition += " AND " + lake.StagedColumn(i) + " IS NOT NULL" // such a key equals none
+		events += " AND " + lake.StagedColumn(i) + " IS NOT NULL" // such a key equals none
 	}
-	contested, err := b.lake.StageQuery(ctx, fmt.Sprintf(
-		"SELECT min(event) OVER (PARTITION BY %s) AS earliest, event FROM (SELECT %s, event FROM %s WHERE %s)",
-		lake.StagedColumns(len(key)+1), like.SelectForms(), events, condition))
-	scratch = append(scratch, contested)
-	if err != nil {
-		return deletes, err
-	}
-	return deletes, b.eachEvent(ctx, contested, begin, apply)
+	return b.lake.StageQuery(ctx, fmt.Sprintf("SELECT min(event) OVER (PARTITION BY %s) AS earliest, event FROM (SELECT %s, event FROM %s)",
+		lake.StagedColumns(len(key)+1), b.lake.Likeness(key).SelectForms(), events))
 }
 
-// eachEvent reads the events in pages, since the driver holds a whole result in memory.
+// eachEvent calls begin for each key, and then apply with its events in order. It reads them in pages,
+// since the driver holds a whole result in memory.
 func (b *Backlog) eachEvent(ctx context.Context, contested *lake.Staged, begin func(), apply func(event)) error {
 	pages := 1 + contested.Rows()/max(b.lake.Engine().Memory/128, 1000)
 	for page := range pages {

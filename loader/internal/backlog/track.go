@@ -18,9 +18,9 @@ import (
 type track struct {
 	lake *lake.Lake
 	// file is nil until there is a record.
-	file    *spill.File
-	extents []extent
-	rows    int64
+	file        *spill.File
+	extents     []extent
+	rows, bytes int64
 	// ended holds the rows that came marked as deleted, or as versions with an end.
 	ended rowSet
 	// gone holds the rows that collapsing has taken out.
@@ -39,7 +39,11 @@ func (t *track) append(record arrow.RecordBatch, batch int64) error {
 	}
 	t.extents = append(t.extents, extent{record: len(t.extents), first: t.rows, rows: record.NumRows(), batch: batch})
 	t.rows += record.NumRows()
-	return t.file.Append(record)
+	if err := t.file.Append(record); err != nil {
+		return err
+	}
+	t.bytes += t.file.Bytes(len(t.extents) - 1)
+	return nil
 }
 
 func (t *track) drop() error {
