@@ -12,7 +12,7 @@ GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 LAKEFERRY_EXTENSION_DIR ?= $(CURDIR)/.cache/extensions
 export LAKEFERRY_EXTENSION_DIR
 
-.PHONY: build extensions postgres stores temporal peers releases setup test test-matrix test-shared test-limits test-traps soak-model soak-kills soak-unattended fuzz linter lint demo bench dist clean
+.PHONY: build extensions postgres stores temporal peers releases setup test test-matrix test-shared test-limits test-bench test-traps soak-model soak-kills soak-unattended fuzz linter lint demo bench dist clean
 
 build:
 	go build -o bin/lakeferry ./cmd/lakeferry
@@ -42,7 +42,7 @@ releases: .cache/release-70d0651/lakeferry
 .cache/release-%/lakeferry:
 	scripts/build-release.sh $@ $*
 
-setup test-matrix soak-kills bench: MORE_EXTENSIONS := --azure --vortex --iceberg
+setup test-matrix test-bench soak-kills bench: MORE_EXTENSIONS := --azure --vortex --iceberg
 
 .cache/postgres-%/bin/initdb:
 	scripts/install-postgres.sh .cache/postgres-$* $*
@@ -82,6 +82,9 @@ soak-unattended: extensions postgres stores
 
 test-limits: extensions postgres
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestLimits$$|Guest' $(TESTFLAGS) ./loader
+
+test-bench: extensions postgres stores
+	go test -tags exhaustive -timeout 0 -count 1 -run '^TestEveryWorkload$$' $(TESTFLAGS) ./bench
 
 test-traps: extensions postgres
 	go test -tags exhaustive -timeout 0 -count 1 $(TESTFLAGS) ./lake/internal/bounds

@@ -38,7 +38,7 @@ const (
 var rivals = []rival{
 	{name: "floor", group: workload.Copy, label: "rows read and discarded", suits: readsAll, kind: baseline.CopyFloor, floor: true},
 	{name: "floor", group: workload.CatchUp, label: "peek function, discarded", suits: isYoung, kind: baseline.PeekFloor, floor: true},
-	{name: "walsender", group: workload.CatchUp, label: "walsender, discarded", suits: isYoung, kind: baseline.Walsender, floor: true},
+	{name: "walsender", group: workload.CatchUp, label: "walsender, discarded", suits: isFundamental, kind: baseline.Walsender, floor: true},
 	{name: "duckdb", group: workload.Copy, label: "DuckDB's postgres extension", suits: isUnshaped, kind: baseline.DuckDB},
 	{name: "duckdb", group: workload.Commands, label: "DuckDB's COPY", suits: hasStock, kind: baseline.Stock},
 	{name: "appender", group: workload.Copy, label: "pgx into DuckDB's appender", suits: workload.Workload.Plain, kind: baseline.Appender},
