@@ -33,7 +33,8 @@ func (y Layout) orderOf(schema *arrow.Schema) (order arrange.Order, ok bool) {
 
 // sortRecords writes plain records in an order. It stops early if they are more than can be merged.
 func (w writer) sortRecords(ctx context.Context, records array.RecordReader, order arrange.Order) ([]File, error) {
-	sorted, err := arrange.Sort(ctx, w.lake.engine, records, order, w.lake.engine.RowGroupBytes())
+	// A lot is held twice while it is sorted.
+	sorted, err := arrange.Sort(ctx, w.lake.engine, records, order, w.lake.engine.RowGroupBytes()/2)
 	if err != nil {
 		return nil, err
 	}

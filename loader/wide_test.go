@@ -134,12 +134,12 @@ func TestWideRowsMergeWithinMemory(t *testing.T) {
 	wideRows{rows: 200, body: repeating(200 << 10), configure: func(cfg *Config) { cfg.limits.lakeBytes = 40 << 20 }}.run(t)
 }
 
-// DuckDB writes the files of a table with zstd, from records that can be read only once.
+// DuckDB writes the files of a table with gzip, from records that can be read only once.
 func TestACopyThatRunsOutOfMemoryStartsOverWithLess(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
 	cfg.Memory = minMemory
-	cfg.TableSettings = []TableSettings{{Match: []string{"t"}, Compression: "zstd"}}
+	cfg.TableSettings = []TableSettings{{Match: []string{"t"}, Compression: "gzip"}}
 	testenv.Exec(t, cfg.Source, "CREATE TABLE t (id int PRIMARY KEY, body text COMPRESSION lz4); INSERT INTO t SELECT 1, repeat('a', 35 << 20)")
 	report := mustSync(t, cfg)
 	if len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], "too little for all threads") {
