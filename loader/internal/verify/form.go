@@ -91,6 +91,9 @@ var numerics = map[arrowconv.Kind]string{arrowconv.Decimal: "$", arrowconv.Money
 // printed is the text of $ as pgoutput has it, which a cast does not always give.
 const printed = "CASE WHEN num_nulls($) = 0 THEN concat($) END"
 
+// plainText stands in for the kind of a column of type text or varchar, which need not be printed.
+const plainText arrowconv.Kind = "plain text"
+
 // spellingOf has Postgres convert text to UTF-8 if convert is set, which fails for bytes that UTF-8 lacks.
 func spellingOf(t arrowconv.Type, convert bool) spelling {
 	if s, found := spellings[t.Kind]; found {
@@ -99,13 +102,19 @@ func spellingOf(t arrowconv.Type, convert bool) spelling {
 	switch {
 	case t.IsDecimal():
 		// The sum has as many decimals as DuckDB prints, or more if the value is unfit.
-		s := spelling{asText, fmt.Sprintf("(trim_scale(%s) + %.*f)::text", numerics[t.Kind], t.Scale, 0.0), "$::VARCHAR", false}
+		number := fmt.Sprintf("trim_scale(%s) + %.*f", numerics[t.Kind], t.Scale, 0.0)
+		if t.Kind == arrowconv.Decimal { // Most values have them already.
+			number = fmt.Sprintf("CASE WHEN scale($) = %d THEN $ ELSE %s END", t.Scale, number)
+		}
+		s := spelling{asText, "(" + number + ")::text", "$::VARCHAR", false}
 		if t.Scale == t.Precision { // DuckDB prints no 0 before the point.
 			s.lake = "replace($::VARCHAR, '.', '0.')"
 		}
 		return s
 	case convert:
 		return spelling{asBytes, "convert_to(" + printed + ", 'UTF8')", "$::VARCHAR", false}
+	case t.Kind == plainText:
+		return spelling{asText, "$::text", "$::VARCHAR", true}
 	}
 	return spelling{asText, printed, "$::VARCHAR", t.Kind == arrowconv.Text}
 }

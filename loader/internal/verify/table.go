@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
@@ -47,9 +49,7 @@ func newTable(record state.Record, both *sides) *table {
 	var converted []form
 	wire := record.WireColumns()
 	for i, column := range record.Columns {
-		if column.Mask == state.MaskHMAC {
-			column.Type = arrowconv.Type{Kind: arrowconv.Printed}
-		}
+		column.Type = typeOfForm(column, record.Source.Attribute(column.Num))
 		formOf := func(convert bool) form {
 			if column.Mask == state.MaskNull {
 				return form{asText, "NULL::text"}
@@ -69,6 +69,17 @@ func newTable(record state.Record, both *sides) *table {
 		t.sourceHash = sourceHash(converted)
 	}
 	return t
+}
+
+// typeOfForm returns the type by which both databases work out a column's form.
+func typeOfForm(c state.Column, a source.Attribute) arrowconv.Type {
+	switch {
+	case c.Mask == state.MaskHMAC:
+		return arrowconv.Type{Kind: arrowconv.Printed}
+	case c.Type.Kind == arrowconv.Text && !c.Type.List && (a.TypeOID == pgtype.TextOID || a.TypeOID == pgtype.VarcharOID):
+		return arrowconv.Type{Kind: plainText}
+	}
+	return c.Type
 }
 
 // sourceRows is the relation of a range's rows. It names columns, because partitions can have them in another order.
