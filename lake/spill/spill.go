@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -58,6 +59,9 @@ func (f *File) Append(record arrow.RecordBatch) error {
 	return nil
 }
 
+// buffers are large, because the kernel takes far longer over a write for each of a record's columns than over one for all.
+var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 512<<10) }}
+
 func (f *File) write(record arrow.RecordBatch) (err error) {
 	if len(f.ends) == 0 {
 		if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
@@ -69,9 +73,12 @@ func (f *File) write(record arrow.RecordBatch) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	// The buffers of a large record go past this one.
-	f.out = bufio.NewWriterSize(file, 8<<10)
-	defer func() { f.out = nil }()
+	f.out = buffers.Get().(*bufio.Writer)
+	f.out.Reset(file)
+	defer func() {
+		buffers.Put(f.out)
+		f.out = nil
+	}()
 	err = f.writer.Write(record)
 	// The flush repeats an error of the disk, of which the writer may have kept only the text.
 	if err := cmp.Or(f.out.Flush(), err); err != nil {
