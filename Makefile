@@ -98,6 +98,7 @@ linter: $(GOLANGCI_LINT)
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 
 lint: linter
+	go vet -tags exhaustive $(PACKAGES)
 	$(GOLANGCI_LINT) run --build-tags exhaustive $(PACKAGES)
 
 $(GOLANGCI_LINT):
