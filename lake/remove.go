@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lakeferry/lakeferry/internal/cmem"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
@@ -88,6 +89,7 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 		if err := tx.Exec(ctx, "DELETE "+rows+" AND ("+part+")"); err != nil {
 			return err
 		}
+		cmem.Trim() // each thread would keep what DuckLake has taken on it
 	}
 	return nil
 }

@@ -16,8 +16,15 @@ func prepareConnection(conn driver.ExecerContext) error {
 	return Explain(err)
 }
 
-// Limit has DuckDB keep to Memory.
-func (e *Engine) Limit(ctx context.Context) error { return e.limitTo(ctx, e.Memory) }
+// Limit has DuckDB keep to Memory. What it has freed does not count towards that, and its allocator would keep up to 512 MiB
+// of it whatever the limit.
+func (e *Engine) Limit(ctx context.Context) error {
+	if err := e.limitTo(ctx, e.Memory); err != nil {
+		return err
+	}
+	return e.Exec(ctx, fmt.Sprintf("SET allocator_flush_threshold = '%[1]dB'; SET allocator_bulk_deallocation_flush_threshold = '%[1]dB'",
+		min(e.Memory/6, 128<<20)))
+}
 
 func (e *Engine) limitTo(ctx context.Context, bytes int64) error {
 	return e.Exec(ctx, fmt.Sprintf("SET memory_limit = '%dB'", bytes))

@@ -134,6 +134,18 @@ func TestCollapse(t *testing.T) {
 		})
 	}
 
+	t.Run("a backlog is full when its deletes would fill the memory", func(t *testing.T) {
+		l.Engine().Memory = 3 * bytesPerDelete
+		b := New(l, keyed)
+		for deletes := 1; deletes <= 3; deletes++ {
+			laketest.Must(t, b.Add(Batch{Deletes: records(t, "i", fmt.Sprint(deletes)), Inserts: records(t, "it", "7 a", "8 b")}))
+			if b.Full() != (deletes == 3) {
+				t.Errorf("with %d deletes, Full is %t", deletes, b.Full())
+			}
+		}
+		laketest.Must(t, b.Drop(t.Context()))
+	})
+
 	t.Run("random batches leave what they would one by one", func(t *testing.T) {
 		// Little memory makes for several pages of events, and shelves that forget.
 		l.Engine().Memory = 256 << 10
