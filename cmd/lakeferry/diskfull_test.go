@@ -34,8 +34,9 @@ func TestAFullDisk(t *testing.T) {
 	}
 	s.sync()
 
+	// Changes wait in the temporary folder, where they are no smaller than in the lake.
 	testenv.Exec(t, s.source, noise)
-	s.syncWithoutRoom(s.lake)
+	s.syncWithoutRoom(s.temp)
 	s.checkNothingLeft()
 	s.checkMirror(s.sync())
 
