@@ -86,7 +86,9 @@ func (f *ForkFeed) run(ctx, reading context.Context, d *decoder) error {
 		f.cutter.Note(stretch)
 		// The server gets its next stretch before the consumer, which may be busy, gets the batch.
 		f.fill(reading, from)
-		if err := d.flush(max(d.position, from)); err != nil {
+		// The consumer may take the slot to the batch's end, so no walsender must start before that.
+		d.position = max(d.position, from)
+		if err := d.flush(d.position); err != nil {
 			return err
 		}
 	}

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
@@ -24,6 +28,19 @@ type evenCutter struct {
 func (c *evenCutter) Decoders() int            { return c.decoders }
 func (c *evenCutter) Cut(from cdc.LSN) cdc.LSN { return from + c.size }
 func (c *evenCutter) Note(s cdc.Stretch)       { c.read = append(c.read, s) }
+
+// onceCutter makes two stretches.
+type onceCutter struct {
+	evenCutter
+	at cdc.LSN
+}
+
+func (c *onceCutter) Cut(from cdc.LSN) cdc.LSN {
+	if from < c.at {
+		return c.at
+	}
+	return math.MaxUint64
+}
 
 func cutInto(window cdc.Window, stretches, decoders int) *evenCutter {
 	return &evenCutter{decoders: decoders, size: (window.To-window.From)/cdc.LSN(stretches) + 1}
@@ -180,6 +197,35 @@ func TestForksShareTheMemoryAndStreamWhatHasNoRoom(t *testing.T) {
 	alter("work_mem = 512")
 	expect(t, read(2).Overflowed, true)
 	expect(t, f.status().Confirmed, f.start)
+}
+
+func TestAStretchWithoutRoomFollowsOneThatWasConfirmed(t *testing.T) {
+	f := newFixture(t, keyed, "t")
+	f.exec("DELETE FROM t WHERE id = 1")
+	cut := f.pending().To + 1
+	f.exec("INSERT INTO t SELECT generate_series(3, 8000)", "DELETE FROM t WHERE id > 2")
+	f.exec(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET temp_file_limit = 0', current_database());
+		EXECUTE format('ALTER DATABASE %I SET work_mem = 512', current_database()); END $$`)
+	window := f.pending()
+	// The second stretch gets its session only when the slot is at the end of the first, which is after its last commit.
+	moved := make(chan struct{})
+	var sessions atomic.Int32
+	f.reader.Connect = func(ctx context.Context) (*pgconn.PgConn, error) {
+		if sessions.Add(1) == 2 {
+			<-moved
+		}
+		return cdc.ConnectReplication(ctx, f.conn)
+	}
+	cutter := &onceCutter{evenCutter{decoders: 1}, cut}
+	feed := f.forks(window, cutter)
+	got, err := f.drain(feed, cut, f.effect)
+	check(t, err)
+	expect(t, got, "delete 1")
+	check(t, cdc.Slot{Conn: testenv.Connect(t, f.url), Name: f.reader.Slot.Name}.Advance(t.Context(), cut))
+	close(moved)
+	_, err = f.drain(feed, window.To, f.effect)
+	check(t, errors.Join(err, feed.Close(t.Context())))
+	expect(t, cutter.read[1].Overflowed, true)
 }
 
 func TestForksEndBetweenTransactionsIfTheyGetNoSlot(t *testing.T) {
