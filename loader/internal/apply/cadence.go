@@ -15,9 +15,10 @@ var ErrTimeUp = errors.New("the time is up")
 // only see to it that a run which is ended has got on, and that the slot does not outgrow its limit.
 type cadence struct {
 	pace Pace
-	// due is when the next commit is, and took what the last has taken.
-	due  time.Time
-	took time.Duration
+	// since is when the reading for the next commit began, and due when that commit is.
+	since, due time.Time
+	// took is what the last commit has taken, and read what the reading of its changes has. Both are 0 before the first.
+	took, read time.Duration
 	// headroom returns the bytes that the slot may still grow by. It is nil if they have no limit.
 	headroom func(context.Context) (int64, error)
 	// leastHeadroom is the half of what the slot had at the first look after the last commit.
@@ -28,14 +29,29 @@ type cadence struct {
 // lookEvery is the time between two looks at what is due.
 const lookEvery = time.Second
 
-// restart follows a commit. Under a deadline the next comes after a third of the time that is left.
 func (c *cadence) restart(now time.Time) {
 	wait := c.pace.CommitEvery
 	if !c.pace.Deadline.IsZero() {
-		wait = min(wait, c.pace.Deadline.Sub(now)/3)
+		wait = min(wait, c.timeToRead(c.pace.Deadline.Sub(now)))
 	}
+	c.since = now
 	c.due = now.Add(wait)
 	c.lookedAt = time.Time{}
+}
+
+// timeToRead gives neither the reading nor its commit more than a third of the time that is left. The first commit is
+// earlier, because a slow store may take many times as long for the changes as the source has.
+func (c *cadence) timeToRead(left time.Duration) time.Duration {
+	if c.took == 0 {
+		return left / 10
+	}
+	return time.Duration(float64(left/3) * min(1, float64(c.read)/float64(c.took)))
+}
+
+func (c *cadence) committed(began, now time.Time) {
+	c.read = began.Sub(c.since)
+	c.took = now.Sub(began)
+	c.restart(now)
 }
 
 func (c *cadence) isDue(ctx context.Context, now time.Time) (bool, error) {

@@ -142,8 +142,7 @@ func (c *catchUp) commit(ctx context.Context, confirm func(context.Context, cdc.
 		return err
 	}
 	now := time.Now()
-	c.cadence.took = now.Sub(began)
-	c.cadence.restart(now)
+	c.cadence.committed(began, now)
 	if c.cadence.timeUp(now) {
 		return ErrTimeUp
 	}

@@ -147,13 +147,29 @@ func TestWhenACommitIsDue(t *testing.T) {
 		return left, nil
 	}
 	for want, c := range map[time.Duration]cadence{
-		5 * time.Minute:  {pace: Pace{Deadline: start.Add(time.Hour)}},
-		20 * time.Second: {pace: Pace{Deadline: start.Add(time.Minute)}},
-		5 * time.Second:  {headroom: shrinking},
-		0:                {headroom: func(context.Context) (int64, error) { return -1, nil }},
+		5 * time.Minute: {pace: Pace{Deadline: start.Add(time.Hour)}},
+		6 * time.Second: {pace: Pace{Deadline: start.Add(time.Minute)}},
+		5 * time.Second: {headroom: shrinking},
+		0:               {headroom: func(context.Context) (int64, error) { return -1, nil }},
 	} {
 		if got := firstDue(c); got != want {
 			t.Errorf("a commit is due after %s, want %s", got, want)
+		}
+	}
+}
+
+func TestEachCommitEndsBeforeTheDeadlineHoweverSlowItIs(t *testing.T) {
+	for _, slowness := range []float64{0.1, 1, 2.5, 8} {
+		now := time.Now()
+		c := cadence{pace: Pace{CommitEvery: time.Hour, Deadline: now.Add(time.Minute)}}
+		c.restart(now)
+		for commits := 1; commits == 1 || !c.timeUp(now); commits++ {
+			began := c.due
+			now = began.Add(time.Second + time.Duration(slowness*float64(began.Sub(now))))
+			if now.After(c.pace.Deadline) {
+				t.Fatalf("commit %d is too late if it takes %g times as long as the reading", commits, slowness)
+			}
+			c.committed(began, now)
 		}
 	}
 }
