@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -14,22 +15,36 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 	r := &rig{T: t}
 	r.cfg, r.reader = folderLake(t, server.URL("postgres"))
 	r.cfg.NoCompact = true
+	r.cfg.RetryFor = -1
 	r.sync("CREATE TABLE t (id serial PRIMARY KEY, n int DEFAULT 0)")
 	forked := false
 	refused := false
+	full := false
+	admin := testenv.Connect(t, server.URL("template1"))
+	admit := func(sessions bool) {
+		if _, err := admin.Exec(t.Context(), fmt.Sprint("ALTER DATABASE postgres ALLOW_CONNECTIONS ", sessions)); err != nil {
+			t.Error(err)
+		}
+	}
 	r.cfg.Logger = onMessage(map[string]func(){
-		"decoding in copies of the slot":        func() { forked = true },
-		"going on with the pipeline's own slot": func() { refused = true },
+		"decoding in copies of the slot": func() {
+			forked = true
+			admit(!full)
+		},
+		"going on with the pipeline's own slot":      func() { refused = true },
+		"going on without watching the slot's limit": func() { admit(true) },
 	})
 	const takeSlot = "SELECT pg_create_physical_replication_slot('taken_' || count(*)) FROM pg_replication_slots;;"
 	for _, step := range []struct {
-		before                     string
-		forked, refused, oneCommit bool
+		before                           string
+		full, forked, refused, oneCommit bool
 	}{
-		{"", true, false, true},
-		{takeSlot, false, false, false},
-		{strings.Repeat(takeSlot, 3) + "ALTER TABLE t ADD holds_all_changes int;;", true, true, true},
+		{"", false, true, false, true},
+		{"", true, true, true, false},
+		{takeSlot, false, false, false, false},
+		{strings.Repeat(takeSlot, 3) + "ALTER TABLE t ADD holds_all_changes int;;", false, true, true, true},
 	} {
+		full = step.full
 		forked = false
 		refused = false
 		r.exec(step.before + strings.Repeat("INSERT INTO t SELECT FROM generate_series(1, 50); UPDATE t SET n = n + 1;;", 8) + "SELECT")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
@@ -77,10 +78,13 @@ func (c *catchUp) share(ctx context.Context) (bool, error) {
 	return c.cutter.share(c.cadence.pace.Decoders, room, c.hold), nil
 }
 
+// headroom does without a look if it gets no session for it, because the catch-up is what frees the slot's log.
 func (c *catchUp) headroom(ctx context.Context) (int64, error) {
 	side, err := c.applier.Source.Side(ctx)
 	if err != nil {
-		return 0, err
+		c.applier.Journal.Log.Info("going on without watching the slot's limit", "why", err.Error())
+		c.cadence.headroom = nil
+		return math.MaxInt64, ctx.Err()
 	}
 	return cdc.Slot{Conn: side, Name: c.Reader.Slot.Name}.Headroom(ctx)
 }
