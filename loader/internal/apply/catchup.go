@@ -10,6 +10,7 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
+	"github.com/lakeferry/lakeferry/loader/internal/session"
 )
 
 // catchUp reads one round's backlog.
@@ -90,9 +91,9 @@ func (c *catchUp) headroom(ctx context.Context) (int64, error) {
 }
 
 func (c *catchUp) readInForks(ctx context.Context) error {
-	a := c.applier
-	a.Journal.Log.Info("decoding in copies of the slot", "decoders", c.cutter.decoders, "bytes", uint64(c.cutter.bytes()))
-	return c.consume(ctx, c.Reader.PeekInForks(ctx, c.cutter.backlog, c.cutter, a.Replication.TemporarySlotName))
+	c.applier.Journal.Log.Info("decoding in copies of the slot", "decoders", c.cutter.decoders, "bytes", uint64(c.cutter.bytes()))
+	newName := func() string { return session.TemporarySlotName(c.Reader.Slot.Name) }
+	return c.consume(ctx, c.Reader.PeekInForks(ctx, c.cutter.backlog, c.cutter, newName))
 }
 
 // readOnSlot reads one stretch from the pipeline's own slot.

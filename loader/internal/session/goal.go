@@ -146,7 +146,7 @@ func (r *Replication) exportExact(ctx context.Context, g *Goal, patience time.Du
 	}
 	slot := r.Slot()
 	if !g.NewSlot {
-		slot.Name = r.TemporarySlotName()
+		slot.Name = TemporarySlotName(slot.Name)
 		slot.Temporary = true
 	}
 	var exported cdc.Snapshot

@@ -237,7 +237,7 @@ func (r *Replication) borrow(ctx context.Context, h *Hold, j *journal.Journal) e
 		}
 		defer source.Close(ctx, conn)
 		slot := r.Slot()
-		slot.Name = r.TemporarySlotName()
+		slot.Name = TemporarySlotName(slot.Name)
 		slot.Temporary = true
 		_, err = slot.Create(ctx, conn)
 		return err

@@ -42,9 +42,7 @@ func (r *Replication) Slot() cdc.Slot {
 }
 
 // TemporarySlotName is random, because the server drops an earlier temporary slot only a moment after its session.
-func (r *Replication) TemporarySlotName() string {
-	return SlotName(r.State) + "_t" + strings.ToLower(rand.Text()[:6])
-}
+func TemporarySlotName(own string) string { return own + "_t" + strings.ToLower(rand.Text()[:6]) }
 
 // NeedsSlot reports whether the pipeline's slot is to be made, because no change before this run is of use.
 func (r *Replication) NeedsSlot() bool { return r.State.Head.Position == 0 || r.Replacing }
