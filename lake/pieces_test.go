@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -36,6 +37,9 @@ func TestRecordsAreLaidOutLikeTheRowsOfAQuery(t *testing.T) {
 }
 
 func partitionsLikeAQuery(t *testing.T, l *lake.Lake) {
+	// A caller that C has called is locked to its thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	const day = 86_400_000_000
 	builder := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{
 		{Name: "id", Type: arrow.PrimitiveTypes.Int32}, {Name: "d", Type: arrow.FixedWidthTypes.Date32},

@@ -177,13 +177,17 @@ func (s *Sorted) Next() (piece array.RecordReader, partition int) {
 }
 
 func (s *Sorted) before(limit string) array.RecordReader {
-	return array.ReaderFromIter(s.merge.schema, func(yield func(arrow.RecordBatch, error) bool) {
+	return spill.Reader(s.merge.schema, func(yield func(arrow.RecordBatch) error) error {
 		for s.merge.hasBefore(limit) {
 			record, err := s.merge.next(limit)
-			if !yield(record, err) || err != nil {
-				return
+			if err != nil {
+				return err
+			}
+			if err := yield(record); err != nil {
+				return err
 			}
 		}
+		return nil
 	})
 }
 

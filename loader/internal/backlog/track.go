@@ -2,7 +2,6 @@ package backlog
 
 import (
 	"context"
-	"errors"
 	"math/bits"
 	"slices"
 
@@ -220,30 +219,15 @@ func (s selection) read(ctx context.Context, from *spill.Cursor, schema *arrow.S
 	return spill.Take(ctx, record, places)
 }
 
-var errReleased = errors.New("the reader was released")
-
 // reader needs a track that has a record. The caller must release it.
 func (s selection) reader(ctx context.Context) array.RecordReader {
-	r := &reader{}
-	r.RecordReader = array.ReaderFromIter(s.schema(), func(yield func(arrow.RecordBatch, error) bool) {
-		r.err = s.each(ctx, func(record arrow.RecordBatch, _ []int64) error {
+	return spill.Reader(s.schema(), func(yield func(arrow.RecordBatch) error) error {
+		return s.each(ctx, func(record arrow.RecordBatch, _ []int64) error {
 			record.Retain()
-			if !yield(record, nil) {
-				return errReleased
-			}
-			return nil
+			return yield(record)
 		})
 	})
-	return r
 }
-
-// reader keeps its error, which arrow-go's would forget at a further call of Next.
-type reader struct {
-	array.RecordReader
-	err error
-}
-
-func (r *reader) Err() error { return r.err }
 
 // stage copies the selection into DuckDB. It returns nil if there are no rows.
 func (s selection) stage(ctx context.Context) (*lake.Staged, error) {
