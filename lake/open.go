@@ -126,7 +126,7 @@ func (l *Lake) ready(ctx context.Context) error {
 	if err := l.store.Grant(ctx, l.engine, l.DataPath()); err != nil || l.opts.ReadOnly {
 		return err
 	}
-	return l.store.CacheRemoteFiles(ctx)
+	return l.store.CacheRemoteFiles(ctx, sizesKeptFor)
 }
 
 // start starts the engine, with the extensions for the catalog and for a data path.

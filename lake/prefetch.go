@@ -3,6 +3,7 @@ package lake
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
@@ -11,6 +12,9 @@ import (
 // A table is prefetched if it has at most so many small files, and a file is small up to so many bytes. More files are
 // better skipped by their statistics, and of a larger one a merge reads only a part.
 const mostPrefetchedFiles, smallFileBytes = 32, 256 << 10
+
+// sizesKeptFor is longer than most runs, and too short to open more files than some tens of megabytes can list.
+const sizesKeptFor = 30 * time.Minute
 
 // Prefetch says that a transaction is about to change these tables. It would wait for an object store twice for each of
 // their files, one after the other. So their small files are fetched side by side, while the caller goes on.

@@ -75,4 +75,16 @@ func TestATransactionSeldomWaitsForAFarLake(t *testing.T) {
 		t.Errorf("the transaction has read from the store %d times", n)
 	}
 	wantCount(t, l, "SELECT count(*) FROM "+names[2].SQL()+" WHERE id IN (1, 7)", 2)
+
+	// What DuckDB never forgets must not grow for as long as a follower runs.
+	if err := l.store.CacheRemoteFiles(ctx, 0); err != nil {
+		t.Fatal(err)
+	}
+	if err := l.Prefetch(ctx, names); err != nil {
+		t.Fatal(err)
+	}
+	l.store.AwaitPrefetches()
+	wantCount(t, l, "SELECT current_setting('enable_http_metadata_cache')::BIGINT", 0)
+	transact(t, l, func(tx *Tx) error { return tx.Merge(ctx, tables[0], Merge{Key: []int{0}, Deletes: keys, Lenient: true}) })
+	wantCount(t, l, "SELECT count(*) FROM "+names[0].SQL(), 100)
 }

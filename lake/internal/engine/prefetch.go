@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // mostPrefetches is the number of queries that wait for a store side by side.
@@ -14,15 +15,20 @@ type prefetcher struct {
 	queue   []string
 	running int
 	workers sync.WaitGroup
+	// sizesUntil is when DuckDB is to stop keeping the sizes of files, or zero once it has been told.
+	sizesUntil time.Time
 }
 
 // CacheRemoteFiles has DuckDB keep what it reads of an object store, within its memory limit and for as long as nothing
 // else needs the room. No file there may change from then on. The store's extension must be loaded.
-func (s *Store) CacheRemoteFiles(ctx context.Context) error {
+//
+// DuckDB also keeps each file's size, which spares a request. Those it neither counts nor ever drops, so it keeps them only
+// for a while: a follower makes new files without end.
+func (s *Store) CacheRemoteFiles(ctx context.Context, sizesFor time.Duration) error {
 	if !s.Remote() {
 		return nil
 	}
-	s.prefetcher = &prefetcher{}
+	s.prefetcher = &prefetcher{sizesUntil: time.Now().Add(sizesFor)}
 	return s.engine.Exec(ctx, "SET GLOBAL enable_external_file_cache = true", "SET GLOBAL enable_http_metadata_cache = true")
 }
 
@@ -34,6 +40,10 @@ func (s *Store) Prefetch(query string) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !p.sizesUntil.IsZero() && !time.Now().Before(p.sizesUntil) {
+		p.sizesUntil = time.Time{}
+		p.queue = append(p.queue, "SET GLOBAL enable_http_metadata_cache = false")
+	}
 	p.queue = append(p.queue, query)
 	if p.running < mostPrefetches {
 		p.running++
