@@ -67,7 +67,7 @@ func (s *Settings) table() []Setting {
 			Help: "`name` of the pipeline in the configuration file whose lake is meant"},
 		{Name: "name", For: "schedule", Scope: OneRun, Field: literal(Text, &s.Pipeline),
 			Help: "`name` of the one pipeline whose schedules are meant"},
-		{Name: "workers", Field: integer(&c.Workers), Help: "parallel COPY streams (default: one per CPU, at most 8)"},
+		{Name: "workers", Field: integer(&c.Workers), Help: "streams that copy tables at once (default: one per CPU, at most 8)"},
 		{Name: "decoders", Field: integer(&c.Decoders), Help: "most Postgres processes that decode a large backlog at once (default 2)"},
 		{Name: "memory", Field: size(&c.Memory),
 			Help: "memory budget, at least 256MiB (default: 1GiB, and more only if a huge value needs it)"},
