@@ -106,7 +106,11 @@ func (c *completion) shortenChains() {
 
 // lends reports whether a source is a row of the backlog from which values may be taken.
 func (c *completion) lends(source event) bool {
-	return source > inLake && !(c.shape.SoftDelete && c.trackOf(source.phase()).ended.has(source.row()))
+	return source > inLake && !c.isMarked(source.phase(), source.row())
+}
+
+func (c *completion) isMarked(p phase, row int64) bool {
+	return c.shape.SoftDelete && c.trackOf(p).ended.has(row)
 }
 
 // fate is what becomes of a row that takes values from others.
@@ -182,7 +186,7 @@ func (c *completion) reserve(p phase) (whole, partial rowSet, _ error) {
 		var fate fate
 		loans, fate = c.loans(loans[:0], p, row)
 		switch {
-		case fate == hasNoSource && !(c.shape.SoftDelete && c.shape.Filtered && t.ended.has(row)):
+		case fate == hasNoSource && (!c.shape.Filtered || !c.isMarked(p, row)):
 			return nil, nil, fmt.Errorf("%w: earlier changes leave no row with the values that a change lacks", lake.ErrDiverged)
 		case fate == hasNoSource:
 			loans = loans[:0]

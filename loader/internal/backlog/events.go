@@ -66,12 +66,8 @@ func (b *Backlog) keysOf(p phase) selection {
 	t := b.trackOf(p)
 	isVersion := p >= inserting && b.shape.EventWidth > 0
 	s := t.where(func(row int64) bool { return !isVersion || !t.ended.has(row) })
-	s.columns = b.shape.identity()
-	if p == reading {
-		s.columns = b.shape.origin()
-	} else if p == deleting {
-		s.columns = series(0, len(s.columns))
-	}
+	key := b.shape.identity()
+	s.columns = [phases][]int{reading: b.shape.origin(), deleting: series(0, len(key)), inserting: key, patching: key}[p]
 	return s
 }
 
