@@ -90,6 +90,7 @@ func TestCollapse(t *testing.T) {
 		"floats are equal as for DuckDB":        {Shape{Columns: columns("ft")}, []string{"/0 a, NaN a, 1 a/", "-0 a, NaN a//"}, "/1.0 a/", 0},
 		"a patch finds no row":                  {lenient, []string{"1//", "1//1 - 1 true"}, diverged, 0},
 		"a marked row lends nothing":            {soft, []string{"1/1 a 7/", "1//1 - 8 1 true"}, diverged, 0},
+		"a live row lends beside a marked one":  {soft, []string{"1/1 a 7, 1 b -/", "1//1 - 8 1 true"}, "1/1 b 8/", 0},
 		"a mark outside the filter is left out": {filtered, []string{"1//", "1//1 - 8 1 true"}, "1//", 0},
 		"a mark needs no value":                 {soft, []string{"1/1 a -/", "1//1 a 8 1 false"}, "1/1 a 8/", 0},
 		"a multiset loses one row for each": {

@@ -98,19 +98,10 @@ func (c *completion) readGaps(ctx context.Context) error {
 // does not cost quadratic time. The first of a chain stays, since it has the key of the lake's row.
 func (c *completion) shortenChains() {
 	for patch, source := range c.sources {
-		if c.lends(source) && source.phase() == patching && c.lacks[source.row()] == c.lacks[patch] {
+		if source > inLake && source.phase() == patching && c.lacks[source.row()] == c.lacks[patch] {
 			c.sources[patch] = cmp.Or(c.sources[source.row()], source)
 		}
 	}
-}
-
-// lends reports whether a source is a row of the backlog from which values may be taken.
-func (c *completion) lends(source event) bool {
-	return source > inLake && !c.isMarked(source.phase(), source.row())
-}
-
-func (c *completion) isMarked(p phase, row int64) bool {
-	return c.shape.SoftDelete && c.trackOf(p).ended.has(row)
 }
 
 // fate is what becomes of a row that takes values from others.
@@ -147,7 +138,7 @@ func (c *completion) followChain(loans []loan, patch int64) ([]loan, fate) {
 	c.needed = needed
 	for c.sources[patch] != inLake {
 		source := c.sources[patch]
-		if !c.lends(source) {
+		if source == nowhere {
 			return loans, hasNoSource
 		}
 		needed = slices.DeleteFunc(needed, func(column int) bool {

@@ -22,7 +22,7 @@ type replay struct {
 
 // links says which rows of a backlog need values from others.
 type links struct {
-	// sources holds the row that each patch replaces. It is nil if those are all in the lake.
+	// sources holds the row from which each patch takes values. It is nil if those are all in the lake.
 	sources []event
 	// endings holds the versions that a later batch ends.
 	endings []ending
@@ -69,18 +69,29 @@ func (r *replay) read(patch event) {
 		r.links.sources = make([]event, r.backlog.patches.rows)
 	}
 	source := nowhere
-	if len(r.open) > 0 {
-		r.expectOne()
-		source = r.open[0]
+	live := 0
+	// A marked row stands beside a live one if an update has only spelt their key otherwise, as from 1.0 to 1.00.
+	for _, row := range r.open {
+		if !r.backlog.isMarked(row.phase(), row.row()) {
+			source = row
+			live++
+		}
+	}
+	if live > 0 {
+		r.expectOne(live)
 	}
 	r.links.sources[patch.row()] = source
+}
+
+func (b *Backlog) isMarked(p phase, row int64) bool {
+	return b.shape.SoftDelete && b.trackOf(p).ended.has(row)
 }
 
 // deleteAll takes every row with the key. The key's first delete goes on to the lake even if it has found a row here, so
 // that a second row there is noticed.
 func (r *replay) deleteAll(e event) {
 	if !r.backlog.shape.Lenient && (r.deleted || len(r.open) > 0) {
-		r.expectOne()
+		r.expectOne(len(r.open))
 	}
 	if r.deleted {
 		r.backlog.deletes.gone.add(e.row())
@@ -94,9 +105,9 @@ func (r *replay) deleteAll(e event) {
 	r.deleted = true
 }
 
-func (r *replay) expectOne() {
-	if r.err == nil && len(r.open) != 1 {
-		r.err = fmt.Errorf("%w: earlier changes leave %d rows where a change names one", lake.ErrDiverged, len(r.open))
+func (r *replay) expectOne(rows int) {
+	if r.err == nil && rows != 1 {
+		r.err = fmt.Errorf("%w: earlier changes leave %d rows where a change names one", lake.ErrDiverged, rows)
 	}
 }
 
