@@ -58,7 +58,7 @@ func (f fixture) stage(columns int, format string, events ...any) *lake.Staged {
 
 func (f fixture) apply(v Versions) error {
 	_, err := f.lake.Transact(f.Context(), "test", func(tx *lake.Tx) error { return f.history.Apply(f.Context(), tx, v) })
-	return errors.Join(err, v.Drop(f.Context()))
+	return err
 }
 
 // expect also checks that each event has the time that goes with its position.

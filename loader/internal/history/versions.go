@@ -29,11 +29,6 @@ type Versions struct {
 	Lenient bool
 }
 
-// Drop frees the staged rows, and removes the written ones unless they were committed.
-func (v Versions) Drop(ctx context.Context) error {
-	return errors.Join(v.Closings.Drop(ctx), v.Inserts.Drop(ctx), v.Patches.Drop(ctx), v.Written.Drop(ctx))
-}
-
 // AsStaged returns the table with its columns in the order of a new version's, for lake.Lake.Write. It returns false if
 // the table has columns that new versions lack.
 func (h History) AsStaged() (lake.Table, bool) {
