@@ -18,8 +18,6 @@ import (
 type Summary struct {
 	// Deletes, Inserts and Patches count rows.
 	Deletes, Inserts, Patches int64
-	// RowBytes is the mean size of a row on the wire.
-	RowBytes int64
 	// Unsent lists the columns of which some patch lacks the value.
 	Unsent []int
 }
@@ -27,17 +25,12 @@ type Summary struct {
 // Summary counts the rows of Deletes, Inserts and Patches.
 func (c *Changes) Summary() Summary {
 	var s Summary
-	var bytes, rows int64
 	var cells []pgoutput.Cell
 	unsent := make([]bool, c.table.shown())
 	for n := range c.index.count {
 		e := c.index.at(n)
 		s.Deletes += int64(e.removed)
 		s.Inserts += int64(e.inserts())
-		if size := c.rowOf(e).length; size > 0 {
-			bytes += int64(size)
-			rows++
-		}
 		if e.origin != 0 {
 			s.Patches++
 			cells = split(cells, c.arena.bytes(e.row))
@@ -46,7 +39,6 @@ func (c *Changes) Summary() Summary {
 			}
 		}
 	}
-	s.RowBytes = bytes / max(rows, 1)
 	for column := range unsent {
 		if unsent[column] {
 			s.Unsent = append(s.Unsent, column)
