@@ -85,6 +85,8 @@ func TestATransactionSeldomWaitsForAFarLake(t *testing.T) {
 	}
 	l.store.AwaitPrefetches()
 	wantCount(t, l, "SELECT current_setting('enable_http_metadata_cache')::BIGINT", 0)
-	transact(t, l, func(tx *Tx) error { return tx.Merge(ctx, tables[0], Merge{Key: []int{0}, Deletes: keys, Lenient: true}) })
+	transact(t, l, func(tx *Tx) error {
+		return tx.Merge(ctx, tables[0], Merge{Key: []int{0}, Deletes: keys, Lenient: true})
+	})
 	wantCount(t, l, "SELECT count(*) FROM "+names[0].SQL(), 100)
 }
