@@ -174,7 +174,9 @@ func TestWorkersCopyWhileOneIsKilledAndOneFrozen(t *testing.T) {
 
 	conn := testenv.Connect(t, s.source)
 	reading := func(w workerProcess) (found bool) {
-		const query = "SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name = $1 AND datname = current_database() AND query LIKE '%COPY (%'"
+		const query = `
+			SELECT count(*) > 0 FROM pg_stat_activity JOIN pg_locks USING (pid)
+			WHERE application_name = $1 AND datname = current_database() AND relation = 'pgbench_accounts'::regclass`
 		if err := conn.QueryRow(t.Context(), query, w.name).Scan(&found); err != nil {
 			t.Fatal(err)
 		}
