@@ -151,6 +151,7 @@ func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
 	c.observer = oracle.Connect(t, source)
 	c.cfg, c.reader = kind(t, source)
 	c.cfg.limits.windows = 2
+	c.cfg.Decoders = 2
 	for _, step := range steps {
 		c.line = step.line
 		c.take(step)

@@ -15,6 +15,7 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 	r := &rig{T: t}
 	r.cfg, r.reader = folderLake(t, server.URL("postgres"))
 	r.cfg.NoCompact = true
+	r.cfg.Decoders = 2
 	r.cfg.RetryFor = -1
 	r.sync("CREATE TABLE t (id serial PRIMARY KEY, n int DEFAULT 0)")
 	forked := false

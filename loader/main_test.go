@@ -36,7 +36,8 @@ func configFor(t testenv.T, source string) Config {
 			t.Errorf("%v", err)
 		}
 	})
-	return Config{Source: source, Lake: filepath.Join(folder, "lake"), ExtensionDir: testenv.ExtensionDir(t), Workers: 2}
+	// With more decoders, what other tests write to the same log would decide how the changes are read.
+	return Config{Source: source, Lake: filepath.Join(folder, "lake"), ExtensionDir: testenv.ExtensionDir(t), Workers: 2, Decoders: 1}
 }
 
 func mustSync(t testenv.T, cfg Config) Report {

@@ -12,6 +12,7 @@ func TestChangesBeyondTheTemporaryFileLimit(t *testing.T) {
 	database := scalar[string](t, r.cfg.Source, "SELECT current_database()::text")
 	r.exec(fmt.Sprintf("ALTER DATABASE %[1]s SET temp_file_limit = '256kB'; ALTER DATABASE %[1]s SET work_mem = '512kB'", database))
 	r.sync()
+	r.cfg.Decoders = 2
 	overflows := 0
 	r.cfg.Logger = onMessage(map[string]func(){"the source had no room for a window of changes, which came from a walsender": func() { overflows++ }})
 	// The log holds these lines compressed, so no window is small enough.
