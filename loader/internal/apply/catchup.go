@@ -76,7 +76,7 @@ func (c *catchUp) share(ctx context.Context) (bool, error) {
 	if room.Limited {
 		c.cadence.headroom = c.headroom
 	}
-	return c.cutter.share(c.cadence.pace.Decoders, room, c.hold), nil
+	return c.cutter.enlist(c.cadence.pace.Decoders, room, c.hold), nil
 }
 
 // headroom does without a look if it gets no session for it, because the catch-up is what frees the slot's log.

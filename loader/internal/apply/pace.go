@@ -26,6 +26,8 @@ const (
 	leastRoom = 1 << 20
 	// leastShare is the log that pays for a decoder's session and slot.
 	leastShare = 16 << 20
+	// usualShare takes a decoder a second or two.
+	usualShare = 256 << 20
 	// hugeTransaction is a mean size of transactions at which most cuts would only have one of them decoded twice.
 	hugeTransaction = 32 << 20
 	// keptFree counts the slots and walsenders that are left to others.
@@ -69,9 +71,9 @@ func (c *cutter) small() bool {
 
 func (c *cutter) bytes() cdc.LSN { return c.backlog.To - c.backlog.From }
 
-// share takes up to wanted decoders, and reports whether the log is to be read through forks. Held changes need those
+// enlist takes up to wanted decoders, and reports whether the log is to be read through forks. Held changes need those
 // whatever is free, or else each stretch would be decoded with all before it.
-func (c *cutter) share(wanted int, room cdc.Room, hold bool) bool {
+func (c *cutter) enlist(wanted int, room cdc.Room, hold bool) bool {
 	whole := c.Cut(c.backlog.From) == c.backlog.To
 	spare := room.Forks - keptFree
 	if room.SafeToFork && int64(c.bytes())/max(room.Transactions, 1) < hugeTransaction {
@@ -82,36 +84,47 @@ func (c *cutter) share(wanted int, room cdc.Room, hold bool) bool {
 	return c.decoders > 1 || !whole && (spare >= 2 || hold)
 }
 
-// Decoders is one inside a long transaction, which each stretch would decode again from its start.
+// Decoders is one inside a large transaction, which each stretch would decode and spill again from its start.
 func (c *cutter) Decoders() int {
-	if c.last.Spilled > 2*c.last.Sent || c.skipsMuch() {
+	if c.inLargeTransaction() {
 		return 1
 	}
 	return c.decoders
 }
 
-func (c *cutter) skipsMuch() bool { return c.last.Skipped > int64(max(c.most, 2*leastShare)) }
+func (c *cutter) inLargeTransaction() bool { return c.last.Spilled > 2*c.last.Sent }
 
-// Cut gives each of several decoders at least two stretches, because equal bytes are not equal work.
+// Cut returns the end of the stretch that starts at a position.
 func (c *cutter) Cut(from cdc.LSN) cdc.LSN {
 	decoders := cdc.LSN(c.Decoders())
 	size := min(c.size, c.room/decoders)
 	if decoders > 1 {
-		share := c.bytes() / (2 * decoders)
-		// Decoding a sparse log costs little more than skipping it, so the next decoder would gain nothing from an early start.
-		if c.last.To > c.last.From && c.last.Sent < int64(c.last.To-c.last.From)/8 {
-			share += share / 3
-		}
-		size = min(size, share)
+		size = min(size, c.share(decoders))
 	}
-	// Stretches that grow with what they must skip keep the cost of a long transaction in proportion to its size.
-	if c.skipsMuch() {
-		size = max(size, cdc.LSN(c.last.Skipped))
+	// Behind a transaction that stays open, each stretch reads the log again from where that began. Stretches that grow
+	// with it keep the cost in proportion to the log. They may grow more slowly if there is nothing to spill.
+	least := cdc.LSN(c.last.Skipped)
+	if !c.inLargeTransaction() {
+		least /= 4
+	}
+	if least > max(c.most/decoders, leastShare) {
+		size = max(size, least)
 	}
 	if from+size+markBytes >= c.backlog.To {
 		return c.backlog.To
 	}
 	return from + max(size, 1)
+}
+
+// share gives each of several decoders at least two stretches, because equal bytes are not equal work. A long log gets
+// many, as far as that pays for what each must skip: nothing is decoded while the last one is read.
+func (c *cutter) share(decoders cdc.LSN) cdc.LSN {
+	share := c.bytes() / (2 * decoders)
+	// Decoding a sparse log costs little more than skipping it, so the next decoder would gain nothing from an early start.
+	if c.last.Sent < int64(c.last.To-c.last.From)/8 {
+		share += share / 3
+	}
+	return min(share, max(usualShare, cdc.LSN(c.last.Skipped)))
 }
 
 // Note fits the next stretches to what the last has held and taken.

@@ -93,7 +93,7 @@ func TestHowManyDecoders(t *testing.T) {
 	} {
 		cutter := cutterFor(Pace{WindowBytes: always(2 << 30)}, c.backlog, -1)
 		got := 0
-		if !cutter.small() && cutter.share(4, c.room, c.hold) {
+		if !cutter.small() && cutter.enlist(4, c.room, c.hold) {
 			got = cutter.Decoders()
 		}
 		if got != c.want {
@@ -108,11 +108,15 @@ func TestStretchesFollowTheLog(t *testing.T) {
 		cost    func(cdc.Window) cdc.Stretch
 		want    []cdc.LSN
 	}{
-		"dense":  {1200, func(w cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: int64(w.To - w.From)} }, []cdc.LSN{300, 600, 900, 1200}},
-		"sparse": {1200, func(cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: 1} }, []cdc.LSN{300, 700, 1100, 1200}},
+		"dense": {600, func(w cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: int64(w.To - w.From)} }, []cdc.LSN{150, 300, 450, 600}},
+		"long":  {1200, func(w cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: int64(w.To - w.From)} }, []cdc.LSN{256, 512, 768, 1024, 1200}},
+		"behind an idle transaction": {9000, func(w cdc.Window) cdc.Stretch {
+			return cdc.Stretch{Sent: int64(w.To - w.From), Skipped: int64(w.From)}
+		}, []cdc.LSN{256, 512, 768, 1280, 2048, 3048, 4048, 5048, 6060, 7322, 8837, 9000}},
+		"sparse": {600, func(cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: 1} }, []cdc.LSN{150, 350, 550, 600}},
 		"inside a transaction": {20_000, func(w cdc.Window) cdc.Stretch {
 			return cdc.Stretch{Sent: 1, Spilled: int64(w.To), Skipped: int64(w.From)}
-		}, []cdc.LSN{1000, 3000, 5000, 8000, 13_000, 20_000}},
+		}, []cdc.LSN{256, 2256, 4256, 6512, 10_768, 17_280, 20_000}},
 	} {
 		cutter := cutterFor(Pace{WindowBytes: always(2000 * mib)}, c.backlog*mib, -1)
 		cutter.decoders = 2
