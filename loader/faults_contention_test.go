@@ -3,6 +3,9 @@ package loader
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -54,7 +57,17 @@ func TestTheFenceHoldsWithoutTheLock(t *testing.T) {
 	testenv.Exec(t, cfg.Source, "INSERT INTO entries VALUES (2)")
 	finish := holdRun(t, cfg)
 	testenv.Exec(t, cfg.Source, "SELECT pg_terminate_backend(pid, 60000)"+pipelineLock)
+	// On one machine the second run would also remove the changes that the first has staged.
+	slot := slotOf(t, cfg.Source)
+	staged := filepath.Join(os.TempDir(), "lakeferry-"+slot[strings.LastIndex(slot, "_")+1:])
+	move := func(from, to string) {
+		if err := os.Rename(from, to); err != nil {
+			t.Fatal(err)
+		}
+	}
+	move(staged, staged+"-elsewhere")
 	wantActions(t, mustSync(t, cfg), Unchanged, Merged)
+	move(staged+"-elsewhere", staged)
 	if failure, _ := errors.AsType[*Error](finish()); failure == nil || failure.ExitCode != 4 {
 		t.Errorf("the run that lost its lock ended with %#v", failure)
 	}

@@ -148,17 +148,14 @@ func TestWorkersCopyWhileOneIsKilledAndOneFrozen(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer temporal.Close()
-	// A range's own progress comes in steps of 4,096 rows.
-	var rows, heartbeats int64
+	// Only a heartbeat can tell of a part of a block.
+	var heartbeats int64
 	cfg := loader.Config{
 		Source: s.source, Lake: s.lake, Data: s.data, S3: lake.S3{Endpoint: s.store.Endpoint()}, ExtensionDir: testenv.ExtensionDir(t),
 		Workers: 4, MaxRate: 2 << 20, SnapshotFor: 15 * time.Second,
 		Progress: func(p loader.Progress) {
-			if p.Table == "public.pgbench_accounts" && p.Rows > rows && (p.Rows-rows)%4096 == 0 {
+			if p.Table == "public.pgbench_accounts" && p.Done%8192 != 0 {
 				heartbeats++
-			}
-			if p.Table == "public.pgbench_accounts" {
-				rows = p.Rows
 			}
 		},
 	}
