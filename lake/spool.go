@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -64,7 +63,7 @@ func (s *Spool) write(ctx context.Context, query string) error {
 	if err := os.MkdirAll(e.Spill(), 0o700); err != nil {
 		return engine.Explain(err)
 	}
-	s.path = filepath.Join(e.Spill(), e.UniqueName("spool")+".parquet")
+	s.path = e.SpillPath(".parquet")
 	// A dictionary would take -0 for 0.
 	_, err := s.lake.Count(ctx, fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, DICTIONARY_SIZE_LIMIT 0, ROW_GROUP_SIZE_BYTES %d)",
 		s.staged(query), duck.Literal(s.path), e.RowGroupBytes()/int64(engine.Tight)))

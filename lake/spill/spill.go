@@ -33,7 +33,7 @@ type File struct {
 
 // New returns an empty file, for a lake's Engine. It is made with its first record.
 func New(e *engine.Engine, schema *arrow.Schema) *File {
-	f := &File{path: filepath.Join(e.Spill(), e.UniqueName("spill")+".arrows"), schema: schema, stored: plainSchema(schema)}
+	f := &File{path: e.SpillPath(".arrows"), schema: schema, stored: plainSchema(schema)}
 	f.writer = ipc.NewWriter((*sink)(f), ipc.WithSchema(f.stored))
 	return f
 }
@@ -63,12 +63,15 @@ func (f *File) Append(record arrow.RecordBatch) error {
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 512<<10) }}
 
 func (f *File) write(record arrow.RecordBatch) (err error) {
+	// A file that the next run has removed must not begin again in the middle.
+	flags := os.O_WRONLY | os.O_APPEND
 	if len(f.ends) == 0 {
+		flags |= os.O_CREATE | os.O_EXCL
 		if err := os.MkdirAll(filepath.Dir(f.path), 0o700); err != nil {
 			return err
 		}
 	}
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	file, err := os.OpenFile(f.path, flags, 0o600)
 	if err != nil {
 		return err
 	}

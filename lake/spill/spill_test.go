@@ -1,6 +1,9 @@
 package spill_test
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -50,5 +53,22 @@ func TestRecordsOfEveryTypeComeBackInAnyOrder(t *testing.T) {
 	laketest.Must(t, file.Drop())
 	if left, err := os.ReadDir(l.Engine().Spill()); err != nil || len(left) > 0 {
 		t.Errorf("dropping left %v, %v", left, err)
+	}
+}
+
+func TestAWriterThatWasOvertakenSpoilsNoFileOfTheNext(t *testing.T) {
+	schema := laketest.EveryArrowType()
+	records := laketest.RandomRecords(t, rand.New(rand.NewPCG(1, 1)), schema, 100, false)
+	owner := fmt.Sprint("overtaken", rand.Uint64())
+	var files []*spill.File
+	for range 2 {
+		l := laketest.Fresh(t)
+		laketest.Must(t, l.Claim(t.Context(), owner))
+		file := spill.New(l.Engine(), schema)
+		laketest.Must(t, file.Append(records[0]))
+		files = append(files, file)
+	}
+	if err := files[0].Append(records[0]); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the first writer goes on, with %v", err)
 	}
 }

@@ -82,6 +82,10 @@ func (e *Engine) SpillTo(ctx context.Context, folder string) error {
 // Spill returns the folder for temporary files, which may not exist yet.
 func (e *Engine) Spill() string { return e.spill }
 
+// SpillPath names a new file there. The name is random, because a run that has lost its lock may still be writing to the
+// folder of the next one.
+func (e *Engine) SpillPath(suffix string) string { return filepath.Join(e.spill, rand.Text()+suffix) }
+
 // Load loads extensions, and downloads those that are missing. It costs nothing the second time.
 func (e *Engine) Load(ctx context.Context, extensions ...string) error {
 	for _, name := range extensions {
