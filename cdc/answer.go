@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
+	"github.com/lakeferry/lakeferry/internal/source"
 )
 
 // question is one call of the peek function. It is asked with COPY, because a replication session takes no prepared
@@ -30,11 +31,13 @@ func (r *Reader) ask(ctx context.Context, conn *pgconn.PgConn, q question, take 
 		return err
 	}
 	a := &answer{take: take}
+	answered := source.ExpectRows(conn)
 	// The names go as bytes, because text would be taken to be in the client encoding that was just set.
 	_, readErr := conn.CopyTo(ctx, a, fmt.Sprintf(`
 		COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL,
 			'proto_version', '1', 'publication_names', convert_from(decode('%x', 'hex'), 'UTF8'), 'binary', '%t'))
 		TO STDOUT (FORMAT binary)`, pg.Literal(q.slot), q.window.To, r.publicationNames(), q.binary))
+	answered()
 	endErr := conn.Exec(ctx, "ROLLBACK").Close()
 	if errors.Is(a.err, errWindowEnd) {
 		a.err = nil

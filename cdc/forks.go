@@ -2,215 +2,137 @@ package cdc
 
 import (
 	"context"
-	"sync"
+	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
-// Cutter divides a window into stretches for a [ForkFeed], which calls it from one goroutine of its own.
-type Cutter interface {
-	// Decoders says how many stretches Postgres may decode at once from now on. It is at least 1.
-	Decoders() int
-	// Cut returns the end of the stretch that starts at a position. Any position after that will do.
-	Cut(from LSN) LSN
-	// Note is told of each stretch that has been read, in order.
-	Note(Stretch)
-}
+// Forks holds the temporary copies of a slot that decode stretches for [Reader.PeekInForks]. It is for one goroutine, and
+// can serve one feed after another.
+type Forks struct {
+	// NewName returns an unused name for a copy of a slot.
+	NewName func(slot string) string
 
-// Stretch says what a part of a window has cost.
-type Stretch struct {
-	Window
-	// Sent counts the bytes of its changes, and Spilled those that Postgres has put on disk while it decoded them.
-	Sent, Spilled int64
-	// Skipped counts the bytes of log before From that Postgres had to read again.
-	Skipped int64
-	Took    time.Duration
-	// Overflowed is set if the server had no room for the stretch. It then decoded a part of it twice, which a smaller
-	// stretch avoids unless a single transaction is too large.
-	Overflowed bool
-}
-
-// ForkFeed is the [Feed] of one window whose stretches are decoded by temporary copies of the slot, several at once.
-// A transaction belongs to the stretch in which it commits, and the stretches are read in order, so the feed has the same
-// changes as a [PeekFeed]. A batch ends with each stretch.
-type ForkFeed struct {
-	handover handover
-	stop     context.CancelFunc
-	reader   *Reader
-	window   Window
-	cutter   Cutter
-	newName  func() string
-
-	// queue holds the forks whose stretches are not read yet, in order, and names the slots of all that were started.
+	// queue holds the forks whose stretches are not read yet, in order.
 	queue []*fork
-	names []string
 	// parent is the last fork that was read, for as long as no later one can stand in for it.
 	parent *fork
-
-	// slot is held while the reader's own slot and its session are in use.
-	slot  sync.Mutex
-	moves errgroup.Group
+	// names holds the copies that the server may still have, and original is the slot that they were made for.
+	names    []string
+	original Slot
+	room     Room
 }
 
-// PeekInForks reads the transactions that commit in a window, like [Reader.Peek]. Each decoder takes a replication
-// session and a temporary slot, which newName names; a single decoder takes two of each. They share the memory that one
-// would get. The slot's own connection is busy until the feed is closed.
+// Start keeps as many stretches of a window under way as the cutter allows, for as long as ctx lasts. A feed does that by itself.
 //
-// The slot need not move between stretches, so a consumer can commit as seldom as it likes.
-func (r *Reader) PeekInForks(ctx context.Context, w Window, cutter Cutter, newName func() string) *ForkFeed {
-	f := &ForkFeed{reader: r, window: w, cutter: cutter, newName: newName}
-	reading, stop := context.WithCancel(ctx)
-	f.stop = stop
-	d := newDecoder(r, w.From, func(batch *Batch) error { return f.handover.hand(reading, batch) })
-	f.handover.start(func() error {
-		defer func() { d.batch.Release() }()
-		defer f.dropForks(ctx)
-		if err := r.checkWindow(ctx, w); err != nil {
-			return err
-		}
-		return f.run(ctx, reading, d)
-	})
-	return f
-}
-
-// run uses ctx on the slot's own session, which must outlast reading.
-func (f *ForkFeed) run(ctx, reading context.Context, d *decoder) error {
-	for from := f.window.From; from < f.window.To; {
-		f.fill(reading, from)
-		stretch, err := f.readNext(ctx, reading, d)
-		if err != nil {
-			return err
-		}
-		from = stretch.To
-		f.cutter.Note(stretch)
-		// The server gets its next stretch before the consumer, which may be busy, gets the batch.
-		f.fill(reading, from)
-		// The consumer may take the slot to the batch's end, so no walsender must start before that.
-		d.position = max(d.position, from)
-		if err := d.flush(d.position); err != nil {
-			return err
-		}
+// A consumer may call it earlier, so that Postgres decodes while it gets ready. The reader needs no tables then, and
+// may be a guess, as may the window: a feed throws away what it would not have asked for. If none comes, call Drop.
+func (fs *Forks) Start(ctx context.Context, r *Reader, w Window, cutter Cutter) {
+	decoders := cutter.Decoders()
+	if len(fs.queue) > 0 && fs.queue[0].question.sharers > decoders {
+		fs.closeQueue(ctx)
 	}
-	return nil
-}
-
-// fill keeps as many stretches under way as the cutter allows. All before from has been read.
-func (f *ForkFeed) fill(ctx context.Context, from LSN) {
-	decoders := f.cutter.Decoders()
-	if len(f.queue) > 0 && f.queue[0].question.sharers > decoders {
-		f.dropQueue(ctx)
-	}
-	for len(f.queue) < decoders {
-		if len(f.queue) > 0 {
-			from = f.queue[len(f.queue)-1].question.window.To
+	for from := w.From; len(fs.queue) < decoders; {
+		if len(fs.queue) > 0 {
+			from = fs.queue[len(fs.queue)-1].question.window.To
 		}
-		if from >= f.window.To {
+		if from >= w.To {
 			return
 		}
-		f.queue = append(f.queue, f.start(ctx, Window{From: from, To: min(max(f.cutter.Cut(from), from+1), f.window.To)}))
+		fs.push(ctx, r, Window{From: from, To: min(max(cutter.Cut(from), from+1), w.To)}, decoders)
 	}
 }
 
-func (f *ForkFeed) start(ctx context.Context, w Window) *fork {
-	var parents []string
-	for _, earlier := range f.queue {
-		parents = append(parents, earlier.question.slot)
+// Started counts the stretches that are under way.
+func (fs *Forks) Started() int { return len(fs.queue) }
+
+// Adopt drops the stretches that are under way, unless they begin a window as the reader would have them decoded.
+// It does not matter how long ago they were asked for, because Postgres decodes with the catalog of each change's time.
+func (fs *Forks) Adopt(ctx context.Context, r *Reader, w Window) error {
+	if len(fs.queue) == 0 {
+		return nil
 	}
-	if len(parents) > 0 {
-		f.dropParent(ctx)
-	} else if f.parent != nil {
-		parents = append(parents, f.parent.question.slot)
+	first := fs.queue[0]
+	guess := first.reader
+	sameSlot := guess.Slot.Name == r.Slot.Name && slices.Equal(guess.Publications, r.Publications)
+	sameForm := guess.Encoding == r.Encoding && first.question.binary == r.readsBinary()
+	if sameSlot && sameForm && first.question.window.From == w.From && fs.queue[len(fs.queue)-1].question.window.To <= w.To {
+		return nil
 	}
-	started := &fork{
-		question: question{slot: f.newName(), window: w, binary: f.reader.readsBinary(), sharers: f.cutter.Decoders()},
-		reader:   f.reader, began: time.Now(), turn: make(chan *decoder, 1), done: make(chan struct{}), stretch: Stretch{Window: w},
-	}
-	f.names = append(f.names, started.question.slot)
-	ctx, started.stop = context.WithCancel(ctx)
-	go func() {
-		defer close(started.done)
-		started.err = started.read(ctx, parents)
-	}()
-	return started
+	return fs.Drop(ctx)
 }
 
-// readNext passes the first stretch of the queue to the decoder.
-func (f *ForkFeed) readNext(ctx, reading context.Context, d *decoder) (Stretch, error) {
-	next := f.queue[0]
-	d.binary = next.question.binary
-	d.until = next.question.window.To
-	d.received = 0
-	next.turn <- d
-	<-next.done
-	f.queue = f.queue[1:]
-	if next.err == nil {
-		f.dropParent(ctx)
-		f.parent = next
-		next.stretch.Sent = d.received
-		return next.stretch, nil
+// Room is [Slot.Room] as it was before the stretches that are under way took their part.
+func (fs *Forks) Room(ctx context.Context, slot Slot) (_ Room, err error) {
+	if len(fs.queue) == 0 {
+		fs.room, err = slot.Room(ctx)
 	}
-	next.close(ctx)
-	switch {
-	case d.lacksBinary(next.err):
-		d.useText()
-		f.dropQueue(ctx)
-		f.queue = append(f.queue, f.start(reading, next.stretch.Window))
-		return f.readNext(ctx, reading, d)
-	case overflows(next.err):
-		f.slot.Lock()
-		defer f.slot.Unlock()
-		read := windowRead{reader: f.reader, window: next.stretch.Window, decoder: d}
-		err := read.stream(ctx)
-		return Stretch{Window: read.window, Sent: d.received, Took: time.Since(next.began), Overflowed: true}, err
-	}
-	return Stretch{}, next.err
+	return fs.room, err
 }
 
-func (f *ForkFeed) dropParent(ctx context.Context) {
-	if f.parent != nil {
-		f.parent.close(ctx)
-		f.parent = nil
-	}
-}
-
-func (f *ForkFeed) dropQueue(ctx context.Context) {
-	for _, waiting := range f.queue {
-		waiting.close(ctx)
-	}
-	f.queue = nil
-}
-
-func (f *ForkFeed) dropForks(ctx context.Context) {
-	f.dropParent(ctx)
-	f.dropQueue(ctx)
-}
-
-// Next implements [Feed].
-func (f *ForkFeed) Next(ctx context.Context) (*Batch, error) { return f.handover.next(ctx) }
-
-// Confirm moves the slot in the background, for as long as ctx lasts. Close tells of a failure.
-func (f *ForkFeed) Confirm(ctx context.Context, position LSN) error {
-	f.moves.Go(func() error {
-		f.slot.Lock()
-		defer f.slot.Unlock()
-		return f.reader.Advance(ctx, position)
-	})
-	return nil
-}
-
-// Close waits until the slot has moved, and until the server has dropped all copies of it.
-func (f *ForkFeed) Close(ctx context.Context) error {
-	f.stop()
-	<-f.handover.done
-	if err := f.moves.Wait(); err != nil || len(f.names) == 0 {
-		return err
+// Drop ends all decoding, and waits until the server has dropped the copies. It uses the slot's own connection for that.
+func (fs *Forks) Drop(ctx context.Context) error {
+	fs.close(ctx)
+	if len(fs.names) == 0 {
+		return nil
 	}
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
 	}
-	own := f.reader.Slot
-	return own.awaitNone(ctx, own.Conn.PgConn(), "drop the copies of", "slot_name IN ("+literals(f.names)+")")
+	condition := "slot_name IN (" + literals(fs.names) + ")"
+	fs.names = nil
+	return fs.original.awaitNone(ctx, fs.original.Conn.PgConn(), "drop the copies of", condition)
+}
+
+// push starts a fork for the stretch after the last one.
+func (fs *Forks) push(ctx context.Context, r *Reader, w Window, sharers int) {
+	var parents []string
+	for _, earlier := range fs.queue {
+		parents = append(parents, earlier.question.slot)
+	}
+	if len(parents) > 0 {
+		fs.setParent(ctx, nil)
+	} else if fs.parent != nil {
+		parents = append(parents, fs.parent.question.slot)
+	}
+	started := &fork{
+		question: question{slot: fs.NewName(r.Slot.Name), window: w, binary: r.readsBinary(), sharers: sharers},
+		reader:   r, began: time.Now(), turn: make(chan *decoder, 1), done: make(chan struct{}), stretch: Stretch{Window: w},
+	}
+	fs.original = r.Slot
+	fs.names = append(fs.names, started.question.slot)
+	fs.queue = append(fs.queue, started)
+	ctx, started.stop = context.WithCancel(ctx)
+	go func() {
+		defer close(started.done)
+		started.err = started.read(ctx, parents)
+	}()
+}
+
+// pop hands the first fork over to the caller.
+func (fs *Forks) pop() *fork {
+	first := fs.queue[0]
+	fs.queue = fs.queue[1:]
+	return first
+}
+
+// setParent takes over a fork that has been read, or nil, and closes the one before.
+func (fs *Forks) setParent(ctx context.Context, read *fork) {
+	if fs.parent != nil {
+		fs.parent.close(ctx)
+	}
+	fs.parent = read
+}
+
+func (fs *Forks) closeQueue(ctx context.Context) {
+	for _, waiting := range fs.queue {
+		waiting.close(ctx)
+	}
+	fs.queue = nil
+}
+
+func (fs *Forks) close(ctx context.Context) {
+	fs.setParent(ctx, nil)
+	fs.closeQueue(ctx)
 }

@@ -47,7 +47,11 @@ func cutInto(window cdc.Window, stretches, decoders int) *evenCutter {
 }
 
 func (f *fixture) forks(window cdc.Window, cutter cdc.Cutter) *cdc.ForkFeed {
-	return f.reader.PeekInForks(f.t.Context(), window, cutter, func() string { return fmt.Sprint("fork_", slots.Add(1)) })
+	return f.reader.PeekInForks(f.t.Context(), window, cutter, newForks())
+}
+
+func newForks() *cdc.Forks {
+	return &cdc.Forks{NewName: func(string) string { return fmt.Sprint("fork_", slots.Add(1)) }}
 }
 
 // peekInForks reads a window to its end, and makes sure that no fork is left.
@@ -235,11 +239,11 @@ func TestForksEndBetweenTransactionsIfTheyGetNoSlot(t *testing.T) {
 	f.exec("DELETE FROM t WHERE id = 2")
 	window := f.pending()
 	names := []string{f.reader.Slot.Name + "_fork", "No Name"}
-	feed := f.reader.PeekInForks(t.Context(), window, &evenCutter{decoders: 1, size: first.To - first.From}, func() string {
+	feed := f.reader.PeekInForks(t.Context(), window, &evenCutter{decoders: 1, size: first.To - first.From}, &cdc.Forks{NewName: func(string) string {
 		name := names[0]
 		names = names[1:]
 		return name
-	})
+	}})
 	got, err := f.drain(feed, window.To, f.effect)
 	expect(t, got, "delete 1")
 	expect(t, errors.Is(err, cdc.ErrNoFork), true)
@@ -273,4 +277,47 @@ func TestALongMoveFreesTheLog(t *testing.T) {
 	expect(t, status.Confirmed, to)
 	expect(t, status.Holding, false)
 	expect(t, f.peek(), "insert 3,-")
+}
+
+func TestAFeedTakesOverOnlyTheStretchesThatItWouldHaveAskedFor(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, keyed+"; CREATE TABLE other (id int); CREATE PUBLICATION of_other FOR TABLE other", "t")
+	f.reader.BatchBytes = 1
+	f.exec("DELETE FROM t")
+	skipped := f.pending().To
+	f.exec("INSERT INTO t VALUES (2, 'b')", "INSERT INTO other VALUES (3)", "INSERT INTO t VALUES (4, 'c')")
+	window := f.pending()
+	want := f.peek()
+	f.exec("INSERT INTO t VALUES (5, 'after the window')")
+	later := f.pending().To
+	for name, c := range map[string]struct {
+		guess   func(*cdc.Reader, *cdc.Window)
+		adopted bool
+	}{
+		"the same":            {func(*cdc.Reader, *cdc.Window) {}, true},
+		"an earlier end":      {func(_ *cdc.Reader, w *cdc.Window) { w.To = skipped }, true},
+		"a later start":       {func(_ *cdc.Reader, w *cdc.Window) { w.From = skipped }, false},
+		"a later end":         {func(_ *cdc.Reader, w *cdc.Window) { w.To = later }, false},
+		"another slot":        {func(r *cdc.Reader, _ *cdc.Window) { r.Slot.Name += "_not" }, false},
+		"another publication": {func(r *cdc.Reader, _ *cdc.Window) { r.Publications = []string{"of_other"} }, false},
+		"another encoding":    {func(r *cdc.Reader, _ *cdc.Window) { r.Encoding = "LATIN1" }, false},
+		"another form":        {func(r *cdc.Reader, _ *cdc.Window) { r.Tables = []cdc.Table{{KeysOnly: true}} }, false},
+	} {
+		guess := *f.reader
+		guess.Tables = nil
+		guessed := window
+		c.guess(&guess, &guessed)
+		early := cutInto(guessed, 2, 2)
+		forks := newForks()
+		forks.Start(t.Context(), &guess, guessed, early)
+		cutter := cutInto(window, 5, 2)
+		feed := f.reader.PeekInForks(t.Context(), window, cutter, forks)
+		text, err := f.drain(feed, window.To+1, f.effect)
+		expect(t, err, io.EOF)
+		check(t, feed.Close(t.Context()))
+		if first := cutter.read[0]; text != want || (first.To == early.Cut(guessed.From)) != c.adopted {
+			t.Errorf("%s: the first stretch was %+v, and the changes:\n%s", name, first, text)
+		}
+		expect(t, f.count("pg_replication_slots WHERE temporary AND database = current_database()"), 0)
+	}
 }

@@ -193,7 +193,7 @@ const unfitQuery = `
 // checkPublications fails unless the publications send every change of the tables' members. Otherwise batches would lack
 // changes, and the consumer would confirm them. The query has no parameters, because a replication session takes none.
 func (r *Reader) checkPublications(ctx context.Context, conn *pgconn.PgConn) error {
-	var publications, oids, insertsOnly []string
+	var oids, insertsOnly []string
 	names := map[string]string{}
 	for _, t := range r.Tables {
 		for _, m := range t.Members {
@@ -206,10 +206,7 @@ func (r *Reader) checkPublications(ctx context.Context, conn *pgconn.PgConn) err
 	if len(oids) == 0 {
 		return nil
 	}
-	for _, name := range r.Publications {
-		publications = append(publications, pg.Literal(name))
-	}
-	query := fmt.Sprintf(unfitQuery, strings.Join(publications, ","), strings.Join(oids, ","), strings.Join(insertsOnly, ","))
+	query := fmt.Sprintf(unfitQuery, literals(r.Publications), strings.Join(oids, ","), strings.Join(insertsOnly, ","))
 	results, err := conn.Exec(ctx, query).ReadAll()
 	if err != nil || len(results[0].Rows) == 0 {
 		return pg.Explain(err, "look up publication "+r.publicationNames())

@@ -127,13 +127,16 @@ func (s Slot) exec(ctx context.Context, verb, statement string, args ...any) err
 // retry repeats an attempt for as long as it finds the slot in use, or until its patience ends.
 func (s Slot) retry(ctx context.Context, verb string, attempt func() error) error {
 	inUse := func(err error) bool { return pg.Code(err) == pg.InUse || errors.Is(err, errInUse) }
+	wait := backoff.NewExponentialBackOff()
+	wait.InitialInterval = 2 * time.Millisecond
+	wait.MaxInterval = 50 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := attempt()
 		if err != nil && !inUse(err) {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(10*time.Second))
+	}, backoff.WithBackOff(wait), backoff.WithMaxElapsedTime(10*time.Second))
 	if inUse(err) {
 		return pg.Lost(err, verb+" slot "+s.Name)
 	}

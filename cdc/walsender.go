@@ -90,6 +90,7 @@ func (s *walsender) start(ctx context.Context, conn *pgconn.PgConn) error {
 		message, err = conn.ReceiveMessage(ctx)
 		switch m := message.(type) {
 		case *pgproto3.CopyBothResponse:
+			source.ExpectStream(conn)
 			s.conn.Store(conn)
 			return nil
 		case *pgproto3.ErrorResponse:

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -63,4 +64,51 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 			t.Errorf("after %q the slot is not at the lake's position, or has a copy left", step.before)
 		}
 	}
+}
+
+func TestDecodingBeginsBeforeTheLakeIsOpenAndAWrongGuessIsDropped(t *testing.T) {
+	t.Parallel()
+	// Its own server has slots to spare, whatever other tests do.
+	server := testenv.StartPostgres(t, pgserver.Options{})
+	r := &rig{T: t}
+	r.cfg, r.reader = folderLake(t, server.URL("postgres"))
+	r.cfg.Decoders = 2
+	r.sync("CREATE TABLE t (id serial PRIMARY KEY, n int DEFAULT 0)")
+	r.cfg.limits.windows = 3
+	var log strings.Builder
+	r.cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	changes := strings.Repeat("INSERT INTO t SELECT FROM generate_series(1, 50); UPDATE t SET n = n + 1;;", 8) + "SELECT"
+	catchUp := func(when string, early int) {
+		t.Helper()
+		log.Reset()
+		r.sync()
+		r.wantAction("t", Merged)
+		checkMirror(t, r.cfg, r.report)
+		if !strings.Contains(log.String(), fmt.Sprintf(`"started early"=%d`, early)) {
+			t.Errorf("%s, %d stretches should have started early:\n%s", when, early, &log)
+		}
+		if left := sourceText(t, r.cfg.Source, "SELECT count(*) FROM pg_replication_slots WHERE temporary"); left != "0" {
+			t.Errorf("%s, %s copies of the slot are left", when, left)
+		}
+	}
+	r.exec(changes)
+	catchUp("with one slot", 2)
+
+	slot := sourceText(t, r.cfg.Source, "SELECT slot_name FROM pg_replication_slots")
+	r.exec(fmt.Sprintf("SELECT pg_copy_logical_replication_slot('%s', 'behind');;", slot) + changes)
+	r.sync()
+	r.exec(fmt.Sprintf("SELECT pg_drop_replication_slot('%[1]s'), pg_copy_logical_replication_slot('behind', '%[1]s');;", slot) + changes)
+	catchUp("with the slot behind the lake", 0)
+
+	r.exec("CREATE TABLE keyless AS SELECT 1 n;;" + changes)
+	catchUp("after a copy", 0)
+
+	r.exec("DROP TABLE keyless;;" + changes)
+	other := &rig{T: t}
+	other.cfg, other.reader = folderLake(t, r.cfg.Source)
+	other.cfg.Decoders = 2
+	other.cfg.limits.windows = 3
+	other.sync()
+	checkMirror(t, other.cfg, other.report)
+	catchUp("beside another lake of the same name", 0)
 }

@@ -117,7 +117,7 @@ func (s *Source) Connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.DialFunc = dialNapping(config.DialFunc, 0)
+	config.DialFunc = dialNapping(config.DialFunc)
 	link := s.newLink(&config.Config)
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
@@ -131,20 +131,11 @@ func (s *Source) Connect(ctx context.Context) (*pgx.Conn, error) {
 
 // ConnectReplication opens a session that takes replication commands.
 func (s *Source) ConnectReplication(ctx context.Context) (*pgconn.PgConn, error) {
-	return s.connectReplication(ctx, s.address.Config.DialFunc)
-}
-
-// ConnectStream opens a replication session on which changes are to be streamed.
-func (s *Source) ConnectStream(ctx context.Context) (*pgconn.PgConn, error) {
-	return s.connectReplication(ctx, dialNapping(s.address.Config.DialFunc, streamNap))
-}
-
-func (s *Source) connectReplication(ctx context.Context, dial pgconn.DialFunc) (*pgconn.PgConn, error) {
 	config, err := s.address.Login(ctx)
 	if err != nil {
 		return nil, err
 	}
-	config.DialFunc = dial
+	config.DialFunc = dialNapping(config.DialFunc)
 	config.RuntimeParams["replication"] = "database"
 	link := s.newLink(&config.Config)
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)

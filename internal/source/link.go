@@ -3,10 +3,8 @@ package source
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -119,52 +117,4 @@ func (s *Source) working(pid uint32) bool {
 		SELECT 1 FROM pg_catalog.pg_stat_activity WHERE pid OPERATOR(pg_catalog.=) %d
 			AND coalesce(wait_event, '') OPERATOR(pg_catalog.<>) ALL ('{ClientRead,ClientWrite}')`, pid), 1)
 	return err == nil
-}
-
-const (
-	// A walsender makes a system call for each message, and runs twice as fast if it need not wake its reader each time.
-	streamNap = 2 * time.Millisecond
-	// A query sends 8 kB at a time, and being woken for them takes longer than decoding them.
-	rowsNap = time.Millisecond
-	// briskBytes is a read that is worth its system call. A sender that fills those must not be kept waiting.
-	briskBytes = 64 << 10
-)
-
-// napping waits a moment before it reads a socket in which the last read has found little. It lies beneath TLS, which
-// hands on one record at a time however many have arrived.
-type napping struct {
-	net.Conn
-	nap     atomic.Int64 // a time.Duration
-	drained bool
-}
-
-func dialNapping(dial pgconn.DialFunc, nap time.Duration) pgconn.DialFunc {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		c := &napping{Conn: conn}
-		c.nap.Store(int64(nap))
-		return c, nil
-	}
-}
-
-// setNap does nothing to a connection that dialNapping has not made.
-func setNap(conn net.Conn, nap time.Duration) {
-	switch c := conn.(type) {
-	case *tls.Conn:
-		setNap(c.NetConn(), nap)
-	case *napping:
-		c.nap.Store(int64(nap))
-	}
-}
-
-func (c *napping) Read(p []byte) (int, error) {
-	if c.drained {
-		time.Sleep(time.Duration(c.nap.Load()))
-	}
-	n, err := c.Conn.Read(p)
-	c.drained = n < min(len(p), briskBytes) && err == nil
-	return n, err
 }

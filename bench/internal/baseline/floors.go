@@ -139,6 +139,7 @@ func walsenderFloor(ctx context.Context, job Job) (outcome Outcome, err error) {
 	if err != nil {
 		return outcome, err
 	}
+	source.ExpectStream(session)
 	w, err := takeOver(ctx, session, roomToDecode, "SET wal_sender_timeout = 0")
 	if err != nil {
 		return outcome, err

@@ -66,13 +66,13 @@ func Connect(ctx context.Context, url string) (*pgx.Conn, error) {
 	return src.Connect(ctx)
 }
 
-// ConnectReplication is Connect for a walsender, whose socket it reads as patiently as lakeferry does.
+// ConnectReplication is Connect for a walsender.
 func ConnectReplication(ctx context.Context, url string) (*pgconn.PgConn, error) {
 	src, err := source.New(url, time.Minute)
 	if err != nil {
 		return nil, err
 	}
-	return src.ConnectStream(ctx)
+	return src.ConnectReplication(ctx)
 }
 
 // checkServer finds what would fail the first sync, before time is spent on generating tables.

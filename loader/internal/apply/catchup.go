@@ -10,7 +10,6 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
-	"github.com/lakeferry/lakeferry/loader/internal/session"
 )
 
 // catchUp reads one round's backlog.
@@ -66,17 +65,24 @@ func (a *Applier) newCatchUp(ctx context.Context, w *Work) *catchUp {
 
 // share finds out what the server can spare, and reports whether the log is to be read through forks.
 func (c *catchUp) share(ctx context.Context) (bool, error) {
+	forks := c.applier.Source.Forks
 	if c.cutter.small() {
-		return false, nil
+		return false, forks.Drop(ctx)
 	}
-	room, err := c.Reader.Slot.Room(ctx)
+	if err := forks.Adopt(ctx, c.Reader, c.cutter.backlog); err != nil {
+		return false, err
+	}
+	room, err := forks.Room(ctx, c.Reader.Slot)
 	if err != nil {
 		return false, err
 	}
 	if room.Limited {
 		c.cadence.headroom = c.headroom
 	}
-	return c.cutter.enlist(c.cadence.pace.Decoders, room, c.hold), nil
+	if !c.cutter.enlist(c.cadence.pace.Decoders, room, c.hold) {
+		return false, forks.Drop(ctx)
+	}
+	return true, nil
 }
 
 // headroom does without a look if it gets no session for it, because the catch-up is what frees the slot's log.
@@ -91,9 +97,10 @@ func (c *catchUp) headroom(ctx context.Context) (int64, error) {
 }
 
 func (c *catchUp) readInForks(ctx context.Context) error {
-	c.applier.Journal.Log.Info("decoding in copies of the slot", "decoders", c.cutter.decoders, "bytes", uint64(c.cutter.bytes()))
-	newName := func() string { return session.TemporarySlotName(c.Reader.Slot.Name) }
-	return c.consume(ctx, c.Reader.PeekInForks(ctx, c.cutter.backlog, c.cutter, newName))
+	forks := c.applier.Source.Forks
+	c.applier.Journal.Log.Info("decoding in copies of the slot",
+		"decoders", c.cutter.decoders, "bytes", uint64(c.cutter.bytes()), "started early", forks.Started())
+	return c.consume(ctx, c.Reader.PeekInForks(ctx, c.cutter.backlog, c.cutter, forks))
 }
 
 // readOnSlot reads one stretch from the pipeline's own slot.

@@ -108,7 +108,7 @@ func (p *Pipeline) stream(ctx context.Context) error {
 	if err := source.CheckAsynchronous(ctx, s.Source.Control); err != nil {
 		return err
 	}
-	conn, err := s.Source.Dialer.ConnectStream(ctx)
+	conn, err := s.Source.Dialer.ConnectReplication(ctx)
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,12 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 	defer r.progress.journal.Time("open")()
 	pipeline := r.progress.state
 	mayStart := !r.options.MustExist && !r.connector.HasLocked
-	if err := r.connector.Dial(ctx); err != nil {
+	var early func(context.Context, *session.Guess) error
+	// The other jobs copy first. A later attempt ends all earlier sessions, and would take the forks for some.
+	if mayStart {
+		early = r.options.Apply.Pace.DecodeAhead
+	}
+	if err := r.connector.Dial(ctx, early); err != nil {
 		return nil, err
 	}
 	if err := r.connector.OpenLake(ctx, false); err != nil && (!mayStart || !errors.Is(err, lake.ErrMissing)) {

@@ -78,6 +78,12 @@ func (s *Session) SetGoal(ctx context.Context, request Request, catalog lake.Cat
 			g.Release(ctx)
 		}
 	}()
+	if request.Snapshot != NoSnapshot || s.Replication.NeedsSlot() {
+		// Stretches that were begun early would hold their slots and their files for as long as the copy takes.
+		if err := s.Source.Forks.Drop(ctx); err != nil {
+			return g, err
+		}
+	}
 	now, err := source.Now(ctx, s.Source.Control)
 	if err != nil {
 		return g, err

@@ -75,7 +75,7 @@ func (r *Replication) Inspector() source.Inspector {
 func (r *Replication) NewReader(ctx context.Context) *cdc.Reader {
 	encoding := r.Source.Encoding
 	return &cdc.Reader{
-		Slot: r.Slot(), Publications: r.PublicationNames(), Connect: r.Source.Dialer.ConnectStream, Stall: r.stallTimeout,
+		Slot: r.Slot(), Publications: r.PublicationNames(), Connect: r.Source.Dialer.ConnectReplication, Stall: r.stallTimeout,
 		Encoding: encoding.Name(), Text: func() arrowconv.Options { return encoding.Options(ctx) },
 	}
 }

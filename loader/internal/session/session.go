@@ -137,13 +137,30 @@ func (c *Connector) DoubleMemory() int64 {
 }
 
 // Dial begins to open the source, which goes on while the lake is opened. It fails only for a mistake in the settings.
-func (c *Connector) Dial(ctx context.Context) (err error) {
+//
+// Unless it is nil, early is then called in the background, if the source has a slot that looks like the pipeline's.
+func (c *Connector) Dial(ctx context.Context, early func(context.Context, *Guess) error) (err error) {
 	if c.dialer == nil {
 		if c.dialer, err = c.options.Dialer(); err != nil {
 			return err
 		}
 	}
-	c.dialing = dial(ctx, c.dialer, c.options.LockTimeout)
+	pipeline := c.state.Pipeline()
+	c.dialing = dial(ctx, func(ctx context.Context) (*Source, error) {
+		src, err := connect(ctx, c.dialer, c.options.LockTimeout)
+		if err != nil || early == nil {
+			return src, err
+		}
+		guess, err := guessSlot(ctx, c.newReplication(src, state.New(pipeline)))
+		if guess != nil {
+			err = early(ctx, guess)
+		}
+		if err != nil {
+			src.Close(ctx)
+			return nil, err
+		}
+		return src, nil
+	})
 	return nil
 }
 
@@ -168,8 +185,12 @@ func (c *Connector) Connect() (*Replication, error) {
 	if src.Server.Standby && !src.Server.Feedback {
 		c.journal.Warn("the standby has hot_standby_feedback off, so vacuum on the primary can invalidate the slot; turn it on")
 	}
-	c.replication = &Replication{Source: src, State: c.state, Configured: c.options.Publication, stallTimeout: c.options.StallTimeout}
+	c.replication = c.newReplication(src, c.state)
 	return c.replication, nil
+}
+
+func (c *Connector) newReplication(src *Source, s *state.State) *Replication {
+	return &Replication{Source: src, State: s, Configured: c.options.Publication, stallTimeout: c.options.StallTimeout}
 }
 
 // Lock takes the pipeline, which must exist by now.

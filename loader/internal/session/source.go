@@ -24,6 +24,8 @@ type Source struct {
 	Server   source.Server
 	System   System
 	Encoding *source.Encoding
+	// Forks may be decoding from before the lake is open.
+	Forks *cdc.Forks
 
 	side        *pgx.Conn
 	lockTimeout time.Duration
@@ -50,20 +52,21 @@ func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Durati
 	}
 	return &Source{
 		Dialer: dialer, Control: control, Server: server, System: system, Encoding: dialer.Encoding(server), lockTimeout: lockTimeout,
+		Forks: &cdc.Forks{NewName: TemporarySlotName},
 	}, nil
 }
 
-// dialing is a call of connect in the background.
+// dialing is a source that is being opened in the background.
 type dialing struct {
 	wait   func() (*Source, error)
 	cancel context.CancelFunc
 }
 
-func dial(ctx context.Context, dialer *source.Source, lockTimeout time.Duration) *dialing {
+func dial(ctx context.Context, connect func(context.Context) (*Source, error)) *dialing {
 	ctx, cancel := context.WithCancel(ctx)
 	wait := sync.OnceValues(func() (*Source, error) {
 		defer cancel()
-		return connect(ctx, dialer, lockTimeout)
+		return connect(ctx)
 	})
 	go wait() //nolint:errcheck // the next call gets the same error
 	return &dialing{wait: wait, cancel: cancel}
@@ -104,6 +107,7 @@ func (s *Source) CheckTimeline(ctx context.Context) error {
 
 // Close ends the sessions. Control goes last, because it holds the lock.
 func (s *Source) Close(ctx context.Context) {
+	_ = s.Forks.Drop(ctx) // the server drops them with their sessions
 	s.Encoding.Close(ctx)
 	if s.side != nil {
 		source.Close(ctx, s.side.PgConn())
