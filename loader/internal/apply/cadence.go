@@ -90,12 +90,22 @@ func (f *wakingFeed) Next(ctx context.Context) (*cdc.Batch, error) {
 		waiting, cancel = context.WithTimeout(ctx, min(max(time.Until(f.cadence.due), lookEvery/20), lookEvery))
 		defer cancel()
 	}
-	batch, err := f.Feed.Next(waiting)
+	batch, err := NextWhile(ctx, waiting, f.Feed)
 	switch {
-	case err == nil:
-		f.end = batch.End
-	case ctx.Err() == nil && err == waiting.Err(): //nolint:errorlint // the feed's own may wrap it
+	case err != nil:
+		return nil, err
+	case batch == nil:
 		return &cdc.Batch{End: f.end}, nil
+	}
+	f.end = batch.End
+	return batch, nil
+}
+
+// NextWhile returns a feed's next batch, or neither a batch nor an error if waiting ends first and ctx, its parent, does not.
+func NextWhile(ctx, waiting context.Context, feed cdc.Feed) (*cdc.Batch, error) {
+	batch, err := feed.Next(waiting)
+	if ctx.Err() == nil && err != nil && err == waiting.Err() { //nolint:errorlint // a failure of the feed may wrap the same
+		return nil, nil
 	}
 	return batch, err
 }

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"time"
@@ -96,11 +95,7 @@ func (f *timedFeed) wait(ctx context.Context) (*cdc.Batch, error) {
 	if f.drainTo == 0 {
 		defer context.AfterFunc(f.stopping, cancel)()
 	}
-	batch, err := f.StreamFeed.Next(waiting)
-	if ctx.Err() == nil && waiting.Err() != nil && errors.Is(err, waiting.Err()) {
-		return nil, nil
-	}
-	return batch, err
+	return apply.NextWhile(ctx, waiting, f.StreamFeed)
 }
 
 // look notes where the source is, unless the lake has yet to reach the last such note.
