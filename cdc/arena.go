@@ -20,8 +20,7 @@ type entry struct {
 
 // index finds entries by key. Unlike a map it allocates nothing per key, and keeps them in order of arrival.
 type index struct {
-	pages [][]entry // of pageEntries each, so that growing copies nothing
-	count uint32
+	paged[entry]
 	// slots is an open-addressing table. A slot holds 32 bits of the key's hash, and below them 1 + the entry's number.
 	slots []uint64
 }
@@ -34,7 +33,24 @@ const (
 
 var hashSeed = maphash.MakeSeed()
 
-func (x *index) at(n uint32) *entry { return &x.pages[n/pageEntries][n%pageEntries] }
+// paged is a list in an arena. It has pages of pageEntries each, so that growing copies nothing.
+type paged[T entry | version] struct {
+	pages [][]T
+	count uint32
+}
+
+func (p *paged[T]) at(n uint32) *T { return &p.pages[n/pageEntries][n%pageEntries] }
+
+// add invalidates pointers to the values.
+func (p *paged[T]) add(a *arena, value T) {
+	if p.count%pageEntries == 0 {
+		// The first page starts small, since most tables have few changes.
+		p.pages = append(p.pages, makeIn[T](a, int(min(p.count, pageEntries)))[:0])
+	}
+	page := &p.pages[len(p.pages)-1]
+	*page = append(*page, value)
+	p.count++
+}
 
 // find returns the number of key's entry, and adds one if there is none. Adding invalidates pointers to entries.
 func (x *index) find(a *arena, key []byte) (n uint32, added bool) {
@@ -49,13 +65,7 @@ func (x *index) find(a *arena, key []byte) (n uint32, added bool) {
 			return n, false
 		}
 	}
-	if x.count%pageEntries == 0 {
-		// The first page starts small, since most tables have few changes.
-		x.pages = append(x.pages, makeIn[entry](a, int(min(x.count, pageEntries)))[:0])
-	}
-	page := &x.pages[len(x.pages)-1]
-	*page = append(*page, entry{key: a.store(key)})
-	x.count++
+	x.add(a, entry{key: a.store(key)})
 	x.slots[i] = hash<<32 | uint64(x.count)
 	a.used += entryBytes
 	return x.count - 1, true
@@ -104,7 +114,7 @@ func (a *arena) addChunk(n int) []byte {
 }
 
 // makeIn returns n zero values, which must hold no pointer. Unless they are few, they live as long as the arena.
-func makeIn[T entry | uint64](a *arena, n int) []T {
+func makeIn[T entry | version | uint64](a *arena, n int) []T {
 	var value T
 	if size := n * int(unsafe.Sizeof(value)); size > chunkBytes/16 {
 		return unsafe.Slice((*T)(unsafe.Pointer(&a.addChunk(size)[0])), n)

@@ -35,8 +35,8 @@ func (c *Changes) Compute(evaluate Evaluator) error {
 			return err
 		}
 	}
-	for i := range c.kept.versions {
-		if v := &c.kept.versions[i]; !v.void {
+	for i := range c.kept.versions.count {
+		if v := c.kept.versions.at(i); !v.void {
 			if err := f.add(&v.row); err != nil {
 				return err
 			}

@@ -26,9 +26,9 @@ func (c *Changes) Filter(predicate Predicate) error {
 	if err != nil {
 		return err
 	}
-	versions := c.kept.versions
-	return f.sift(len(versions), func(i int) (span, bool) {
-		switch v := versions[i]; {
+	versions := &c.kept.versions
+	return f.sift(int(versions.count), func(i int) (span, bool) {
+		switch v := versions.at(uint32(i)); {
 		case v.void:
 			return span{}, false
 		case len(c.table.Key) == 0:
@@ -37,7 +37,7 @@ func (c *Changes) Filter(predicate Predicate) error {
 		default:
 			return v.row, false
 		}
-	}, func(i int) { versions[i].void = true })
+	}, func(i int) { versions.at(uint32(i)).void = true })
 }
 
 // sieve asks the predicate about many rows at once, and about equal inputs only once.

@@ -11,7 +11,7 @@ type keeping struct {
 	// commits holds the transactions that changed the table, in order. Versions refer to them by 1 + their index.
 	commits []Commit
 	// versions holds those that began or ended in the batch. Others refer to them by 1 + their index.
-	versions []version
+	versions paged[version]
 	// entries is indexed like the net effect's.
 	entries []keptEntry
 	// deletedAt is the cell that marks a row as deleted by the last of commits.
@@ -77,12 +77,12 @@ func (c *Changes) endVersion(n uint32, by pgoutput.Kind) (last uint32, next pgou
 	now := uint32(len(k.commits))
 	e := c.keptAt(n)
 	if e.open == 0 {
-		k.versions = append(k.versions, version{entry: n, to: now, ended: by})
+		k.versions.add(c.arena, version{entry: n, to: now, ended: by})
 		c.arena.used += versionBytes
-		return uint32(len(k.versions)), by
+		return k.versions.count, by
 	}
 	last = e.open
-	v := &k.versions[last-1]
+	v := k.versions.at(last - 1)
 	e.open = v.under
 	v.to = now
 	v.ended = by
@@ -91,7 +91,7 @@ func (c *Changes) endVersion(n uint32, by pgoutput.Kind) (last uint32, next pgou
 	}
 	v.void = true
 	if v.before != 0 {
-		k.versions[v.before-1].ended = by
+		k.versions.at(v.before - 1).ended = by
 	}
 	return v.before, v.began
 }
@@ -99,11 +99,11 @@ func (c *Changes) endVersion(n uint32, by pgoutput.Kind) (last uint32, next pgou
 func (c *Changes) beginVersion(n uint32, row span, origin, before uint32, by pgoutput.Kind) {
 	if k := &c.kept; c.table.History {
 		e := c.keptAt(n)
-		k.versions = append(k.versions, version{
+		k.versions.add(c.arena, version{
 			row: row, entry: n, origin: origin, before: before, under: e.open, from: uint32(len(k.commits)), began: by,
 		})
 		c.arena.used += versionBytes
-		e.open = uint32(len(k.versions))
+		e.open = k.versions.count
 	}
 }
 

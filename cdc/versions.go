@@ -35,8 +35,8 @@ var operations = [256][]byte{
 func (c *Changes) VersionSummary() Summary {
 	var s Summary
 	var cells []pgoutput.Cell
-	for i := range c.kept.versions {
-		switch v := &c.kept.versions[i]; {
+	for i := range c.kept.versions.count {
+		switch v := c.kept.versions.at(i); {
 		case v.void:
 		case v.row.length == 0:
 			s.Deletes++
@@ -124,12 +124,12 @@ func (c *Changes) appendStamp(b *arrowconv.Builder, column int, by pgoutput.Kind
 func (c *Changes) versionReader(
 	ctx context.Context, columns []arrowconv.Column, wanted func(*version) bool, appendRow func(*arrowconv.Builder, *version) error,
 ) array.RecordReader {
-	rest := c.kept.versions
+	var next uint32
 	b := c.newBuilder(columns)
 	return b.Reader(ctx, func() (bool, error) {
-		for len(rest) > 0 {
-			v := &rest[0]
-			rest = rest[1:]
+		for next < c.kept.versions.count {
+			v := c.kept.versions.at(next)
+			next++
 			if !v.void && wanted(v) {
 				return true, appendRow(b, v)
 			}
