@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,17 +96,23 @@ func (l *Lake) open(ctx context.Context) error {
 		return err
 	}
 	// Loading extensions takes CPU time, and both the store and the catalog take round trips.
-	var group errgroup.Group
-	reached := sync.OnceValue(func() error { return l.reachStore(ctx, data) })
+	group, starting := errgroup.WithContext(ctx)
+	approved := sync.OnceValue(l.opts.approve)
+	reached := sync.OnceValue(func() error {
+		if err := approved(); err != nil {
+			return err
+		}
+		return l.reachStore(ctx, data)
+	})
 	group.Go(reached)
 	group.Go(func() error {
-		if err := l.start(ctx, data); err != nil {
+		if err := cmp.Or(l.start(starting, data), approved()); err != nil {
 			return err
 		}
 		return l.attach(ctx, exists, reached)
 	})
 	if err := group.Wait(); err != nil {
-		return err
+		return cmp.Or(approved(), err)
 	}
 	return l.ready(ctx)
 }

@@ -25,7 +25,10 @@ type Options struct {
 	// ExtensionDir is searched first for DuckDB's extensions.
 	ExtensionDir string
 	// Create makes the lake if it is missing.
-	Create   bool
+	Create bool
+	// Approve, unless it is nil, is called on another goroutine while DuckDB starts. Open changes nothing before it has returned, and
+	// fails with its error.
+	Approve  func() error
 	ReadOnly bool
 	// Shared refuses a lake that CheckShared does, or that turns out to have its files in a folder.
 	Shared bool
@@ -101,4 +104,11 @@ func (o Options) catalog() catalog.Options {
 		Location: o.Location, Data: o.Data, Schema: o.MetadataSchema, Create: o.Create, ReadOnly: o.ReadOnly, Snapshot: o.Snapshot,
 		Auth: o.CatalogAuth, Stall: o.stall(), Work: cmp.Or(o.Work, "lakeferry"), Log: o.log(),
 	}
+}
+
+func (o Options) approve() error {
+	if o.Approve == nil {
+		return nil
+	}
+	return o.Approve()
 }

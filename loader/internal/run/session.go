@@ -14,6 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/apply"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/planner"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -45,7 +46,15 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 	if err := r.connector.Dial(ctx, early); err != nil {
 		return nil, err
 	}
-	if err := r.connector.OpenLake(ctx, false); err != nil && (!mayStart || !errors.Is(err, lake.ErrMissing)) {
+	var tried *plan.Plan
+	err := r.connector.OpenLake(ctx)
+	if mayStart && errors.Is(err, lake.ErrMissing) {
+		err = r.connector.MakeLake(ctx, func() (err error) {
+			tried, err = r.tryPlan(ctx)
+			return err
+		})
+	}
+	if err != nil {
 		return nil, err
 	}
 	if r.options.MustExist && pipeline.Head.Position == 0 {
@@ -57,7 +66,7 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 		return nil, err
 	}
 	if !pipeline.Exists() {
-		if err := r.start(ctx, replication); err != nil {
+		if err := r.start(ctx, replication, tried); err != nil {
 			return nil, err
 		}
 	}
@@ -97,35 +106,38 @@ func (p *Pipeline) bridge(err error) error {
 	return p.runner.options.OnGap.Bridge(err, p.Session.Replication, p.Planner.Findings, p.Session.Journal)
 }
 
-// start commits a new pipeline's state and schemas. It first tries the plan, so that a mistake leaves nothing behind on
-// either side.
-func (r *runner) start(ctx context.Context, replication *session.Replication) error {
-	predecessor, err := planner.Predecessor(ctx, r.options.Planner, replication.Source, r.connector.Lake())
+// tryPlan plans for a pipeline that does not exist yet, so that a mistake leaves nothing behind on either side.
+func (r *runner) tryPlan(ctx context.Context) (*plan.Plan, error) {
+	replication, err := r.connector.Connect()
 	if err != nil {
-		return err
-	}
-	if predecessor != nil {
-		return r.connector.TakeOver(ctx, predecessor)
+		return nil, err
 	}
 	trial, err := r.newPlanner(ctx, replication)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	selected, err := trial.Select(ctx, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	planned, err := trial.Plan(ctx, selected)
-	if err != nil {
-		return err
-	}
-	pipeline := r.progress.state
-	if r.connector.Lake() == nil {
-		// Another run may have started the pipeline meanwhile.
-		if err := r.connector.OpenLake(ctx, true); err != nil || pipeline.Exists() {
+	return trial.Plan(ctx, selected)
+}
+
+// start commits a new pipeline's state and schemas. planned is nil unless the lake was missing a moment ago.
+func (r *runner) start(ctx context.Context, replication *session.Replication, planned *plan.Plan) error {
+	if planned == nil {
+		predecessor, err := planner.Predecessor(ctx, r.options.Planner, replication.Source, r.connector.Lake())
+		if err != nil {
+			return err
+		}
+		if predecessor != nil {
+			return r.connector.TakeOver(ctx, predecessor)
+		}
+		if planned, err = r.tryPlan(ctx); err != nil {
 			return err
 		}
 	}
+	pipeline := r.progress.state
 	id := make([]byte, 6)
 	_, _ = rand.Read(id) // it cannot fail
 	head := state.Head{

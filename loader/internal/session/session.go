@@ -164,10 +164,18 @@ func (c *Connector) Dial(ctx context.Context, early func(context.Context, *Guess
 	return nil
 }
 
-// OpenLake opens the lake and reads the state. Unless create is set, a missing lake gives lake.ErrMissing.
-func (c *Connector) OpenLake(ctx context.Context, create bool) (err error) {
+// OpenLake opens the lake and reads the state. A missing lake gives lake.ErrMissing.
+func (c *Connector) OpenLake(ctx context.Context) error { return c.openLake(ctx, c.options.Lake) }
+
+// MakeLake is OpenLake for a lake that is missing. approve is called while DuckDB starts, and nothing is made if it fails.
+func (c *Connector) MakeLake(ctx context.Context, approve func() error) error {
 	options := c.options.Lake
-	options.Create = create
+	options.Create = true
+	options.Approve = approve
+	return c.openLake(ctx, options)
+}
+
+func (c *Connector) openLake(ctx context.Context, options lake.Options) (err error) {
 	if c.lake, err = lake.Open(ctx, options); err != nil {
 		return err
 	}
@@ -175,8 +183,11 @@ func (c *Connector) OpenLake(ctx context.Context, create bool) (err error) {
 	return ReadForWriting(ctx, c.lake, c.state)
 }
 
-// Connect waits until the source is open.
+// Connect waits until the source is open, unless it has done so before.
 func (c *Connector) Connect() (*Replication, error) {
+	if c.replication != nil {
+		return c.replication, nil
+	}
 	src, err := c.dialing.wait()
 	c.dialing = nil
 	if err != nil {
@@ -236,7 +247,7 @@ func (c *Connector) lock(ctx context.Context, conn *pgx.Conn, role Role) (hold *
 func (c *Connector) RenewLake(ctx context.Context, s *Session) error {
 	err := c.closeLake()
 	if err == nil {
-		err = c.OpenLake(ctx, false)
+		err = c.OpenLake(ctx)
 	}
 	if err == nil {
 		err = c.lake.Claim(ctx, c.state.Head.ID)
