@@ -3,6 +3,7 @@ package arrange
 import (
 	"encoding/binary"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -169,6 +170,7 @@ func texts(data arrow.ArrayData) appender {
 }
 
 func periods[T int32 | int64](values []T, perDay, infinity T, unit string) appender {
+	usual := usualPeriods[unit]()
 	return func(key []byte, row int) []byte {
 		value := values[row]
 		period := int32(math.MaxInt32)
@@ -179,10 +181,27 @@ func periods[T int32 | int64](values []T, perDay, infinity T, unit string) appen
 			if value%perDay < 0 {
 				day--
 			}
-			period = periodOf(int32(day), unit)
+			if uint64(day) < uint64(len(usual)) {
+				period = usual[day]
+			} else {
+				period = periodOf(int32(day), unit)
+			}
 		}
 		return binary.BigEndian.AppendUint32(key, uint32(period)^1<<31)
 	}
+}
+
+// usualPeriods holds, by unit, the periods of the days from 1970 to 2059. Working one out takes longer than sorting by it.
+var usualPeriods = map[string]func() []int32{"year": listPeriods("year"), "month": listPeriods("month"), "day": listPeriods("day")}
+
+func listPeriods(unit string) func() []int32 {
+	return sync.OnceValue(func() []int32 {
+		list := make([]int32, 1<<15)
+		for day := range list {
+			list[day] = periodOf(int32(day), unit)
+		}
+		return list
+	})
 }
 
 // periodOf numbers the period of a day, which counts from 1970.
