@@ -42,6 +42,7 @@ type Engine struct {
 	borrowers    borrowers
 	seal         sync.Once
 	sealed       atomic.Bool
+	stopPulse    func()
 }
 
 // Start starts a DuckDB that loads no extension by itself. extensionDir is searched first by Load.
@@ -52,7 +53,7 @@ func Start(ctx context.Context, extensionDir string) (*Engine, error) {
 		return nil, fmt.Errorf("start DuckDB: %w", err)
 	}
 	db := sql.OpenDB(connector)
-	e := &Engine{Session: Session{on: db}, ViewThrift: Ample, db: db, extensionDir: extensionDir}
+	e := &Engine{Session: Session{on: db}, ViewThrift: Ample, db: db, extensionDir: extensionDir, stopPulse: startPulse()}
 	// DuckDB makes the folder when it first spills. Its default is the working directory.
 	if err := e.SpillTo(ctx, filepath.Join(os.TempDir(), "lakeferry-"+rand.Text())); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -163,7 +164,10 @@ func (e *Engine) Seal() {
 func (e *Engine) Sealed() bool { return e.sealed.Load() }
 
 // Close stops the engine and removes what was spilled to disk.
-func (e *Engine) Close() error { return errors.Join(e.db.Close(), os.RemoveAll(e.spill)) }
+func (e *Engine) Close() error {
+	defer e.stopPulse()
+	return errors.Join(e.db.Close(), os.RemoveAll(e.spill))
+}
 
 // threads switches DuckDB between one thread and all.
 //
