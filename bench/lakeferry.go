@@ -117,11 +117,15 @@ func (t *trial) decode(command string, exit child.Exit, report any) error {
 }
 
 func (t *trial) crashed(exit child.Exit) error {
-	complaint := scratch.Redact(exit.Complaint, t.space.URL)
+	return fmt.Errorf("%s: %s", exit.State, t.redact(exit.Complaint))
+}
+
+func (t *trial) redact(output string) string {
+	output = scratch.Redact(output, t.space.URL)
 	if t.workload.Shared {
-		complaint = scratch.Redact(complaint, t.Catalog)
+		output = scratch.Redact(output, t.Catalog)
 	}
-	return fmt.Errorf("%s: %s", exit.State, complaint)
+	return output
 }
 
 func checkRows(got, want int64) error {

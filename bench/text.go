@@ -162,11 +162,7 @@ func (w Workload) notes(r Result) (notes []string) {
 			figure(aged.Stages["commit"]/r.Stages["commit"]), figure(aged.ScanSeconds/r.ScanSeconds)))
 	}
 	if len(r.Stages) > 0 {
-		var stages []string
-		for _, name := range slices.Sorted(maps.Keys(r.Stages)) {
-			stages = append(stages, fmt.Sprintf("%s %.2f", name, r.Stages[name]))
-		}
-		notes = append(notes, "seconds per stage: "+strings.Join(stages, ", "))
+		notes = append(notes, "seconds per stage: "+listStages(r.Stages))
 	}
 	if r.SampleRows > 0 {
 		notes = append(notes, fmt.Sprintf("only the first %d changes; the ratio compares rates", r.SampleRows))
@@ -175,6 +171,14 @@ func (w Workload) notes(r Result) (notes []string) {
 		notes = append(notes, r.Note)
 	}
 	return notes
+}
+
+func listStages(seconds map[string]float64) string {
+	var stages []string
+	for _, name := range slices.Sorted(maps.Keys(seconds)) {
+		stages = append(stages, fmt.Sprintf("%s %.2f", name, seconds[name]))
+	}
+	return strings.Join(stages, ", ")
 }
 
 // plain blanks what would steer a terminal or break XML. Notes quote other programs, and the server words its version.

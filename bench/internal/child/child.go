@@ -35,7 +35,7 @@ type Exit struct {
 	State               string
 	Seconds, CPUSeconds float64
 	PeakRSS             int64
-	Stdout              []byte
+	Stdout, Stderr      []byte
 	// Complaint is the line of stderr that most likely says why the program failed.
 	Complaint string
 }
@@ -107,7 +107,7 @@ func describe(state *os.ProcessState, took time.Duration, stdout, stderr *bytes.
 	return Exit{
 		Code: state.ExitCode(), State: state.String(),
 		Seconds: took.Seconds(), CPUSeconds: (state.UserTime() + state.SystemTime()).Seconds(), PeakRSS: peakRSS(state),
-		Stdout: stdout.Bytes(), Complaint: complaint(stderr.String()),
+		Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), Complaint: complaint(stderr.String()),
 	}
 }
 
