@@ -212,6 +212,9 @@ func exportOnStandby(ctx context.Context, slot cdc.Slot, conn *pgconn.PgConn, ti
 
 // exportAtRest exports a snapshot of a standby that has replayed all that it has received, and otherwise returns
 // false. It needs no slot, whose making would wait for a record that an idle primary does not write.
+//
+// No transaction that has written may be open. What it wrote before its table was published would be in neither the
+// snapshot nor the stream.
 func exportAtRest(ctx context.Context, replication *pgconn.PgConn) (cdc.Snapshot, bool, error) {
 	replayed, err := pg.Command(ctx, replication, "SELECT pg_last_wal_replay_lsn()", 1)
 	if err == nil {
@@ -219,7 +222,9 @@ func exportAtRest(ctx context.Context, replication *pgconn.PgConn) (cdc.Snapshot
 	}
 	var row [][]byte
 	if err == nil {
-		row, err = pg.Command(ctx, replication, "SELECT pg_export_snapshot(), pg_last_wal_receive_lsn(), pg_is_in_recovery()", 3)
+		row, err = pg.Command(ctx, replication, `
+			SELECT pg_export_snapshot(), pg_last_wal_receive_lsn(),
+				pg_is_in_recovery() AND age(xid(pg_snapshot_xmin(pg_current_snapshot()))) = 0`, 3)
 	}
 	if err == nil && (!bytes.Equal(row[1], replayed[0]) || string(row[2]) != "t") {
 		return cdc.Snapshot{}, false, pg.Explain(replication.Exec(ctx, "ROLLBACK").Close(), "export a snapshot")
