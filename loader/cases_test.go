@@ -16,7 +16,6 @@ import (
 
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
-	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
@@ -88,44 +87,13 @@ func runCases(t *testing.T, kind lakeKind, n int) {
 	}
 }
 
-// heading returns the text of a directive that holds for the whole case.
-func heading(steps []caseStep, directive string) string {
-	if i := slices.IndexFunc(steps, func(s caseStep) bool { return s.directive == directive }); i >= 0 {
-		return steps[i].text
-	}
-	return ""
-}
-
-// caseSource makes a case's database. A case that is not for the shared server's version gets a server of its own.
-func caseSource(t *testing.T, steps []caseStep) string {
-	versions := heading(steps, "postgres")
-	if within(testenv.Postgres(t).Version(), versions) {
-		return testenv.DatabaseWith(t, heading(steps, "database"))
-	}
-	for _, version := range []int{pgserver.NewestVersion, pgserver.OldestVersion} {
-		if within(version, versions) {
-			server := testenv.StartPostgres(t, pgserver.Options{Version: version})
-			testenv.Exec(t, server.URL("postgres"), "CREATE DATABASE source "+heading(steps, "database"))
-			return server.URL("source")
-		}
-	}
-	t.Fatalf("the case is for Postgres %s, which is neither the oldest nor the newest", versions)
-	return ""
-}
-
-// within reports whether a major version is in a range such as 15- or 14-17. Both have two digits.
-func within(major int, versions string) bool {
-	version := strconv.Itoa(major)
-	first, last, _ := strings.Cut(versions, "-")
-	return version >= first && (last == "" || version <= last)
-}
-
 // caseRun is a case in progress. Its Fatalf names the line that it has reached.
 type caseRun struct {
 	*testing.T
 	line int
 
-	cfg Config
+	cfg    Config
+	source caseSource
 	// session runs the case's statements, and observer reads the source for the checks.
 	session, observer *pgx.Conn
 	tolerated         []string
@@ -144,12 +112,13 @@ func (c *caseRun) Fatalf(format string, args ...any) {
 	c.T.Fatalf("line %d: %s", c.line, fmt.Sprintf(format, args...))
 }
 
-func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
-	source := caseSource(t, steps)
-	c := &caseRun{T: t, probes: probes, differing: map[string][]string{}}
-	c.session = testenv.Connect(t, source)
-	c.observer = oracle.Connect(t, source)
-	c.cfg, c.reader = kind(t, source)
+func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) *caseRun {
+	source := newCaseSource(t, steps)
+	c := &caseRun{T: t, source: source, probes: probes, differing: map[string][]string{}}
+	c.session = testenv.Connect(t, source.primary)
+	c.observer = oracle.Connect(t, source.primary)
+	c.cfg, c.reader = kind(t, source.url)
+	source.connect(&c.cfg)
 	c.cfg.limits.windows = 2
 	c.cfg.Decoders = 2
 	for _, step := range steps {
@@ -159,14 +128,15 @@ func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) {
 	if c.report.Status == "" {
 		t.Fatal("the case has no @sync")
 	}
+	return c
 }
 
 func (c *caseRun) take(step caseStep) {
 	word, rest, _ := strings.Cut(step.text, " ")
 	switch step.directive {
 	case "":
-		c.execute(step)
-	case "setup", "database", "postgres":
+		c.source.execute(step.text, func() { c.execute(step) })
+	case "setup", "database", "postgres", "server":
 	case "tolerate":
 		c.tolerated = strings.Fields(step.text)
 	case "set":
@@ -176,7 +146,9 @@ func (c *caseRun) take(step caseStep) {
 	case "equal":
 		delete(c.differing, word)
 	case "sync":
-		c.sync(word, rest)
+		c.source.sync(func() { c.sync(word, rest) })
+	case "cut":
+		c.expectCuts(strings.Fields(step.text))
 	case "maintain":
 		c.maintain(word == "expire")
 	case "table":
@@ -233,6 +205,8 @@ func (c *caseRun) set(name, value string) {
 		c.cfg.Decoders, _ = strconv.Atoi(value) // 0 is the default
 	case "commit-often":
 		c.cfg.limits.commitEvery = map[string]time.Duration{"true": 1}[value]
+	case "lock-timeout":
+		c.cfg.LockTimeout, _ = time.ParseDuration(value) // 0 is the default
 	case "unfit":
 		c.cfg.Unfit = UnfitPolicy(value)
 	case "on-schema-change":

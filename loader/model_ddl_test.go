@@ -92,7 +92,7 @@ func (h *historyWriter) addColumn(t modelType, suffix string) bool {
 }
 
 func (h *historyWriter) addPlainColumn() bool {
-	t := pick(h.dice, modelTypes)
+	t := pick(h.dice, h.types())
 	// A label that was renamed lately may have been so after the column came.
 	if t.sql == "mood" && h.relabelled {
 		h.harmful++
@@ -104,7 +104,7 @@ func (h *historyWriter) addPlainColumn() bool {
 }
 
 func (h *historyWriter) addAnyColumn() bool {
-	if t := pick(h.dice, modelTypes); t.unfit != "" {
+	if t := pick(h.dice, h.types()); t.unfit != "" {
 		return h.addColumn(t, " default "+t.unfit)
 	}
 	return h.addColumn(modelTypes[0], " default random() * 1000")
@@ -147,7 +147,7 @@ func (h *historyWriter) replaceColumn() bool {
 		return false
 	}
 	old := h.table.columns[column]
-	h.addColumn(pick(h.dice, []modelType{old.modelType, pick(h.dice, modelTypes)}), "")
+	h.addColumn(pick(h.dice, []modelType{old.modelType, pick(h.dice, h.types())}), "")
 	h.write()
 	h.drop(column)
 	h.write()
@@ -179,7 +179,7 @@ func (h *historyWriter) addOwnType() bool {
 	name := h.fresh("own")
 	t := modelType{sql: name, values: []string{"enum_first(null::" + name + ")", "enum_last(null::" + name + ")"}}
 	definition := "enum ('a', 'b')"
-	if h.oneIn(2) {
+	if h.oneIn(2) && !h.shape.binary {
 		t = modelType{sql: name + "_record", values: []string{"jsonb_populate_record(null::" + name + `_record, '{"n": 1}')`}}
 		definition = "(n int)"
 	}
@@ -248,7 +248,7 @@ func (h *historyWriter) retype() bool {
 	c := &h.table.columns[column]
 	if h.oneIn(2) {
 		h.say("alter table %s alter %s drop default", h.table.name, c.name)
-		c.modelType = pick(h.dice, modelTypes)
+		c.modelType = pick(h.dice, h.types())
 	}
 	h.say("alter table %s alter %s type %s using %s", h.table.name, c.name, c.sql, pick(h.dice, c.values))
 	h.store(h.table.name, *c)

@@ -49,6 +49,7 @@ func (t modelTable) keyColumns() string {
 // historyWriter writes the life of one table, in a schema of its own, as SQL.
 type historyWriter struct {
 	*dice
+	shape  modelShape
 	schema string
 	table  modelTable
 	serial int
@@ -76,11 +77,11 @@ func (h *historyWriter) begin() {
 }
 
 func (h *historyWriter) create(name string) {
-	keys := slices.DeleteFunc(slices.Clone(modelTypes), func(t modelType) bool { return t.key == "" })
+	keys := slices.DeleteFunc(h.types(), func(t modelType) bool { return t.key == "" })
 	t := &h.table
 	*t = modelTable{name: name, labels: t.labels, columns: []modelColumn{{h.fresh("p"), modelTypes[0]}, {h.fresh("k"), pick(h.dice, keys)}}}
 	for range 1 + h.below(4) {
-		h.part("column", func() { t.columns = append(t.columns, modelColumn{h.fresh("c"), pick(h.dice, modelTypes)}) })
+		h.part("column", func() { t.columns = append(t.columns, modelColumn{h.fresh("c"), pick(h.dice, h.types())}) })
 	}
 	partitioning := ""
 	t.key = pick(h.dice, []string{"", "", "0", "1", "1", "01", "10"})
@@ -145,8 +146,8 @@ func (h *historyWriter) store(table string, c modelColumn) {
 	}
 }
 
-// live writes what happens between two syncs, and reports whether that must go without a copy.
-func (h *historyWriter) live(withDDL bool) (merges bool) {
+// live writes what happens between two syncs.
+func (h *historyWriter) live(withDDL bool) {
 	h.harmless = 0
 	h.harmful = 0
 	changes := 0
@@ -168,35 +169,60 @@ func (h *historyWriter) live(withDDL bool) (merges bool) {
 			}
 		})
 	}
-	return h.harmful == 0 && h.harmless <= 1
+}
+
+// merges reports whether what has happened since the last sync must go without a copy.
+func (h *historyWriter) merges() bool { return h.harmful == 0 && h.harmless <= 1 }
+
+// leavePrepared often prepares a transaction, and then returns the line that ends it. Until that line the transaction keeps
+// its locks, so only other histories can write.
+func (h *historyWriter) leavePrepared(withDDL bool) (decision string) {
+	h.part("prepared", func() {
+		if h.oneIn(2) {
+			return
+		}
+		change := func() {}
+		if withDDL && h.oneIn(2) {
+			change = func() { h.part("change", h.change) }
+		}
+		name := h.fresh(h.schema + "_")
+		h.say("begin")
+		verb := h.undoable("rollback", "commit", func() { h.transactionBody(change) })
+		h.say("prepare transaction '%s'", name)
+		decision = fmt.Sprintf("%s prepared '%s';\n", verb, name)
+	})
+	return decision
 }
 
 func (h *historyWriter) transaction(change func()) {
 	h.say("begin")
-	h.undoable("rollback", "commit", func() {
-		h.write()
-		h.say("savepoint s")
-		h.undoable("rollback to s", "release s", func() {
-			h.write()
-			change()
-			h.write()
-		})
-		h.write()
-	})
+	h.say("%s", h.undoable("rollback", "commit", func() { h.transactionBody(change) }))
 }
 
-func (h *historyWriter) undoable(undo, keep string, body func()) {
+func (h *historyWriter) transactionBody(change func()) {
+	h.write()
+	h.say("savepoint s")
+	h.say("%s", h.undoable("rollback to s", "release s", func() {
+		h.write()
+		change()
+		h.write()
+	}))
+	h.write()
+}
+
+// undoable writes body, and returns the statement that must follow it.
+func (h *historyWriter) undoable(undo, keep string, body func()) string {
 	table := h.table.clone()
 	harmless := h.harmless
 	harmful := h.harmful
 	body()
-	if h.oneIn(4) {
-		h.table = table
-		h.harmless = harmless
-		h.harmful = harmful
-		keep = undo
+	if !h.oneIn(4) {
+		return keep
 	}
-	h.say("%s", keep)
+	h.table = table
+	h.harmless = harmless
+	h.harmful = harmful
+	return undo
 }
 
 func (h *historyWriter) inTransaction() bool {

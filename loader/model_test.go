@@ -2,7 +2,9 @@ package loader
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -12,33 +14,73 @@ const sideBySide = 20
 // TestModel runs generated histories as cases. A failure prints the smallest case file that fails, which belongs in
 // testdata/cases.
 func TestModel(t *testing.T) {
+	var mu sync.Mutex
+	cuts := map[modelShape]cutCounts{}
+	// This is asked of all plays together, because one that is being shrunk may have no cut.
+	t.Cleanup(func() {
+		for shape, counts := range cuts {
+			t.Logf("cuts with %+v: %v", shape, counts)
+			wanted := map[cutPlace]bool{inTransaction: true, inPrepared: true, syncInPrepared: !shape.shaped, inEarly: shape.binary}
+			for place := range wanted {
+				if wanted[place] && counts[place] == 0 && !t.Failed() {
+					t.Errorf("with %+v there was no cut of the kind %q", shape, place)
+				}
+			}
+		}
+	})
 	checkModel(t, func(t *testing.T, d *dice, seed int) {
-		epochs := drawEpochs(d, fromEnvironment(t, "LAKEFERRY_MODEL_WIDTH", sideBySide))
+		shape := shapeOf(seed)
+		epochs := drawEpochs(d, shape, fromEnvironment(t, "LAKEFERRY_MODEL_WIDTH", sideBySide))
 		// Shrinking also tries a play without any table, which a sync would refuse.
-		if epochs[0].statements == "" {
+		if len(epochs) == 0 {
 			return
 		}
-		text := asCase(epochs, seed%10 == 2)
+		text := asCase(epochs, shape)
 		d.play.transcript.WriteString(text)
-		runCase(t, backendOf(seed).open, parseCase(text), 0)
+		played := runCase(t, backendOf(seed).open, parseCase(text), 0)
+		mu.Lock()
+		defer mu.Unlock()
+		played.source.watch.total.add(cuts[shape])
+		cuts[shape] = played.source.watch.total
 	})
+}
+
+// modelShape says what kind of pipeline a seed has.
+type modelShape struct {
+	// shaped gives the tables settings, and has verify compare them.
+	shaped  bool
+	standby bool
+	// binary leaves out what has no binary decoder. One such column has all changes sent as text, and none decoded early.
+	binary bool
+}
+
+// shapeOf goes by periods that meet every backend, and each other.
+func shapeOf(seed int) modelShape {
+	return modelShape{shaped: seed%10 == 2, standby: seed%7 == 3, binary: seed%4 >= 2}
 }
 
 // epoch is what all histories do up to one of the syncs that they share. Each field is a piece of a case file.
 type epoch struct {
 	statements, settings string
+	// decisions ends the transactions that the statements have prepared, unless they are to outlast the sync.
+	decisions string
 	// expectations and afterwards hold the directives that follow the sync.
 	expectations, afterwards string
 }
 
-func drawEpochs(d *dice, histories int) []epoch {
-	epochs := make([]epoch, 4)
+func drawEpochs(d *dice, shape modelShape, histories int) []epoch {
+	// The last one only ends the transactions that are still prepared, if there are any.
+	epochs := make([]epoch, 5)
 	// DDL on any table holds all changes back for the last commit, so only an epoch without it commits along the way.
-	plain := 1 + d.below(len(epochs)-1)
+	plain := 1 + d.below(len(epochs)-2)
 	for n := range epochs {
 		e := &epochs[n]
+		windows := 1 + d.below(3)
+		if n == plain {
+			windows += 3 // so that every history has cuts
+		}
 		e.settings = fmt.Sprintf("-- @set batch-bytes %d\n-- @set windows %d\n-- @set range-bytes %d\n-- @set compact %t\n",
-			pick(d, []int{1500, 6000, 20000, 1 << 20}), 1+d.below(3), pick(d, []int{8192, 1 << 20}), !d.oneIn(3))
+			pick(d, []int{1500, 6000, 20000, 1 << 20}), windows, pick(d, []int{8192, 1 << 20}), !d.oneIn(3))
 		e.settings += fmt.Sprintf("-- @set decoders %d\n-- @set commit-often %t\n", 1+d.below(3), d.oneIn(2))
 		if maintenance := pick(d, []string{"", "-- @maintain\n", "-- @maintain expire\n"}); maintenance != "" {
 			d.part("maintain", func() { e.afterwards = maintenance })
@@ -48,36 +90,53 @@ func drawEpochs(d *dice, histories int) []epoch {
 	for first := 0; first < histories; first += 5 {
 		d.part("histories", func() {
 			for i := first; i < first+5; i++ {
-				d.part("history", func() { drawHistory(&historyWriter{dice: d, schema: fmt.Sprint("h", i)}, epochs, plain) })
+				d.part("history", func() { drawHistory(&historyWriter{dice: d, shape: shape, schema: fmt.Sprint("h", i)}, epochs, plain) })
 			}
 		})
 	}
-	return epochs
+	return slices.DeleteFunc(epochs, func(e epoch) bool { return e.statements == "" })
 }
 
 // drawHistory adds one history to the epochs. The one that plain numbers gets no DDL.
 func drawHistory(h *historyWriter, epochs []epoch, plain int) {
-	for n := range epochs {
+	for n := range len(epochs) - 1 {
+		e := &epochs[n]
 		h.sql = nil
 		h.say("set search_path = %s", h.schema)
+		decision := ""
 		if n == 0 {
 			h.begin()
-		} else if h.live(n != plain) {
-			epochs[n].expectations += fmt.Sprintf("-- @table %s.%s merged|unchanged\n", h.schema, h.table.name)
+		} else {
+			h.live(n != plain)
+			decision = h.leavePrepared(n != plain)
 		}
-		epochs[n].statements += strings.Join(h.sql, "\n") + "\n"
+		// The standby's publication names no table, so it has them copied after some DDL that is otherwise harmless.
+		if n > 0 && h.merges() && (!h.shape.standby || h.harmless == 0) {
+			e.expectations += fmt.Sprintf("-- @table %s.%s merged|unchanged\n", h.schema, h.table.name)
+		}
+		e.statements += strings.Join(h.sql, "\n") + "\n"
+		// A copy, and so verify too, would wait for a transaction that is still prepared.
+		if n == plain && !h.shape.shaped && !h.oneIn(3) {
+			epochs[n+1].statements += decision
+		} else {
+			e.decisions += decision
+		}
 	}
 }
 
-// asCase writes a case file, for plain mirrors or for shaped ones.
-func asCase(epochs []epoch, shaped bool) string {
-	text := "-- A generated history.\n-- @tolerate 23\n"
+// asCase writes a case file.
+func asCase(epochs []epoch, shape modelShape) string {
+	server := "-- @server own\n"
+	if shape.standby {
+		server = "-- @server standby\n-- @postgres 16-\n"
+	}
+	text := "-- A generated history.\n" + server + "-- @tolerate 23\n"
 	for _, e := range epochs {
-		sync := "-- @sync\n" + e.expectations
-		if shaped {
-			sync = "-- @sync shaped\n"
+		check := "-- @sync\n" + e.expectations
+		if shape.shaped {
+			check = "-- @sync shaped\n"
 		}
-		text += e.statements + e.settings + sync + e.afterwards
+		text += e.statements + e.decisions + e.settings + check + e.afterwards
 	}
 	return text
 }

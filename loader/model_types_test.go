@@ -52,3 +52,16 @@ var modelTypes = []modelType{
 	{sql: "point", values: []string{"'(0,1)'", "'(-0,1)'"}},
 	{sql: "mood", values: []string{"enum_first(null::mood)", "enum_last(null::mood)"}},
 }
+
+// types returns a new list of those that the history may use.
+func (h *historyWriter) types() (types []modelType) {
+	for _, t := range modelTypes {
+		if h.shape.binary {
+			t.unfit = ""
+		}
+		if !h.shape.binary || t.sql != "point" {
+			types = append(types, t)
+		}
+	}
+	return types
+}

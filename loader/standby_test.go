@@ -1,7 +1,6 @@
 package loader
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -10,19 +9,10 @@ import (
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-func startPair(t *testing.T) (primary, standby *pgserver.Server) {
+func startPair(t *testing.T) (*pgserver.Server, *testenv.Standby) {
 	t.Helper()
-	primary = testenv.StartPostgres(t, pgserver.Options{Settings: map[string]string{"autovacuum": "off"}})
-	standby, err := primary.Standby(t.Context(), pgserver.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := standby.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	return primary, standby
+	primary := testenv.StartPostgres(t, pgserver.Options{Settings: map[string]string{"autovacuum": "off"}})
+	return primary, testenv.StartStandby(t, primary)
 }
 
 func awaitTrue(t *testing.T, url, condition string, meanwhile func()) {
@@ -57,20 +47,9 @@ func TestReadingFromAStandby(t *testing.T) {
 	replicate(t, primary, cfg.Source, "INSERT INTO t VALUES (2)")
 	cfg.Publication = "lakeferry"
 
-	// A new slot waits for a record that an idle primary does not write by itself.
-	logging, stop := context.WithCancel(t.Context())
-	conn := testenv.Connect(t, primary)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for ; logging.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			_, _ = conn.Exec(context.Background(), "SELECT pg_log_standby_snapshot()") // without it the sync fails
-		}
-	}()
-	func() {
-		defer func() { stop(); <-stopped }()
-		mustSync(t, cfg)
-	}()
+	stopServing := replica.ServeSlots(t)
+	mustSync(t, cfg)
+	stopServing()
 
 	primaryCfg := cfg
 	primaryCfg.Source = primary // the oracle writes temporary tables

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,8 @@ type crashSite struct {
 	source, lake, temp string
 	// config, if it is set, names the file with the tables' settings.
 	config string
+	// primary, if it is set, takes the writes in place of source. publication is a DBA's, or empty.
+	primary, publication string
 }
 
 func newCrashSite(t *testing.T) crashSite {
@@ -42,7 +45,7 @@ func (s crashSite) start(program string, args ...string) *process {
 	s.Helper()
 	p := &process{cmd: exec.CommandContext(s.Context(), program, args...), ended: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), "TMPDIR="+s.temp, "LAKEFERRY_EXTENSION_DIR="+testenv.ExtensionDir(s))
-	p.cmd.Env = append(p.cmd.Env, "LAKEFERRY_CONFIG="+s.config)
+	p.cmd.Env = append(p.cmd.Env, "LAKEFERRY_CONFIG="+s.config, "LAKEFERRY_PUBLICATION="+s.publication)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if err := p.cmd.Start(); err != nil {
 		s.Fatal(err)
@@ -92,9 +95,14 @@ func (s crashSite) finish(args ...string) *process {
 	return p
 }
 
-func (s crashSite) sync() (report loader.Report) {
+func (s crashSite) sync() loader.Report {
 	s.Helper()
-	if err := json.Unmarshal(s.finish("sync", s.source, s.lake, "--json").stdout.Bytes(), &report); err != nil {
+	return s.report(s.finish("sync", s.source, s.lake, "--json"))
+}
+
+func (s crashSite) report(sync *process) (report loader.Report) {
+	s.Helper()
+	if err := json.Unmarshal(sync.stdout.Bytes(), &report); err != nil {
 		s.Fatal(err)
 	}
 	return report
@@ -116,7 +124,7 @@ func (s crashSite) checkMirror(report loader.Report) {
 	if len(tables) == 0 {
 		s.Fatalf("the report names no table: %+v", report)
 	}
-	oracle.Check(s, s.source, s.reader(), tables)
+	oracle.Check(s, cmp.Or(s.primary, s.source), s.reader(), tables)
 }
 
 // files returns the paths of all files in a folder of the lake's data, by name.

@@ -19,7 +19,8 @@ import (
 )
 
 // TestKills takes new pipelines through all stages of their life, and kills them a few times in each. LAKEFERRY_KILLS says
-// how many kills there must be, and LAKEFERRY_KILL_SEED with which seed the first pipeline starts.
+// how many kills there must be on a primary, and LAKEFERRY_KILL_SEED with which seed the first pipeline starts. A quarter as
+// many are on a standby.
 func TestKills(t *testing.T) {
 	t.Parallel()
 	wanted, err := strconv.Atoi(cmp.Or(os.Getenv("LAKEFERRY_KILLS"), "8"))
@@ -30,9 +31,17 @@ func TestKills(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	k := &killer{spans: map[string]time.Duration{}, kills: map[string]int{}, each: min(2+wanted/100, 5)}
+	each := min(2+wanted/100, 5)
+	t.Run("primary", func(t *testing.T) { killAtLeast(t, wanted, each, seed, false) })
+	// Its first seed has no table settings, which take as long as all else.
+	t.Run("standby", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed+1, true) })
+}
+
+func killAtLeast(t *testing.T, wanted, each int, seed uint64, onStandby bool) {
+	t.Parallel()
+	k := &killer{spans: map[string]time.Duration{}, kills: map[string]int{}, each: each}
 	for failures := 0; k.total < wanted && failures < 5; seed++ {
-		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { k.life(newCrashSite(t), seed) }) {
+		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { k.life(newKillSite(t, onStandby), seed) }) {
 			failures++
 		}
 	}
@@ -50,11 +59,13 @@ type killer struct {
 }
 
 // strike runs a command, and kills it after up to reach times its usual span. It reports whether that ended it.
-func (k *killer) strike(s crashSite, stage string, reach float64, args ...string) bool {
+func (k *killer) strike(s *killSite, stage string, reach float64, args ...string) bool {
 	// Late instants are likelier, because the early ones all find the process loading DuckDB.
 	span := cmp.Or(k.spans[args[0]], k.spans["sync"])
 	delay := time.Duration(math.Sqrt(k.random.Float64()) * reach * float64(span))
-	p, began := s.start("lakeferry", args...), time.Now()
+	s.settle()
+	p := s.start("lakeferry", args...)
+	began := time.Now()
 	select {
 	case <-p.ended:
 		k.spans[args[0]] = time.Since(began)
@@ -69,11 +80,17 @@ func (k *killer) strike(s crashSite, stage string, reach float64, args ...string
 	return killed
 }
 
-func (k *killer) sync(s crashSite) loader.Report {
+// finish runs a command to its end, and notes its span.
+func (k *killer) finish(s *killSite, args ...string) *process {
+	s.settle()
 	began := time.Now()
-	report := s.sync()
-	k.spans["sync"] = time.Since(began)
-	return report
+	p := s.finish(args...)
+	k.spans[args[0]] = time.Since(began)
+	return p
+}
+
+func (k *killer) sync(s *killSite) loader.Report {
+	return s.report(k.finish(s, "sync", s.source, s.lake, "--json"))
 }
 
 const (
@@ -122,25 +139,53 @@ var (
 	}
 )
 
-func (k *killer) alter(s crashSite, statements []string) {
+func (k *killer) alter(s *killSite, statements []string) {
 	statement := statements[k.random.IntN(len(statements))]
-	testenv.Exec(s, s.source, strings.Replace(statement, "%d", strconv.Itoa(k.random.Int()), 1))
+	testenv.Exec(s, s.primary, strings.Replace(statement, "%d", strconv.Itoa(k.random.Int()), 1))
 }
 
 // pad makes the log longer, inside a transaction that changes a row.
-func (k *killer) pad(s crashSite) {
-	testenv.Exec(s, s.source, fmt.Sprintf(`
+func (k *killer) pad(s *killSite) {
+	testenv.Exec(s, s.primary, fmt.Sprintf(`
 		INSERT INTO documents SELECT max(id) + 1, 0, '' FROM documents;
 		SELECT pg_logical_emit_message(true, 'padding', repeat('p', 1000)) FROM generate_series(1, %d)`, 1200+k.random.IntN(1000)))
 }
 
-func (k *killer) life(s crashSite, seed uint64) {
+// prepare leaves a transaction prepared that keeps the bank's sums equal only as a whole, and returns the statement that ends it.
+// Its rows are new, so pgbench does not wait for them.
+func (k *killer) prepare(s *killSite) (decision string) {
+	id := -1 - k.random.IntN(1<<30)
+	testenv.Exec(s, s.primary, fmt.Sprintf(`BEGIN;
+		INSERT INTO pgbench_accounts (aid, abalance) VALUES (%[1]d, 77);
+		INSERT INTO pgbench_tellers (tid, tbalance) VALUES (%[1]d, 77);
+		INSERT INTO pgbench_branches (bid, bbalance) VALUES (%[1]d, 77);
+		PREPARE TRANSACTION '%[1]d'`, id))
+	return fmt.Sprintf("%s PREPARED '%d'", []string{"COMMIT", "COMMIT", "ROLLBACK"}[k.random.IntN(3)], id)
+}
+
+// aroundPrepared calls sync on a log that must be cut while a transaction is prepared, and returns that span of the log. The
+// transaction ends before the call, or after it.
+func (k *killer) aroundPrepared(s *killSite, sync func()) testenv.Span {
+	decision := k.prepare(s)
+	span := testenv.Span{From: testenv.LogEnd(s, s.admin)}
+	k.pad(s)
+	span.To = testenv.LogEnd(s, s.admin)
+	if k.random.IntN(3) == 0 {
+		testenv.Exec(s, s.primary, decision)
+	} else {
+		defer testenv.Exec(s, s.primary, decision)
+	}
+	sync()
+	return span
+}
+
+func (k *killer) life(s *killSite, seed uint64) {
 	k.random = rand.New(rand.NewPCG(seed, 0))
-	bank := oracle.NewBank(s, testenv.Postgres(s), s.source, 20_000)
-	testenv.Exec(s, s.source, createDocuments)
+	bank := oracle.NewBank(s, s.server, s.primary, 20_000)
+	testenv.Exec(s, s.primary, createDocuments)
 	edits, shaped := editDocuments, seed%3 == 1
 	if shaped {
-		testenv.Exec(s, s.source, createShaped)
+		testenv.Exec(s, s.primary, createShaped)
 		edits, s.config = edits+editShaped, filepath.Join(s.TempDir(), "lakeferry.yaml")
 		if err := os.WriteFile(s.config, []byte(shapedSettings), 0o600); err != nil {
 			s.Fatal(err)
@@ -148,9 +193,9 @@ func (k *killer) life(s crashSite, seed uint64) {
 	}
 	stopWriting := bank.Write(s, 50, edits)
 	if k.spans["sync"] == 0 {
-		trial := s
+		trial := *s
 		trial.lake = s.TempDir()
-		k.sync(trial)
+		k.sync(&trial)
 		s.finish("destroy", s.source, trial.lake, "--yes")
 	}
 	again := func(do func()) {
@@ -168,10 +213,18 @@ func (k *killer) life(s crashSite, seed uint64) {
 	}
 	first := k.sync(s)
 	// Under this limit two megabytes of log are cut into stretches for several decoders.
-	testenv.Exec(s, s.source, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET temp_file_limit = 2048', current_database()); END $$`)
+	testenv.Exec(s, s.primary, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET temp_file_limit = 2048', current_database()); END $$`)
+	catchUp := []string{"sync", s.source, s.lake, "--decoders", "3"}
+	// This run shows that those which are killed next begin to decode while they open the lake, and how long they take.
+	prepared := []testenv.Span{k.aroundPrepared(s, func() {
+		if log := k.finish(s, catchUp...).stderr.String(); testenv.EarlyStarts(log) == 0 {
+			s.Errorf("no stretch was started early:\n%s", log)
+		}
+	})}
 	again(func() {
-		k.pad(s)
-		k.strike(s, "catch-up", 1, "sync", s.source, s.lake, "--decoders", "3")
+		for killed := false; !killed; {
+			prepared = append(prepared, k.aroundPrepared(s, func() { killed = k.strike(s, "catch-up", 1, catchUp...) }))
+		}
 	})
 	again(func() {
 		k.pad(s)
@@ -186,7 +239,10 @@ func (k *killer) life(s crashSite, seed uint64) {
 	again(func() { k.strike(s, "maintain", 1, "maintain", s.lake, "--grace", "0s") })
 	stopWriting()
 
-	last := s.sync()
+	last := k.sync(s)
+	if cut := s.cuts.Count(prepared); cut < len(prepared) {
+		s.Errorf("a fork's stretch has ended inside only %d of %d prepared transactions", cut, len(prepared))
+	}
 	for _, t := range last.Tables {
 		if strings.Contains(t.Reason, "lake table") {
 			s.Errorf("%s was copied, because %s", t.SourceTable, t.Reason)
