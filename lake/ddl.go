@@ -2,6 +2,7 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -30,16 +31,10 @@ func (tx *Tx) Create(ctx context.Context, t Table) error {
 	if t.Folder == "" || plain == t.Name {
 		return tx.create(ctx, t.Name, t.Columns)
 	}
-	taken, err := tx.Count(ctx, fmt.Sprintf(
-		"SELECT count(*) FROM information_schema.tables WHERE table_catalog = '%s' AND lower(table_schema) = lower(%s) AND lower(table_name) = lower(%s)",
-		Alias, duck.Literal(plain.Schema), duck.Literal(plain.Table)))
-	if err != nil {
-		return err
-	}
-	if taken > 0 {
+	// The transaction outlasts this error. Asking DuckDB for its tables would have it ask the catalog about each.
+	if err := tx.create(ctx, plain, t.Columns); errors.Is(err, ErrExists) {
 		return tx.create(ctx, t.Name, t.Columns) // its first files keep absolute paths
-	}
-	if err := tx.create(ctx, plain, t.Columns); err != nil {
+	} else if err != nil {
 		return err
 	}
 	return tx.rename(ctx, plain, t.Name.Table)
@@ -53,16 +48,18 @@ func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 	for i, c := range columns {
 		definitions[i] = duck.Ident(c.Name) + " " + c.Type
 	}
+	if err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", "))); err != nil {
+		if strings.Contains(err.Error(), "already exists") {
+			return existsError{err}
+		}
+		return err
+	}
 	tx.filled[name] = true
-	tx.made++
-	if tx.made == manyTables {
+	if !tx.made[name] && len(tx.made)+1 == manyTables {
 		tx.planFully = tx.lake.engine.PlanRoughly(ctx)
 	}
-	err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", ")))
-	if err != nil && strings.Contains(err.Error(), "already exists") {
-		return existsError{err}
-	}
-	return err
+	tx.made[name] = true
+	return nil
 }
 
 // existsError is an ErrExists in DuckDB's own words.

@@ -228,7 +228,7 @@ func (tx *Tx) insertFrom(ctx context.Context, t Table, relation string, rows, ro
 // they leave a column all NULL, a second write in the same transaction spoils its bounds. Nor does an
 // INSERT know of a layout.
 func (tx *Tx) insertIsSafe(ctx context.Context, t Table, relation string, rows, rowBytes int64) (bool, error) {
-	if t.Layout.Tag() != "" || rows > bounds.MaxInsertRows || rows*rowBytes > tx.lake.engine.RowGroupBytes() {
+	if tx.made[t.Name] || t.Layout.Tag() != "" || rows > bounds.MaxInsertRows || rows*rowBytes > tx.lake.engine.RowGroupBytes() {
 		return false, nil
 	}
 	staged := make([]bounds.Column, len(t.Columns))

@@ -67,29 +67,33 @@ func (l *Lake) shielding(ctx context.Context, s engine.Session, claims Claims) (
 	var name Name
 	var id string
 	var named int64
-	var lacks struct{ compaction, inlining, bounds bool }
-	var compactable, inlinable, unbounded []string
+	var is struct{ compactable, chosen, inlinable, unbounded bool }
+	var overruled, missing, unbounded []string
 	// A table's own choice of inlining stays, since this engine has read it already. checkNotInlined refuses it.
 	err := s.Each(ctx, fmt.Sprintf(`
 		WITH options AS MATERIALIZED (FROM %[1]s WHERE scope = 'table')
 		SELECT schema_name, table_name, table_id, t.begin_snapshot,
 			table_id NOT IN (SELECT scope_id FROM options WHERE key = 'auto_compact' AND value = 'false') AS compactable,
+			table_id IN (SELECT scope_id FROM options WHERE key = 'auto_compact'),
 			table_id NOT IN (SELECT scope_id FROM options WHERE key = 'data_inlining_row_limit') AS inlinable,
 			table_id IN (SELECT table_id FROM %[2]s WHERE %[3]s) AS unbounded
 		FROM %[4]s t JOIN %[5]s s USING (schema_id)
 		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL AND (compactable OR inlinable OR unbounded)`,
 		options, stats, bounds.Unbounded, l.MetadataTable("ducklake_table"), l.MetadataTable("ducklake_schema")),
-		[]any{&name.Schema, &name.Table, &id, &named, &lacks.compaction, &lacks.inlining, &lacks.bounds}, func() {
+		[]any{&name.Schema, &name.Table, &id, &named, &is.compactable, &is.chosen, &is.inlinable, &is.unbounded}, func() {
 			if named > claims[name.Folded()] {
 				return
 			}
-			if lacks.compaction {
-				compactable = append(compactable, id)
+			if is.compactable && is.chosen {
+				overruled = append(overruled, id)
 			}
-			if lacks.inlining {
-				inlinable = append(inlinable, id)
+			if is.compactable {
+				missing = append(missing, "('auto_compact', 'false', 'table', "+id+")")
 			}
-			if lacks.bounds {
+			if is.inlinable {
+				missing = append(missing, "('data_inlining_row_limit', '0', 'table', "+id+")")
+			}
+			if is.unbounded {
 				unbounded = append(unbounded, id)
 			}
 		})
@@ -97,16 +101,14 @@ func (l *Lake) shielding(ctx context.Context, s engine.Session, claims Claims) (
 		return nil, fmt.Errorf("read the options of the lake's tables: %w", err)
 	}
 	var statements []string
-	forTables := func(ids []string, before, after string) {
-		if len(ids) > 0 {
-			statements = append(statements, before+strings.Join(ids, ", ")+after)
+	forAll := func(list []string, before, after string) {
+		if len(list) > 0 {
+			statements = append(statements, before+strings.Join(list, ", ")+after)
 		}
 	}
-	insert := "INSERT INTO " + options + " (key, value, scope, scope_id) SELECT "
-	forTables(compactable, "DELETE FROM "+options+" WHERE scope = 'table' AND key = 'auto_compact' AND scope_id IN (", ")")
-	forTables(compactable, insert+"'auto_compact', 'false', 'table', unnest([", "])")
-	forTables(inlinable, insert+"'data_inlining_row_limit', '0', 'table', unnest([", "])")
-	forTables(unbounded, "DELETE FROM "+stats+" WHERE "+bounds.Unbounded+" AND table_id IN (", ")")
+	forAll(overruled, "DELETE FROM "+options+" WHERE scope = 'table' AND key = 'auto_compact' AND scope_id IN (", ")")
+	forAll(missing, "INSERT INTO "+options+" (key, value, scope, scope_id) VALUES ", "")
+	forAll(unbounded, "DELETE FROM "+stats+" WHERE "+bounds.Unbounded+" AND table_id IN (", ")")
 	return statements, nil
 }
 

@@ -28,8 +28,8 @@ type Tx struct {
 	snapshot int64
 	// allThreads gives the statements that follow all threads. It comes before any that may read many rows.
 	allThreads func()
-	// made counts the new tables. From manyTables on DuckDB plans roughly, until planFully is called.
-	made      int
+	// made holds the names under which tables were made. From manyTables on DuckDB plans roughly, until planFully is called.
+	made      map[Name]bool
 	planFully func()
 	thrift    engine.Thrift
 }
@@ -114,7 +114,10 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	}
 	return l.engine.Persist(ctx, func(thrift engine.Thrift) error {
 		return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
-			tx := &Tx{lake: l, conn: conn, session: l.metered(conn), folders: map[string]bool{}, filled: map[Name]bool{}, thrift: thrift}
+			tx := &Tx{
+				lake: l, conn: conn, session: l.metered(conn), thrift: thrift,
+				folders: map[string]bool{}, filled: map[Name]bool{}, made: map[Name]bool{},
+			}
 			tx.allThreads = l.engine.Serially(ctx)
 			tx.planFully = func() {}
 			defer tx.UseAllThreads()

@@ -192,3 +192,16 @@ func TestOnlyATransactionOfManyNewTablesIsPlannedRoughly(t *testing.T) {
 	})
 	wantCount(t, l, "SELECT count(*) WHERE current_setting('disabled_optimizers') = 'join_filter_pushdown'", 1)
 }
+
+func TestATableWithAnOddNameLeavesItsPlainNamesakeAlone(t *testing.T) {
+	t.Parallel()
+	l := freshLake(t)
+	inLake(t, l, "CREATE TABLE lake.main.A_b AS SELECT 1 AS theirs")
+	odd := Table{Name: Name{"main", "a b"}, Columns: []Column{{"id", "BIGINT"}}, Folder: l.DataPath() + "main/a_b/"}
+	transact(t, l, func(tx *Tx) error {
+		return errors.Join(tx.Create(t.Context(), odd), tx.Exec(t.Context(), "INSERT INTO "+odd.Name.SQL()+" VALUES (7)"))
+	})
+	wantCount(t, l, "SELECT sum(id) FROM "+odd.Name.SQL(), 7)
+	wantCount(t, l, "SELECT sum(theirs) FROM lake.main.a_b", 1)
+	wantAnswer(t, l, "SELECT list(scope_entry) FROM ducklake_options('lake') WHERE option_name = 'auto_compact'", "[main.a b]")
+}

@@ -41,14 +41,21 @@ func (s Session) begin() (done func()) {
 // Exec runs statements in order, up to the first that fails.
 func (s Session) Exec(ctx context.Context, statements ...string) error {
 	for _, statement := range statements {
-		done := s.begin()
-		_, err := s.on.ExecContext(ctx, statement)
-		done()
-		if err != nil {
-			return Explain(err)
+		if err := s.exec(ctx, statement); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (s Session) exec(ctx context.Context, statement string) error {
+	if !s.Pooled() {
+		_, err := s.Change(ctx, statement)
+		return err
+	}
+	defer s.begin()()
+	_, err := s.on.ExecContext(ctx, statement)
+	return Explain(err)
 }
 
 // Count runs a statement whose result is one number, as those of DELETE, INSERT and COPY are.

@@ -63,6 +63,10 @@ func readRows(ctx context.Context, l *lake.Lake, pipeline string, known *rows) (
 			r = known
 			return nil
 		}
+		// The snapshot that makes a lake has no table.
+		if r.readAt == 0 {
+			return nil
+		}
 		return r.read(ctx, session)
 	})
 	return r, err
@@ -113,7 +117,7 @@ func (r *rows) commit(ctx context.Context, l *lake.Lake, u update, message strin
 		if err := apply(tx); err != nil {
 			return err
 		}
-		return r.write(ctx, tx, token, u.head, records)
+		return r.write(ctx, tx, token, u, records)
 	})
 	if err == nil {
 		r.token = token
@@ -156,16 +160,30 @@ func (r *rows) fence(ctx context.Context, tx *lake.Tx) error {
 	return tx.Create(ctx, lakeTable(recordsTable(r.pipeline), recordColumns))
 }
 
-func (r *rows) write(ctx context.Context, tx *lake.Tx, token string, head []byte, records *lake.Staged) error {
+func (r *rows) write(ctx context.Context, tx *lake.Tx, token string, u update, records *lake.Staged) error {
 	err := tx.Exec(ctx,
-		fmt.Sprintf("INSERT INTO %s VALUES (%d, %s, unhex('%x'))", headTable(r.pipeline).SQL(), format, duck.Literal(token), head))
+		fmt.Sprintf("INSERT INTO %s VALUES (%d, %s, unhex('%x'))", headTable(r.pipeline).SQL(), format, duck.Literal(token), u.head))
 	if err != nil || records.Rows() == 0 {
 		return err
 	}
 	table := recordsTable(r.pipeline).SQL()
-	return tx.Exec(ctx,
-		fmt.Sprintf("DELETE FROM %s t USING %s s WHERE t.id = s.%s", table, records.SQL(), lake.StagedColumn(0)),
-		fmt.Sprintf("INSERT INTO %s FROM %s WHERE %s IS NOT NULL", table, records.SQL(), lake.StagedColumn(1)))
+	if r.hasAny(u.records) {
+		err := tx.Exec(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE t.id = s.%s", table, records.SQL(), lake.StagedColumn(0)))
+		if err != nil {
+			return err
+		}
+	}
+	return tx.Exec(ctx, fmt.Sprintf("INSERT INTO %s FROM %s WHERE %s IS NOT NULL", table, records.SQL(), lake.StagedColumn(1)))
+}
+
+// hasAny reports whether a record is stored under one of some ids. Behind the fence, r has all that the lake has.
+func (r *rows) hasAny(records map[int64][]byte) bool {
+	for id := range records {
+		if _, stored := r.records[id]; stored {
+			return true
+		}
+	}
+	return false
 }
 
 func stageRecords(ctx context.Context, l *lake.Lake, records map[int64][]byte) (*lake.Staged, error) {
