@@ -169,27 +169,41 @@ func attachStatement(target string, options []string) string {
 	return fmt.Sprintf("ATTACH %s AS %s (%s)", duck.Literal(target), meta.Alias, strings.Join(options, ", "))
 }
 
-// attach attaches the lake, or makes it. The caller holds the lock if it may make one.
-func (b *base) attach(ctx context.Context, target string, creating func() error, more ...string) error {
+// ownOptions returns the options of ATTACH for this process's DuckDB.
+func (b *base) ownOptions(more []string) []string {
 	// Inlined rows have open bugs that double or lose deletes.
 	options := append(b.options(b.opts.ReadOnly, more...), "DATA_INLINING_ROW_LIMIT 0")
 	if b.opts.ReadOnly && b.opts.Snapshot != nil {
 		options = append(options, fmt.Sprintf("SNAPSHOT_VERSION %d", *b.opts.Snapshot))
 	}
-	err := b.tryAttach(ctx, attachStatement(target, append(options, onlyExisting)))
-	if engine.Dissect(err).Opens("Invalid Input", "Existing DuckLake at metadata catalog") {
-		if !b.opts.Create {
-			return b.Missing()
-		}
-		if err := creating(); err != nil {
-			return err
-		}
-		err = b.tryAttach(ctx, attachStatement(target, append(options, "DATA_PATH "+duck.Literal(b.loc.data))))
+	return options
+}
+
+// attach attaches the lake, or makes it. The caller holds the lock if it may make one.
+func (b *base) attach(ctx context.Context, target string, creating func() error, more ...string) error {
+	err := b.tryAttach(ctx, attachStatement(target, append(b.ownOptions(more), onlyExisting)))
+	switch {
+	case !engine.Dissect(err).Opens("Invalid Input", "Existing DuckLake at metadata catalog"):
+		return b.explainAttach(ctx, err)
+	case !b.opts.Create:
+		return b.Missing()
 	}
-	if err != nil {
-		return b.nameHolder(ctx, b.unusable(err))
+	return b.create(ctx, target, creating, more...)
+}
+
+// create makes a lake that is known to be missing. The caller holds the lock.
+func (b *base) create(ctx context.Context, target string, creating func() error, more ...string) error {
+	if err := creating(); err != nil {
+		return err
 	}
-	return nil
+	return b.explainAttach(ctx, b.tryAttach(ctx, attachStatement(target, append(b.ownOptions(more), "DATA_PATH "+duck.Literal(b.loc.data)))))
+}
+
+func (b *base) explainAttach(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return b.nameHolder(ctx, b.unusable(err))
 }
 
 var needsExtension = regexp.MustCompile(`^Data path \S+ requires (?:the )?extension (httpfs|azure)\b`)

@@ -39,6 +39,9 @@ func newPostgres(b base) (Catalog, error) {
 
 func (p *postgres) Look(ctx context.Context) (exists bool, data string, err error) {
 	p.database, data, err = p.server.Look(ctx)
+	if p.database != nil && err == nil && (data != "" || p.opts.Create) {
+		p.server.DialAhead(ctx) // while DuckDB starts
+	}
 	return data != "", cmp.Or(data, p.loc.data), err
 }
 
@@ -55,9 +58,16 @@ func (p *postgres) Holds(database *pgcatalog.Identity, schema, table string) boo
 
 func (p *postgres) Attach(ctx context.Context, e *engine.Engine, exists bool, creating func() error) (err error) {
 	p.engine = e
+	// DuckDB would read a large table in ranges of blocks, each with a round trip that the relay cannot foresee.
+	if err := e.Exec(ctx, "SET GLOBAL pg_pages_per_task = 4294967295"); err != nil {
+		return err
+	}
 	if p.relay, err = p.server.StartRelay(ctx, p.failed, p.taker.Step); err != nil {
 		return err
 	}
+	// The schema becomes the default one, and DuckDB reads the definitions of no other.
+	target := "ducklake:postgres:" + p.relay.Conninfo()
+	schema := "META_SCHEMA " + duck.Literal(p.server.Schema())
 	if p.opts.Create && !exists {
 		if err := p.createDatabase(ctx); err != nil {
 			return err
@@ -68,12 +78,14 @@ func (p *postgres) Attach(ctx context.Context, e *engine.Engine, exists bool, cr
 			return err
 		}
 		defer unlock()
-		if err := p.server.CreateSchema(ctx); err != nil {
+		if exists, err = p.server.CreateSchema(ctx); err != nil {
 			return err
 		}
+		if !exists {
+			return p.create(ctx, target, creating, schema)
+		}
 	}
-	// The schema becomes the default one, and DuckDB reads the definitions of no other.
-	return p.attach(ctx, "ducklake:postgres:"+p.relay.Conninfo(), creating, "META_SCHEMA "+duck.Literal(p.server.Schema()))
+	return p.attach(ctx, target, creating, schema)
 }
 
 func (p *postgres) createDatabase(ctx context.Context) error {

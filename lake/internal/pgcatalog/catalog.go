@@ -12,6 +12,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,32 +27,68 @@ type Catalog struct {
 	address *Address
 	schema  string
 	stall   time.Duration
-	// idle holds a session that nobody uses. Whoever finds none opens another, so no caller waits for one that the
+	// idle holds the sessions that nobody uses. Whoever finds none opens another, so no caller waits for one that the
 	// lock has taken, and the holder of the lock may call every method.
-	idle chan *pgconn.PgConn
+	idle chan idleSession
+	// stopDialing returns once DialAhead has ended.
+	stopDialing func()
+}
+
+type idleSession struct {
+	conn  *pgconn.PgConn
+	since time.Time
 }
 
 // New does not connect. stall is how long the server may take over any reply.
 func New(address *Address, schema string, stall time.Duration) *Catalog {
-	return &Catalog{address: address, schema: cmp.Or(schema, "public"), stall: stall, idle: make(chan *pgconn.PgConn, 1)}
+	return &Catalog{address: address, schema: cmp.Or(schema, "public"), stall: stall, idle: make(chan idleSession, 2), stopDialing: func() {}}
 }
 
 // Schema returns the schema of DuckLake's tables.
 func (c *Catalog) Schema() string { return c.schema }
 
-// Close ends the idle session. No other may be in use.
+// DialAhead opens a session in the background, for the relay's first connection. It must not run beside itself or Close.
+func (c *Catalog) DialAhead(ctx context.Context) {
+	c.stopDialing()
+	ctx, cancel := context.WithCancel(ctx)
+	var dialing sync.WaitGroup
+	dialing.Go(func() {
+		// Whoever needs the session meets the error again.
+		if conn, err := c.connect(ctx, c.address.Config.Database); err == nil {
+			c.giveBack(conn)
+		}
+	})
+	c.stopDialing = func() {
+		cancel()
+		dialing.Wait()
+	}
+}
+
+// Close ends the idle sessions. No other may be in use.
 func (c *Catalog) Close() {
-	if conn := c.takeIdle(); conn != nil {
+	c.stopDialing()
+	for conn := c.takeIdle(); conn != nil; conn = c.takeIdle() {
 		hangUp(conn)
 	}
 }
 
+// isStale reports whether a connection that has been idle since a time should be replaced. A firewall may have dropped it without
+// a word, and trying it would then take the whole stall timeout.
+func (c *Catalog) isStale(since time.Time) bool {
+	return time.Since(since) > min(c.stall/3, 20*time.Second)
+}
+
 func (c *Catalog) takeIdle() *pgconn.PgConn {
-	select {
-	case conn := <-c.idle:
-		return conn
-	default:
-		return nil
+	for {
+		select {
+		case s := <-c.idle:
+			if !c.isStale(s.since) {
+				return s.conn
+			}
+			hangUp(s.conn)
+		default:
+			return nil
+		}
 	}
 }
 
@@ -85,7 +122,7 @@ func (c *Catalog) borrow(ctx context.Context, sql string) (*pgconn.PgConn, [][][
 
 func (c *Catalog) giveBack(conn *pgconn.PgConn) {
 	select {
-	case c.idle <- conn:
+	case c.idle <- idleSession{conn, time.Now()}:
 	default:
 		hangUp(conn)
 	}

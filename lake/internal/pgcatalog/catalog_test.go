@@ -160,10 +160,19 @@ func TestTheRelayAsksOnlyWhatItCannotKnow(t *testing.T) {
 	run("COMMIT", begin)
 	read("n", 1, "12", 1)
 
-	// An error that nobody has waited for ends the connection.
+	// The error of a foreseen query keeps its class, and the connection lasts.
 	read("1 / (n - 22)", 1, "0", 1)
 	_, err = conn.CopyTo(t.Context(), io.Discard, `COPY (SELECT n FROM ducklake_x WHERE "table_id" = '2') TO STDOUT`)
-	if pg.Code(err) != Lost {
+	if pg.Code(err) != "22012" {
 		t.Errorf("a failure of a foreseen query gives %v", err)
+	}
+	asked.Store(0)
+	run("ROLLBACK", begin)
+	read("n", 1, "12", 1)
+
+	// So does that of a statement which has waited for others.
+	run("COMMIT", begin, `CREATE TABLE public.ducklake_metadata(n int);`, `CREATE TABLE public.ducklake_x(n int);`)
+	if _, err := conn.Exec(t.Context(), "COMMIT").ReadAll(); err == nil || !strings.Contains(err.Error(), `"ducklake_x" already exists`) {
+		t.Errorf("making a table that exists gives %v", err)
 	}
 }

@@ -43,9 +43,7 @@ func (i *Identity) Same(other *Identity) bool {
 // Look returns what can be learned without DuckDB, and changes nothing. database is nil if the database is missing, and
 // dataPath is empty if there is no lake.
 func (c *Catalog) Look(ctx context.Context) (database *Identity, dataPath string, err error) {
-	rows, err := c.query(ctx, fmt.Sprintf(
-		"SELECT *, EXISTS (SELECT FROM pg_tables WHERE schemaname = %s AND tablename = 'ducklake_metadata') FROM (%s) identity",
-		pg.Literal(c.schema), identify))
+	rows, err := c.query(ctx, fmt.Sprintf("SELECT *, %s FROM (%s) identity", c.hasLake(), identify))
 	if pg.Code(err) == noDatabase {
 		return nil, "", nil
 	} else if err != nil {
@@ -91,19 +89,19 @@ func (c *Catalog) CreateDatabase(ctx context.Context) error {
 	return err
 }
 
-// CreateSchema makes the catalog's schema if it is missing. The caller must hold the catalog lock.
-func (c *Catalog) CreateSchema(ctx context.Context) error {
-	conn, err := c.connect(ctx, c.address.Config.Database)
-	if err != nil {
-		return err
-	}
-	defer hangUp(conn)
+// hasLake is the condition that the catalog's schema has DuckLake's tables.
+func (c *Catalog) hasLake() string {
+	return "EXISTS (SELECT FROM pg_tables WHERE schemaname = " + pg.Literal(c.schema) + " AND tablename = 'ducklake_metadata')"
+}
+
+// CreateSchema makes the catalog's schema if it is missing, and reports whether it has a lake. The caller must hold the catalog lock.
+func (c *Catalog) CreateSchema(ctx context.Context) (exists bool, err error) {
 	// IF NOT EXISTS would demand the right to make one even if it does.
-	rows, err := c.run(ctx, conn, "SELECT FROM pg_namespace WHERE nspname = "+pg.Literal(c.schema))
+	rows, err := c.query(ctx, "SELECT "+c.hasLake()+" FROM pg_namespace WHERE nspname = "+pg.Literal(c.schema))
 	if err == nil && len(rows) == 0 {
-		_, err = c.run(ctx, conn, "CREATE SCHEMA "+pg.Ident(c.schema))
+		_, err = c.query(ctx, "CREATE SCHEMA "+pg.Ident(c.schema))
 	}
-	return err
+	return len(rows) > 0 && string(rows[0][0]) == "t", err
 }
 
 // Owns reports whether a table of the catalog's database is one of DuckLake's.

@@ -39,16 +39,16 @@ func (l Lock) Take(ctx context.Context, waiter lock.Process) (lock.Hold, error) 
 	c := l.catalog
 	// The server must answer within the stall timeout, so the wait is cut into shorter ones.
 	take := fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = %d;
-		SET LOCAL idle_in_transaction_session_timeout = %d; %s; SELECT pg_advisory_xact_lock(%d, %d)`,
-		c.stall.Milliseconds()/2+1, min(c.stall.Milliseconds()+1, 1<<31-1), publish(waiter), lockClass, l.key())
-	conn, _, err := c.borrow(ctx, take)
+		SET LOCAL idle_in_transaction_session_timeout = %d; %s; SELECT pg_advisory_xact_lock(%d, %d); %s`,
+		c.stall.Milliseconds()/2+1, min(c.stall.Milliseconds()+1, 1<<31-1), publish(waiter), lockClass, l.key(), c.endingStrays())
+	conn, strays, err := c.borrow(ctx, take)
 	for pg.Code(err) == pg.LockTimeout {
-		conn, _, err = c.borrow(ctx, take)
+		conn, strays, err = c.borrow(ctx, take)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := c.endStrays(ctx, conn); err != nil {
+	if err := c.awaitStrays(ctx, conn, strays); err != nil {
 		hangUp(conn)
 		return nil, err
 	}
@@ -123,18 +123,22 @@ func (c *Catalog) Committing(ctx context.Context) (bool, error) {
 	return len(rows) > 0, err
 }
 
-// endStrays ends the commits that others have left open. They cannot be live ones, because this process has the catalog lock.
-// Until then their COMMIT may still arrive, and their snapshot blocks every other writer.
-func (c *Catalog) endStrays(ctx context.Context, conn *pgconn.PgConn) error {
-	end := c.committers("pid, CASE WHEN usename = current_user AND state LIKE 'idle%' THEN pg_terminate_backend(pid) END")
-	for deadline := time.Now().Add(c.stall); ; time.Sleep(20 * time.Millisecond) {
-		rows, err := c.run(ctx, conn, end)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
+// endingStrays returns the statements that end the commits which others have left open, and list them. They cannot be live ones
+// once this process has the catalog lock. Until they end their COMMIT may still arrive, and their snapshot blocks every other writer.
+func (c *Catalog) endingStrays() string {
+	return c.committers("pid, CASE WHEN usename = current_user AND state LIKE 'idle%' THEN pg_terminate_backend(pid) END")
+}
+
+// awaitStrays takes the rows of endingStrays, and repeats it until there are none.
+func (c *Catalog) awaitStrays(ctx context.Context, conn *pgconn.PgConn, rows [][][]byte) (err error) {
+	deadline := time.Now().Add(c.stall)
+	for err == nil && len(rows) > 0 {
 		if time.Now().After(deadline) {
 			return Unreachable("the lake's catalog at %s is blocked by the unfinished commit of pid %s", c.address, rows[0][0]).
 				WithHint("run again, or first run at the catalog: SELECT pg_terminate_backend(%s)", rows[0][0])
 		}
+		time.Sleep(20 * time.Millisecond)
+		rows, err = c.run(ctx, conn, c.endingStrays())
 	}
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/lakeferry/lakeferry/internal/pg"
@@ -27,6 +28,7 @@ type Relay struct {
 	answered func()
 	stop     context.CancelFunc
 	sessions sync.WaitGroup
+	dialed   atomic.Bool
 	// silent is set for a while after the server has failed to answer. DuckDB tries each connection of its pool and
 	// then a new one, which must not all wait again.
 	silent atomic.Pointer[silence]
@@ -87,7 +89,7 @@ func (r *Relay) serve(ctx context.Context, client net.Conn) {
 		r.failed(false)
 	} else {
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-		err = (&session{relay: r, client: client, server: server, shortcuts: newShortcuts()}).carry()
+		err = (&session{relay: r, client: client, server: server, shortcuts: newShortcuts(), lastReply: time.Now()}).carry()
 	}
 	if err != nil {
 		backend.Send(&pgproto3.ErrorResponse{Severity: "FATAL", Code: Lost, Message: stamp(Lost, err.Error())})
@@ -121,7 +123,7 @@ func (r *Relay) dial(ctx context.Context, backend *pgproto3.Backend) (net.Conn, 
 		return nil, err
 	}
 	began := time.Now()
-	conn, err := r.catalog.connect(ctx, r.catalog.address.Config.Database)
+	conn, err := r.connect(ctx)
 	if err != nil {
 		if time.Since(began) >= r.catalog.stall/4 {
 			r.noteSilence(err)
@@ -147,6 +149,17 @@ func (r *Relay) dial(ctx context.Context, backend *pgproto3.Backend) (net.Conn, 
 		return nil, errors.Join(err, server.Conn.Close())
 	}
 	return server.Conn, nil
+}
+
+// connect gives DuckDB's first connection a session that has just been opened, if there is one. A later one replaces a
+// connection that has failed, and the idle sessions may have gone with that.
+func (r *Relay) connect(ctx context.Context) (*pgconn.PgConn, error) {
+	if !r.dialed.Swap(true) {
+		if conn := r.catalog.takeIdle(); conn != nil {
+			return conn, nil
+		}
+	}
+	return r.catalog.connect(ctx, r.catalog.address.Config.Database)
 }
 
 func (r *Relay) noteSilence(cause error) {

@@ -27,6 +27,8 @@ type session struct {
 	shortcuts *shortcuts
 	// awaited is set while the client waits for the server's reply, and committing if that is the reply to a COMMIT.
 	awaited, committing bool
+	// lastReply is when the server last sent a message.
+	lastReply time.Time
 	// failure is the first thing that went wrong. No request is sent after it.
 	failure error
 }
@@ -94,6 +96,9 @@ func (s *session) route(message []byte) (toServer, toClient []byte, err error) {
 		return nil, nil, err
 	}
 	kind := message[0]
+	if kind == 'Q' && s.shortcuts.status == idle && string(message[header:]) == poolCheck+"\x00" && s.relay.catalog.isStale(s.lastReply) {
+		return nil, nil, errors.New("the connection has been idle for too long")
+	}
 	if kind == 'Q' {
 		s.committing = s.committing || bytes.HasSuffix(bytes.Trim(message[header:], "\x00; \n\t"), []byte("COMMIT"))
 		message = s.relay.deletes.extend(message)
@@ -112,6 +117,7 @@ func (s *session) route(message []byte) (toServer, toClient []byte, err error) {
 func (s *session) reply(message []byte) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.lastReply = time.Now()
 	heard := s.shortcuts.reply(message)
 	switch kind := message[0]; {
 	case kind == 'E': // ErrorResponse. A commit can land before the error, as when the server stops while it waits for a standby.

@@ -18,7 +18,9 @@ import (
 //   - Nobody waits for BEGIN, nor for the end of a transaction that has only read. If either fails, the connection ends.
 //     DuckLake reads before it writes, so no write can slip in without its BEGIN.
 //   - Until it writes, a REPEATABLE READ transaction gets the same answer to the same query, so each is asked once.
-//   - DuckLake asks the same questions of one table after another. With the first go those that followed it for the last table.
+//   - With a scan go the others of its series. And since DuckLake asks the same questions of one table after another, with the
+//     first go those that followed it for the last table. They are one request, so the client gets the error of any.
+//   - The tables of a new catalog are made with one request.
 //   - The columns of one of DuckLake's queries are asked for once, whichever table it is about.
 type shortcuts struct {
 	// status is that of the transaction, as the client was last told.
@@ -28,6 +30,9 @@ type shortcuts struct {
 
 	// reads is nil unless the transaction has only read.
 	reads *reads
+	// outgrown is set once an answer was too large to keep. Asking ahead could then have it sent twice.
+	outgrown bool
+	founding founding
 
 	// unsynced holds the messages of the extended protocol since the last Sync.
 	unsynced []byte
@@ -36,8 +41,10 @@ type shortcuts struct {
 	parsed       string
 }
 
-// answer is the server's side of one request, up to ReadyForQuery.
+// answer is the server's side of one request, up to ReadyForQuery, or of a statement that leads one.
 type answer struct {
+	// leading is set for a statement that was put before the client's own. Its answer ends with CommandComplete.
+	leading bool
 	// unheard is set if the client has had another answer, or has not asked yet.
 	unheard bool
 	// keep, unless it is nil, gets the messages before ReadyForQuery, if they are few and hold no error.
@@ -50,6 +57,9 @@ const (
 	idle          = 'I'
 	inTransaction = 'T'
 )
+
+// poolCheck is what DuckDB's pool asks before it hands out a connection. It replaces one that fails.
+const poolCheck = "SELECT 1"
 
 func newShortcuts() *shortcuts { return &shortcuts{status: idle, descriptions: map[string][]byte{}} }
 
@@ -72,8 +82,14 @@ func (s *shortcuts) request(message []byte) (toServer, toClient []byte) {
 
 func (s *shortcuts) query(message []byte) (toServer, toClient []byte) {
 	text := strings.TrimSuffix(string(message[header:]), "\x00")
+	if s.status == inTransaction {
+		if known := s.founding.answer(text); known != nil {
+			s.reads = nil
+			return nil, s.ready(known)
+		}
+	}
 	switch {
-	case s.status == idle && text == "SELECT 1":
+	case s.status == idle && text == poolCheck:
 		return nil, s.ready(selectedOne)
 	case s.status == idle && text == "DISCARD ALL":
 		return nil, s.ready(completed(text))
@@ -91,28 +107,41 @@ func (s *shortcuts) query(message []byte) (toServer, toClient []byte) {
 		return s.read(text)
 	}
 	s.reads = nil
+	if held := s.founding.statements; len(held) > 0 {
+		for range held {
+			s.owed = append(s.owed, answer{leading: true, unheard: true})
+		}
+		message = together(append(held, text))
+		s.founding = founding{}
+	}
 	s.owed = append(s.owed, answer{})
 	return message, nil
 }
 
-// onlyReads knows how DuckDB scans a table, and how it looks one up.
-func onlyReads(query string) bool {
-	return strings.HasPrefix(query, "COPY (SELECT ") || strings.HasPrefix(query, "\nSELECT pg_namespace.oid AS namespace_id, relname,")
+func together(statements []string) []byte {
+	return encode(&pgproto3.Query{String: strings.Join(statements, "\n;")})
+}
+
+// onlyReads knows how DuckDB scans a table, and looksUp how it finds its columns.
+func onlyReads(query string) bool { return strings.HasPrefix(query, "COPY (SELECT ") || looksUp(query) }
+
+func looksUp(query string) bool {
+	return strings.HasPrefix(query, "\nSELECT pg_namespace.oid AS namespace_id, relname,")
 }
 
 func (s *shortcuts) read(query string) (toServer, toClient []byte) {
-	next := s.reads.foresee(query)
-	if known, ok := s.reads.answers[query]; ok {
-		return nil, s.ready(known)
+	query, ask := s.reads.take(query)
+	if len(ask) == 0 {
+		return nil, s.ready(s.reads.answers[query])
+	}
+	if s.outgrown {
+		ask = []string{query}
 	}
 	// The client's own query goes last, so that all answers are here when it asks again.
-	for _, text := range append(next, query) {
-		if _, ok := s.reads.answers[text]; !ok {
-			toServer = append(toServer, encode(&pgproto3.Query{String: text})...)
-			s.owed = append(s.owed, answer{unheard: text != query, keep: s.reads.keeper(text)})
-		}
+	for _, text := range ask {
+		s.owed = append(s.owed, answer{leading: text != query, unheard: text != query, keep: s.reads.keeper(text)})
 	}
-	return toServer, nil
+	return together(ask), nil
 }
 
 var (
@@ -150,26 +179,39 @@ func (s *shortcuts) reply(message []byte) (heard bool) {
 	if len(s.owed) == 0 {
 		return true
 	}
+	// An error ends the whole request.
+	for message[0] == 'E' && s.owed[0].leading {
+		s.owed = s.owed[1:]
+	}
 	a := &s.owed[0]
 	heard = !a.unheard
 	switch {
 	case message[0] == 'Z':
-		if a.keep != nil {
-			a.keep(a.messages)
-		}
 		if heard {
 			s.status = message[len(message)-1]
 		}
-		s.owed = s.owed[1:]
+		s.endAnswer()
+	case message[0] == 'C' && a.leading:
+		a.messages = append(a.messages, message...)
+		s.endAnswer()
 	case message[0] == 'E':
 		a.keep = nil
 		s.reads = nil
-	case a.keep != nil && len(a.messages)+len(message) <= keptBytes:
+	case a.keep == nil:
+	case len(a.messages)+len(message) <= keptBytes:
 		a.messages = append(a.messages, message...)
 	default:
 		a.keep = nil
+		s.outgrown = true
 	}
 	return heard
+}
+
+func (s *shortcuts) endAnswer() {
+	if a := s.owed[0]; a.keep != nil {
+		a.keep(a.messages)
+	}
+	s.owed = s.owed[1:]
 }
 
 // ready makes a whole answer of messages.
