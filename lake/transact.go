@@ -115,7 +115,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 	return l.engine.Persist(ctx, func(thrift engine.Thrift) error {
 		return l.engine.InTransaction(ctx, func(conn *sql.Conn) error {
 			tx := &Tx{
-				lake: l, conn: conn, session: l.metered(conn), thrift: thrift,
+				lake: l, conn: conn, session: l.metered(conn).Metered(l.engine.Tidying), thrift: thrift,
 				folders: map[string]bool{}, filled: map[Name]bool{}, made: map[Name]bool{},
 			}
 			tx.allThreads = l.engine.Serially(ctx)

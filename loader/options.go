@@ -73,8 +73,8 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 		},
 		Apply: apply.Options{
 			Unfit: extract.Policy(c.Unfit), NoCompact: c.NoCompact,
-			// Two batches can be in memory at once, beside DuckDB's share.
-			BatchBytes: cmp.Or(c.limits.batchBytes, c.Memory/5),
+			// Two batches can be in memory at once, also during a commit.
+			BatchBytes: cmp.Or(c.limits.batchBytes, c.lakeBytes()/6),
 			Pace: apply.Pace{
 				Decoders: c.Decoders, WindowBytes: c.limits.windowBytes, FirstBytes: c.firstWindowBytes(),
 				CommitEvery: cmp.Or(c.limits.commitEvery, 5*time.Minute),
@@ -100,12 +100,22 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 	return options, nil
 }
 
-// lakeOptions says how to open the lake for writing. DuckDB gets two fifths of the memory, and as much again for
-// what it cannot do with less. j may be nil.
+// programBytes is what the process takes whatever its work: its code, that of DuckDB's extensions, and Go's heap.
+const programBytes = 176 << 20
+
+// lakeBytes is DuckDB's share of the memory: two fifths. The process may take a quarter more than the budget, and a small
+// one must also leave room in that for the program, and for as many deleted rows as DuckLake then holds beside DuckDB.
+func (c Config) lakeBytes() int64 {
+	return min(c.Memory*2/5, (c.Memory+c.Memory/4-programBytes)/2)
+}
+
+// lakeOptions says how to open the lake for writing. For what it cannot do with its share, DuckDB gets four fifths of the
+// memory. j may be nil.
 func (c Config) lakeOptions(j *journal.Journal) lake.Options {
 	options := lake.Options{
 		Location: c.Lake, Data: c.Data, MetadataSchema: c.MetadataSchema, CatalogAuth: c.CatalogAuth, S3: c.S3, ExtensionDir: c.ExtensionDir,
-		Memory: c.Memory * 2 / 5, Reserve: c.Memory * 2 / 5, StallTimeout: c.StallTimeout, Logger: c.Logger, Work: "pipeline " + c.Name,
+		Memory: c.lakeBytes(), Reserve: c.Memory*4/5 - c.lakeBytes(),
+		StallTimeout: c.StallTimeout, Logger: c.Logger, Work: "pipeline " + c.Name,
 	}
 	if c.limits.lakeBytes > 0 {
 		options.Memory = c.limits.lakeBytes

@@ -106,6 +106,12 @@ func (h *Allocator) release(b []byte) {
 	h.trim(spareLimit + 4*int(h.usedBytes.Load()))
 }
 
+func (h *Allocator) dropSpare() {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.trim(0)
+}
+
 func (h *Allocator) trim(limit int) {
 	for h.spareBytes > limit {
 		h.spareBytes -= len(h.spare[0])

@@ -119,8 +119,7 @@ func planRewrites(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]*re
 		outcome := &Compaction{Table: name, FilesBefore: len(table.files), FilesAfter: len(table.files)}
 		outcomes = append(outcomes, outcome)
 		for _, files := range shapes[table.id].choose(opts.policy(l, name), table.files) {
-			// A file can only go whole. The largest that a copy writes with the same memory is within this limit.
-			if files.Rows() > 3*l.Engine().DeletableRows() {
+			if files.Rows() > l.Engine().RetirableRows() {
 				outcome.Oversize++
 				continue
 			}

@@ -21,6 +21,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Files is a table's files, in the JSON form in which they are stored.
@@ -63,6 +64,15 @@ func Check(l *lake.Lake, t lake.Table) error {
 
 // Load lets a lake's transactions read Vortex tables. Lake.Each sees to that by itself.
 func Load(ctx context.Context, l *lake.Lake) error { return l.Store().LoadVortex(ctx) }
+
+// writerBytes is what the extension takes for one file of narrow rows.
+const writerBytes = 96 << 20
+
+// Admit waits until the lake's memory has room for one more caller of Write. It comes before the records are asked for, so
+// that whatever sends them is not kept waiting.
+func Admit(ctx context.Context, l *lake.Lake) (done func(), err error) {
+	return l.Engine().Admit(ctx, writerBytes)
+}
 
 // Write writes records, whose fields are the table's columns in order, to new files in the table's folder: one, unless
 // the rows are wide. The files are durable on return. The records' buffers must not be Go memory.
@@ -115,6 +125,9 @@ func write(ctx context.Context, l *lake.Lake, t lake.Table, copyTo func(local st
 	}
 	if err := l.Store().LoadVortex(ctx); err != nil {
 		return lake.File{}, err
+	}
+	if l.Engine().Scarce() {
+		defer engine.Trim()
 	}
 	return l.MakeFile(ctx, t.Folder, ".vortex", copyTo)
 }

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 
 	"github.com/duckdb/duckdb-go/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -39,7 +40,8 @@ type Engine struct {
 	spill        string
 	names        atomic.Int64
 	threads      threads
-	borrowers    borrowers
+	loans        loans
+	outside      *semaphore.Weighted
 	seal         sync.Once
 	sealed       atomic.Bool
 	stopPulse    func()
@@ -54,6 +56,8 @@ func Start(ctx context.Context, extensionDir string) (*Engine, error) {
 	}
 	db := sql.OpenDB(connector)
 	e := &Engine{Session: Session{on: db}, ViewThrift: Ample, db: db, extensionDir: extensionDir, stopPulse: startPulse()}
+	e.outside = semaphore.NewWeighted(outsideShares)
+	e.Session = e.Metered(e.Tidying)
 	// DuckDB makes the folder when it first spills. Its default is the working directory.
 	if err := e.SpillTo(ctx, filepath.Join(os.TempDir(), "lakeferry-"+rand.Text())); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -208,7 +212,7 @@ func (e *Engine) adjustThreads(ctx context.Context, change func(*threads)) {
 	defer t.mu.Unlock()
 	change(t)
 	single := t.serial > 0 || t.starved
-	n := runtime.GOMAXPROCS(0)
+	n := e.mostThreads()
 	if n == 1 || single == t.single || single && t.scans > 0 {
 		return
 	}

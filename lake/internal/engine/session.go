@@ -23,7 +23,17 @@ type querier interface {
 func On(conn *sql.Conn) Session { return Session{on: conn} }
 
 // Metered returns a session that calls working at the start of each statement, and its result at the end.
-func (s Session) Metered(working func() (done func())) Session { return Session{s.on, working} }
+// Those that it calls already come first.
+func (s Session) Metered(working func() (done func())) Session {
+	return Session{s.on, func() func() {
+		earlier := s.begin()
+		done := working()
+		return func() {
+			earlier()
+			done()
+		}
+	}}
+}
 
 // Pooled reports whether each statement may run on another connection.
 func (s Session) Pooled() bool {

@@ -20,6 +20,8 @@ type mirror struct {
 	deleted []lake.File
 }
 
+func (*mirror) admitCopy(context.Context, *lake.Lake) (func(), error) { return func() {}, nil }
+
 func (*mirror) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) ([]lake.File, error) {
 	return l.WriteFiles(ctx, t, records)
 }

@@ -28,7 +28,7 @@ type target interface {
 	bytes() int64
 	// prepare does the long work that needs no transaction.
 	prepare(ctx context.Context, s tableCommit) error
-	// collapse makes one change of the batches, and writes its rows. It may run beside that of other targets.
+	// collapse makes one change of the batches, and starts to write its rows. It may run beside that of other targets.
 	collapse(ctx context.Context, s tableCommit) error
 	// shape makes or alters the target's lake table.
 	shape(ctx context.Context, tx *lake.Tx, s tableCommit) error
@@ -41,6 +41,8 @@ type target interface {
 // mainTarget is the target that has the table's name and rows. It decides the format of the copy's files.
 type mainTarget interface {
 	target
+	// admitCopy waits until there is memory for one more call of writeCopy.
+	admitCopy(ctx context.Context, l *lake.Lake) (done func(), err error)
 	writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) ([]lake.File, error)
 }
 
@@ -61,6 +63,11 @@ func newTargets(t *plan.Table) []target {
 		targets = append(targets, &versions{})
 	}
 	return targets
+}
+
+// AdmitCopy waits until there is memory to write one more range of a table's copy.
+func AdmitCopy(ctx context.Context, l *lake.Lake, t *plan.Table) (done func(), err error) {
+	return newMainTarget(t).admitCopy(ctx, l)
 }
 
 // WriteCopy writes a range of a table's copy to files that a commit can add.

@@ -20,6 +20,10 @@ type vortexView struct {
 	shown *state.Vortex
 }
 
+func (*vortexView) admitCopy(ctx context.Context, l *lake.Lake) (func(), error) {
+	return vortex.Admit(ctx, l)
+}
+
 func (*vortexView) writeCopy(ctx context.Context, l *lake.Lake, t lake.Table, records array.RecordReader) ([]lake.File, error) {
 	return vortex.Write(ctx, l, t, records)
 }

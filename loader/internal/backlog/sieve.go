@@ -8,6 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/lakeferry/lakeferry/internal/cmem"
 )
 
 // findContested returns, by phase, the events of each key that a batch deletes or reads and that an earlier one has an event
@@ -16,8 +18,10 @@ import (
 func (b *Backlog) findContested(ctx context.Context) (contested [phases]rowSet, err error) {
 	h := b.newHasher()
 	takings := b.deletes.rows + b.patches.rows
-	later := newSieve(takings)
-	earlier := newSieve(takings)
+	later, freeLater := newSieve(takings)
+	defer freeLater()
+	earlier, freeEarlier := newSieve(takings)
+	defer freeEarlier()
 	var own []uint64
 	for batch := b.lastTaking; batch >= 0; batch-- {
 		own = own[:0]
@@ -67,8 +71,13 @@ func (s selection) ofBatch(batch int64) selection {
 // sieve is a Bloom filter that keeps a hash's bits in one word, so that a look costs one trip to memory.
 type sieve []uint64
 
-// newSieve takes four bytes for each of n hashes, and then lets about one in a thousand others through.
-func newSieve(n int64) sieve { return make(sieve, n/2+1) }
+// newSieve takes four bytes for each of n hashes, and then lets about one in a thousand others through. On Go's heap
+// it would let as much garbage gather again.
+func newSieve(n int64) (s sieve, free func()) {
+	block := cmem.Heap.Allocate(8 * int(n/2+1))
+	clear(block)
+	return arrow.GetData[uint64](block), func() { cmem.Heap.Free(block) }
+}
 
 func (s sieve) place(hash uint64) (word *uint64, mask uint64) {
 	i, _ := bits.Mul64(hash, uint64(len(s)))

@@ -122,6 +122,11 @@ func (l *lane) copyHere(ctx context.Context, u unit, unfit *extract.UnfitHandler
 
 // writeRange returns the files that it has made, also with an error.
 func writeRange(ctx context.Context, reader extract.RangeReader, conn *pgx.Conn, part source.Range, to *lake.Lake) (files []lake.File, err error) {
+	done, err := apply.AdmitCopy(ctx, to, reader.Table)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	_, err = reader.Read(ctx, conn, part, func(records array.RecordReader) (err error) {
 		files, err = apply.WriteCopy(ctx, to, reader.Table, records)
 		return err
