@@ -201,7 +201,7 @@ func (w writer) writePieces(ctx context.Context, sorted string, pieces []piece) 
 	var ids series
 	for _, p := range pieces {
 		w.partition = p.partition
-		for files := int64(1); p.first < p.end; {
+		for files := 1 + (p.end-p.first-1)/w.fileRows(); p.first < p.end; {
 			w.id = ids.nextID()
 			rows := (p.end - p.first + files - 1) / files
 			file, err := w.makeParquet(ctx, func(path string) (int64, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -22,15 +23,16 @@ import (
 )
 
 // WriteFiles writes records, whose fields are named like the table's columns, to new Parquet files in the table's folder:
-// one, or as many as its layout and its store call for. The files are durable on return, and Tx.AddFiles adds them.
+// one, or as many as their number, its layout and its store call for. The files are durable on return, and Tx.AddFiles adds them.
 func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
 	w := l.writer(t)
+	limit := l.partBytes
 	if !l.store.Remote() && !t.Layout.Arranges() {
-		return w.records(ctx, records)
+		limit = math.MaxInt64
 	}
 	var all []File
 	for ended := false; !ended; {
-		next := &partReader{RecordReader: records, limit: l.partBytes}
+		next := &partReader{RecordReader: records, limit: limit}
 		files, err := w.records(ctx, next)
 		if err != nil {
 			w.abandon(all, err)
@@ -99,7 +101,7 @@ func (w writer) persist(ctx context.Context, write func(writer, context.Context,
 	return files, err
 }
 
-// records may stop before their end if the layout arranges them.
+// records may stop before their end.
 func (w writer) records(ctx context.Context, records array.RecordReader) ([]File, error) {
 	layout := w.table.Layout
 	order, sortable := layout.orderOf(records.Schema())
@@ -112,7 +114,7 @@ func (w writer) records(ctx context.Context, records array.RecordReader) ([]File
 		return w.arrangeRecords(ctx, records)
 	}
 	return w.makeParquet(ctx, func(path string) (int64, error) {
-		return w.lake.engine.ScanOnce(ctx, records, func(view string) string { return w.copyTo(path, "FROM "+view) })
+		return w.lake.engine.ScanOnce(ctx, w.oneFile(records), func(view string) string { return w.copyTo(path, "FROM "+view) })
 	})
 }
 
@@ -138,13 +140,13 @@ func create(path string) (*os.File, error) {
 	return file, engine.Explain(err)
 }
 
-// writePlain writes records to a local file, until that has the layout's size.
+// writePlain writes records to a local file, until that has the layout's size or enough rows.
 func (w writer) writePlain(ctx context.Context, records array.RecordReader, path string) (int64, error) {
 	file, err := create(path)
 	if err != nil {
 		return 0, err
 	}
-	rows, err := parquet.Write(ctx, &eagerFile{file: file}, records, parquet.Options{
+	rows, err := parquet.Write(ctx, &eagerFile{file: file}, w.oneFile(records), parquet.Options{
 		Codec: w.codec(), GroupBytes: w.lake.engine.RowGroupBytes(), FileBytes: w.table.Layout.FileBytes,
 	})
 	return rows, errors.Join(err, engine.Explain(file.Close()))
@@ -162,13 +164,13 @@ func (w writer) query(ctx context.Context, query string) ([]File, error) {
 		// The rows are written as they come. A thorough compaction knows such files by their names.
 		w.table.Layout = Layout{Compression: w.table.Layout.Compression}
 	}
-	return w.makeParquet(ctx, func(path string) (int64, error) { return w.session.Count(ctx, w.copyTo(path, query)) })
+	return w.copyToFiles(ctx, query, w.copyQuickly)
 }
 
 func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
 	w.aside = true
 	if !w.table.Layout.Arranges() {
-		return w.makeParquet(ctx, func(path string) (int64, error) { return w.copyCompactly(ctx, query, path) })
+		return w.copyToFiles(ctx, query, w.copyCompactly)
 	}
 	columns, err := describe(ctx, w.session, query)
 	if err != nil {
@@ -225,11 +227,16 @@ func (w writer) copyTo(path, query string, more ...string) string {
 	return fmt.Sprintf("COPY (%s) TO %s (%s)", query, duck.Literal(path), strings.Join(more, ", "))
 }
 
+// copyQuickly writes a query's rows to a local file.
+func (w writer) copyQuickly(ctx context.Context, query, path string) (int64, error) {
+	return w.session.Count(ctx, w.copyTo(path, query))
+}
+
 // copyCompactly writes a query's rows to a local file, with delta encodings where it can. Without them the file would be
 // larger and slower to scan than those of a copy.
 func (w writer) copyCompactly(ctx context.Context, query, path string) (int64, error) {
 	if w.lake.settings.parquet(w.table.Name)["PARQUET_VERSION"] != "" {
-		return w.session.Count(ctx, w.copyTo(path, query))
+		return w.copyQuickly(ctx, query, path)
 	}
 	rows, err := w.session.Count(ctx, w.copyTo(path, query, "PARQUET_VERSION V2"))
 	if err != nil {
@@ -247,7 +254,7 @@ func (w writer) copyCompactly(ctx context.Context, query, path string) (int64, e
 	if err := os.Remove(path); err != nil {
 		return 0, engine.Explain(err)
 	}
-	return w.session.Count(ctx, w.copyTo(path, query))
+	return w.copyQuickly(ctx, query, path)
 }
 
 // eagerFile has the disk write what it is given meanwhile, so that the last fsync has little left to wait for.
