@@ -32,15 +32,21 @@ const (
 // hashedRowBytes is what a hash table takes for each row, beside its values.
 const hashedRowBytes = 48
 
+// streamingBytes is what reading and writing files takes beside a join, however small the row groups are.
+const streamingBytes = 32 << 20
+
 // pieceCount says into how many pieces some rows must be cut, for the hash table of each to fit into a share of the memory.
 func (tx *Tx) pieceCount(rows, bytes, share int64) int64 {
-	return min(rows, 1+(bytes+rows*hashedRowBytes)*share*int64(tx.thrift)/tx.lake.engine.Memory)
+	memory := max(tx.lake.engine.Memory-streamingBytes, tx.lake.engine.Memory/2)
+	return min(rows, 1+(bytes+rows*hashedRowBytes)*share*int64(tx.thrift)/memory)
 }
 
 // Piece is some staged rows, for joining with a table.
 type Piece struct {
 	// Rows is their relation, and Within a condition that all rows t of the table meet which they can match.
 	Rows, Within string
+	// count is about the number of the rows.
+	count int64
 }
 
 // Pieces divides staged rows, which have some columns of a table from first on, for joining one at a time with that table
@@ -56,7 +62,7 @@ func (tx *Tx) Pieces(ctx context.Context, s *Staged, t Table, columns []int, fir
 	}
 	n := tx.pieceCount(s.rows, s.bytes, share)
 	if n <= 1 {
-		return []Piece{{s.SQL(), "true"}}, nil
+		return []Piece{{s.SQL(), "true", s.rows}}, nil
 	}
 	// Only the statistics of integers are sure to hide no row. Wide rows may crowd in a range.
 	if !wide && slices.Contains([]string{"SMALLINT", "INTEGER", "UINTEGER", "BIGINT"}, t.Columns[columns[0]].Type) {
@@ -67,7 +73,7 @@ func (tx *Tx) Pieces(ctx context.Context, s *Staged, t Table, columns []int, fir
 	}
 	pieces := make([]Piece, n)
 	for i := range pieces {
-		pieces[i] = Piece{fmt.Sprintf("(FROM %s WHERE hash(*COLUMNS(*)) %% %d = %d)", s.SQL(), n, i), "true"}
+		pieces[i] = Piece{fmt.Sprintf("(FROM %s WHERE hash(*COLUMNS(*)) %% %d = %d)", s.SQL(), n, i), "true", s.rows / n}
 	}
 	return pieces, nil
 }
@@ -84,19 +90,20 @@ func (tx *Tx) ranges(ctx context.Context, s *Staged, n int64, staged, own string
 	if err != nil || int64(len(starts)) < n {
 		return nil, err
 	}
+	// DuckLake holds the deleted rows of every file that a DELETE reads, so the outer pieces have both their bounds too.
+	var greatest int64
+	err = tx.Each(ctx, fmt.Sprintf("SELECT min(%[1]s)::BIGINT, max(%[1]s)::BIGINT FROM %[2]s", staged, s.SQL()), []any{&starts[0], &greatest}, func() {})
+	if err != nil {
+		return nil, err
+	}
 	pieces := make([]Piece, n)
 	for i := range pieces {
-		within := func(column string) string {
-			condition := "true"
-			if i > 0 {
-				condition += fmt.Sprintf(" AND %s >= %d", column, starts[i])
-			}
-			if i+1 < len(starts) {
-				condition += fmt.Sprintf(" AND %s < %d", column, starts[i+1])
-			}
-			return condition
+		last := greatest
+		if i+1 < len(starts) {
+			last = starts[i+1] - 1
 		}
-		pieces[i] = Piece{"(FROM " + s.SQL() + " WHERE " + within(staged) + ")", within(own)}
+		within := func(column string) string { return fmt.Sprintf("%s BETWEEN %d AND %d", column, starts[i], last) }
+		pieces[i] = Piece{"(FROM " + s.SQL() + " WHERE " + within(staged) + ")", within(own), s.rows / n}
 	}
 	return pieces, nil
 }
@@ -111,22 +118,27 @@ func (s Span) Join(wide, narrow string) string {
 }
 
 // Spans is Pieces for a relation of narrow rows with a RowID. A scan of a span reads few values outside it.
-func (tx *Tx) Spans(ctx context.Context, relation string) (spans []Span, err error) {
-	var rows int64
+func (tx *Tx) Spans(ctx context.Context, relation string) ([]Span, error) {
+	spans, _, err := tx.spans(ctx, relation)
+	return spans, err
+}
+
+// spans also counts the rows.
+func (tx *Tx) spans(ctx context.Context, relation string) (spans []Span, rows int64, err error) {
 	var span Span
 	bounds := fmt.Sprintf("coalesce(min(%[1]s), 0), coalesce(max(%[1]s), 0)", RowID)
 	err = tx.Each(ctx, "SELECT count(*), "+bounds+" FROM "+relation, []any{&rows, &span.First, &span.Last}, func() {})
 	if err != nil || rows == 0 {
-		return nil, err
+		return nil, 0, err
 	}
 	n := tx.pieceCount(rows, rows*hashedRowBytes, 2)
 	if n == 1 {
-		return []Span{span}, nil
+		return []Span{span}, rows, nil
 	}
 	query := fmt.Sprintf("SELECT %s FROM (SELECT %s, ntile(%d) OVER (ORDER BY %[2]s) AS piece FROM %[4]s) GROUP BY piece ORDER BY piece",
 		bounds, RowID, n, relation)
 	err = tx.Each(ctx, query, []any{&span.First, &span.Last}, func() { spans = append(spans, span) })
-	return spans, err
+	return spans, rows, err
 }
 
 // Numbered returns the relation of those of a table's rows that meet a condition, with their columns and a RowID.

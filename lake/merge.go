@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/cmem"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/bounds"
 )
@@ -15,7 +14,6 @@ import (
 // Merge is the net effect of some changes on one table. It applies in the order of its fields. The columns of its staged
 // rows go by position; a Change is a Merge whose columns have been matched by name.
 type Merge struct {
-	Truncate bool
 	// Key lists the columns that identify a row. Without any, the table is a multiset.
 	Key []int
 	// Deletes holds the key of each row that goes, replaced ones included. For a multiset it holds whole rows, and each
@@ -56,11 +54,6 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 	tx.Touch(t.Folder)
 	if m.Deletes.Rows() > 0 {
 		tx.MayScan(t, m.Deletes.Rows())
-	}
-	if m.Truncate {
-		if err := tx.Remove(ctx, t, nil); err != nil {
-			return err
-		}
 	}
 	patched, err := tx.patch(ctx, t, m.Key, m.Patches)
 	if err != nil {
@@ -110,14 +103,12 @@ func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 // spilled would take all the table's keys to disk, each with the name of its file.
 func (tx *Tx) DeleteUsing(ctx context.Context, t Table, pieces []Piece, condition string) (deleted int64, err error) {
 	for _, piece := range pieces {
-		n, err := tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND %s", t.Name.SQL(), piece.Rows, condition, piece.Within))
+		statement := fmt.Sprintf("DELETE FROM %s t USING %s s WHERE %s AND %s", t.Name.SQL(), piece.Rows, condition, piece.Within)
+		n, err := tx.deleteAbout(ctx, piece.count, statement)
 		if err != nil {
 			return 0, err
 		}
 		deleted += n
-		if len(pieces) > 1 {
-			cmem.Trim() // each thread would keep what DuckLake has taken on it
-		}
 	}
 	return deleted, nil
 }
@@ -128,11 +119,7 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, rows *Staged) error {
 	for i := range all {
 		all[i] = i
 	}
-	going, err := tx.Tally(ctx, t.Columns, "(SELECT *, 1 AS n FROM "+rows.SQL()+")")
-	if err != nil {
-		return err
-	}
-	picked, err := going.Pick(ctx, Candidates{Table: t, Columns: all, Where: "true", Order: "0"})
+	picked, err := tx.PickEach(ctx, rows, 0, Candidates{Table: t, Columns: all, Where: "true", Order: "0"})
 	if err != nil {
 		return err
 	}
@@ -140,7 +127,7 @@ func (tx *Tx) deleteOneEach(ctx context.Context, t Table, rows *Staged) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(ExpectRows(deleted, rows.Rows()), going.Drop(ctx))
+	return ExpectRows(deleted, rows.Rows())
 }
 
 // patch completes the rows that keep values of the lake's, before the DELETE removes those. The values are large, so

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/internal/cmem"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
@@ -79,19 +78,30 @@ func (tx *Tx) Remove(ctx context.Context, t Table, region Region) error {
 		return err
 	}
 	if total <= limit {
-		return tx.Exec(ctx, "DELETE "+rows)
+		_, err := tx.deleteAbout(ctx, total, "DELETE "+rows)
+		return err
 	}
 	parts, err := splitByFile(ctx, tx.session, t.Has, rows, limit)
 	if err != nil {
 		return err
 	}
 	for _, part := range parts {
-		if err := tx.Exec(ctx, "DELETE "+rows+" AND ("+part+")"); err != nil {
+		if _, err := tx.deleteAbout(ctx, limit, "DELETE "+rows+" AND ("+part+")"); err != nil {
 			return err
 		}
-		cmem.Trim() // each thread would keep what DuckLake has taken on it
 	}
 	return nil
+}
+
+// deleteAbout is Delete for about so many rows. If they are many, it makes room for what DuckLake takes outside DuckDB's
+// limit, and gives that back afterwards.
+func (tx *Tx) deleteAbout(ctx context.Context, rows int64, statement string) (int64, error) {
+	const manyRows = 20_000
+	if e := tx.lake.engine; rows >= manyRows && (e.Scarce() || rows >= e.DeletableRows()/2) {
+		engine.Trim()
+		defer engine.Trim()
+	}
+	return tx.Delete(ctx, statement)
 }
 
 // SplitByFile returns conditions that together cover the rows of from, which has the form "FROM table t WHERE condition".

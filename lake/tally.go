@@ -3,7 +3,10 @@ package lake
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
+
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Tally holds a number for each distinct row of a multiset, so that as many equal rows can be picked elsewhere. It
@@ -21,11 +24,42 @@ type Tally struct {
 // Tally sums the column n over the equal rows of a relation, which also has the given columns under staged names.
 func (tx *Tx) Tally(ctx context.Context, columns []Column, rows string) (y Tally, err error) {
 	y = Tally{tx: tx, like: tx.lake.Likeness(columns), table: tx.TempTable("tally")}
-	y.kinds, err = tx.Count(ctx, fmt.Sprintf(`
-		CREATE TEMP TABLE %s AS SELECT %s, quick, sum(n)::BIGINT AS n
-		FROM (SELECT %s, %s AS quick, n FROM %s) GROUP BY ALL HAVING sum(n) <> 0`,
-		y.table, StagedColumns(len(columns)+1), y.like.SelectForms(), y.like.quickHash(), rows))
+	forms := fmt.Sprintf("(SELECT %s, %s AS quick, n FROM %s)", y.like.SelectForms(), y.like.quickHash(), rows)
+	if tx.thrift != engine.Ample {
+		y.kinds, err = y.sumInPieces(ctx, forms)
+		return y, err
+	}
+	y.kinds, err = tx.Count(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectSums(forms))
 	return y, err
+}
+
+func (y Tally) selectSums(forms string) string {
+	return fmt.Sprintf("SELECT %s, quick, sum(n)::BIGINT AS n FROM %s GROUP BY ALL HAVING sum(n) <> 0", StagedColumns(len(y.like.columns)+1), forms)
+}
+
+// sumInPieces needs no more memory for more rows, as DuckDB's grouping does even when it spills. It sorts the rows by their
+// hashes, so that each piece reads only its own.
+func (y Tally) sumInPieces(ctx context.Context, forms string) (kinds int64, err error) {
+	tx := y.tx
+	sorted := tx.TempTable("sorted")
+	rows, err := tx.Count(ctx, "CREATE TEMP TABLE "+sorted+" AS SELECT *, row_number() OVER () AS place FROM (FROM "+forms+" ORDER BY quick)")
+	if err != nil {
+		return 0, err
+	}
+	if err := tx.Exec(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectSums("(FROM "+sorted+" WHERE false)")); err != nil {
+		return 0, err
+	}
+	n := uint64(max(tx.pieceCount(rows, rows*16*int64(len(y.like.columns)), 1), 1))
+	step := math.MaxUint64 / n
+	for i := range n {
+		within := fmt.Sprintf("quick >= %d::UBIGINT AND (%t OR quick < %d::UBIGINT)", i*step, i == n-1, (i+1)*step)
+		more, err := tx.Count(ctx, "INSERT INTO "+y.table+" "+y.selectSums("(FROM "+sorted+" WHERE "+within+")"))
+		if err != nil {
+			return 0, err
+		}
+		kinds += more
+	}
+	return kinds, tx.Exec(ctx, "DROP TABLE "+sorted)
 }
 
 // Empty reports whether every sum is 0.
@@ -57,90 +91,4 @@ func (y Tally) isKind(form func(int) string) string {
 		terms[i] = "(" + form(i) + ") IS NOT DISTINCT FROM s." + StagedColumn(i)
 	}
 	return strings.Join(terms, " AND ")
-}
-
-// Candidates is the rows of a table that a tally may pick from.
-type Candidates struct {
-	Table Table
-	// Columns holds the table's position of each of the tally's columns.
-	Columns []int
-	// Where is the condition that they meet, and the lowest value of the expression Order is picked first among equal
-	// rows. Order knows the row as t, and Where names its columns without an alias.
-	Where, Order string
-}
-
-// Picked is the rows that a tally has picked from a table. It holds until the transaction next writes to the table.
-type Picked struct {
-	// Rows is the relation of all candidates, as from Tx.Numbered.
-	Rows string
-
-	tally Tally
-	from  Candidates
-	// ranked is the temporary table with the result of Tally.Ranked.
-	ranked string
-	// hidesRowID is set if a DELETE cannot name the ids.
-	hidesRowID bool
-}
-
-// Pick takes from a table as many rows of each kind as its number says, if that is positive and the table has them.
-func (y Tally) Pick(ctx context.Context, from Candidates) (Picked, error) {
-	all, err := Columns(ctx, y.tx, from.Table.Name)
-	if err != nil {
-		return Picked{}, err
-	}
-	p := Picked{
-		Rows: withRowID(from.Table.Name, all, from.Where), tally: y, from: from,
-		ranked: y.tx.TempTable("ranked"), hidesRowID: indexOf(all, "rowid") >= 0,
-	}
-	values := make([]string, len(from.Columns))
-	for i, column := range from.Columns {
-		values[i] = from.Table.Ref(column) + " AS " + StagedColumn(i)
-	}
-	rows := fmt.Sprintf("(SELECT %s, %s AS place, %s FROM %s t)", RowID, from.Order, strings.Join(values, ", "), p.Rows)
-	return p, y.tx.Exec(ctx, "CREATE TEMP TABLE "+p.ranked+" AS "+y.Ranked(rows, RowID, "place", 1))
-}
-
-// IDs returns the relation with the RowID, the kind and the rank of each row.
-func (p Picked) IDs() string { return "(FROM " + p.ranked + " WHERE picked)" }
-
-// Delete deletes the rows, frees their ids and returns their number.
-func (p Picked) Delete(ctx context.Context) (deleted int64, err error) {
-	tx := p.tally.tx
-	tx.Touch(p.from.Table.Folder)
-	if p.hidesRowID {
-		deleted, err = p.deleteByValue(ctx)
-	} else {
-		deleted, err = tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s) s WHERE t.rowid = s.%[2]s AND %[4]s",
-			p.from.Table.Name.SQL(), RowID, p.IDs(), p.from.Where))
-	}
-	if err != nil {
-		return 0, err
-	}
-	return deleted, tx.Exec(ctx, "DROP TABLE "+p.ranked)
-}
-
-// deleteByValue deletes all rows that equal a picked one, and puts back those that are too many.
-func (p Picked) deleteByValue(ctx context.Context) (int64, error) {
-	y := p.tally
-	t := p.from.Table
-	staying := "(FROM " + p.ranked + " WHERE NOT picked)"
-	spans, err := y.tx.Spans(ctx, staying)
-	if err != nil {
-		return 0, err
-	}
-	var queries []string
-	for _, span := range spans {
-		queries = append(queries, SelectAs(t, t.Ref)+" FROM "+span.Join(p.Rows, staying))
-	}
-	files, err := y.tx.WriteQueries(ctx, t, queries)
-	if err != nil {
-		return 0, err
-	}
-	forms := y.like.forms(func(column int) string { return t.Ref(p.from.Columns[column]) })
-	deleted, err := y.tx.Delete(ctx, fmt.Sprintf("DELETE FROM %s t USING (SELECT %s FROM %s WHERE n > 0) s WHERE %s AND %s",
-		t.Name.SQL(), StagedColumns(len(forms)), y.table, y.isKind(func(form int) string { return forms[form] }), p.from.Where))
-	if err != nil {
-		return 0, err
-	}
-	return deleted - CountRows(files), y.tx.AddFiles(ctx, t, files)
 }

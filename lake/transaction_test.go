@@ -80,7 +80,7 @@ func TestAFailedCommitChangesNothing(t *testing.T) {
 		}},
 	} {
 		_, err := l.Transact(ctx, "next", func(tx *Tx) error {
-			if err := tx.Merge(ctx, table, Merge{Truncate: true, Inserts: staged}); err != nil {
+			if err := errors.Join(tx.Remove(ctx, table, nil), tx.Merge(ctx, table, Merge{Inserts: staged})); err != nil {
 				t.Error(err)
 			}
 			return c.end(tx)

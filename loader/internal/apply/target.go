@@ -28,7 +28,7 @@ type target interface {
 	bytes() int64
 	// prepare does the long work that needs no transaction.
 	prepare(ctx context.Context, s tableCommit) error
-	// collapse makes one change of the batches, and starts to write its rows. It may run beside that of other targets.
+	// collapse makes one change of the batches, and writes its rows. It may run beside that of other targets.
 	collapse(ctx context.Context, s tableCommit) error
 	// shape makes or alters the target's lake table.
 	shape(ctx context.Context, tx *lake.Tx, s tableCommit) error

@@ -217,7 +217,7 @@ const (
 	mostPartBytes  = 1 << 30
 )
 
-// Rows calls use with the whole rows, in parts that can be read at the same time and that each suit a file. cores is the
+// Rows calls use with the whole rows, in parts that can be read at the same time. cores is the
 // number of parts that many rows come in at least. Without rows it calls nothing.
 func (b *Backlog) Rows(ctx context.Context, cores int, use func(parts []array.RecordReader) error) error {
 	rows := b.inserts.lasting()
@@ -225,7 +225,7 @@ func (b *Backlog) Rows(ctx context.Context, cores int, use func(parts []array.Re
 	if count == 0 {
 		return nil
 	}
-	n := max(min(int64(cores), bytes/leastPartBytes), 1+bytes/mostPartBytes, 1+count/max(b.lake.Engine().DeletableRows(), 1))
+	n := max(min(int64(cores), bytes/leastPartBytes), 1+bytes/mostPartBytes)
 	var parts []array.RecordReader
 	for _, part := range rows.cut((count + n - 1) / n) {
 		records := part.reader(ctx)

@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -135,41 +134,24 @@ func (h History) closeByKey(ctx context.Context, tx *lake.Tx, closings *lake.Sta
 
 // closeByRow ends one equal open version for each of some closings. The earliest of those ends the latest version.
 func (h History) closeByRow(ctx context.Context, tx *lake.Tx, closings *lake.Staged) (closing, error) {
-	n := len(h.Live)
-	rows := fmt.Sprintf("(SELECT *, 1 AS n, %s AS op, %s AS moment, %s AS lsn FROM %s)",
-		lake.StagedColumn(n), lake.StagedColumn(n+1), lake.StagedColumn(n+2), closings.SQL())
-	ending, err := tx.Tally(ctx, h.liveColumns(), rows)
+	picked, err := tx.PickEach(ctx, closings, EventWidth, h.openVersions())
 	if err != nil {
 		return closing{}, err
 	}
-	return h.closeTallied(ctx, tx, ending, func(ids string) string {
-		return fmt.Sprintf("SELECT %s, op, moment, lsn FROM %s JOIN (%s) USING (kind, rank)",
-			lake.RowID, ids, ending.Ranked(rows, "op, moment, lsn", "lsn", 1))
-	})
+	return h.closePicked(ctx, tx, picked, stagedEvent(len(h.Live)))
 }
 
-// closeTallied ends as many equal open versions as a tally says, the latest first, and drops the tally with them.
-// selectEnds takes the relation of their ids, and returns the query for each id and then the event that ends it.
-func (h History) closeTallied(ctx context.Context, tx *lake.Tx, ending lake.Tally, selectEnds func(ids string) string) (closing, error) {
-	picked, err := ending.Pick(ctx, lake.Candidates{Table: h.Table, Columns: h.Live, Where: OpenVersions, Order: "-" + began.position})
-	if err != nil {
-		return closing{}, err
-	}
-	ends := tx.TempTable("ends")
-	err = tx.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE %s (%s, %s) AS %s", ends, lake.RowID, lake.StagedColumns(EventWidth), selectEnds(picked.IDs())))
-	if err != nil {
-		return closing{}, err
-	}
-	c := closing{remove: func(ctx context.Context) (int64, error) {
-		deleted, err := picked.Delete(ctx)
-		if err != nil {
-			return 0, err
-		}
-		return deleted, errors.Join(ending.Drop(ctx), tx.Exec(ctx, "DROP TABLE "+ends))
-	}}
-	spans, err := tx.Spans(ctx, ends)
+// openVersions has the latest of equal versions picked first.
+func (h History) openVersions() lake.Candidates {
+	return lake.Candidates{Table: h.Table, Columns: h.Live, Where: OpenVersions, Order: "-" + began.position}
+}
+
+// closePicked ends some open versions with an event, which knows each one's row among the ids as s.
+func (h History) closePicked(ctx context.Context, tx *lake.Tx, picked *lake.Picked, end event) (closing, error) {
+	c := closing{remove: picked.Delete}
+	spans, err := tx.Spans(ctx, picked.IDs)
 	for _, span := range spans {
-		c.restore = append(c.restore, h.selectEnded(span.Join(picked.Rows, ends), stagedEvent(0)))
+		c.restore = append(c.restore, h.selectEnded(span.Join(picked.Rows, picked.IDs), end))
 	}
 	return c, err
 }
@@ -249,10 +231,11 @@ func (h History) Match(ctx context.Context, tx *lake.Tx, copied Copied) error {
 	if err != nil {
 		return err
 	}
-	end := copied.At.event(Copy)
-	c, err := h.closeTallied(ctx, tx, surplus, func(ids string) string {
-		return fmt.Sprintf("SELECT %s, %s, %s, %s FROM %s", lake.RowID, end.op, end.time, end.position, ids)
-	})
+	picked, err := surplus.Pick(ctx, h.openVersions())
+	if err != nil {
+		return err
+	}
+	c, err := h.closePicked(ctx, tx, picked, copied.At.event(Copy))
 	if err != nil {
 		return err
 	}
