@@ -82,6 +82,7 @@ soak-unattended: extensions postgres stores
 
 test-limits: extensions postgres
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestLimits$$|Guest' $(TESTFLAGS) ./loader
+	go test -tags exhaustive -timeout 0 -count 1 -run '^TestPeakMemory$$' $(TESTFLAGS) ./cmd/lakeferry
 
 test-bench: extensions postgres stores
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestEveryWorkload$$' $(TESTFLAGS) ./bench
