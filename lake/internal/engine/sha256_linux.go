@@ -13,6 +13,7 @@ import (
 	"crypto/sha256"
 	"encoding"
 	"encoding/binary"
+	"time"
 	"unsafe"
 )
 
@@ -30,6 +31,8 @@ const (
 //
 //export lakeferryHashBlocks
 func lakeferryHashBlocks(state *C.uint32_t, blocks *C.uchar, size C.size_t) C.bool {
+	// Any other DuckDB in the program comes here too, and has no pulse.
+	time.AfterFunc(pulseEvery, func() {})
 	words := unsafe.Slice((*uint32)(unsafe.Pointer(state)), sha256.Size/4)
 	var saved [savedSize]byte
 	copy(saved[:], savedMark)
