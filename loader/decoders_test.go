@@ -21,6 +21,7 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 	r.sync("CREATE TABLE t (id serial PRIMARY KEY, n int DEFAULT 0)")
 	forked := false
 	refused := false
+	unwatched := false
 	full := false
 	admin := testenv.Connect(t, server.URL("template1"))
 	admit := func(sessions bool) {
@@ -28,13 +29,17 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 			t.Error(err)
 		}
 	}
+	// A full server refuses a fork and the look at the slot's limit, in either order.
+	notice := func(event *bool) func() {
+		return func() {
+			*event = true
+			admit(!full || refused && unwatched)
+		}
+	}
 	r.cfg.Logger = onMessage(map[string]func(){
-		"decoding in copies of the slot": func() {
-			forked = true
-			admit(!full)
-		},
-		"going on with the pipeline's own slot":      func() { refused = true },
-		"going on without watching the slot's limit": func() { admit(true) },
+		"decoding in copies of the slot":             notice(&forked),
+		"going on with the pipeline's own slot":      notice(&refused),
+		"going on without watching the slot's limit": notice(&unwatched),
 	})
 	const takeSlot = "SELECT pg_create_physical_replication_slot('taken_' || count(*)) FROM pg_replication_slots;;"
 	for _, step := range []struct {
@@ -49,6 +54,7 @@ func TestABacklogIsOneCommitUnlessTheSourceHasNoSlotToSpare(t *testing.T) {
 		full = step.full
 		forked = false
 		refused = false
+		unwatched = false
 		r.exec(step.before + strings.Repeat("INSERT INTO t SELECT FROM generate_series(1, 50); UPDATE t SET n = n + 1;;", 8) + "SELECT")
 		r.cfg.limits.windows = 3
 		r.cfg.limits.batchBytes = 20_000
