@@ -27,7 +27,7 @@ type question struct {
 // and with it its locks. The peek function fails before its first message or not at all.
 func (r *Reader) ask(ctx context.Context, conn *pgconn.PgConn, q question, take func([]byte) error) error {
 	if err := prepare(ctx, conn, "BEGIN; "+r.settings(true, q.sharers), q.slot, q.window.From); err != nil {
-		_ = conn.Exec(ctx, "ROLLBACK").Close() // the first error says more
+		_ = source.Rollback(ctx, conn) // the first error says more
 		return err
 	}
 	a := &answer{take: take}
@@ -38,7 +38,7 @@ func (r *Reader) ask(ctx context.Context, conn *pgconn.PgConn, q question, take 
 			'proto_version', '1', 'publication_names', convert_from(decode('%x', 'hex'), 'UTF8'), 'binary', '%t'))
 		TO STDOUT (FORMAT binary)`, pg.Literal(q.slot), q.window.To, r.publicationNames(), q.binary))
 	answered()
-	endErr := conn.Exec(ctx, "ROLLBACK").Close()
+	endErr := source.Rollback(ctx, conn)
 	if errors.Is(a.err, errWindowEnd) {
 		a.err = nil
 	}

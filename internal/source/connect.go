@@ -211,9 +211,24 @@ func (s *Source) EndOthers(ctx context.Context, conn *pgx.Conn) error {
 	return pg.Explain(err, "end the sessions of the last attempt")
 }
 
+// farewell is how long a session may take to end its work once the caller's context has ended.
+const farewell = 2 * time.Second
+
+// Rollback ends a session's transaction, even if ctx has ended. An ended context sends nothing and leaves the session
+// open, so its next user would run in the old transaction.
+func Rollback(ctx context.Context, conn *pgconn.PgConn) error {
+	err := conn.Exec(ctx, "ROLLBACK").Close()
+	if err != nil && ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		_ = conn.Exec(ctx, "ROLLBACK").Close() // a timeout closes the session
+	}
+	return err
+}
+
 // Close ends a session, even if ctx has ended. The server cleans up after one that cannot say goodbye.
 func Close(ctx context.Context, conn *pgconn.PgConn) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
 	defer cancel()
 	_ = conn.Close(ctx)
 	select {

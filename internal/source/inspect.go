@@ -70,8 +70,7 @@ func inSnapshot(ctx context.Context, conn *pgx.Conn, snapshot string, read func(
 	if err == nil {
 		err = read()
 	}
-	_, endErr := conn.Exec(ctx, "ROLLBACK")
-	return cmp.Or(err, endErr)
+	return cmp.Or(err, Rollback(ctx, conn.PgConn()))
 }
 
 // A partition that is being detached concurrently no longer counts for its parent's queries, so it stands alone here too.

@@ -172,6 +172,24 @@ func TestACopyThatCannotBeWholeFails(t *testing.T) {
 	wantFault(t, err, fault.SourceLost, "snapshot")
 }
 
+func TestASessionServesAgainAfterACancelledRead(t *testing.T) {
+	d := newDatabase(t, "CREATE TABLE t AS SELECT 1 AS id")
+	whole := Range{Relation: d.table("t").Relation}
+	s, _ := d.snapshot()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := s.read(ctx, d.conn, whole, func() error {
+		cancel()
+		return ctx.Err()
+	})
+	if !errors.Is(err, context.Canceled) || d.conn.PgConn().TxStatus() != 'I' {
+		t.Errorf("got %v, and the session's status is %c", err, d.conn.PgConn().TxStatus())
+	}
+	if ids, err := d.copyIDs(s, whole); err != nil || len(ids) != 1 {
+		t.Errorf("the next read gave %v, %v", ids, err)
+	}
+}
+
 func TestAFinderLocatesRowsByTheTextOfTheirKeys(t *testing.T) {
 	d := newDatabase(t, `
 		CREATE TABLE t (id int, amount numeric, name text, PRIMARY KEY (name, amount));
