@@ -101,7 +101,7 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 }
 
 // programBytes is what the process takes whatever its work: its code, that of DuckDB's extensions, and Go's heap.
-const programBytes = 176 << 20
+const programBytes = 192 << 20
 
 // lakeBytes is DuckDB's share of the memory: two fifths. The process may take a quarter more than the budget, and a small
 // one must also leave room in that for the program, and for as many deleted rows as DuckLake then holds beside DuckDB.

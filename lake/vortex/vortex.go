@@ -21,7 +21,6 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
-	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Files is a table's files, in the JSON form in which they are stored.
@@ -126,9 +125,7 @@ func write(ctx context.Context, l *lake.Lake, t lake.Table, copyTo func(local st
 	if err := l.Store().LoadVortex(ctx); err != nil {
 		return lake.File{}, err
 	}
-	if l.Engine().Scarce() {
-		defer engine.Trim()
-	}
+	defer l.Engine().Shed()
 	return l.MakeFile(ctx, t.Folder, ".vortex", copyTo)
 }
 

@@ -45,6 +45,13 @@ func Trim() {
 	cmem.Trim()
 }
 
+// Shed is Trim, if memory is scarce.
+func (e *Engine) Shed() {
+	if e.Scarce() {
+		Trim()
+	}
+}
+
 // tidyEvery is the time between two looks at what DuckDB has freed. A shorter statement cannot have filled much memory.
 const tidyEvery = 10 * time.Millisecond
 

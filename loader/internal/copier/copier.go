@@ -232,6 +232,7 @@ func (c *Copier) run(ctx context.Context, w *apply.Work, copies []*tableCopy, al
 	}
 	group.Go(func() error {
 		lanes.Wait()
+		c.Applier.Lake.Engine().Shed() // the commit needs the room of the lanes' buffers
 		close(finished)
 		return nil
 	})
