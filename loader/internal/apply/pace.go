@@ -28,6 +28,8 @@ const (
 	leastShare = 16 << 20
 	// usualShare takes a decoder a second or two.
 	usualShare = 256 << 20
+	// skipsPerByte is how much log a stretch may skip for each byte of its own. Skipping is far cheaper than decoding.
+	skipsPerByte = 4
 	// hugeTransaction is a mean size of transactions at which most cuts would only have one of them decoded twice.
 	hugeTransaction = 32 << 20
 	// keptFree counts the slots and walsenders that are left to others.
@@ -105,7 +107,7 @@ func (c *cutter) Cut(from cdc.LSN) cdc.LSN {
 	// with it keep the cost in proportion to the log. They may grow more slowly if there is nothing to spill.
 	least := cdc.LSN(c.last.Skipped)
 	if !c.inLargeTransaction() {
-		least /= 4
+		least /= skipsPerByte
 	}
 	if least > max(c.most/decoders, leastShare) {
 		size = max(size, least)
@@ -124,7 +126,7 @@ func (c *cutter) share(decoders cdc.LSN) cdc.LSN {
 	if c.last.Sent < int64(c.last.To-c.last.From)/8 {
 		share += share / 3
 	}
-	return min(share, max(usualShare, cdc.LSN(c.last.Skipped)))
+	return min(share, max(usualShare, cdc.LSN(c.last.Skipped)/skipsPerByte))
 }
 
 // Note fits the next stretches to what the last has held and taken.

@@ -112,7 +112,7 @@ func TestStretchesFollowTheLog(t *testing.T) {
 		"long":  {1200, func(w cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: int64(w.To - w.From)} }, []cdc.LSN{256, 512, 768, 1024, 1200}},
 		"behind an idle transaction": {9000, func(w cdc.Window) cdc.Stretch {
 			return cdc.Stretch{Sent: int64(w.To - w.From), Skipped: int64(w.From)}
-		}, []cdc.LSN{256, 512, 768, 1280, 2048, 3048, 4048, 5048, 6060, 7322, 8837, 9000}},
+		}, []cdc.LSN{256, 512, 768, 1024, 1280, 1536, 1856, 2240, 2704, 3264, 3940, 4756, 5741, 6930, 8365, 9000}},
 		"sparse": {600, func(cdc.Window) cdc.Stretch { return cdc.Stretch{Sent: 1} }, []cdc.LSN{150, 350, 550, 600}},
 		"inside a transaction": {20_000, func(w cdc.Window) cdc.Stretch {
 			return cdc.Stretch{Sent: 1, Spilled: int64(w.To), Skipped: int64(w.From)}
