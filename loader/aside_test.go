@@ -121,6 +121,21 @@ func TestLaterTroubleStaysWithItsTable(t *testing.T) {
 	}
 }
 
+func TestAnothersTableThatComesDuringPublishingIsSetAside(t *testing.T) {
+	t.Parallel()
+	cfg, exec := newOwner(t, newConfig(t))
+	exec("SET ROLE @role; CREATE TABLE orders (id int PRIMARY KEY)")
+	mustSync(t, cfg)
+	exec(`CREATE FUNCTION intrude() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql AS $$ BEGIN
+			CREATE TABLE IF NOT EXISTS public.payroll (id int PRIMARY KEY); GRANT SELECT ON public.payroll TO @role; END $$;
+		CREATE EVENT TRIGGER intrude ON ddl_command_end WHEN TAG IN ('ALTER PUBLICATION') EXECUTE FUNCTION intrude();
+		SET ROLE @role; CREATE TABLE items (id int PRIMARY KEY); INSERT INTO orders VALUES (1)`)
+	report := wantAside(t, cfg, "payroll", "missing_right", "does not own it")
+	if orders := tableNamed(t, report, "orders"); orders.Inserted != 1 {
+		t.Errorf("meanwhile: %+v", orders)
+	}
+}
+
 func TestAFollowerTakesUpATableOnceItMay(t *testing.T) {
 	t.Parallel()
 	admin := newConfig(t)

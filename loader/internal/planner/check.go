@@ -72,7 +72,7 @@ func (p *Planner) checkPublished(t *plan.Table) error {
 		return p.checkGiven(t)
 	}
 	for _, leaf := range t.Source.Leaves() {
-		if isPublished(leaf) || leaf.Rights.Own {
+		if isPublishable(leaf) {
 			continue
 		}
 		role := pg.Show(r.Source.Server.Role)

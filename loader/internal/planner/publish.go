@@ -89,7 +89,8 @@ func (e stuckError) Unwrap() error { return e.error }
 func (p *Planner) membersOf(t source.Table) (state.Mode, []source.Relation) {
 	mode := p.treat(t).Mode
 	if !p.Findings.IsAside(t.OID) && !p.Findings.aside.waits(t.OID) {
-		return mode, t.Leaves()
+		// A table that has come since the last plan has not been checked yet.
+		return mode, slices.DeleteFunc(t.Leaves(), func(leaf source.Relation) bool { return !isPublishable(leaf) })
 	}
 	_, stuck := errors.AsType[stuckError](p.Findings.Aside(t.OID))
 	if record := p.replication.State.Records[t.OID]; stuck && record.Streamed() {
@@ -108,6 +109,8 @@ func appendMembers(members []cdc.Member, leaves []source.Relation) []cdc.Member 
 }
 
 func isPublished(leaf source.Relation) bool { return leaf.Published != "" }
+
+func isPublishable(leaf source.Relation) bool { return isPublished(leaf) || leaf.Rights.Own }
 
 // Withdraw unpublishes the tables that can no longer be streamed, for a run that cannot go on. While a table without a
 // replica identity is published, the application's updates of it fail.
