@@ -193,6 +193,7 @@ func TestFollowerOnAnIdleSource(t *testing.T) {
 	server := testenv.StartPostgres(t, pgserver.Options{Settings: map[string]string{"autovacuum": "off"}})
 	cfg := configFor(t, server.URL("postgres"))
 	cfg.limits.idleFor = time.Millisecond
+	cfg.limits.heartbeat = time.Hour
 	cfg.Tables = []string{"a"}
 	cfg.StallTimeout = 10 * time.Second
 	testenv.Exec(t, cfg.Source, "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE other (v int); SELECT pg_switch_wal()")

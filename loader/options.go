@@ -26,8 +26,8 @@ type limits struct {
 	windows int64
 	// lakeBytes is all the memory that DuckDB gets.
 	lakeBytes int64
-	// idleFor is the least time between two commits of a follower without changes.
-	idleFor time.Duration
+	// idleFor and heartbeat are those of run.FollowOptions.
+	idleFor, heartbeat time.Duration
 	// commitEvery is the most time between two commits of a catch-up.
 	commitEvery time.Duration
 	// DuckLake reads its catalog several times for each table that a commit changes, so a commit's time grows with the
@@ -92,6 +92,8 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 		options.Follow = &run.FollowOptions{
 			Interval: c.Interval, RefreshInterval: c.RefreshInterval,
 			IdleFor: cmp.Or(c.limits.idleFor, min(max(10*c.Interval, 10*time.Second), time.Minute)),
+			// It is noticed up to an interval late, and its commit must still land within the minute.
+			Heartbeat: cmp.Or(c.limits.heartbeat, max(50*time.Second-c.Interval, 0)),
 		}
 	}
 	if c.Observe != nil {

@@ -49,7 +49,7 @@ func TestAPipelineUnderANewNameTakesOverADestroyedOne(t *testing.T) {
 	r.wantTables("people people__history")
 	r.want("SELECT id, mail, _deleted_at IS NOT NULL FROM @people", "1,-,true 2,-,false 3,-,false")
 	r.want("SELECT DISTINCT id FROM @people__history", "1 2 3")
-	r.want("SELECT table_name FROM information_schema.tables WHERE table_schema = '_lakeferry'", "runs_store state_store tables_store")
+	r.want("SELECT table_name FROM information_schema.tables WHERE table_schema = '_lakeferry'", "freshness runs_store state_store tables_store")
 	r.want("SELECT count(*) FROM lake._lakeferry.runs_store", "3")
 	r.wantNoSecret()
 	r.sync("DELETE FROM people WHERE id = 2")

@@ -25,8 +25,9 @@ type commit struct {
 	// records holds, by oid, those to store. A nil one is removed.
 	records map[uint32]*state.Record
 	// Only a round's last commit has these.
-	purgings []purging
-	run      *state.StagedRun
+	purgings  []purging
+	run       *state.StagedRun
+	mendsView bool
 }
 
 // headAt returns the head for a commit that takes the lake to a position.
@@ -98,6 +99,8 @@ func (a *Applier) CommitLast(ctx context.Context, w *Work, command string) (err 
 	if c.purgings, err = a.preparePurging(ctx, w.Plan, c.records); err != nil {
 		return err
 	}
+	c.dateRound(w)
+	c.mendsView = state.FreshnessOutdated(w.Plan.Catalog)
 	whole := !w.Unfinished()
 	if whole {
 		c.head.Complete = true
@@ -185,6 +188,7 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 	if err != nil {
 		return err
 	}
+	c.dateCopies(w)
 	message := state.PositionMessage(a.State.Pipeline(), c.head.Position)
 	err = a.State.Commit(ctx, a.Lake, c.head, c.records, message, func(tx *lake.Tx) error {
 		if err := a.applyTables(ctx, tx, w, c); err != nil {
@@ -196,6 +200,11 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 		for _, p := range c.purgings {
 			if err := p.apply(ctx, tx); err != nil {
 				return fmt.Errorf("hide columns of %s in the lake: %w", p.Record.Source, err)
+			}
+		}
+		if c.mendsView {
+			if err := a.State.PublishFreshness(ctx, tx); err != nil {
+				return err
 			}
 		}
 		return c.run.Apply(ctx, tx)

@@ -133,6 +133,9 @@ func clearLake(ctx context.Context, l *lake.Lake, s *state.State, dropData bool)
 	head.Position = 0
 	head.Complete = false
 	head.AsOf = time.Time{}
+	head.Reached = time.Time{}
+	head.Refreshed = time.Time{}
+	head.Absent = nil
 	head.LastCommit = cdc.Commit{}
 	records := map[uint32]*state.Record{}
 	drops := map[lake.Name]state.Record{}
@@ -140,6 +143,8 @@ func clearLake(ctx context.Context, l *lake.Lake, s *state.State, dropData bool)
 		record := s.Records[oid]
 		records[oid] = nil
 		switch {
+		case record.Removed && !dropData:
+			delete(records, oid) // it stays as it is, for what it remembers
 		case !record.Owns(catalog):
 		case dropData, record.Partial != nil:
 			for _, name := range record.Names() {

@@ -20,8 +20,10 @@ import (
 type FollowOptions struct {
 	// Interval is the time between commits, and RefreshInterval that between the copies of tables in refresh mode.
 	Interval, RefreshInterval time.Duration
-	// IdleFor is the least time between two commits without changes.
+	// IdleFor is the least time before a commit without changes that lets the source free its log.
 	IdleFor time.Duration
+	// Heartbeat is the time after which a commit is made only to tell the lake's readers how fresh it is.
+	Heartbeat time.Duration
 }
 
 // errDrained ends a follower that was asked to stop.
@@ -165,7 +167,7 @@ func (f *follower) commit(ctx context.Context) error {
 		return err
 	}
 	asOf := f.feed.completeAsOf()
-	if worth {
+	if worth || f.heartbeatDue(asOf) {
 		if err := p.Applier.CommitChanges(ctx, f.work, f.stream.Staged, asOf); err != nil {
 			return err
 		}
@@ -203,6 +205,12 @@ func (f *follower) worthCommitting(ctx context.Context, changed bool) (bool, err
 	}
 	status, err := s.Replication.Slot().Status(ctx)
 	return status.Holding, err
+}
+
+// heartbeatDue reports whether the lake has gone too long without saying that it is complete up to a later time.
+func (f *follower) heartbeatDue(asOf time.Time) bool {
+	p := f.pipeline
+	return time.Since(f.lastCommit) >= p.runner.options.Follow.Heartbeat && asOf.After(p.Session.State.Head.AsOf)
 }
 
 func (f *follower) tidyUp(ctx context.Context, changed bool) error {

@@ -144,6 +144,9 @@ func (r *runner) start(ctx context.Context, replication *session.Replication, pl
 		ID: hex.EncodeToString(id), Origin: replication.Source.Origin(), Selection: planned.Selection, Publication: r.options.Session.Publication,
 	}
 	return pipeline.Commit(ctx, r.connector.Lake(), head, nil, "start pipeline "+pipeline.Pipeline(), func(tx *lake.Tx) error {
+		if err := pipeline.PublishFreshness(ctx, tx); err != nil {
+			return err
+		}
 		return apply.CreateSchemas(ctx, tx, apply.MissingSchemas(planned))
 	})
 }

@@ -91,7 +91,7 @@ func ReadHoldings(ctx context.Context, l *lake.Lake) (Holdings, error) {
 	if err != nil {
 		return Holdings{}, err
 	}
-	h := Holdings{Pipelines: pipelines(catalog), Layouts: map[lake.Name]lake.Layout{}, Claims: lake.Claims{}, caughtUp: map[string]time.Time{}}
+	h := Holdings{Pipelines: Pipelines(catalog), Layouts: map[lake.Name]lake.Layout{}, Claims: lake.Claims{}, caughtUp: map[string]time.Time{}}
 	tables := map[lake.Name]bool{}
 	for _, pipeline := range h.Pipelines {
 		s := New(pipeline)

@@ -20,6 +20,10 @@ type Head struct {
 	Ahead cdc.LSN `json:"ahead,omitempty"`
 	// AsOf is the source's time at the last target LSN that was reached.
 	AsOf time.Time `json:"as_of,omitzero"`
+	// Reached is the time of a later target LSN than that, which the streamed tables have reached while a copy was unfinished.
+	Reached time.Time `json:"reached,omitzero"`
+	// Refreshed is the source's time before the last round that has copied every table in Refresh mode.
+	Refreshed time.Time `json:"refreshed,omitzero"`
 	// LastCommit is the latest source transaction that the pipeline has read. It is zero if there has been none.
 	LastCommit cdc.Commit `json:"witness,omitzero"`
 	// Shift is added to a source position to give that of a history, so that those go on rising in another cluster.
@@ -33,6 +37,8 @@ type Head struct {
 	Schemas map[string]string `json:"schemas"`
 	// Absent holds the tables that the last commit has set aside, and that have no record to say so.
 	Absent []Absent `json:"absent,omitempty"`
+	// Removals counts the retired tables that have been removed. It tells a run that was fenced off by whom.
+	Removals int64 `json:"removals,omitempty"`
 }
 
 // Absent is a selected table that has been set aside before it has ever been in the lake.

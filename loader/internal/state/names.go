@@ -40,8 +40,8 @@ func (s *State) OwnTables() []lake.Name {
 	return []lake.Name{recordsTable(s.pipeline), s.RunsTable(), s.OriginalsTable()}
 }
 
-// pipelines names those that have a state in a lake, in order.
-func pipelines(catalog lake.Catalog) (names []string) {
+// Pipelines names those that have a state in a lake, in order.
+func Pipelines(catalog lake.Catalog) (names []string) {
 	for name := range catalog.Names() {
 		pipeline, isHead := strings.CutPrefix(name.Table, headPrefix)
 		if _, hasRecords := catalog.Lookup(recordsTable(pipeline)); isHead && hasRecords && name.Schema == Schema {

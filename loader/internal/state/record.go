@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/fault"
@@ -42,6 +43,11 @@ type Record struct {
 	CopiedAt cdc.LSN `json:"copied_at,omitempty"`
 	// Retired is set for a table that is no longer mirrored. The record keeps its claim to the lake table.
 	Retired bool `json:"retired,omitempty"`
+	// Removed is set for a retired table whose lake tables were dropped. The record only remembers what was hidden.
+	Removed bool `json:"removed,omitempty"`
+	// AsOf is a time of the source up to which the table is complete. While the table keeps up, the head may have a
+	// later one, and the record is not written again for this alone.
+	AsOf time.Time `json:"as_of,omitzero"`
 	// Foreign is set if Source is of another database than the present one, where its oids and attnums mean nothing.
 	// Its own oid is then one that no table has.
 	Foreign bool `json:"foreign,omitempty"`

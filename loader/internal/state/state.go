@@ -93,8 +93,9 @@ func (s *State) decode() error {
 	return err
 }
 
-// Unchanged reports whether a record is stored as it is.
+// Unchanged reports whether a record is stored as it is, apart from its AsOf.
 func (s *State) Unchanged(record Record) bool {
+	record.AsOf = s.Records[record.Source.OID].AsOf
 	value, err := json.Marshal(record)
 	return err == nil && bytes.Equal(value, s.stored.records[int64(record.Source.OID)].value)
 }
@@ -115,6 +116,7 @@ func (s *State) Commit(
 ) error {
 	changed := maps.Clone(s.moved)
 	maps.Copy(changed, records)
+	s.date(changed)
 	encoded, err := s.encode(head, changed)
 	if err != nil {
 		return fmt.Errorf("encode the state: %w", err)
@@ -160,7 +162,12 @@ func (s *State) encode(head Head, records map[uint32]*Record) (u update, err err
 // Drop removes the tables that hold the head and the records, after which the lake knows nothing of the pipeline. The
 // caller must hold a lock that keeps the pipeline's other writers out.
 func (s *State) Drop(ctx context.Context, l *lake.Lake) error {
-	_, err := l.Transact(ctx, "", func(tx *lake.Tx) error { return s.dropTables(ctx, tx) })
+	_, err := l.Transact(ctx, "", func(tx *lake.Tx) error {
+		if err := s.dropTables(ctx, tx); err != nil {
+			return err
+		}
+		return publishFreshness(ctx, tx, "", s.pipeline)
+	})
 	if err != nil {
 		return fmt.Errorf("drop the state of pipeline %s: %w", s.pipeline, err)
 	}

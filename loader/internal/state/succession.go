@@ -14,7 +14,7 @@ func Destroyed(ctx context.Context, l *lake.Lake) (destroyed []*State, err error
 	if err != nil {
 		return nil, err
 	}
-	for _, pipeline := range pipelines(catalog) {
+	for _, pipeline := range Pipelines(catalog) {
 		s := New(pipeline)
 		switch err := s.Read(ctx, l); {
 		case fault.CodeOf(err) == fault.StateNewer, fault.CodeOf(err) == fault.StateDamaged:
@@ -61,6 +61,9 @@ func (s *State) TakeOver(ctx context.Context, l *lake.Lake, from *State) error {
 		if err := from.dropTables(ctx, tx); err != nil {
 			return err
 		}
-		return tx.Rename(ctx, renames)
+		if err := tx.Rename(ctx, renames); err != nil {
+			return err
+		}
+		return publishFreshness(ctx, tx, s.pipeline, from.pipeline)
 	})
 }
