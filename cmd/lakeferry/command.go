@@ -39,6 +39,7 @@ type reach int
 const (
 	noFile       reach = iota // The command reads no file.
 	onePipeline               // It needs a single pipeline or lake.
+	ownPipeline               // It needs a single pipeline, even of several that share a lake.
 	eachPipeline              // It runs once for each pipeline or lake.
 	wholeFile                 // It runs once, and looks at the pipelines itself.
 )

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
-	"golang.org/x/term"
 
-	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -115,24 +111,5 @@ func describeRemoval(report loader.DestroyReport, remove, drop, keep string) str
 }
 
 func confirmDestroy(ctx context.Context, c *console, intent loader.DestroyReport) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return fault.New(fault.Usage, fault.NotConfirmed, "destroy asks before it removes anything, and there is no terminal to ask on").
-			WithHint("add --yes")
-	}
-	fmt.Fprint(c.stderr, describeRemoval(intent, "will remove", "will DROP", "will keep"), "Syncing again would copy every table. Go on? [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is a no.
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		fmt.Fprintln(c.stderr)
-		return ctx.Err()
-	case word := <-answer:
-		if word == "y" || word == "yes" {
-			return nil
-		}
-	}
-	return fault.New(fault.Usage, fault.NotConfirmed, "nothing was removed").WithHint("answer y, or add --yes")
+	return confirm(ctx, c, "destroy", describeRemoval(intent, "will remove", "will DROP", "will keep")+"Syncing again would copy every table.")
 }

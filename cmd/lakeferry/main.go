@@ -35,8 +35,9 @@ func untilSignal() context.Context {
 
 // commands holds the commands that have no others above or below them.
 var commands = []*command{
-	attachCommand, checkCommand, completionCommand, destroyCommand, exportCommand, initCommand, maintainCommand, queryCommand,
-	resyncCommand, scheduleCommand, snapshotsCommand, statusCommand, syncCommand, verifyCommand, versionCommand, workerCommand,
+	attachCommand, checkCommand, completionCommand, destroyCommand, dropCommand, exportCommand, initCommand, maintainCommand,
+	queryCommand, resyncCommand, scheduleCommand, snapshotsCommand, statusCommand, syncCommand, verifyCommand, versionCommand,
+	workerCommand,
 }
 
 func newRootCommand(c *console) *cobra.Command {

@@ -137,7 +137,7 @@ func (c *call) choosePipelines() (chosen []*config.Pipeline, several bool, err e
 	}
 	for _, p := range file.Pipelines {
 		i := slices.IndexFunc(chosen, func(other *config.Pipeline) bool { return sameLake(p, other) })
-		if takesSource || i < 0 {
+		if takesSource || i < 0 || c.command.reach == ownPipeline {
 			chosen = append(chosen, p)
 			continue
 		}

@@ -1,5 +1,5 @@
-// Package inspect holds the calls that look at a pipeline or remove it: check, status and destroy. They open only what
-// they need, and work with a source that could not serve a sync.
+// Package inspect holds the calls that look at a pipeline or remove from it: check, status, drop and destroy. They open
+// only what they need, and work with a source that could not serve a sync.
 package inspect
 
 import (

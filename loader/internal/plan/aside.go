@@ -11,7 +11,7 @@ import (
 
 // setAside adds a table to p.Aside, and also to p.Absent if it is new.
 func (in Input) setAside(p *Plan, table source.Table, mode state.Mode, code fault.Code) {
-	if record, known := in.Records[table.OID]; known {
+	if record, known := in.Records[table.OID]; known && !record.Removed {
 		p.Aside = append(p.Aside, markAside(record, code))
 		return
 	}

@@ -166,6 +166,11 @@ func (r *runner) retry(ctx context.Context, job Job) error {
 			_ = r.connector.Close(ctx) // the lake is opened anew
 			continue
 		}
+		if r.fencedByRemoval(ctx, err) {
+			j.Log.Info("starting over from the lake's state, because a retired table was dropped")
+			_ = r.connector.Close(ctx) // both sides are opened anew
+			continue
+		}
 		if err == nil || ctx.Err() != nil || !r.connector.HasLocked || !r.mayPass(err) {
 			return err
 		}

@@ -65,6 +65,7 @@ func (s *Settings) table() []Setting {
 		{Name: "name", Field: literal(Text, &c.Name), Help: "`name` that tells apart the pipelines of one lake (default \"default\")"},
 		{Name: "name", For: "attach export maintain query snapshots", Field: literal(Text, &s.Pipeline),
 			Help: "`name` of the pipeline in the configuration file whose lake is meant"},
+		{Name: "name", For: "drop", Field: literal(Text, &c.Name), Help: "`name` of the pipeline that has the table (default: any)"},
 		{Name: "name", For: "schedule", Scope: OneRun, Field: literal(Text, &s.Pipeline),
 			Help: "`name` of the one pipeline whose schedules are meant"},
 		{Name: "workers", Field: integer(&c.Workers), Help: "streams that copy tables at once (default: one per CPU, at most 8)"},
