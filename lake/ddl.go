@@ -27,6 +27,7 @@ func (tx *Tx) CreateSchema(ctx context.Context, schema string) error {
 // own folder. DuckLake names that folder after the table, or at random if the name is not plain. So a table with such a
 // name is made under the name of its folder, and then renamed.
 func (tx *Tx) Create(ctx context.Context, t Table) error {
+	t = t.Whole()
 	plain := Name{t.Name.Schema, path.Base(t.Folder)}
 	if t.Folder == "" || plain == t.Name {
 		return tx.create(ctx, t.Name, t.Columns)

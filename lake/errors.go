@@ -2,6 +2,7 @@ package lake
 
 import (
 	"errors"
+	"regexp"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake/internal/catalog"
@@ -33,4 +34,16 @@ var (
 
 func misuse(format string, args ...any) *Error {
 	return fault.New(fault.Usage, fault.BadUsage, format, args...)
+}
+
+// damaged matches what DuckDB says of a data file that is gone or spoilt, as opposed to one that is out of reach.
+var damaged = regexp.MustCompile(`(?i)\.parquet.*(No such file|HTTP 404|too small to be)|magic bytes|TProtocolException|footer length|` +
+	`decompression failure|Could not read enough bytes`)
+
+// aboutTheQuery matches the types of error that concern no file, and whose text may quote names and values.
+var aboutTheQuery = regexp.MustCompile(`^(Binder|Catalog|Conversion|Parser) Error`)
+
+// IsDamage reports whether a query has failed on a file that a new copy of its table would mend.
+func IsDamage(err error) bool {
+	return err != nil && !fault.Transient(err) && !aboutTheQuery.MatchString(err.Error()) && damaged.MatchString(err.Error())
 }

@@ -71,6 +71,7 @@ func (l *Lake) filePrefix() string { return "lakeferry-" + l.owner + "-" }
 
 // Discard removes files that no commit was asked to add. What it cannot remove is left for Sweep.
 func (l *Lake) Discard(files []File) {
+	files = l.DiscardDrafts(files)
 	if !l.engine.Sealed() {
 		_ = l.store.Remove(context.Background(), Paths(files))
 	}

@@ -35,10 +35,10 @@ const hashedRowBytes = 48
 // streamingBytes is what reading and writing files takes beside a join, however small the row groups are.
 const streamingBytes = 32 << 20
 
-// pieceCount says into how many pieces some rows must be cut, for the hash table of each to fit into a share of the memory.
-func (tx *Tx) pieceCount(rows, bytes, share int64) int64 {
-	memory := max(tx.lake.engine.Memory-streamingBytes, tx.lake.engine.Memory/2)
-	return min(rows, 1+(bytes+rows*hashedRowBytes)*share*int64(tx.thrift)/memory)
+// PieceCount says into how many pieces some rows must be cut, for the hash table of each to fit into a share of the memory.
+func (w Workspace) PieceCount(rows, bytes, share int64) int64 {
+	memory := max(w.lake.engine.Memory-streamingBytes, w.lake.engine.Memory/2)
+	return min(rows, 1+(bytes+rows*hashedRowBytes)*share*int64(w.thrift)/memory)
 }
 
 // Piece is some staged rows, for joining with a table.
@@ -54,19 +54,19 @@ type Piece struct {
 //
 // Where it can, it cuts them by the first of the columns. A table mostly lies in the order of an integer key, so each
 // join then reads other files, and all together read it once.
-func (tx *Tx) Pieces(ctx context.Context, s *Staged, t Table, columns []int, first int) ([]Piece, error) {
+func (w Workspace) Pieces(ctx context.Context, s *Staged, t Table, columns []int, first int) ([]Piece, error) {
 	wide := len(s.parts) > 1
 	share := int64(2)
 	if wide {
 		share = 8 // all of a piece's wide rows can end up in one vector, and so in one row group
 	}
-	n := tx.pieceCount(s.rows, s.bytes, share)
+	n := w.PieceCount(s.rows, s.bytes, share)
 	if n <= 1 {
 		return []Piece{{s.SQL(), "true", s.rows}}, nil
 	}
 	// Only the statistics of integers are sure to hide no row. Wide rows may crowd in a range.
 	if !wide && slices.Contains([]string{"SMALLINT", "INTEGER", "UINTEGER", "BIGINT"}, t.Columns[columns[0]].Type) {
-		pieces, err := tx.ranges(ctx, s, n, StagedColumn(first), t.Ref(columns[0]))
+		pieces, err := w.ranges(ctx, s, n, StagedColumn(first), t.Ref(columns[0]))
 		if pieces != nil || err != nil {
 			return pieces, err
 		}
@@ -80,10 +80,10 @@ func (tx *Tx) Pieces(ctx context.Context, s *Staged, t Table, columns []int, fir
 
 // ranges cuts staged rows into n pieces by an integer column, which the table has under another name. It returns nil if
 // too many rows share a value. Those with a NULL match nothing, and are in no piece.
-func (tx *Tx) ranges(ctx context.Context, s *Staged, n int64, staged, own string) ([]Piece, error) {
+func (w Workspace) ranges(ctx context.Context, s *Staged, n int64, staged, own string) ([]Piece, error) {
 	var least int64
 	var starts []int64
-	err := tx.Each(ctx, fmt.Sprintf(`
+	err := w.Each(ctx, fmt.Sprintf(`
 		SELECT DISTINCT min(place)::BIGINT FROM (
 			SELECT place, ntile(%d) OVER (ORDER BY place) AS piece FROM (SELECT %s AS place FROM %s USING SAMPLE %d ROWS) WHERE place IS NOT NULL
 		) GROUP BY piece ORDER BY ALL`, n, staged, s.SQL(), 1000*n), []any{&least}, func() { starts = append(starts, least) })
@@ -92,7 +92,7 @@ func (tx *Tx) ranges(ctx context.Context, s *Staged, n int64, staged, own string
 	}
 	// DuckLake holds the deleted rows of every file that a DELETE reads, so the outer pieces have both their bounds too.
 	var greatest int64
-	err = tx.Each(ctx, fmt.Sprintf("SELECT min(%[1]s)::BIGINT, max(%[1]s)::BIGINT FROM %[2]s", staged, s.SQL()), []any{&starts[0], &greatest}, func() {})
+	err = w.Each(ctx, fmt.Sprintf("SELECT min(%[1]s)::BIGINT, max(%[1]s)::BIGINT FROM %[2]s", staged, s.SQL()), []any{&starts[0], &greatest}, func() {})
 	if err != nil {
 		return nil, err
 	}
@@ -118,32 +118,32 @@ func (s Span) Join(wide, narrow string) string {
 }
 
 // Spans is Pieces for a relation of narrow rows with a RowID. A scan of a span reads few values outside it.
-func (tx *Tx) Spans(ctx context.Context, relation string) ([]Span, error) {
-	spans, _, err := tx.spans(ctx, relation)
+func (w Workspace) Spans(ctx context.Context, relation string) ([]Span, error) {
+	spans, _, err := w.spans(ctx, relation)
 	return spans, err
 }
 
 // spans also counts the rows.
-func (tx *Tx) spans(ctx context.Context, relation string) (spans []Span, rows int64, err error) {
+func (w Workspace) spans(ctx context.Context, relation string) (spans []Span, rows int64, err error) {
 	var span Span
 	bounds := fmt.Sprintf("coalesce(min(%[1]s), 0), coalesce(max(%[1]s), 0)", RowID)
-	err = tx.Each(ctx, "SELECT count(*), "+bounds+" FROM "+relation, []any{&rows, &span.First, &span.Last}, func() {})
+	err = w.Each(ctx, "SELECT count(*), "+bounds+" FROM "+relation, []any{&rows, &span.First, &span.Last}, func() {})
 	if err != nil || rows == 0 {
 		return nil, 0, err
 	}
-	n := tx.pieceCount(rows, rows*hashedRowBytes, 2)
+	n := w.PieceCount(rows, rows*hashedRowBytes, 2)
 	if n == 1 {
 		return []Span{span}, rows, nil
 	}
 	query := fmt.Sprintf("SELECT %s FROM (SELECT %s, ntile(%d) OVER (ORDER BY %[2]s) AS piece FROM %[4]s) GROUP BY piece ORDER BY piece",
 		bounds, RowID, n, relation)
-	err = tx.Each(ctx, query, []any{&span.First, &span.Last}, func() { spans = append(spans, span) })
+	err = w.Each(ctx, query, []any{&span.First, &span.Last}, func() { spans = append(spans, span) })
 	return spans, rows, err
 }
 
 // Numbered returns the relation of those of a table's rows that meet a condition, with their columns and a RowID.
-func (tx *Tx) Numbered(ctx context.Context, table Name, condition string) (string, error) {
-	columns, err := Columns(ctx, tx, table)
+func (w Workspace) Numbered(ctx context.Context, table Name, condition string) (string, error) {
+	columns, err := Columns(ctx, w, table)
 	return withRowID(table, columns, condition), err
 }
 
@@ -164,9 +164,9 @@ func withRowID(table Name, columns []Column, condition string) string {
 }
 
 // WriteQueries is WriteQuery for several queries, one after another.
-func (tx *Tx) WriteQueries(ctx context.Context, t Table, queries []string) (all []File, err error) {
+func (w Workspace) WriteQueries(ctx context.Context, t Table, queries []string) (all []File, err error) {
 	for _, query := range queries {
-		files, err := tx.WriteQuery(ctx, t, query)
+		files, err := w.write(ctx, t, query)
 		if err != nil {
 			return nil, err
 		}

@@ -88,7 +88,7 @@ func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 		}
 		terms[i] += " = s." + StagedColumn(i)
 	}
-	pieces, err := tx.Pieces(ctx, m.Deletes, t, m.Key, 0)
+	pieces, err := tx.Workspace().Pieces(ctx, m.Deletes, t, m.Key, 0)
 	if err != nil {
 		return err
 	}
@@ -115,11 +115,7 @@ func (tx *Tx) DeleteUsing(ctx context.Context, t Table, pieces []Piece, conditio
 
 // deleteOneEach deletes one equal row for each of the staged ones.
 func (tx *Tx) deleteOneEach(ctx context.Context, t Table, rows *Staged) error {
-	all := make([]int, len(t.Columns))
-	for i := range all {
-		all[i] = i
-	}
-	picked, err := tx.PickEach(ctx, rows, 0, Candidates{Table: t, Columns: all, Where: "true", Order: "0"})
+	picked, err := tx.PickEach(ctx, rows, 0, AllRows(t))
 	if err != nil {
 		return err
 	}
@@ -151,7 +147,7 @@ func (tx *Tx) patch(ctx context.Context, t Table, key []int, p Patches) ([]File,
 	if p.SoftDelete {
 		live += " AND " + t.Ref(mark) + " IS NULL"
 	}
-	pieces, err := tx.Pieces(ctx, p.Rows, t, key, len(t.Columns))
+	pieces, err := tx.Workspace().Pieces(ctx, p.Rows, t, key, len(t.Columns))
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +156,7 @@ func (tx *Tx) patch(ctx context.Context, t Table, key []int, p Patches) ([]File,
 		queries = append(queries, fmt.Sprintf("SELECT %s FROM %s t JOIN %s s ON %s",
 			strings.Join(values, ", "), Streamed(live+" AND "+piece.Within), piece.Rows, origin))
 	}
-	files, err := tx.WriteQueries(ctx, t, queries)
+	files, err := tx.Workspace().WriteQueries(ctx, t, queries)
 	var spared int64
 	if err == nil && p.SoftDelete && p.Lenient && CountRows(files) < p.Rows.Rows() {
 		spared, err = tx.Count(ctx, fmt.Sprintf("SELECT count(*) FROM %s s ANTI JOIN (%s) t ON %s WHERE s.%s IS NOT NULL",
@@ -201,7 +197,7 @@ func (tx *Tx) insertFrom(ctx context.Context, t Table, relation string, rows, ro
 	}
 	query := selectStaged(t, relation)
 	if safe {
-		return tx.Exec(ctx, "INSERT INTO "+t.Name.SQL()+" BY NAME "+query)
+		return tx.Exec(ctx, "INSERT INTO "+t.Name.SQL()+" BY NAME "+t.Stamp.ontoQuery(query))
 	}
 	files, err := tx.WriteQuery(ctx, t, query)
 	if err != nil {

@@ -35,6 +35,11 @@ type Lake struct {
 	// partBytes limits the records that wait in one local file for their upload. Without it they could fill the disk.
 	partBytes int64
 
+	// digest is the name of the function behind Digest.
+	digest string
+	// drafted counts the bytes of the drafts.
+	drafted atomic.Int64
+
 	engine  *engine.Engine
 	catalog catalog.Catalog
 	store   *engine.Store
@@ -154,6 +159,9 @@ func (l *Lake) start(ctx context.Context, data string) (err error) {
 	}
 	if l.opts.Frugal {
 		l.engine.Economize(ctx)
+	}
+	if err := l.defineDigest(ctx); err != nil {
+		return err
 	}
 	return l.engine.PrepareWriting(ctx)
 }

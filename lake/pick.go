@@ -16,9 +16,18 @@ type Candidates struct {
 	Where, Order string
 }
 
+// AllRows returns the candidates that are compared in all columns, and picked in any order.
+func AllRows(t Table) Candidates {
+	all := make([]int, len(t.Columns))
+	for i := range all {
+		all[i] = i
+	}
+	return Candidates{Table: t, Columns: all, Where: "true", Order: "0"}
+}
+
 // Picked is the rows that have been picked from a table. It holds until the transaction next writes to the table.
 type Picked struct {
-	// Rows is the relation of all candidates, as from Tx.Numbered, and IDs that with the RowID of each picked row.
+	// Rows is the relation of all candidates, as from Workspace.Numbered, and IDs that with the RowID of each picked row.
 	Rows, IDs string
 
 	tx   *Tx
@@ -54,22 +63,27 @@ func (p *Picked) compared() string {
 	return fmt.Sprintf("(SELECT %s, %s AS place, %s FROM %s t)", RowID, p.from.Order, strings.Join(values, ", "), p.Rows)
 }
 
-// Pick takes from a table as many rows of each kind as its number says, if that is positive and the table has them.
-// Picked.Delete drops the tally.
-func (y Tally) Pick(ctx context.Context, from Candidates) (*Picked, error) {
-	p, err := y.tx.pickNone(ctx, from)
+// PickIDs takes from a table the rows that have the RowID of a row of some relation. A row that a compaction has moved has
+// got an id that no row has had before, and so is not found.
+func (tx *Tx) PickIDs(ctx context.Context, ids string, from Candidates) (*Picked, error) {
+	p, err := tx.pickNone(ctx, from)
+	p.IDs = ids
+	if err != nil || !p.hidesRowID {
+		return p, err
+	}
+	rows, err := tx.stageQuery(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE (%[3]s IN (SELECT %[3]s FROM %[4]s)) IS TRUE",
+		StagedColumns(len(from.Columns)), p.compared(), RowID, ids))
 	if err != nil {
 		return nil, err
 	}
-	p.IDs, err = p.rank(ctx, y)
-	return p, err
+	return tx.PickEach(ctx, rows, 0, from)
 }
 
 // rank takes over a tally, and returns the relation with the RowID, the kind and the rank of the rows that it picks.
 func (p *Picked) rank(ctx context.Context, y Tally) (picked string, err error) {
 	p.tally = y
 	p.temporary = append(p.temporary, y.table)
-	p.ranked, _, err = p.store(ctx, y.Ranked(p.compared(), RowID, "place", 1))
+	p.ranked, _, err = p.store(ctx, y.Ranked(p.compared(), RowID, "place"))
 	return "(FROM " + p.ranked + " WHERE picked)", err
 }
 
@@ -126,7 +140,7 @@ func (k picker) byHash(ctx context.Context) (found int64, err error) {
 	named := "(SELECT " + k.withCarried(k.hash+" AS quick") + " FROM " + k.rows.SQL() + ")"
 	own := "(SELECT " + RowID + ", " + k.hash + " AS quick FROM " + k.compared() + ")"
 	// A piece is in three hash tables, one after the other.
-	n := k.tx.pieceCount(k.rows.Rows(), k.rows.Rows()*16*int64(1+len(k.carried)), 3)
+	n := k.tx.Workspace().PieceCount(k.rows.Rows(), k.rows.Rows()*16*int64(1+len(k.carried)), 3)
 	if n > 1 {
 		if named, _, err = k.store(ctx, "FROM "+named); err != nil {
 			return 0, err
@@ -189,7 +203,7 @@ func (k picker) byValue(ctx context.Context, rows string) (string, error) {
 		away = append(away, column+" AS carried_"+column)
 		back = append(back, "carried_"+column+" AS "+column)
 	}
-	ranked := y.Ranked("(SELECT * RENAME ("+strings.Join(away, ", ")+") FROM "+rows+")", strings.Join(aliases, ", "), aliases[len(aliases)-1], 1)
+	ranked := y.Ranked("(SELECT * RENAME ("+strings.Join(away, ", ")+") FROM "+rows+")", strings.Join(aliases, ", "), aliases[len(aliases)-1])
 	return fmt.Sprintf("SELECT %s, %s FROM %s JOIN (%s) USING (kind, rank)", RowID, strings.Join(back, ", "), picked, ranked), err
 }
 
@@ -212,7 +226,7 @@ func (p *Picked) Delete(ctx context.Context) (deleted int64, err error) {
 }
 
 func (p *Picked) deleteByID(ctx context.Context) (int64, error) {
-	spans, rows, err := p.tx.spans(ctx, p.IDs)
+	spans, rows, err := p.tx.Workspace().spans(ctx, p.IDs)
 	if err != nil {
 		return 0, err
 	}
@@ -228,9 +242,9 @@ func (p *Picked) deleteByID(ctx context.Context) (int64, error) {
 // deleteByValue deletes all rows that equal a picked one, and puts back those that are too many.
 func (p *Picked) deleteByValue(ctx context.Context) (int64, error) {
 	y := p.tally
-	t := p.from.Table
+	t := p.from.Table.Whole()
 	staying := "(FROM " + p.ranked + " WHERE NOT picked)"
-	spans, err := y.tx.Spans(ctx, staying)
+	spans, err := y.tx.Workspace().Spans(ctx, staying)
 	if err != nil {
 		return 0, err
 	}
@@ -238,7 +252,7 @@ func (p *Picked) deleteByValue(ctx context.Context) (int64, error) {
 	for _, span := range spans {
 		queries = append(queries, SelectAs(t, t.Ref)+" FROM "+span.Join(p.Rows, staying))
 	}
-	files, err := y.tx.WriteQueries(ctx, t, queries)
+	files, err := y.tx.Workspace().WriteQueries(ctx, t, queries)
 	if err != nil {
 		return 0, err
 	}

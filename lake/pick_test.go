@@ -14,7 +14,7 @@ func TestPickEachTakesOneEqualRowForEach(t *testing.T) {
 	// One of each even value goes, and a second one of every fourth that has it.
 	const going = "SELECT v::VARCHAR, v * 10 + nth FROM range(0, 3000, 2) a(v), range(2) b(nth) WHERE nth = 0 OR v % 4 = 0 AND v % 3 > 0"
 	inLake(t, l, "CREATE TABLE memory.going (c0, c1) AS "+going)
-	staged := &Staged{lake: l, table: "memory.going", rows: 2000}
+	staged := &Staged{session: l, table: "memory.going", rows: 2000}
 	for i, c := range []struct {
 		place  string
 		memory int64

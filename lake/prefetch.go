@@ -66,7 +66,9 @@ func (l *Lake) Prefetch(ctx context.Context, tables []Name) error {
 
 // prefetchFooters fetches what Tx.AddFiles is going to read of new files.
 func (l *Lake) prefetchFooters(files []File) {
-	for _, path := range Paths(files) {
-		l.store.Prefetch("SELECT num_rows FROM parquet_file_metadata(" + duck.Glob(path) + ")")
+	for _, file := range files {
+		if file.Path != "" && !l.isDraft(file) {
+			l.store.Prefetch("SELECT num_rows FROM parquet_file_metadata(" + duck.Glob(file.Path) + ")")
+		}
 	}
 }

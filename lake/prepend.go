@@ -20,7 +20,7 @@ func (tx *Tx) WritePrepended(ctx context.Context, t Table, constants []scalar.Sc
 	w := tx.writer(t)
 	alike := t.Layout.Compression == other.Layout.Compression && t.Layout.FileBytes == other.Layout.FileBytes
 	ordered := len(t.Layout.Partition)+len(t.Layout.Sort) > 0
-	if !alike || ordered || !w.wantsPlain() || tx.lake.store.Remote() || !slices.Equal(t.Columns[len(constants):], other.Columns) {
+	if !alike || ordered || !w.wantsPlain() || tx.lake.store.Remote() || !slices.Equal(t.Columns[len(constants):], other.Whole().Columns) {
 		return nil, false, nil
 	}
 	var whole []File

@@ -15,10 +15,10 @@ import (
 // Staged is a scratch table outside the lake. Unlike an Arrow view it can be read many times and inside a
 // transaction, and it spills to disk. A nil *Staged has no rows.
 type Staged struct {
-	lake  *Lake
-	table string // a relation whose columns are c0, c1 and so on
-	parts []string
-	rows  int64
+	session Session
+	table   string // a relation whose columns are c0, c1 and so on
+	parts   []string
+	rows    int64
 	// bytes is the size that the rows had as Arrow records, if they were any.
 	bytes int64
 }
@@ -28,7 +28,7 @@ type Staged struct {
 // DuckDB passes a table's rows on 2,048 at a time, however wide they are, and holds each such vector several times
 // over. So wide rows go into several tables, which are read as one.
 func (l *Lake) Stage(ctx context.Context, records array.RecordReader) (*Staged, error) {
-	s := &Staged{lake: l}
+	s := &Staged{session: l}
 	for ended := false; !ended; {
 		narrow := &partReader{RecordReader: records, limit: l.vectorBytes(), perVector: true}
 		name := duck.Ident("memory", "main", l.engine.UniqueName("staged"))
@@ -91,7 +91,7 @@ func (s *Staged) Drop(ctx context.Context) error {
 	}
 	var err error
 	for _, table := range s.parts {
-		err = errors.Join(err, s.lake.Exec(context.WithoutCancel(ctx), "DROP TABLE "+table))
+		err = errors.Join(err, s.session.Exec(context.WithoutCancel(ctx), "DROP TABLE "+table))
 	}
 	return err
 }
@@ -111,7 +111,7 @@ func StagedColumns(n int) string {
 // StageQuery copies the result of a query into a scratch table, whose columns have the query's names.
 func (l *Lake) StageQuery(ctx context.Context, query string) (*Staged, error) {
 	name := duck.Ident("memory", "main", l.engine.UniqueName("scratch"))
-	s := &Staged{lake: l, table: name, parts: []string{name}}
+	s := &Staged{session: l, table: name, parts: []string{name}}
 	err := l.store.WithVortex(ctx, func() (err error) {
 		s.rows, err = l.Count(ctx, "CREATE TABLE "+name+" AS "+query)
 		return err
@@ -124,7 +124,7 @@ func (l *Lake) StageQuery(ctx context.Context, query string) (*Staged, error) {
 
 // Append adds the result of a query to the staged rows.
 func (s *Staged) Append(ctx context.Context, query string) error {
-	rows, err := s.lake.Count(ctx, "INSERT INTO "+s.parts[0]+" "+query)
+	rows, err := s.session.Count(ctx, "INSERT INTO "+s.parts[0]+" "+query)
 	s.rows += rows
 	return err
 }

@@ -38,6 +38,9 @@ type Table struct {
 	// Folder holds the table's files, and ends with a slash.
 	Folder string
 	Layout Layout
+	Stamp  Stamp
+	// Draft has the files that are written for the table wait on the local disk. See Lake.Adopt.
+	Draft bool
 }
 
 // Has reports whether the table has a column of a name, in any letter case.

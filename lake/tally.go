@@ -49,7 +49,7 @@ func (y Tally) sumInPieces(ctx context.Context, forms string) (kinds int64, err 
 	if err := tx.Exec(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectSums("(FROM "+sorted+" WHERE false)")); err != nil {
 		return 0, err
 	}
-	n := uint64(max(tx.pieceCount(rows, rows*16*int64(len(y.like.columns)), 1), 1))
+	n := uint64(max(tx.Workspace().PieceCount(rows, rows*16*int64(len(y.like.columns)), 1), 1))
 	step := math.MaxUint64 / n
 	for i := range n {
 		within := fmt.Sprintf("quick >= %d::UBIGINT AND (%t OR quick < %d::UBIGINT)", i*step, i == n-1, (i+1)*step)
@@ -62,25 +62,19 @@ func (y Tally) sumInPieces(ctx context.Context, forms string) (kinds int64, err 
 	return kinds, tx.Exec(ctx, "DROP TABLE "+sorted)
 }
 
-// Empty reports whether every sum is 0.
-func (y Tally) Empty() bool { return y.kinds == 0 }
-
-// Drop frees the tally. The end of its transaction does so too.
-func (y Tally) Drop(ctx context.Context) error { return y.tx.Exec(ctx, "DROP TABLE "+y.table) }
-
-// Ranked returns the query for those of a relation's rows, with the tally's columns under staged names, whose number
-// times sign is positive. It yields their columns that are named in carried, and then kind, which equal rows share; rank,
-// which counts them from 1 by the expression order; and picked, which is true for as many as their number says.
-func (y Tally) Ranked(rows, carried, order string, sign int) string {
+// Ranked returns the query for those of a relation's rows, with the tally's columns under staged names, that are of one of
+// its kinds. It yields their columns that are named in carried, and then kind, which equal rows share; rank, which counts
+// them from 1 by the expression order; and picked, which is true for as many as their number says.
+func (y Tally) Ranked(rows, carried, order string) string {
 	likely := "true"
 	// A hash table that spills takes the other side with it. IS TRUE keeps DuckDB from turning the join around.
 	if y.kinds*hashedRowBytes < y.tx.lake.engine.Memory/4 {
-		likely = fmt.Sprintf("(%s IN (SELECT quick FROM %s WHERE n * %d > 0)) IS TRUE", y.like.quickHash(), y.table, sign)
+		likely = fmt.Sprintf("(%s IN (SELECT quick FROM %s)) IS TRUE", y.like.quickHash(), y.table)
 	}
 	return fmt.Sprintf(`
-		SELECT %[1]s, s.rowid AS kind, row_number() OVER (PARTITION BY s.rowid ORDER BY turn) AS rank, rank <= s.n * %[2]d AS picked
-		FROM (SELECT %[1]s, %[3]s AS turn, %[4]s FROM %[5]s WHERE %[6]s) r JOIN %[7]s s ON %[8]s WHERE s.n * %[2]d > 0`,
-		carried, sign, order, y.like.SelectForms(), rows, likely, y.table,
+		SELECT %[1]s, s.rowid AS kind, row_number() OVER (PARTITION BY s.rowid ORDER BY turn) AS rank, rank <= s.n AS picked
+		FROM (SELECT %[1]s, %[2]s AS turn, %[3]s FROM %[4]s WHERE %[5]s) r JOIN %[6]s s ON %[7]s`,
+		carried, order, y.like.SelectForms(), rows, likely, y.table,
 		y.isKind(func(form int) string { return "r." + StagedColumn(form) }))
 }
 

@@ -83,7 +83,7 @@ func deletesInPieces(t *testing.T, l *lake.Lake) {
 		laketest.Create(t, l, table, "SELECT range, "+key+" FROM range(2000)")
 		keys := laketest.Stage(t, l, 2, "SELECT "+key+", range FROM range(1, 1999)")
 		laketest.Transact(t, l, func(tx *lake.Tx) error {
-			pieces, err := tx.Pieces(t.Context(), keys, table, []int{1, 0}, 0)
+			pieces, err := tx.Workspace().Pieces(t.Context(), keys, table, []int{1, 0}, 0)
 			laketest.Must(t, err)
 			// Only an integer with many values lets a piece skip most of the table.
 			if ranged := pieces[0].Within != "true"; len(pieces) < 3 || ranged != (i == 0) {

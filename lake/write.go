@@ -25,9 +25,11 @@ import (
 // WriteFiles writes records, whose fields are named like the table's columns, to new Parquet files in the table's folder:
 // one, or as many as their number, its layout and its store call for. The files are durable on return, and Tx.AddFiles adds them.
 func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordReader) ([]File, error) {
-	w := l.writer(t)
+	records, done := t.Stamp.ontoRecords(records)
+	defer done()
+	w := l.writer(t.Whole())
 	limit := l.partBytes
-	if !l.store.Remote() && !t.Layout.Arranges() {
+	if !l.store.Remote() && !t.Layout.Arranges() && !t.Draft {
 		limit = math.MaxInt64
 	}
 	var all []File
@@ -47,12 +49,12 @@ func (l *Lake) WriteFiles(ctx context.Context, t Table, records array.RecordRead
 
 // WriteQuery is WriteFiles for the result of a query, whose columns are named like the table's.
 func (l *Lake) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	return l.writer(t).persist(ctx, writer.query, query)
+	return l.writer(t.Whole()).persist(ctx, writer.query, t.Stamp.ontoQuery(query))
 }
 
 // WriteQuery is Lake.WriteQuery for a query that sees the transaction's changes. The files are removed if it is rolled back.
 func (tx *Tx) WriteQuery(ctx context.Context, t Table, query string) ([]File, error) {
-	files, err := tx.writer(t).query(ctx, query)
+	files, err := tx.writer(t.Whole()).query(ctx, t.Stamp.ontoQuery(query))
 	tx.written = append(tx.written, files...)
 	return files, err
 }
@@ -190,13 +192,20 @@ func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
 // makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
 func (w writer) makeParquet(ctx context.Context, write func(local string) (rows int64, err error)) ([]File, error) {
 	name := cmp.Or(w.id, newFileID()) + meta.FileSuffix(w.table.Layout.Tag(), w.partition)
-	file, err := w.lake.makeFile(ctx, w.table.Folder, name, func(local string) (int64, error) {
+	mended := func(local string) (int64, error) {
 		rows, err := write(local)
 		if err != nil || rows == 0 {
 			return 0, err
 		}
 		return rows, engine.Explain(bounds.Mend(ctx, w.session, local))
-	})
+	}
+	var file File
+	var err error
+	if w.table.Draft && w.lake.hasRoomForDraft() {
+		file, err = w.lake.makeDraft(name, mended)
+	} else {
+		file, err = w.lake.makeFile(ctx, w.table.Folder, name, mended)
+	}
 	if file.Path == "" {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ type Config struct {
 	// Tables selects tables with patterns such as "public.*" and "!public.tmp_*"; an entry may hold several,
 	// separated by commas. Nil keeps the selection of the previous run, which at first is every table.
 	Tables []string
-	// Refresh names the tables to copy on every run instead of streaming them. Nil keeps the previous list.
+	// Refresh names the tables to scan on every run instead of streaming them. Nil keeps the previous list.
 	Refresh []string
 	// Append names the tables of which only inserts and truncates are mirrored. Nil keeps the previous list.
 	Append []string
@@ -47,6 +47,8 @@ type Config struct {
 	TargetSchemas []string
 	// History is the default for TableSettings.History. Nil keeps that of the previous run, which at first is false.
 	History *bool
+	// SyncedAt is the same for TableSettings.SyncedAt.
+	SyncedAt *bool
 	// TableSettings shapes single tables. Nil keeps the previous list.
 	TableSettings []TableSettings
 	// MaskKey is the secret for masks of the kind "hmac". It is stored nowhere, so every run needs it.
@@ -54,6 +56,9 @@ type Config struct {
 	// Publication names a publication that somebody else looks after, to be used instead of the pipeline's own.
 	// The pipeline remembers it.
 	Publication string
+	// NoSlot has every table refreshed, under one snapshot, which takes only the right to read them. A slot and publications
+	// that the pipeline has are dropped. Nil keeps the choice of the previous run, which at first is false.
+	NoSlot *bool
 
 	// Unfit says what happens to a value that its lake type cannot hold. The default is UnfitWiden.
 	Unfit UnfitPolicy
@@ -69,7 +74,7 @@ type Config struct {
 
 	// Follow keeps the run going until its context ends, after which it commits what it has read and returns nil.
 	Follow bool
-	// Interval is the time between the commits of a run that follows. The default is 5 seconds.
+	// Interval is the time between the commits of a run that follows, or with NoSlot between its scans. The default is 5 seconds.
 	Interval time.Duration
 	// RefreshInterval is the time between its copies of the tables in refresh mode. The default is 15 minutes.
 	RefreshInterval time.Duration
@@ -198,6 +203,9 @@ func (c *Config) complete() error {
 	case len(c.Publication) > 63 || strings.ContainsRune(c.Publication, 0):
 		return fault.OfSetting(fault.ConfigInvalid, term.Publication, "is no Postgres name").
 			WithHint("give the name that pg_publication shows")
+	case c.Publication != "" && c.NoSlot != nil && *c.NoSlot:
+		return fault.OfSetting(fault.ConfigInvalid, term.Publication, "is of no use without a slot").
+			WithHint("leave out %s or %s", term.Publication, term.NoSlot)
 	case c.Workers < 1 || c.Workers > 256:
 		return fault.OfSetting(fault.ConfigInvalid, term.Workers, "cannot be %d", c.Workers).WithHint("use 1 to 256")
 	case c.Decoders < 1 || c.Decoders > 16:
@@ -221,6 +229,7 @@ func (c *Config) keepPlan() {
 	c.Append = nil
 	c.TargetSchemas = nil
 	c.History = nil
+	c.SyncedAt = nil
 	c.TableSettings = nil
 	c.Follow = false
 	c.MaxDuration = 0
@@ -253,6 +262,8 @@ type TableSettings struct {
 	FileBytes int64
 	// Format is "parquet", or "vortex" for a table in append or refresh mode.
 	Format string
+	// SyncedAt adds the column _synced_at, which says when the row last changed in the lake, and rises from commit to commit.
+	SyncedAt *bool
 }
 
 func rulesOf(settings []TableSettings) []state.Rule {

@@ -54,7 +54,7 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 		Pipeline: c.Name, Command: "sync", MaxDuration: c.MaxDuration, RetryFor: c.RetryFor, FixedMemory: fixedMemory,
 		Session: session.Options{
 			Source: c.Source, SourceAuth: c.SourceAuth, LockTimeout: c.LockTimeout, StallTimeout: c.StallTimeout, MaxRate: c.MaxRate,
-			Publication: c.Publication, Lake: c.lakeOptions(j),
+			Publication: c.Publication, NoSlot: c.NoSlot, Lake: c.lakeOptions(j),
 		},
 		OnGap: planner.GapPolicy{
 			ReplaceSlot: c.OnLostSlot == LostSlotResync,
@@ -62,7 +62,8 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 		},
 		Planner: planner.Options{
 			Selection: state.Selection{
-				Tables: c.Tables, Refresh: c.Refresh, Append: c.Append, TargetSchemas: c.TargetSchemas, History: c.History, Rules: rulesOf(c.TableSettings),
+				Tables: c.Tables, Refresh: c.Refresh, Append: c.Append, TargetSchemas: c.TargetSchemas,
+				History: c.History, SyncedAt: c.SyncedAt, Rules: rulesOf(c.TableSettings),
 			},
 			MaskKey: c.MaskKey, StopAtDDL: c.OnSchemaChange == SchemaChangeStop, KeepGoing: c.KeepGoing,
 			MaxTables: cmp.Or(c.limits.maxTables, 20_000), MaxPartitions: cmp.Or(c.limits.maxPartitions, 50_000),

@@ -51,7 +51,8 @@ type TableReport struct {
 	Action Action `json:"action"`
 	// Reason says why the table was copied, altered, skipped or retired.
 	Reason string `json:"reason,omitempty"`
-	// Copied counts the rows read by a copy. Inserted, Updated and Deleted count the source's row changes.
+	// Copied counts the rows read by a copy. Inserted, Updated and Deleted count the source's row changes, or how a
+	// copy has differed from the rows that the lake had.
 	Copied   int64 `json:"copied"`
 	Inserted int64 `json:"inserted"`
 	Updated  int64 `json:"updated"`

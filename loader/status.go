@@ -45,6 +45,7 @@ func newStatusReport(found inspect.Status) StatusReport {
 		return report
 	}
 	report.Name = s.Pipeline()
+	report.NoSlot = s.Head.NoSlot
 	report.LSN = s.Head.Position.String()
 	report.AsOf = s.Head.AsOf.UTC()
 	report.Lake = LakeReport{Attach: found.Attach, Snapshot: s.Snapshot()}
@@ -59,7 +60,9 @@ func newStatusReport(found inspect.Status) StatusReport {
 		return report
 	}
 	report.Running = seen.Locked
-	report.Slot = new(newSlotReport(seen.Footprint))
+	if !report.NoSlot || seen.Slot != nil {
+		report.Slot = new(newSlotReport(seen.Footprint))
+	}
 	if s.Head.Position != 0 {
 		report.LagBytes = new(max(int64(seen.End)-int64(s.Head.Position), 0))
 	}
@@ -108,8 +111,9 @@ type StatusReport struct {
 	// if it is unknown.
 	LagSeconds *float64 `json:"lag_seconds"`
 	LagBytes   *int64   `json:"lag_bytes"`
-	// Slot is nil if the source could not be asked.
-	Slot *SlotReport `json:"slot"`
+	// NoSlot is set for a pipeline that does without one. Slot is then nil, as it is if the source could not be asked.
+	NoSlot bool        `json:"no_slot"`
+	Slot   *SlotReport `json:"slot"`
 	// Lock is nil while no process holds the lake's lock, and Waiting is set while a run of the pipeline waits for it.
 	Lock    *lake.LockStatus `json:"lock"`
 	Waiting bool             `json:"waiting"`

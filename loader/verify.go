@@ -11,7 +11,7 @@ import (
 // VerifyConfig describes one call of Verify.
 type VerifyConfig struct {
 	// Config names a pipeline that has run before, and says how to catch it up. The fields that choose and shape tables
-	// are ignored, because the pipeline keeps its own, and so are Follow, MaxDuration and KeepGoing. If the lake holds
+	// are ignored, because the pipeline keeps its own, and so are Follow, MaxDuration, KeepGoing and NoSlot. If the lake holds
 	// originals from UnfitNull, that is the default for Unfit.
 	Config
 	// Only limits the comparison to the tables that match these patterns, which are written as in Config.Tables.
@@ -27,6 +27,7 @@ type VerifyConfig struct {
 func Verify(ctx context.Context, cfg VerifyConfig) (VerifyReport, error) {
 	cfg.keepPlan()
 	cfg.KeepGoing = false
+	cfg.NoSlot = nil
 	audit := &verify.Audit{Scope: run.Scope{Only: cfg.Only, UnfitGiven: cfg.Unfit != ""}, Repair: cfg.Repair}
 	report, err := runJob(ctx, cfg.Config, func(options *run.Options) run.Job {
 		options.Command = "verify"

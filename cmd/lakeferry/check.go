@@ -51,13 +51,11 @@ func describeCheck(report loader.CheckReport, width int) string {
 	}
 	var rows [][]string
 	var notes []string
-	var toCopy int64
+	bytes := map[loader.Action]int64{}
 	for _, t := range report.Tables {
 		name := t.SourceSchema + "." + t.SourceTable
 		rows = append(rows, []string{name, t.Mode, verbs[t.Action], humanize.Comma(t.EstimatedRows), size(t.Bytes)})
-		if t.Action == loader.Copied || t.Action == loader.Refreshed {
-			toCopy += t.Bytes
-		}
+		bytes[t.Action] += t.Bytes
 		if target := t.LakeSchema + "." + t.LakeTable; t.LakeTable != "" && target != name {
 			notes = append(notes, name+" is "+target+" in the lake")
 		}
@@ -78,11 +76,15 @@ func describeCheck(report loader.CheckReport, width int) string {
 		}
 	}
 	if len(report.Problems) == 0 {
-		fmt.Fprintf(&out, "ready: %s, about %s to copy\n", english.Plural(len(report.Tables), "table", ""), size(toCopy))
+		fmt.Fprintf(&out, "ready: %s, about %s to copy", english.Plural(len(report.Tables), "table", ""), size(bytes[loader.Copied]))
+		if toScan := bytes[loader.Refreshed]; toScan > 0 {
+			fmt.Fprintf(&out, " and %s to scan", size(toScan))
+		}
+		out.WriteString("\n")
 	}
 	return out.String()
 }
 
 var verbs = map[loader.Action]string{
-	loader.Copied: "copy", loader.Refreshed: "copy", loader.Merged: "merge", loader.Skipped: "skip", loader.Retired: "retire",
+	loader.Copied: "copy", loader.Refreshed: "refresh", loader.Merged: "merge", loader.Skipped: "skip", loader.Retired: "retire",
 }

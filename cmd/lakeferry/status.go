@@ -67,7 +67,7 @@ func describeStatus(report loader.StatusReport, width int) string {
 	}
 	state := "idle"
 	switch {
-	case report.Slot == nil:
+	case report.Slot == nil && report.LagBytes == nil:
 		state = "source not read"
 	case report.Waiting:
 		state = "waiting for the lake's lock"
@@ -90,6 +90,8 @@ func describeStatus(report loader.StatusReport, width int) string {
 	}
 	if slot := report.Slot; slot != nil {
 		fmt.Fprintf(&out, "slot:     %s %s\n", slot.Name, describeSlot(*slot))
+	} else if report.NoSlot {
+		out.WriteString("slot:     none; each run scans the tables\n")
 	}
 	writeLock(&out, report.Lock)
 	writeLabelled(&out, "behind:  ", behind...)

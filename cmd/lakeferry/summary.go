@@ -133,7 +133,7 @@ func totals(report loader.Report) string {
 		behind = "; not caught up yet"
 	}
 	var work []string
-	if copied > 0 || actions[loader.Copied]+actions[loader.Refreshed] > 0 {
+	if copied > 0 || actions[loader.Copied] > 0 {
 		work = append(work, english.Plural(int(copied), "row", "")+" copied")
 	}
 	if changes > 0 {

@@ -24,6 +24,9 @@ line.
 may be repeated. The lake remembers each until a run gives another; an empty
 one, as in --refresh '', clears it.
 
+With --no-slot, each run scans the tables for changes instead of reading a slot.
+That needs only SELECT, and works on any standby.
+
 Ctrl-C or SIGTERM stops the run cleanly, and the next goes on from the last
 commit. A second signal ends the process at once, which is safe too.
 
@@ -71,8 +74,8 @@ func (c *console) printReport(report loader.Report, err error) error {
 var resyncCommand = &command{
 	use:   "resync SOURCE LAKE",
 	short: "Copy tables again, or recover from a lost slot",
-	long: `Copies tables again and catches the others up. Readers see the old rows until
-one commit replaces them all.
+	long: `Reads tables again in full and catches the others up. Readers see the old rows
+until one commit replaces those that differ.
 
 --tables limits what is copied. It does not change what is mirrored. Without
 it, resync also replaces a slot that is missing, invalidated or ahead of the
@@ -81,7 +84,7 @@ lake, and accepts a restored or upgraded source with the same database name.`,
   lakeferry resync postgres://ferry@db/shop ./lake --tables orders,customers`,
 	operands: sourceAndLake,
 	reach:    onePipeline,
-	flags:    pipelineFlags + policyFlags + "config",
+	flags:    pipelineFlags + policyFlags + "no-slot config",
 	run:      runResync,
 }
 

@@ -104,8 +104,11 @@ func askedFor(cmd *cobra.Command, args []string, name string) (value string) {
 var commandWording = term.Wording{
 	Setting: flagFor,
 	Given: func(setting term.Setting, value string) string {
-		if setting == term.S3NoSSL {
+		switch setting {
+		case term.S3NoSSL:
 			return flagFor(setting) + "=false"
+		case term.NoSlot:
+			return flagFor(setting) + "=" + value
 		}
 		return flagFor(setting) + " " + value
 	},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Ident quotes each name and joins them with dots.
@@ -20,6 +21,12 @@ func Ident(names ...string) string {
 func Literal(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", "''") + "'"
 }
+
+// Time is the constant for an instant, to the microsecond.
+func Time(t time.Time) string { return "TIMESTAMPTZ '" + TimeText(t) + "'" }
+
+// TimeText is the text that DuckDB casts to that constant.
+func TimeText(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.999999") + "+00" }
 
 // Glob quotes a path for a function that would expand wildcards in it.
 func Glob(path string) string {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -51,8 +52,8 @@ func (s *Source) refused(err error) *fault.Error {
 		return failure(fault.Act, fault.MissingRight).
 			WithHint("run: GRANT CONNECT ON DATABASE %s TO %s", pg.Show(s.address.Config.Database), pg.Show(s.address.Config.User))
 	case server.Code == pg.InsufficientPrivilege:
-		return failure(fault.Act, fault.MissingRight).
-			WithHint("run: ALTER ROLE %[1]s REPLICATION (on RDS: GRANT rds_replication TO %[1]s)", pg.Show(s.address.Config.User))
+		grant := fmt.Sprintf("run: ALTER ROLE %[1]s REPLICATION (on RDS: GRANT rds_replication TO %[1]s)", pg.Show(s.address.Config.User))
+		return failure(fault.Act, fault.MissingRight).WithHint("%s", OrWithoutSlot(grant))
 	case server.Code == pg.TooManyConnections:
 		return failure(fault.Retry, fault.SourceBusy).WithHint("lower %s, or raise max_connections or max_wal_senders", term.Workers)
 	case server.Code == pg.UndefinedObject, server.Code == "08P01", server.Code == "22023":

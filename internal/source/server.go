@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,6 +22,7 @@ type Server struct {
 	// CanPublish says whether the role may create a publication.
 	CanPublish bool
 	Standby    bool
+	WALLevel   string
 	// Feedback is hot_standby_feedback, without which vacuum on the primary invalidates a standby's slot.
 	Feedback bool
 	// TempFileLimit is the most bytes that a session's temporary files may take, or negative.
@@ -34,13 +36,12 @@ const NewestVersion = 18
 // Describe reads the server's facts, and fails if it cannot serve as a source.
 func Describe(ctx context.Context, conn *pgx.Conn) (Server, error) {
 	var s Server
-	var walLevel string
 	err := conn.QueryRow(ctx, `
 		SELECT current_setting('server_version_num')::int / 10000, datname, oid, current_setting('server_encoding'), current_user,
 			has_database_privilege(oid, 'CREATE'), current_setting('wal_level'), pg_is_in_recovery(),
 			current_setting('hot_standby_feedback')::bool, pg_size_bytes(current_setting('temp_file_limit'))
 		FROM pg_database WHERE datname = current_database()`).
-		Scan(&s.Version, &s.Database, &s.DatabaseOID, &s.Encoding, &s.Role, &s.CanPublish, &walLevel, &s.Standby, &s.Feedback, &s.TempFileLimit)
+		Scan(&s.Version, &s.Database, &s.DatabaseOID, &s.Encoding, &s.Role, &s.CanPublish, &s.WALLevel, &s.Standby, &s.Feedback, &s.TempFileLimit)
 	switch {
 	case err != nil:
 		return s, pg.Explain(err, "read the server's settings")
@@ -50,14 +51,26 @@ func Describe(ctx context.Context, conn *pgx.Conn) (Server, error) {
 		return s, fault.New(fault.Act, fault.SourceTooNew,
 			"the source runs Postgres %d, and this lakeferry is tested up to %d", s.Version, NewestVersion).
 			WithHint("upgrade lakeferry; if that must wait, free the WAL that its slot holds with %s", term.Destroy)
-	case s.Standby && s.Version < 16:
-		return s, fault.New(fault.Act, fault.SourceStandby, "the source is a standby, from which Postgres %d cannot send changes", s.Version).
-			WithHint("connect to the primary, or upgrade to 16 or later")
-	case walLevel != "logical":
-		return s, fault.New(fault.Act, fault.WALLevel, "the source has wal_level = %s, and changes can be read only with logical", walLevel).
-			WithHint("run ALTER SYSTEM SET wal_level = logical and restart Postgres (on RDS, set rds.logical_replication = 1)")
 	}
 	return s, nil
+}
+
+// OrWithoutSlot continues the hint of an error that only a pipeline with a slot meets.
+func OrWithoutSlot(hint string) string {
+	return fmt.Sprintf("%s; or do without a slot with %s, which scans each table on every run", hint, term.NoSlot)
+}
+
+// CheckDecoding fails if the server cannot send changes from a slot.
+func (s Server) CheckDecoding() error {
+	switch {
+	case s.Standby && s.Version < 16:
+		return fault.New(fault.Act, fault.SourceStandby, "the source is a standby, from which Postgres %d cannot send changes", s.Version).
+			WithHint("%s", OrWithoutSlot("connect to the primary, or upgrade to 16 or later"))
+	case s.WALLevel != "logical":
+		return fault.New(fault.Act, fault.WALLevel, "the source has wal_level = %s, and changes can be read only with logical", s.WALLevel).
+			WithHint("%s", OrWithoutSlot("run ALTER SYSTEM SET wal_level = logical and restart Postgres (on RDS, set rds.logical_replication = 1)"))
+	}
+	return nil
 }
 
 // Lock takes an advisory lock for as long as the session lasts. It waits a little, because the session of a run that

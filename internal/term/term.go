@@ -55,6 +55,7 @@ const (
 	Append          Setting = "Append"
 	TargetSchemas   Setting = "TargetSchemas"
 	Publication     Setting = "Publication"
+	NoSlot          Setting = "NoSlot"
 	Unfit           Setting = "Unfit"
 	OnSchemaChange  Setting = "OnSchemaChange"
 	OnLostSlot      Setting = "OnLostSlot"

@@ -14,6 +14,9 @@ type Vector struct {
 	Integers []int64
 	Floats   []float64
 	Texts    []Text
+	// Fixed is for the other scalars, each of which takes Width bytes.
+	Fixed []byte
+	Width int
 	// Lists says which of Elements each list has.
 	Lists    []Span
 	Elements *Vector
@@ -73,7 +76,20 @@ func (v *Vector) read(vector bindings.Vector, rows int) error {
 		v.Elements = new(Vector)
 		return v.Elements.read(bindings.ListVectorGetChild(vector), int(bindings.ListVectorGetSize(vector)))
 	default:
-		return fmt.Errorf("a vector of DuckDB's type %d cannot be read", id)
+		if id == bindings.TypeDecimal {
+			id = bindings.DecimalInternalType(logical)
+		}
+		v.Width = widths[id]
+		if v.Width == 0 {
+			return fmt.Errorf("a vector of DuckDB's type %d cannot be read", id)
+		}
+		v.Fixed = unsafe.Slice((*byte)(data), rows*v.Width)
 	}
 	return nil
+}
+
+var widths = map[bindings.Type]int{
+	bindings.TypeBoolean: 1, bindings.TypeSmallInt: 2, bindings.TypeInteger: 4, bindings.TypeUInteger: 4, bindings.TypeDate: 4,
+	bindings.TypeBigInt: 8, bindings.TypeTime: 8, bindings.TypeTimestamp: 8, bindings.TypeTimestampTZ: 8,
+	bindings.TypeHugeInt: 16, bindings.TypeUUID: 16,
 }

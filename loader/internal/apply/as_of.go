@@ -19,7 +19,7 @@ func (c *commit) dateRound(w *Work) {
 	}
 	spared := slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool {
 		progress := w.Of(t).Progress
-		return t.Mode == state.Refresh && progress != Committed && (progress != Copied || !t.Copies())
+		return t.Mode == state.Refresh && progress != Committed && (progress != Copied || !t.Copies()) && t.Phase != plan.Resuming
 	})
 	if !spared {
 		c.head.Refreshed = w.Goal.Before

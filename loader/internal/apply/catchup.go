@@ -25,7 +25,7 @@ const mostBatchBytes = 64 << 20
 // CatchUp stages the changes up to the target LSN, for the last commit. It commits some before that only if its cadence
 // says so, or if the source has no slot to spare and the log is more than one stretch. Held changes are never committed.
 func (a *Applier) CatchUp(ctx context.Context, w *Work) error {
-	if w.Goal.NewSlot {
+	if !w.Goal.HasBacklog() {
 		return nil
 	}
 	defer a.Journal.Time("read changes")()

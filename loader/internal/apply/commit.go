@@ -28,6 +28,10 @@ type commit struct {
 	purgings  []purging
 	run       *state.StagedRun
 	mendsView bool
+	// command, unless it is "", has the commit record the run under that name.
+	command string
+	// optional is set if the commit need not be made unless it changes something.
+	optional bool
 }
 
 // headAt returns the head for a commit that takes the lake to a position.
@@ -41,7 +45,7 @@ func (a *Applier) headAt(w *Work, position cdc.LSN) state.Head {
 		head.AsOf = asOf
 	}
 	switch {
-	case !w.Goal.NewSlot:
+	case w.Goal.HasBacklog():
 		// Replication.Continue has made sure that the source's timeline continues the one before.
 		head.Origin.Timeline = a.Source.System.Timeline
 		head.LastCommit = w.lastCommit
@@ -49,6 +53,7 @@ func (a *Applier) headAt(w *Work, position cdc.LSN) state.Head {
 		head.Origin = a.Source.Origin()
 		head.LastCommit = cdc.Commit{}
 		head.Publication = a.Replication.GivenName()
+		head.NoSlot = w.Goal.NoSlot
 		head.Ahead = 0
 		head.Shift = w.Goal.Shift
 	}
@@ -69,7 +74,7 @@ func (a *Applier) CommitChanges(ctx context.Context, w *Work, position cdc.LSN, 
 // CommitCopies commits new tables of a first run, or partial copies, as they finish, so that a restart copies only the rest.
 func (a *Applier) CommitCopies(ctx context.Context, w *Work, tables []*plan.Table) error {
 	position := a.State.Head.Position
-	if w.Goal.NewSlot {
+	if w.Goal.NewSlot || position == 0 {
 		position = w.Goal.LSN
 	}
 	return a.commit(ctx, w, commit{head: a.headAt(w, position), tables: tables, records: a.recordsOf(w, tables)})
@@ -106,11 +111,10 @@ func (a *Applier) CommitLast(ctx context.Context, w *Work, command string) (err 
 		c.head.Complete = true
 		c.head.AsOf = w.Goal.Before
 	}
-	if whole && command != "" && a.Journal.Standing().RecordedIn == 0 {
-		if c.run, err = a.stageRun(ctx, w, c.tables, command); err != nil {
-			return err
-		}
+	if whole && a.Journal.Standing().RecordedIn == 0 {
+		c.command = command
 	}
+	c.optional = w.MayRest
 	if err := a.commit(ctx, w, c); err != nil {
 		return err
 	}
@@ -149,6 +153,7 @@ func (a *Applier) recordsOf(w *Work, tables []*plan.Table) map[uint32]*state.Rec
 		if t.Copies() && t.Streamed() && t.Partial == nil {
 			record.CopiedAt = w.Goal.LSN
 		}
+		record.Seen = cmp.Or(w.Of(t).Seen, record.Seen)
 		// A record that is older than its table's name or columns would disown the table.
 		if t.Reshaped() || !a.State.Unchanged(record) {
 			records[t.Source.OID] = &record
@@ -175,14 +180,14 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 			c.records[record.Source.OID] = &record
 		}
 	}
-	if err := a.prefetch(ctx, w, c.tables); err != nil {
+	if slices.ContainsFunc(c.tables, func(t *plan.Table) bool { return t.SyncedAt }) {
+		c.head.SyncedAt = nowAfter(c.head.SyncedAt, w.SyncedAt)
+	}
+	if err := a.prepare(ctx, w, &c); err != nil {
 		return err
 	}
-	if err := a.eachTarget(w, c, func(t target, s tableCommit) error { return t.prepare(ctx, s) }); err != nil {
-		return err
-	}
-	if err := a.collapse(ctx, w, c); err != nil {
-		return err
+	if c.optional && a.isEmpty(w, c) {
+		return a.committed(ctx, w, c)
 	}
 	originals, err := a.prepareOriginals(ctx, w, c)
 	if err != nil {
@@ -213,6 +218,27 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 		return err
 	}
 	return a.committed(ctx, w, c)
+}
+
+// prepare does the work that needs no transaction.
+func (a *Applier) prepare(ctx context.Context, w *Work, c *commit) (err error) {
+	if err := a.prefetch(ctx, w, c.tables); err != nil {
+		return err
+	}
+	if err := a.eachTarget(w, *c, func(t target, s tableCommit) error { return t.prepare(ctx, s) }); err != nil {
+		return err
+	}
+	if err := a.collapse(ctx, w, *c); err != nil || c.command == "" {
+		return err
+	}
+	c.run, err = a.stageRun(ctx, w, c.tables, c.command)
+	return err
+}
+
+// isEmpty reports whether a commit that is prepared would only move the head's position and times.
+func (a *Applier) isEmpty(w *Work, c commit) bool {
+	changes := func(t *plan.Table) bool { return w.Of(t).changed || w.Of(t).differs || t.Held == nil }
+	return len(c.records) == 0 && slices.Equal(c.head.Absent, a.State.Head.Absent) && !slices.ContainsFunc(c.tables, changes)
 }
 
 // prefetch names to the lake the tables that changes are about to be merged into.
@@ -284,7 +310,7 @@ func (a *Applier) applyTables(ctx context.Context, tx *lake.Tx, w *Work, c commi
 
 func (a *Applier) eachTarget(w *Work, c commit, do func(target, tableCommit) error) error {
 	for _, t := range c.tables {
-		s := tableCommit{applier: a, work: w, table: t, pending: w.Of(t), records: c.records}
+		s := tableCommit{applier: a, work: w, table: t, pending: w.Of(t), records: c.records, syncedAt: c.head.SyncedAt}
 		for _, target := range s.pending.targetsOf(t) {
 			if err := do(target, s); err != nil {
 				return a.explain(t, err)
@@ -309,7 +335,7 @@ func (a *Applier) committed(ctx context.Context, w *Work, c commit) (err error) 
 			p.Progress = Committed
 			a.Findings.Copied(t.Source.OID)
 		}
-		err = errors.Join(err, p.discard(ctx))
+		err = errors.Join(err, p.discard(ctx, a.Lake))
 	}
 	w.roomBefore = w.room()
 	return err

@@ -49,6 +49,19 @@ func keepRows(ctx context.Context, s tableCommit, changes *piles, format kept.Fo
 	return nil, changes.discard(ctx)
 }
 
+// keepGone is keepRows for an increment. A row that has gone during a first copy has never been in the lake.
+func keepGone(ctx context.Context, s tableCommit) ([]lake.File, error) {
+	t := s.table
+	gone := s.pending.Increment.Gone
+	if !t.SoftDelete || gone == nil || t.Mends() {
+		return nil, nil
+	}
+	copied := s.copied()
+	table := copied.Table
+	table.Name = t.From
+	return kept.WriteMarked(ctx, s.applier.Lake.Workspace(), table, t.UniqueColumns(), gone, copied.At)
+}
+
 // widen is for columns whose types were chosen anew from the source's rows, and are too narrow for the kept ones.
 func widen(t *plan.Table, columns []int) *plan.Replan {
 	revision := plan.Revision{Table: t.Record}

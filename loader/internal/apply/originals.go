@@ -47,7 +47,7 @@ func (a *Applier) prepareOriginals(ctx context.Context, w *Work, c commit) (orig
 	for _, t := range c.tables {
 		u.added = append(u.added, w.Of(t).originals...)
 		// The entries of rows that only the lake holds would not be logged again.
-		relogged := logs && t.Copies() && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
+		relogged := logs && t.Copies() && w.Of(t).Increment == nil && t.Before != nil && t.Predecessor == nil && len(t.Names()) == 1
 		// DuckLake cannot filter by a text that holds a placeholder, so such a table keeps its older entries.
 		if exists && relogged && !duck.HasPlaceholder(t.Source.Schema) && !duck.HasPlaceholder(t.Source.Name) {
 			u.outdated = append(u.outdated, state.OriginalsOf(t.Source))

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
@@ -56,7 +57,7 @@ func newMainTarget(t *plan.Table) mainTarget {
 // newTargets lists all targets of a table, in the order in which each step takes them.
 func newTargets(t *plan.Table) []target {
 	targets := []target{newMainTarget(t)}
-	if t.Phase == plan.Resuming {
+	if t.FollowsKeys() {
 		targets[0] = &partialCopy{}
 	}
 	if t.KeepsHistory() {
@@ -70,9 +71,16 @@ func AdmitCopy(ctx context.Context, l *lake.Lake, t *plan.Table) (done func(), e
 	return newMainTarget(t).admitCopy(ctx, l)
 }
 
-// WriteCopy writes a range of a table's copy to files that a commit can add.
-func WriteCopy(ctx context.Context, l *lake.Lake, t *plan.Table, records array.RecordReader) ([]lake.File, error) {
-	return newMainTarget(t).writeCopy(ctx, l, t.Lake(), records)
+// WriteCopy writes a range of a table's copy to files that a commit can add or compare.
+func WriteCopy(ctx context.Context, l *lake.Lake, t *plan.Table, syncedAt time.Time, records array.RecordReader) ([]lake.File, error) {
+	return newMainTarget(t).writeCopy(ctx, l, forCopy(t, syncedAt), records)
+}
+
+// forCopy describes the lake table for the files of a copy, which are drafts if they may never be added.
+func forCopy(t *plan.Table, syncedAt time.Time) lake.Table {
+	table := t.LakeAt(syncedAt)
+	table.Draft = t.Held != nil
+	return table
 }
 
 // tableBatch is one table's part of a batch of changes.
@@ -94,12 +102,17 @@ type tableCommit struct {
 	pending *Pending
 	// records holds, by oid, the state's records that the commit stores. A target may change its table's in prepare.
 	records map[uint32]*state.Record
+	// syncedAt is the stamp of the rows that the commit writes.
+	syncedAt time.Time
 }
+
+// lake describes the table's mirror, for writing.
+func (s tableCommit) lake() lake.Table { return s.table.LakeAt(s.syncedAt) }
 
 // copied describes the rows that the round has copied of the table.
 func (s tableCommit) copied() history.Copied {
 	goal := s.work.Goal
-	return history.Copied{Table: s.table.Lake(), Files: s.pending.Files, At: s.work.stamp(goal.LSN, goal.After)}
+	return history.Copied{Table: forCopy(s.table, s.syncedAt), Files: s.pending.Files, At: s.work.stamp(goal.LSN, goal.After)}
 }
 
 // reshape makes one of the table's lake tables if that is new, and then carries DDL into it.

@@ -72,7 +72,7 @@ func (v *versions) fill(ctx context.Context, tx *lake.Tx, s tableCommit) error {
 	case plan.Resuming:
 		return h.Begin(ctx, tx, mirrored(t, copied.At))
 	case plan.Copying:
-		return match(ctx, tx, t, copied)
+		return matchCopy(ctx, tx, s)
 	}
 	for _, region := range t.Remove {
 		if err := h.End(ctx, tx, region, history.Delete, copied.At); err != nil {
@@ -100,7 +100,22 @@ func match(ctx context.Context, tx *lake.Tx, t *plan.Table, rows history.Copied)
 	if t.HistoryStep.Create {
 		return t.LakeHistory().Begin(ctx, tx, rows)
 	}
-	return t.LakeHistory().Match(ctx, tx, rows)
+	return t.LakeHistory().Match(ctx, tx, rows, t.UniqueColumns(), nil)
+}
+
+// matchCopy is match for the round's copy. A refresh that has not changed the mirror does not change its history.
+func matchCopy(ctx context.Context, tx *lake.Tx, s tableCommit) error {
+	t := s.table
+	switch increment := s.pending.Increment; {
+	case t.Since != nil && !s.pending.differs:
+		return nil
+	case increment == nil:
+		return match(ctx, tx, t, s.copied())
+	case increment.Keys == nil:
+		return t.LakeHistory().Begin(ctx, tx, s.copied())
+	default:
+		return t.LakeHistory().Match(ctx, tx, s.copied(), t.UniqueColumns(), increment.Keys)
+	}
 }
 
 func mirrored(t *plan.Table, at history.Stamp) history.Copied {

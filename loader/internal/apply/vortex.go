@@ -6,8 +6,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/vortex"
+	"github.com/lakeferry/lakeferry/loader/internal/diff"
+	"github.com/lakeferry/lakeferry/loader/internal/increment"
 	"github.com/lakeferry/lakeferry/loader/internal/kept"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -35,7 +38,11 @@ func (v *vortexView) prepare(ctx context.Context, s tableCommit) error {
 	if _, err := keepRows(ctx, s, &v.piles, kept.Vortex); err != nil {
 		return err
 	}
-	if s.pending.Progress != Copied && len(v.piles) == 0 && !t.Reshaped() {
+	if err := compareVortex(ctx, s); err != nil {
+		return err
+	}
+	copied := s.pending.Progress == Copied && (t.Held == nil || s.pending.differs)
+	if !copied && len(v.piles) == 0 && !t.Reshaped() {
 		return nil
 	}
 	files, err := v.writeFiles(ctx, s)
@@ -51,11 +58,52 @@ func (v *vortexView) prepare(ctx context.Context, s tableCommit) error {
 	return nil
 }
 
+// compareVortex counts the difference of a table's copy. No row can leave a Vortex file, so a whole copy replaces the table's
+// files unless it is equal. It is then given up, and stands for an empty increment.
+func compareVortex(ctx context.Context, s tableCommit) error {
+	t := s.table
+	p := s.pending
+	l := s.applier.Lake
+	if t.Held == nil {
+		return nil
+	}
+	if rows := lake.CountRows(p.Files); p.Increment != nil {
+		p.noteDifference(t, diff.Difference{Added: rows, Inserted: rows})
+		return nil
+	}
+	held, err := vortex.Select(ctx, l, t.Lake(), t.Before.Vortex.Files)
+	if err != nil {
+		return err
+	}
+	copied, err := vortex.Select(ctx, l, t.Lake(), p.Files)
+	if err != nil {
+		return err
+	}
+	comparison := diff.Comparison{Columns: t.LakeColumns(), Key: t.UniqueColumns(), Held: diff.Query(held), Copied: diff.Query(copied)}
+	d, err := comparison.Find(ctx, l.Workspace())
+	if err != nil && ctx.Err() == nil && !fault.Transient(err) {
+		s.applier.Journal.Log.Info("replacing files that could not be compared", "table", t.Source.String(), "why", err.Error())
+		p.differs = true
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer d.Drop(ctx)
+	p.noteDifference(t, *d)
+	if !p.differs {
+		l.Discard(p.Files)
+		p.Files = nil
+		p.Increment = &increment.Increment{}
+	}
+	return nil
+}
+
 // writeFiles returns all files that the table has after the commit.
 func (v *vortexView) writeFiles(ctx context.Context, s tableCommit) (files []lake.File, err error) {
 	t := s.table
 	l := s.applier.Lake
-	if !t.Copies() {
+	if !t.Copies() || s.pending.Increment != nil {
 		files = slices.Clone(s.applier.State.Records[t.Source.OID].Vortex.Files)
 	}
 	if len(t.Alter.Add)+len(t.Alter.Drop) > 0 && len(files) > 0 {

@@ -12,12 +12,15 @@ import (
 	"github.com/lakeferry/lakeferry/cdc"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/diff"
 	"github.com/lakeferry/lakeferry/loader/internal/extract"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/increment"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/planner"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // Work is what one round has yet to commit.
@@ -27,6 +30,10 @@ type Work struct {
 	Goal session.Goal
 	// Spoilt, unless it is nil, is the error of a copy that DDL has spoilt, and that another round is to make.
 	Spoilt error
+	// SyncedAt is the stamp of the rows that the round copies. No earlier commit has given a row one as late.
+	SyncedAt time.Time
+	// MayRest spares the round its last commit if that would only say that nothing has changed.
+	MayRest bool
 
 	// tables is indexed by the oid of the source table.
 	tables map[uint32]*Pending
@@ -40,9 +47,18 @@ type Work struct {
 // NewWork starts from the lake's position.
 func (a *Applier) NewWork(p *plan.Plan, goal session.Goal) *Work {
 	return &Work{
-		Plan: p, Goal: goal, tables: map[uint32]*Pending{}, lastCommit: a.State.Head.LastCommit,
+		Plan: p, Goal: goal, SyncedAt: nowAfter(a.State.Head.SyncedAt), tables: map[uint32]*Pending{}, lastCommit: a.State.Head.LastCommit,
 		room: a.Lake.TempRoom, roomBefore: a.Lake.TempRoom(),
 	}
+}
+
+// nowAfter returns the present time in whole microseconds, or the first after some others if the clock is behind them.
+func nowAfter(earlier ...time.Time) time.Time {
+	now := time.Now().UTC().Truncate(time.Microsecond)
+	if last := slices.MaxFunc(earlier, time.Time.Compare); !now.After(last) {
+		return last.Add(time.Microsecond)
+	}
+	return now
 }
 
 // Crowded reports whether so much is staged that a commit should come before more is: all that one DELETE can take of a
@@ -72,7 +88,7 @@ func (w *Work) Unfinished() bool {
 
 // NeedsSnapshot reports whether the catch-up will read rows again under the goal's snapshot.
 func (w *Work) NeedsSnapshot() bool {
-	return !w.Goal.NewSlot && slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return t.Phase == plan.Resuming })
+	return w.Goal.HasBacklog() && slices.ContainsFunc(w.Plan.Tables, (*plan.Table).FollowsKeys)
 }
 
 // Changed returns the tables that have changes waiting. A partial copy stands in for its table.
@@ -114,11 +130,22 @@ type Pending struct {
 	// Files holds copied rows, and the originals hold their unfit values and those of the changes.
 	Files     []lake.File
 	originals []*lake.Staged
-	// counts holds the rows that were read from the source, whatever has become of them.
+	// Increment is nil unless Files leaves out rows that the lake has. Seen, unless it is nil, goes into the table's record.
+	Increment *increment.Increment
+	Seen      *state.Seen
+	// counts holds the rows that were read from the source, whatever has become of them, or the difference of a copy.
 	counts journal.Counts
-	// changed is set once targets holds a batch of changes.
-	changed bool
-	targets []target
+	// changed is set once targets holds a batch of changes, and differs once a copy has been found to change the lake's rows.
+	changed, differs bool
+	targets          []target
+}
+
+// noteDifference takes the outcome of comparing a table's copy. A first copy has no earlier rows that a reader would know.
+func (p *Pending) noteDifference(t *plan.Table, d diff.Difference) {
+	p.differs = d.Removed+d.Added > 0
+	if !t.Mends() {
+		p.counts = journal.Counts{Copied: p.counts.Copied, Inserted: d.Inserted, Updated: d.Updated, Deleted: d.Deleted}
+	}
 }
 
 // AddCopy takes over what a range of the table's copy has become.
@@ -137,7 +164,9 @@ func (p *Pending) targetsOf(t *plan.Table) []target {
 }
 
 // discard frees what is staged, and forgets all but the progress.
-func (p *Pending) discard(ctx context.Context) (err error) {
+func (p *Pending) discard(ctx context.Context, l *lake.Lake) error {
+	l.DiscardDrafts(p.Files)
+	err := p.Increment.Drop(ctx)
 	for _, target := range p.targets {
 		err = errors.Join(err, target.discard(ctx))
 	}
@@ -152,7 +181,7 @@ func (p *Pending) discard(ctx context.Context) (err error) {
 func (a *Applier) DropCopy(ctx context.Context, p *Pending) error {
 	a.Lake.Discard(p.Files)
 	p.Progress = Waiting
-	return p.discard(ctx)
+	return p.discard(ctx, a.Lake)
 }
 
 // Options holds the settings that apply to changes and commits.
@@ -170,27 +199,36 @@ type Applier struct {
 	*session.Session
 	Options  Options
 	Findings *planner.Findings
+
+	// swept holds the folders of the tables in refresh mode that hold no file of an earlier session.
+	swept map[string]bool
 }
 
 // Discard drops what a failed round has staged, and removes the files that it has written.
 func (a *Applier) Discard(ctx context.Context, w *Work) {
 	var err error
 	for _, p := range w.tables {
-		err = errors.Join(err, p.discard(ctx))
+		err = errors.Join(err, p.discard(ctx, a.Lake))
 	}
+	clear(a.swept)
 	if err := errors.Join(err, a.Sweep(context.WithoutCancel(ctx), w.Plan)); err != nil {
 		a.Journal.Log.Info("files that were not committed are left for the next run to remove", "why", err.Error())
 	}
 }
 
-// Sweep removes the files that an unfinished copy has left in the folders of the tables to copy.
+// Sweep removes the files that an unfinished copy has left in the folders of the tables to copy. For a table in refresh
+// mode it does so only once, since a follower may be compacting that beside its rounds.
 func (a *Applier) Sweep(ctx context.Context, p *plan.Plan) error {
 	var tables []lake.Table
+	swept := map[string]bool{}
 	for _, t := range p.Tables {
-		if t.Folder != "" && len(t.ToCopy()) > 0 {
+		copied := t.Folder != "" && len(t.ToCopy()) > 0
+		if copied && (t.Streamed() || !a.swept[t.Folder]) {
 			tables = append(tables, lake.Table{Folder: t.Folder})
 		}
+		swept[t.Folder] = copied || a.swept[t.Folder]
 	}
+	a.swept = swept
 	return a.Lake.Sweep(ctx, tables)
 }
 

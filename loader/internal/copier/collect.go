@@ -10,6 +10,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/apply"
+	"github.com/lakeferry/lakeferry/loader/internal/increment"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 )
@@ -37,12 +38,17 @@ func (c *Copier) collect(ctx context.Context, w *apply.Work, copies []*tableCopy
 		select {
 		case tc, open := <-finished:
 			left--
-			switch {
-			case !open && (len(ready) == 0 || lastCommitFollows(w)):
+			if !open && (len(ready) == 0 || lastCommitFollows(w)) {
 				return nil
-			case !open:
+			}
+			if !open {
 				return a.CommitCopies(ctx, w, ready)
-			case c.finish(tc) && firstRun && tc.table.Independent:
+			}
+			whole, err := c.finish(tc)
+			if err != nil {
+				return err
+			}
+			if whole && firstRun && tc.table.Independent && !tc.table.Mends() {
 				ready = append(ready, tc.table)
 				if len(finished) == 0 && worthCommitting(len(ready), committed, left) {
 					tablesDue = time.After(0)
@@ -75,23 +81,25 @@ func worthCommitting(ready, committed, left int) bool {
 
 // finish takes a table whose last range is done, and reports whether all of its copy is now pending. The last ranges of a
 // partial copy are committed like the others instead, and the round's last commit gives it its name.
-func (c *Copier) finish(tc *tableCopy) bool {
+func (c *Copier) finish(tc *tableCopy) (bool, error) {
 	if tc.givenUp() {
-		return false
+		return false, nil
 	}
 	tc.task.Finish()
 	if tc.resumed() {
-		return false
+		return false, nil
 	}
 	tc.takeLeading()
 	tc.pending.Progress = apply.Copied
-	c.Applier.Journal.Log.Info("copied", "table", tc.table.Source.String(), "rows", lake.CountRows(tc.pending.Files))
-	return true
+	if rows := lake.CountRows(tc.pending.Files); rows > 0 || !tc.watch.Narrows() {
+		c.Applier.Journal.Log.Info("copied", "table", tc.table.Source.String(), "rows", rows)
+	}
+	return true, tc.remember()
 }
 
 // lastCommitFollows reports whether the round has nothing left to copy and no change to read.
 func lastCommitFollows(w *apply.Work) bool {
-	return w.Goal.NewSlot && !slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return w.Of(t).Progress < apply.Copied })
+	return !w.Goal.HasBacklog() && !slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return w.Of(t).Progress < apply.Copied })
 }
 
 // commitRanges adds to the tables' partial copies the ranges that are done without a gap.
@@ -103,6 +111,9 @@ func (c *Copier) commitRanges(ctx context.Context, w *apply.Work, copies []*tabl
 			continue
 		}
 		if more := tc.takeLeading(); len(more) > 0 {
+			if tc.watch != nil {
+				tc.pending.Seen = tc.watch.First()
+			}
 			partials = append(partials, tc.table.Unfinished(w.Goal.LSN, more))
 			tables = append(tables, tc.table)
 			rows = append(rows, lake.CountRows(tc.pending.Files))
@@ -129,6 +140,9 @@ type tableCopy struct {
 	urgency urgency
 	// resumable is set if its leading ranges are committed as they finish, and the others may wait for another snapshot.
 	resumable bool
+	// watch and lookout are nil unless the table's record is to remember the snapshot.
+	watch   *increment.Watch
+	lookout *lookout
 	// left counts the ranges that are not done.
 	left atomic.Int64
 
@@ -151,8 +165,8 @@ type output struct {
 	done      bool
 }
 
-// resumed reports whether the lake has a partial copy of the table. Only the goroutine that commits may ask.
-func (tc *tableCopy) resumed() bool { return tc.table.Phase == plan.Resuming }
+// resumed reports whether the ranges are added to a partial copy that the lake has. Only the goroutine that commits may ask.
+func (tc *tableCopy) resumed() bool { return tc.table.Phase == plan.Resuming && !tc.table.Mends() }
 
 // givenUp reports whether the rest of the copy would be of no use.
 func (tc *tableCopy) givenUp() bool {

@@ -76,6 +76,9 @@ func (c *Copier) Copy(ctx context.Context, w *apply.Work, allowance *Allowance) 
 	if err := c.run(ctx, w, copies, allowance); err != nil {
 		return nil, false, err
 	}
+	if err := c.conclude(ctx, copies); err != nil {
+		return nil, false, err
+	}
 	for _, tc := range copies {
 		if !tc.givenUp() {
 			continue
@@ -108,10 +111,14 @@ func (c *Copier) split(ctx context.Context, w *apply.Work) ([]*tableCopy, error)
 	if err != nil {
 		return nil, err
 	}
+	lookout, err := newLookout(ctx, w.Goal.Snapshot, tables)
+	if err != nil {
+		return nil, err
+	}
 	copies := make([]*tableCopy, len(tables))
 	for i, t := range tables {
 		leaves := len(t.ToCopy())
-		if copies[i], err = c.splitTable(ctx, t, w.Of(t), sizes[:leaves]); err != nil {
+		if copies[i], err = c.splitTable(ctx, t, w.Of(t), sizes[:leaves], lookout); err != nil {
 			return nil, err
 		}
 		sizes = sizes[leaves:]
@@ -155,9 +162,10 @@ func (c *Copier) inOnePiece(t *plan.Table) bool {
 }
 
 // splitTable takes the size of each leaf that is to be copied.
-func (c *Copier) splitTable(ctx context.Context, t *plan.Table, p *apply.Pending, sizes []source.Size) (tc *tableCopy, err error) {
+func (c *Copier) splitTable(ctx context.Context, t *plan.Table, p *apply.Pending, sizes []source.Size, l *lookout) (tc *tableCopy, err error) {
 	p.Progress = apply.Waiting
 	tc = &tableCopy{table: t, pending: p, urgency: c.urgencyOf(t)}
+	rangeBytes := c.watch(tc, l, sizes)
 	var total int64
 	for i, leaf := range t.ToCopy() {
 		switch first := t.CopiedBlocks(leaf.OID); {
@@ -165,7 +173,7 @@ func (c *Copier) splitTable(ctx context.Context, t *plan.Table, p *apply.Pending
 		case c.inOnePiece(t):
 			tc.ranges = append(tc.ranges, source.Range{Relation: leaf, First: first, Bytes: sizes[i].Bytes})
 		default:
-			tc.ranges = append(tc.ranges, source.Split(leaf, sizes[i], first, c.Options.Workers, c.Options.RangeBytes)...)
+			tc.ranges = append(tc.ranges, source.Split(leaf, sizes[i], first, c.Options.Workers, rangeBytes)...)
 		}
 		total += sizes[i].Bytes
 	}
@@ -197,8 +205,11 @@ func (c *Copier) mayResume(ctx context.Context, tc *tableCopy) (bool, error) {
 		return true, nil
 	}
 	oneSnapshot := a.Replication.Replacing || a.Findings.NeedsOneSnapshot(t.Source.OID) || c.inOnePiece(t)
-	if !t.Resumable() || len(tc.ranges) < 2 || oneSnapshot {
+	switch {
+	case !t.Resumable() || t.Mends() || len(tc.ranges) < 2 || oneSnapshot, !t.Streamed() && tc.watch == nil:
 		return false, nil
+	case !t.Streamed():
+		return tc.lookout.flushed()
 	}
 	_, err := source.NewFinder(ctx, a.Source.Control, tc.ranges[0].Relation, t.Source.Names(t.Key))
 	if errors.Is(err, source.ErrUnfindable) {
@@ -223,7 +234,7 @@ func (c *Copier) run(ctx context.Context, w *apply.Work, copies []*tableCopy, al
 	group, groupCtx := errgroup.WithContext(ctx)
 	var lanes sync.WaitGroup
 	for number := range min(c.Options.Workers, len(q.units)) {
-		l := &lane{copier: c, goal: w.Goal, pipeline: c.Applier.State.Head.ID, number: number}
+		l := &lane{copier: c, goal: w.Goal, syncedAt: w.SyncedAt, pipeline: c.Applier.State.Head.ID, number: number}
 		lanes.Add(1)
 		group.Go(func() error {
 			defer lanes.Done()

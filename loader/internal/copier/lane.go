@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pgx/v5"
@@ -49,6 +50,8 @@ func (q *queue) next() (unit, bool) {
 type lane struct {
 	copier *Copier
 	goal   session.Goal
+	// syncedAt is the stamp of the rows.
+	syncedAt time.Time
 	// pipeline is the id in the pipeline's state.
 	pipeline string
 	number   int
@@ -88,15 +91,21 @@ func (l *lane) copyUnit(ctx context.Context, u unit) error {
 	if err == nil && !delegated {
 		files, err = l.copyHere(ctx, u, unfit, progress)
 	}
+	tc.watch.Read(u.part(), lake.CountRows(files))
 	tc.mu.Lock()
 	defer tc.mu.Unlock()
 	tc.outputs[u.index] = output{files: files, originals: unfit.Staged, done: err == nil}
+	return l.copier.bear(ctx, tc, err)
+}
+
+// bear gives up a copy for an error that need not end the round, and returns any other. While lanes work, the caller holds tc.mu.
+func (c *Copier) bear(ctx context.Context, tc *tableCopy, err error) error {
 	switch replan, isReplan := errors.AsType[*plan.Replan](err); {
 	case isReplan:
 		tc.revisions = append(tc.revisions, replan.Revisions...)
-	case errors.Is(err, source.ErrChanged) && (tc.aside || l.copier.Postpone(tc.table, tc.resumable, err)):
+	case errors.Is(err, source.ErrChanged) && (tc.aside || c.Postpone(tc.table, tc.resumable, err)):
 		tc.aside = true
-	case err != nil && l.copier.SetAside(ctx, err):
+	case err != nil && c.SetAside(ctx, err):
 		tc.aside = true
 	default:
 		return err
@@ -111,24 +120,36 @@ func (l *lane) copyHere(ctx context.Context, u unit, unfit *extract.UnfitHandler
 			return nil, err
 		}
 	}
+	parts, err := u.copy.watch.Narrow(ctx, l.goal.Snapshot, l.conn, u.part())
+	if err != nil {
+		return nil, err
+	}
 	reader := extract.RangeReader{
-		Snapshot: l.goal.Snapshot, Encoding: a.Source.Encoding, Table: u.copy.table, OnUnfit: unfit.Func(ctx), Progress: progress,
+		Snapshot: l.goal.Snapshot, Encoding: a.Source.Encoding, Table: u.copy.table, OnUnfit: unfit.Func(ctx),
+		Progress: func(bytes, rows int64) { progress(bytes, lake.CountRows(files)+rows) },
 	}
-	if files, err = writeRange(ctx, reader, l.conn, u.part(), a.Lake); err != nil {
-		return files, err
+	for _, part := range parts {
+		written, err := writeRange(ctx, reader, l.conn, part, a.Lake, l.syncedAt)
+		files = append(files, written...)
+		if err != nil {
+			return files, err
+		}
 	}
+	progress(u.part().Bytes, lake.CountRows(files))
 	return files, unfit.Flush(ctx)
 }
 
 // writeRange returns the files that it has made, also with an error.
-func writeRange(ctx context.Context, reader extract.RangeReader, conn *pgx.Conn, part source.Range, to *lake.Lake) (files []lake.File, err error) {
+func writeRange(
+	ctx context.Context, reader extract.RangeReader, conn *pgx.Conn, part source.Range, to *lake.Lake, syncedAt time.Time,
+) (files []lake.File, err error) {
 	done, err := apply.AdmitCopy(ctx, to, reader.Table)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 	_, err = reader.Read(ctx, conn, part, func(records array.RecordReader) (err error) {
-		files, err = apply.WriteCopy(ctx, to, reader.Table, records)
+		files, err = apply.WriteCopy(ctx, to, reader.Table, syncedAt, records)
 		return err
 	})
 	return files, err

@@ -22,7 +22,7 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// jobFormat versions job and jobResult. Format 2 adds companions and the types of quantities to format 1.
+// jobFormat versions job and jobResult. Format 2 adds companions, the types of quantities and stamps to format 1.
 const jobFormat = 2
 
 // job is a unit on its way to a worker.
@@ -35,6 +35,7 @@ type job struct {
 	Table    state.Record `json:"table"`
 	Folder   string       `json:"folder"`
 	Range    source.Range `json:"range"`
+	SyncedAt time.Time    `json:"synced_at,omitzero"`
 	// Rate is the lane's share of Options.MaxRate.
 	Rate        int64         `json:"rate,omitempty"`
 	LockTimeout time.Duration `json:"lock_timeout"`
@@ -71,13 +72,13 @@ func (l *lane) delegate(ctx context.Context, u unit, progress func(bytes, rows i
 	options := l.copier.Options
 	part := u.part()
 	// A detour's conditions are SQL with values of the source, which a job must not carry.
-	if options.Delegate == nil || part.Detour != nil || part.Bytes < min(leastJobBytes, options.RangeBytes/2) {
+	if options.Delegate == nil || part.Detour != nil || u.copy.watch.Counts(part) || part.Bytes < min(leastJobBytes, options.RangeBytes/2) {
 		return nil, false, nil
 	}
 	l.hangUp(ctx)
 	sent := job{
 		Format: jobFormat, Pipeline: l.pipeline, Lane: l.number, Snapshot: l.goal.Snapshot.Name,
-		Table: u.copy.table.Portable(), Folder: u.copy.table.Folder, Range: part, LockTimeout: options.LockTimeout,
+		Table: u.copy.table.Portable(), Folder: u.copy.table.Folder, Range: part, SyncedAt: l.syncedAt, LockTimeout: options.LockTimeout,
 	}
 	sent.Range.Relation = part.Relation.Named()
 	if options.MaxRate > 0 {
@@ -183,7 +184,7 @@ func (w *Worker) write(ctx context.Context, j job, to *lake.Lake, progress func(
 		Snapshot: &source.Snapshot{Name: j.Snapshot, Encoding: encoding.Name()}, Encoding: encoding,
 		Table: &plan.Table{Record: j.Table, Folder: j.Folder}, Progress: progress,
 		OnUnfit: func(*arrowconv.UnfitError, func(int) (*string, error)) error { return declinedError(fault.ValueUnfit) },
-	}, conn, j.Range, to)
+	}, conn, j.Range, to, j.SyncedAt)
 	if _, declined := errors.AsType[declinedError](err); err == nil || declined || fault.Transient(err) {
 		return files, err
 	}

@@ -3,6 +3,7 @@
 package extract
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,7 +20,9 @@ type RangeReader struct {
 	Snapshot *source.Snapshot
 	Encoding *source.Encoding
 	Table    *plan.Table
-	OnUnfit  arrowconv.UnfitFunc
+	// Where, unless it is "", is a condition that the rows must meet beside the table's filter.
+	Where   string
+	OnUnfit arrowconv.UnfitFunc
 	// Progress is told how much of the range's bytes, and how many rows, have been read so far.
 	Progress func(bytes, rows int64)
 }
@@ -37,7 +40,11 @@ func (r RangeReader) Read(ctx context.Context, conn *pgx.Conn, part source.Range
 	}
 	options := r.Encoding.Options(ctx)
 	options.OnUnfit = r.OnUnfit
-	err = r.Snapshot.CopyColumns(ctx, conn, part, columns, r.Table.Filter, func(rows *source.Rows) error {
+	filter := cmp.Or(r.Where, r.Table.Filter)
+	if r.Where != "" && r.Table.Filter != "" {
+		filter = "(" + r.Where + ") AND (" + r.Table.Filter + ")"
+	}
+	err = r.Snapshot.CopyColumns(ctx, conn, part, columns, filter, func(rows *source.Rows) error {
 		// Rows are about as large on the wire as in the heap.
 		rows.Progress = func() { r.Progress(min(rows.Bytes, part.Bytes), rows.Count) }
 		reader := arrowconv.NewReader(ctx, renamed, rows, options)

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/scalar"
 
-	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/diff"
 )
 
 // Copied is rows of a table as the source had them at one moment.
@@ -29,7 +29,7 @@ func Mirrored(t lake.Table, live string, at Stamp) Copied {
 
 // Rows is a relation with the table's first n columns, named as staged ones are. Files must be Parquet.
 func (c Copied) Rows(n int) string {
-	from := c.fromFiles()
+	from := diff.FromFiles(c.Table, c.Files)
 	if c.live != "" {
 		from = "FROM " + c.Table.Name.SQL() + " t WHERE " + c.live
 	}
@@ -79,18 +79,6 @@ func (c Copied) split(ctx context.Context, tx *lake.Tx) (parts []Copied, err err
 	return parts, nil
 }
 
-// fromFiles is the FROM clause for the files' rows t, and ends with a condition.
-func (c Copied) fromFiles() string {
-	var paths []string
-	for _, file := range c.Files {
-		paths = append(paths, duck.Glob(file.Path))
-	}
-	if len(paths) == 0 {
-		return "FROM (" + lake.SelectAs(c.Table, func(int) string { return "" }) + ") t WHERE false"
-	}
-	return "FROM read_parquet([" + strings.Join(paths, ", ") + "], hive_partitioning = false) t WHERE true"
-}
-
 // values lists the first n columns of the row t under staged names.
 func (c Copied) values(n int) string {
 	values := make([]string, n)
@@ -100,26 +88,12 @@ func (c Copied) values(n int) string {
 	return strings.Join(values, ", ")
 }
 
-// rowBits is the number of an id's bits that count within its file.
-const rowBits = 40
-
-// numbered is Rows with a lake.RowID. The function that it returns gives a relation with at least the rows of a span.
-func (c Copied) numbered(ctx context.Context, tx *lake.Tx, n int) (within func(lake.Span) string, err error) {
-	relation := func(id, from string) string {
-		return fmt.Sprintf("(SELECT %s AS %s, %s %s)", id, lake.RowID, c.values(n), from)
+// side returns the rows in the table's first n columns, for a comparison.
+func (c Copied) side(ctx context.Context, w lake.Workspace, n int) (diff.Side, error) {
+	t := c.Table
+	t.Columns = t.Columns[:n]
+	if c.live != "" {
+		return diff.AsIs(t, c.live).Side(ctx, w, t, nil, nil)
 	}
-	switch {
-	case c.live != "":
-		rows, err := tx.Numbered(ctx, c.Table.Name, c.live)
-		return func(lake.Span) string { return relation("t."+lake.RowID, "FROM "+rows+" t") }, err
-	case len(c.Files) == 0 || c.Table.Has("file_index") || c.Table.Has("file_row_number"):
-		// The window keeps the scan on one thread, and so the rows in order.
-		return func(lake.Span) string { return relation("row_number() OVER ()", c.fromFiles()) }, nil
-	}
-	return func(span lake.Span) string {
-		first := span.First >> rowBits
-		part := c
-		part.Files = c.Files[first:min(span.Last>>rowBits+1, int64(len(c.Files)))]
-		return relation(fmt.Sprintf("((%d + t.file_index::BIGINT) << %d) + t.file_row_number", first, rowBits), part.fromFiles())
-	}, nil
+	return diff.Files(t, c.Files), nil
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -83,15 +82,6 @@ func (h History) liveColumns() []lake.Column {
 	return columns
 }
 
-// refs lists the expressions for the mirror's columns in the history's row t.
-func (h History) refs() string {
-	refs := make([]string, len(h.Live))
-	for i, column := range h.Live {
-		refs[i] = h.Table.Ref(column)
-	}
-	return strings.Join(refs, ", ")
-}
-
 // version gives each column's expression for a version, from its events and the expressions for its other columns.
 func version(begin, end event, value func(column int) string) func(column int) string {
 	events := [versionColumns]string{begin.op, begin.time, begin.position, end.op, end.time, end.position}
@@ -127,9 +117,7 @@ type Stamp struct {
 }
 
 // TimeSQL is the stamp's time as a constant of DuckDB.
-func (s Stamp) TimeSQL() string {
-	return "TIMESTAMPTZ '" + s.Time.UTC().Format("2006-01-02 15:04:05.999999") + "+00'"
-}
+func (s Stamp) TimeSQL() string { return duck.Time(s.Time) }
 
 // event returns the constants for an operation at the stamp.
 func (s Stamp) event(op Operation) event {

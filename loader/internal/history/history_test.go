@@ -123,7 +123,7 @@ func TestHistory(t *testing.T) {
 	t.Run("a copy touches only the versions that differ", func(t *testing.T) {
 		f := newFixture(t, l, "copied", nil, "VALUES (1, 'a'), (2, 'b'), (3, 'c'), (3, 'c')")
 		copied := f.copied("VALUES (1, 'a'), (1, 'a'), (2, 'B'), (3, 'c')", 20)
-		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, copied) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, copied, nil, nil) })
 		f.expect("1 a copy 10 - -", "1 a copy 20 - -", "2 b copy 10 copy 20", "2 B copy 20 - -", "3 c copy 10 - -", "3 c copy 10 copy 20")
 	})
 
@@ -134,7 +134,7 @@ func TestHistory(t *testing.T) {
 			f := newFixtureWith(t, l, "few_"+name, name, nil, "VALUES (1, 'a'), (2, 'b'), (3, 'c'), (3, 'c'), (3, 'c'), (4, 'd')")
 			copied := f.copied("VALUES (4, 'd'), (5, 'e'), (3, 'c')", 20)
 			copied.Files = append(copied.Files, f.copied("VALUES (3, 'c'), (6, 'f'), (4, 'd')", 20).Files...)
-			laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, copied) })
+			laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, copied, nil, nil) })
 			f.expect("1 a copy 10 copy 20", "2 b copy 10 copy 20", "3 c copy 10 copy 20", "3 c copy 10 - -", "3 c copy 10 - -",
 				"4 d copy 10 - -", "4 d copy 20 - -", "5 e copy 20 - -", "6 f copy 20 - -")
 		}
@@ -161,7 +161,7 @@ func TestHistory(t *testing.T) {
 		f := newFixture(t, l, "mirrored", byID, "")
 		laketest.Create(t, l, f.mirror, "VALUES (1, 'a'), (2, NULL)")
 		live := Mirrored(f.mirror, "note IS NULL", at(20))
-		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, live) })
+		laketest.Transact(t, l, func(tx *lake.Tx) error { return f.history.Match(t.Context(), tx, live, nil, nil) })
 		f.expect("2 - copy 20 - -")
 	})
 }

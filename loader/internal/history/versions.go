@@ -3,11 +3,11 @@ package history
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/diff"
 )
 
 // Versions is what a batch of changes does to a History. In its rows an event is an operation, a time and a position.
@@ -91,7 +91,7 @@ func (h History) patch(ctx context.Context, tx *lake.Tx, v Versions) ([]lake.Fil
 		}
 		return h.stagedValue(column)
 	})
-	pieces, err := tx.Pieces(ctx, v.Patches, h.Table, h.positions(h.Key), keyAt)
+	pieces, err := tx.Workspace().Pieces(ctx, v.Patches, h.Table, h.positions(h.Key), keyAt)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (h History) patch(ctx context.Context, tx *lake.Tx, v Versions) ([]lake.Fil
 	for _, piece := range pieces {
 		queries = append(queries, values+" FROM "+h.joinOpen(piece, keyAt))
 	}
-	files, err := tx.WriteQueries(ctx, h.Table, queries)
+	files, err := tx.Workspace().WriteQueries(ctx, h.Table, queries)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ type closing struct {
 // closeByKey ends the open version of each key among some closings.
 func (h History) closeByKey(ctx context.Context, tx *lake.Tx, closings *lake.Staged) (closing, error) {
 	key := h.positions(h.Key)
-	pieces, err := tx.Pieces(ctx, closings, h.Table, key, 0)
+	pieces, err := tx.Workspace().Pieces(ctx, closings, h.Table, key, 0)
 	c := closing{remove: func(ctx context.Context) (int64, error) {
 		return tx.DeleteUsing(ctx, h.Table, pieces, lake.MatchStaged(h.Table, key, 0)+" AND t."+OpenVersions)
 	}}
@@ -149,7 +149,7 @@ func (h History) openVersions() lake.Candidates {
 // closePicked ends some open versions with an event, which knows each one's row among the ids as s.
 func (h History) closePicked(ctx context.Context, tx *lake.Tx, picked *lake.Picked, end event) (closing, error) {
 	c := closing{remove: picked.Delete}
-	spans, err := tx.Spans(ctx, picked.IDs)
+	spans, err := tx.Workspace().Spans(ctx, picked.IDs)
 	for _, span := range spans {
 		c.restore = append(c.restore, h.selectEnded(span.Join(picked.Rows, picked.IDs), end))
 	}
@@ -170,7 +170,7 @@ func (h History) write(ctx context.Context, tx *lake.Tx, added []string, c closi
 		queries = []string{strings.Join(queries, " UNION ALL ")} // one file is enough
 	}
 	tx.Touch(h.Table.Folder)
-	files, err := tx.WriteQueries(ctx, h.Table, queries)
+	files, err := tx.Workspace().WriteQueries(ctx, h.Table, queries)
 	if err == nil && c.remove != nil {
 		deleted, err = c.remove(ctx)
 	}
@@ -214,52 +214,46 @@ func (h History) Begin(ctx context.Context, tx *lake.Tx, copied Copied) error {
 	return err
 }
 
-// Match makes the open versions equal to the copied rows, and touches only those that differ.
-func (h History) Match(ctx context.Context, tx *lake.Tx, copied Copied) error {
+// Match makes the open versions equal to the copied rows, and touches only those that differ. The columns of key, if there
+// are any, tell the mirror's rows apart. If keys is not nil, the versions that have none of them there are left as they are.
+func (h History) Match(ctx context.Context, tx *lake.Tx, copied Copied, key []int, keys *lake.Staged) error {
 	tx.UseAllThreads()
-	// For each distinct row, n says how many times more the history has it than the copy.
-	surplus, err := tx.Tally(ctx, h.liveColumns(), fmt.Sprintf("(SELECT *, -1 AS n FROM %s UNION ALL SELECT %s, 1 FROM %s t WHERE t.%s)",
-		copied.Rows(len(h.Live)), h.refs(), h.Table.Name.SQL(), OpenVersions))
+	w := tx.Workspace()
+	mirrored := lake.Table{Name: h.Table.Name, Columns: h.liveColumns()}
+	open := diff.AsIs(mirrored, OpenVersions)
+	open.Turn = began.position
+	comparison := diff.Comparison{Columns: mirrored.Columns, Key: key}
+	var err error
+	if comparison.Held, err = open.Side(ctx, w, mirrored, key, keys); err != nil {
+		return err
+	}
+	if comparison.Copied, err = copied.side(ctx, w, len(h.Live)); err != nil {
+		return err
+	}
+	difference, err := comparison.Find(ctx, w)
 	if err != nil {
 		return err
 	}
-	if surplus.Empty() {
-		return surplus.Drop(ctx)
-	}
-	lacking := tx.TempTable("lacking")
-	added, err := h.selectLacking(ctx, tx, copied, surplus, lacking)
+	defer difference.Drop(ctx)
+	added, err := difference.SelectAdded(ctx, w, h.selectCopied("t", copied.At))
 	if err != nil {
 		return err
 	}
-	picked, err := surplus.Pick(ctx, h.openVersions())
-	if err != nil {
-		return err
+	c, err := h.closeIDs(ctx, tx, difference, copied.At.event(Copy))
+	if err == nil {
+		_, err = h.write(ctx, tx, added, c)
 	}
-	c, err := h.closePicked(ctx, tx, picked, copied.At.event(Copy))
-	if err != nil {
-		return err
-	}
-	if _, err := h.write(ctx, tx, added, c); err != nil {
-		return err
-	}
-	return tx.Exec(ctx, "DROP TABLE "+lacking)
+	return err
 }
 
-// selectLacking returns the queries for the versions of the copied rows that a tally's negative numbers stand for. It
-// keeps their ids in a new temporary table.
-func (h History) selectLacking(ctx context.Context, tx *lake.Tx, copied Copied, surplus lake.Tally, ids string) ([]string, error) {
-	within, err := copied.numbered(ctx, tx, len(h.Live))
+// closeIDs ends the open versions that a difference removes.
+func (h History) closeIDs(ctx context.Context, tx *lake.Tx, difference *diff.Difference, end event) (closing, error) {
+	if difference.Removed == 0 {
+		return closing{}, nil
+	}
+	picked, err := tx.PickIDs(ctx, difference.RemovedIDs(), h.openVersions())
 	if err != nil {
-		return nil, err
+		return closing{}, err
 	}
-	ranked := surplus.Ranked(within(lake.Span{Last: math.MaxInt64}), lake.RowID, "0", -1)
-	if err := tx.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE %s AS SELECT %s FROM (%s) WHERE picked", ids, lake.RowID, ranked)); err != nil {
-		return nil, err
-	}
-	spans, err := tx.Spans(ctx, ids)
-	queries := make([]string, len(spans))
-	for i, span := range spans {
-		queries[i] = h.selectCopied("t", copied.At) + " FROM " + span.Join(within(span), ids)
-	}
-	return queries, err
+	return h.closePicked(ctx, tx, picked, end)
 }

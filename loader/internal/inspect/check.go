@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -136,7 +137,11 @@ func (c *checkup) checkServer(ctx context.Context, dialer *source.Source, conn *
 	}
 	limits, surveyErr := admin.Survey(ctx, conn)
 	c.Limits = limits
-	c.passes(ctx, withRemedy(err, fault.WALLevel, limits.Provider.EnableDecoding()))
+	noSlot := *cmp.Or(c.options.Session.NoSlot, &s.Head.NoSlot)
+	if err == nil && !noSlot {
+		err = server.CheckDecoding()
+	}
+	c.passes(ctx, withRemedy(err, fault.WALLevel, source.OrWithoutSlot(limits.Provider.EnableDecoding())))
 	if !c.passes(ctx, surveyErr) {
 		return nil
 	}
@@ -145,22 +150,44 @@ func (c *checkup) checkServer(ctx context.Context, dialer *source.Source, conn *
 		c.passes(ctx, err)
 	}
 	src := &session.Source{Dialer: dialer, Control: conn, Server: server, Encoding: dialer.Encoding(server)}
-	replication := &session.Replication{Source: src, State: s, Configured: c.options.Session.Publication}
-	if c.identify(ctx, src) && c.passes(ctx, c.inherit(ctx, src, l, s)) &&
-		c.passes(ctx, replication.CheckOrigin(ctx, c.options.OnGap.ReplaceSlot)) {
-		c.checkGap(ctx, replication, l)
+	replication := &session.Replication{Source: src, State: s, Configured: c.options.Session.Publication, NoSlotGiven: &noSlot}
+	if noSlot {
+		c.checkWithoutSlot(ctx, replication, l)
+	} else {
+		c.checkForSlot(ctx, replication, l)
+	}
+	if server.Standby && !server.Feedback {
+		c.journal.Warn("on this standby, vacuum on the primary can %s; %s",
+			replication.VacuumRisk(), limits.Provider.Set("hot_standby_feedback", "on", false))
+	}
+	c.checkConnections(ctx)
+	return replication
+}
+
+func (c *checkup) checkWithoutSlot(ctx context.Context, r *session.Replication, l *lake.Lake) {
+	if c.passes(ctx, r.Choose(ctx)) && c.checkOrigin(ctx, r, l) {
+		_, err := r.FindLeftovers(ctx)
+		c.passes(ctx, err)
+	}
+}
+
+func (c *checkup) checkForSlot(ctx context.Context, r *session.Replication, l *lake.Lake) {
+	conn := r.Source.Control
+	if c.identify(ctx, r.Source) && c.checkOrigin(ctx, r, l) {
+		c.checkGap(ctx, r, l)
 	}
 	if c.options.Follow != nil {
 		c.passes(ctx, source.CheckAsynchronous(ctx, conn))
 	}
-	if server.Standby && !server.Feedback {
-		c.journal.Warn("vacuum on the primary can invalidate a slot on this standby; %s", limits.Provider.Set("hot_standby_feedback", "on", false))
-	}
 	if footprints, err := admin.Footprints(ctx, conn); c.passes(ctx, err) {
-		c.checkRoom(ctx, admin.Find(footprints, session.SlotName(s), server.Database))
-		c.checkWAL(footprints, s.Head.ID)
+		c.checkSlots(ctx, admin.Find(footprints, session.SlotName(r.State), c.Server.Database))
+		c.checkWAL(footprints, r.State.Head.ID)
 	}
-	return replication
+}
+
+// checkOrigin reports whether the source is the one that the pipeline mirrors, or would take over.
+func (c *checkup) checkOrigin(ctx context.Context, r *session.Replication, l *lake.Lake) bool {
+	return c.passes(ctx, c.inherit(ctx, r.Source, l, r.State)) && c.passes(ctx, r.CheckOrigin(ctx, c.options.OnGap.ReplaceSlot))
 }
 
 // inherit gives a pipeline that is new the state that its first run would take over.
@@ -186,7 +213,7 @@ func (c *checkup) identify(ctx context.Context, src *session.Source) bool {
 	}
 	var err error
 	src.System, err = session.Identify(ctx, src.Dialer)
-	return c.passes(ctx, withRemedy(err, fault.MissingRight, provider.AllowReplication(src.Server.Role)))
+	return c.passes(ctx, withRemedy(err, fault.MissingRight, source.OrWithoutSlot(provider.AllowReplication(src.Server.Role))))
 }
 
 // checkGap leaves a pipeline that is running alone, because its slot and its state move while they are compared.
@@ -210,9 +237,8 @@ func (c *checkup) scarce(ctx context.Context, lack, remedy string) {
 	}
 }
 
-func (c *checkup) checkRoom(ctx context.Context, own admin.Footprint) {
+func (c *checkup) checkSlots(ctx context.Context, own admin.Footprint) {
 	provider := c.Limits.Provider
-	workers := c.options.Copy.Workers
 	needed := 2
 	purpose := "two: its own, and a spare one during each run"
 	if own.Slot != nil {
@@ -223,6 +249,11 @@ func (c *checkup) checkRoom(ctx context.Context, own admin.Footprint) {
 		c.scarce(ctx, fmt.Sprintf("%d of %d replication slots are in use, and the pipeline needs %s", slots.Used, slots.Max, purpose),
 			"drop slots that nobody reads, or "+provider.Set("max_replication_slots", strconv.Itoa(slots.Used+4), true))
 	}
+}
+
+func (c *checkup) checkConnections(ctx context.Context) {
+	provider := c.Limits.Provider
+	workers := c.options.Copy.Workers
 	// The session that asks stands in for a run's control session.
 	if all := c.Limits.Connections; all.Free() < workers {
 		c.scarce(ctx, fmt.Sprintf("%d of %d connections are in use, and a copy needs %d more", all.Used, all.Max, workers),

@@ -79,7 +79,7 @@ func (d Destroyer) destroy(ctx context.Context, conn *pgx.Conn, l *lake.Lake, s 
 		return done, err
 	}
 	found.Publications = slices.DeleteFunc(found.Publications, func(name string) bool { return name == s.Head.Publication })
-	if found.Slot == nil && s.Head.Position != 0 {
+	if found.Slot == nil && s.Head.Position != 0 && !s.Head.NoSlot {
 		d.Journal.Warn("this server has no slot %s; if a standby or a former primary has, remove it there with %s", found.Name, term.Slot)
 	}
 	tables, err := ownedTables(ctx, l, s)

@@ -98,7 +98,7 @@ func footprintOf(ctx context.Context, conn *pgx.Conn, s *state.State) (found adm
 		return found, moved, nil
 	case moved != nil:
 		return found, nil, moved.SourceDiffers().WithHint(resyncIfReplaced, term.Resync)
-	case was.DatabaseOID != is.DatabaseOID || is.System != "" && was.System != is.System:
+	case was.DatabaseOID != is.DatabaseOID || is.System != "" && was.System != "" && was.System != is.System:
 		return found, nil, fault.New(fault.Act, fault.SourceDiffers,
 			"pipeline %s mirrors database %s (oid %d) of cluster %s, and the source is another",
 			s.Pipeline(), pg.Show(was.Database), was.DatabaseOID, was.System).WithHint(resyncIfReplaced, term.Resync)

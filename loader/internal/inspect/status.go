@@ -214,7 +214,10 @@ func (seen *SourceStatus) measureLag(asOf time.Time, j *journal.Journal) {
 
 // checkSlot fails if no sync can go on. A role without the right to replicate can see all that it goes by.
 func (seen *SourceStatus) checkSlot(s *state.State, j *journal.Journal) error {
-	if s.Head.Position == 0 {
+	if s.Head.NoSlot && seen.Slot != nil && !seen.Locked {
+		j.Warn("a run that was killed has left slot %s, which holds WAL until the next run", seen.Name)
+	}
+	if s.Head.Position == 0 || s.Head.NoSlot {
 		return nil
 	}
 	slot := seen.Slot

@@ -118,12 +118,17 @@ func Marked(t lake.Table) lake.Region {
 // MarkDeleted marks the rows of a region that are not marked yet.
 func MarkDeleted(ctx context.Context, tx *lake.Tx, t lake.Table, region lake.Region, at history.Stamp) error {
 	unmarked := append(slices.Clone(region), lake.IsNull(markOf(t)))
-	return tx.Update(ctx, t, unmarked, "true", func(column int) string {
+	return tx.Update(ctx, t, unmarked, "true", marking(t, at))
+}
+
+// marking gives the value of each column for the row t once it is marked.
+func marking(t lake.Table, at history.Stamp) func(column int) string {
+	return func(column int) string {
 		if column == markOf(t) {
 			return at.TimeSQL()
 		}
 		return t.Ref(column)
-	})
+	}
 }
 
 // Revive removes the marked rows that have the keys of copied rows which are about to be added.
@@ -136,4 +141,19 @@ func Revive(ctx context.Context, tx *lake.Tx, key []int, copied history.Copied) 
 	tx.UseAllThreads()
 	tx.Touch(t.Folder)
 	return tx.Exec(ctx, fmt.Sprintf("DELETE FROM %s t USING %s n WHERE %s", t.Name.SQL(), copied.Rows(markOf(t)), condition))
+}
+
+// WriteMarked writes, marked as deleted, the live rows of a table that have some keys in the columns of key.
+func WriteMarked(ctx context.Context, w lake.Workspace, t lake.Table, key []int, keys *lake.Staged, at history.Stamp) ([]lake.File, error) {
+	values := lake.SelectAs(t, marking(t, at))
+	pieces, err := w.Pieces(ctx, keys, t, key, 0)
+	if err != nil {
+		return nil, err
+	}
+	var queries []string
+	for _, piece := range pieces {
+		live := lake.Streamed("FROM " + t.Name.SQL() + " t WHERE " + Live(true) + " AND " + piece.Within)
+		queries = append(queries, fmt.Sprintf("%s FROM %s t SEMI JOIN %s s ON %s", values, live, piece.Rows, lake.MatchStaged(t, key, 0)))
+	}
+	return w.WriteQueries(ctx, t, queries)
 }

@@ -12,6 +12,7 @@ import (
 
 // matcher writes the expressions by which old rows are compared with copied ones, and those for the values that they keep.
 type matcher struct {
+	lake *lake.Lake
 	// types and columns both describe the new table's columns.
 	types   []lake.Column
 	columns []Mapping
@@ -65,7 +66,7 @@ func (m matcher) selectHashes(relation string, loose func(column int) string) st
 			exact = append(exact, typed{m.unpaired(column), m.types[column].Type})
 		}
 	}
-	hashes := []string{"id", wideHash(exact) + " AS " + exactHash}
+	hashes := []string{"id", m.wideHash(exact) + " AS " + exactHash}
 	for _, pass := range m.looserPasses() {
 		values := make([]typed, len(pass.columns))
 		for i, column := range pass.columns {
@@ -75,7 +76,7 @@ func (m matcher) selectHashes(relation string, loose func(column int) string) st
 			}
 			values[i] = typed{value, m.types[column].Type}
 		}
-		hashes = append(hashes, wideHash(values)+" AS "+pass.hash)
+		hashes = append(hashes, m.wideHash(values)+" AS "+pass.hash)
 	}
 	return "SELECT " + strings.Join(hashes, ", ") + " FROM " + relation + " o"
 }
@@ -97,25 +98,14 @@ func (m matcher) guess(column int) string {
 // typed is an expression and its DuckDB type.
 type typed struct{ value, sqlType string }
 
-// wideHash hashes expressions to 128 bits. DuckDB's own 64 would collide among a billion rows, so a second hash takes
-// the values backwards, and those of any length through MD5.
-func wideHash(values []typed) string {
-	forwards := "0"
-	for _, v := range values {
-		forwards += ", " + v.value
+// wideHash hashes expressions to 127 bits, since 64 would collide among a billion rows.
+func (m matcher) wideHash(values []typed) string {
+	columns := make([]lake.Column, len(values))
+	for i, v := range values {
+		columns[i].Type = v.sqlType
 	}
-	backwards := "1"
-	for _, v := range slices.Backward(values) {
-		switch v.sqlType {
-		case "VARCHAR", "JSON":
-			backwards += ", md5_number((" + v.value + ")::VARCHAR)"
-		case "BLOB":
-			backwards += ", md5_number(" + v.value + ")"
-		default:
-			backwards += ", " + v.value
-		}
-	}
-	return fmt.Sprintf("((hash(%s)::UHUGEINT << 64) + hash(%s))", forwards, backwards)
+	value := func(column int) string { return values[column].value }
+	return fmt.Sprintf("(%s::HUGEINT * 9223372036854775808 + %s)", m.lake.Digest(0, columns, value), m.lake.Digest(1, columns, value))
 }
 
 // formerOf returns the position of the first Former column that stands in for one, or -1.

@@ -27,7 +27,7 @@ type Rows struct {
 // Gather takes a predecessor's rows, in the columns of a copy whose files have some format.
 func Gather(ctx context.Context, l *lake.Lake, old Predecessor, copied history.Copied, format Format) (*Rows, error) {
 	r := &Rows{
-		matcher: matcher{types: copied.Table.Columns, columns: old.Columns, key: old.Key},
+		matcher: matcher{lake: l, types: copied.Table.Columns, columns: old.Columns, key: old.Key},
 		copied:  copied, format: format, scratch: &scratch{lake: l}, old: identified{table: copied.Table},
 	}
 	if err := r.gather(ctx, old); err != nil {

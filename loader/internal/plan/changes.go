@@ -51,7 +51,7 @@ func wireLayout(r state.Record) (columns []arrowconv.Column, places map[string]i
 
 // Changes says how to read the table's changes, or returns false if this run has no use for them.
 func (t *Table) Changes() (cdc.Table, bool) {
-	if t.Phase == Resuming {
+	if t.FollowsKeys() {
 		return t.touches(), true
 	}
 	appends := t.Reconciles() && t.Before != nil && !t.Before.Retired

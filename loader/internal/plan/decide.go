@@ -14,7 +14,7 @@ import (
 
 // Step says how a table gets from the shape that the lake has to the one that the source has now.
 type Step struct {
-	// Cause is why the table must be copied in full. If it is set, the only other field with a meaning is DDL.
+	// Cause is why the table must be copied in full. If it is set, the only other fields with a meaning are DDL and Alter.
 	Cause Cause
 	// DDL describes a change to the table's definition, for the policy that stops at one.
 	DDL string

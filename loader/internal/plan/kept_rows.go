@@ -38,16 +38,23 @@ func (in Input) planKeptRows(t *Table) {
 
 // noteDropped has the files of a table that is altered in place written anew if a column that they still have is hidden.
 func (t *Table) noteDropped(old []state.KeptColumn) {
-	t.Dropped = slices.Clone(t.Before.Dropped)
+	t.Refill.Always = t.inheritDropped(t.Before, old)
+}
+
+// inheritDropped notes the columns that the files of an earlier record's lake table have, and that the table lacks. If one
+// is hidden it notes none, and reports that the files must go. old holds the record's columns, renumbered.
+func (t *Table) inheritDropped(earlier *state.Record, old []state.KeptColumn) (exposed bool) {
+	t.Dropped = slices.Clone(earlier.Dropped)
 	for _, c := range old {
 		if c.Origin() == 0 && t.Vortex == nil && !slices.Contains(t.Dropped, c) {
 			t.Dropped = append(t.Dropped, c)
 		}
 	}
-	if t.exposure.ofAny(t.Dropped) {
-		t.Refill.Always = true
+	exposed = t.exposure.ofAny(t.Dropped)
+	if exposed {
 		t.Dropped = nil
 	}
+	return exposed
 }
 
 // keepFormer is for a table that is altered in place. A former column goes with its own, and gives way to a new one.
@@ -150,7 +157,7 @@ func (t *Table) comparable(key []int16, mappings []kept.Mapping) (columns []int)
 
 func (t *Table) mapColumn(c state.Column, earlier *state.Record, old, now []state.KeptColumn) kept.Mapping {
 	if len(old) == 0 || c.Mask == state.MaskNull || old[0].Mask == state.MaskNull {
-		return kept.Mapping{Kind: kept.Fresh}
+		return kept.Mapping{Kind: kept.Fresh, Value: t.fillBeforeCopy(c.LakeName)}
 	}
 	unsure := t.mayDiffer(earlier, c.Num)
 	if unchanged(old, now) {

@@ -122,6 +122,8 @@ func (t *Table) chooseFormat() error {
 		return t.refuse("is streamed, and a Vortex table can take no updates or deletes", "give it mode append or refresh, or "+hint)
 	case s.History || s.SoftDelete:
 		return t.refuse("has history or soft_delete, which need updates that a Vortex table cannot take", "turn that off, or "+hint)
+	case s.SyncedAt:
+		return t.refuse("has synced_at, which a Vortex table cannot keep through a new copy", "turn that off for it, or "+hint)
 	case len(s.PartitionBy)+len(s.SortBy) > 0 || s.Compression != "" || s.FileBytes != 0:
 		return t.refuse("has partition_by, sort_by, compression or file_size, which are for Parquet files", "leave them out, or "+hint)
 	}

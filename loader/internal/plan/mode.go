@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -25,7 +27,7 @@ func Treat(t source.Table, selector *Selector, version int) Treatment {
 	tr := Treatment{Mode: selector.requested(t)}
 	switch obstacle := t.Unpublishable(); {
 	case tr.Mode == state.Refresh:
-	case onRequest(t.Kind) && tr.Mode == "":
+	case selector.NoSlot, onRequest(t.Kind) && tr.Mode == "":
 		tr.Mode = state.Refresh
 	case obstacle != "":
 		tr.Mode = state.Refresh
@@ -48,9 +50,21 @@ func Treat(t source.Table, selector *Selector, version int) Treatment {
 		return Treatment{Mode: state.None}
 	}
 	if tr.Warning != "" {
-		tr.Warning = fmt.Sprintf("%s is copied in full on every run, because %s", t, tr.Warning)
+		tr.Warning = fmt.Sprintf("%s is scanned on every run, because %s", t, tr.Warning)
 	}
 	return tr
+}
+
+// checkNoSlot refuses Append mode without a slot. A refresh would remove the very rows that the mode is there to keep.
+func (s *Selector) checkNoSlot(tables []source.Table) error {
+	for _, t := range tables {
+		if s.NoSlot && s.requested(t) == state.Append {
+			return fault.New(fault.Usage, fault.ConfigInvalid, "%s is in append mode, which cannot do without a slot", t).
+				WithHint("take it out of %s, and give it history or soft_delete to keep its deleted rows; or run with %s",
+					term.Append, term.NoSlot.Is("false"))
+		}
+	}
+	return nil
 }
 
 // Streamable reports whether a table could be streamed, whichever mode the user has asked for.

@@ -20,10 +20,31 @@ type Abandoned struct {
 	Owned bool
 }
 
-// Resumable reports whether the table's copy can be spread over several snapshots. Only a stream that names the key of
-// every row that moves makes up for the time between them.
+// Resumable reports whether the table's copy can be spread over several snapshots. The time between them is made up for by
+// the key of every row that moves, which the stream names, or in Refresh mode the rows' xmin.
 func (t *Table) Resumable() bool {
-	return t.Independent && t.Mode == state.Stream && len(t.Key) > 0 && t.readsBlocks()
+	followed := t.Mode == state.Stream && len(t.Key) > 0 || t.Watched && t.Vortex == nil && len(t.UniqueColumns()) > 0
+	return t.Independent && followed && t.readsBlocks()
+}
+
+// Mends reports whether the partial copy of a table in Refresh mode has all blocks, and so takes what has changed since its first.
+func (t *Table) Mends() bool { return t.Phase == Resuming && t.Since != nil }
+
+// FollowsKeys reports whether the table has a partial copy that the stream mends.
+func (t *Table) FollowsKeys() bool { return t.Phase == Resuming && t.Mode == state.Stream }
+
+// Begun describes the first snapshot of a partial copy in Refresh mode.
+func (t *Table) Begun() *state.Seen { return t.begun.Seen }
+
+// planMending has a partial copy in Refresh mode compared with the source, once it has all blocks.
+func (t *Table) planMending() {
+	lacking := slices.ContainsFunc(t.Source.Leaves(), func(leaf source.Relation) bool { return t.CopiedBlocks(leaf.OID) != state.AllBlocks })
+	if t.Mode != state.Refresh || lacking || t.Paused() {
+		return
+	}
+	t.Held = t.heldInPlace()
+	t.Since = t.begun.Seen
+	t.Known = knownLeaves(t.begun.Source, t.Source)
 }
 
 // readsBlocks reports false if some leaf can be read only as a whole.
@@ -37,7 +58,7 @@ func (t *Table) readsBlocks() bool {
 
 // CopiedBlocks returns a leaf's entry in Partial.Blocks, which is 0 unless the copy has begun.
 func (t *Table) CopiedBlocks(leaf uint32) int64 {
-	if t.Phase != Resuming {
+	if t.Phase != Resuming || t.Mends() {
 		return 0
 	}
 	return t.begun.Partial.Blocks[leaf]
@@ -53,6 +74,7 @@ func (t *Table) Unfinished(snapshot cdc.LSN, more []source.Range) *Table {
 	if t.Phase == Resuming {
 		record.LakeTable = t.begun.LakeTable
 		record.CopiedAt = t.begun.CopiedAt
+		record.Seen = t.begun.Seen
 		maps.Copy(record.Partial.Blocks, t.begun.Partial.Blocks)
 	} else {
 		record.LakeTable = fmt.Sprintf("%s%s_%x", state.PartialPrefix, path.Base(t.Folder), uint64(snapshot))
@@ -97,6 +119,7 @@ func (in Input) resume(p *Plan) {
 			if reason == "" {
 				t.Folder = in.entry(begun.Name()).Folder
 				t.Resume(begun)
+				t.planMending()
 				continue
 			}
 		}
@@ -106,12 +129,24 @@ func (in Input) resume(p *Plan) {
 
 // obstacle says why the rows of a partial copy are of no use to a table, or returns "".
 func (in Input) obstacle(begun state.Record, t *Table) string {
-	if reason := cmp.Or(in.Stale[t.Source.OID].Text, whySettingsNeedCopy(begun, t.Record)); reason != "" {
+	stale := in.Stale[t.Source.OID]
+	if stale == Refresh {
+		stale = Cause{}
+	}
+	if reason := cmp.Or(stale.Text, whySettingsNeedCopy(begun, t.Record)); reason != "" {
 		return reason
 	}
 	step := in.decide(begun, t.Record)
 	kept, _ := compareLeaves(begun.Source, t.Source)
+	if step.Cause == Refresh {
+		step.Cause = Cause{}
+		if !readsAlike(begun, t.Record) || len(knownLeaves(begun.Source, t.Source)) < len(kept) {
+			return cmp.Or(step.DDL, "it was altered, rewritten or truncated")
+		}
+	}
 	switch {
+	case begun.SyncedAt != t.SyncedAt || begun.LakeSchema != t.LakeSchema:
+		return "its settings changed"
 	case step.Cause.given():
 		return step.Cause.Text
 	case !in.intact(begun):

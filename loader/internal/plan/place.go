@@ -43,7 +43,7 @@ func (in Input) step(t *Table) Step {
 	if reason := whySettingsNeedCopy(*b, t.Record); reason != "" {
 		return copyFor(Redefined, reason, describeDDL(*b, t.Record))
 	}
-	if in.SkipRefresh && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.Name() == t.Name() &&
+	if in.SkipRefresh && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.SyncedAt == t.SyncedAt && b.Name() == t.Name() &&
 		slices.Equal(b.Columns, t.Columns) && describeDDL(*b, t.Record) == "" {
 		return Step{}
 	}
@@ -93,13 +93,16 @@ func (in Input) place(t *Table) {
 			in.keepTable(t, old)
 		case old.Vortex != nil:
 			t.succeedView(old)
-		case t.Create && t.Vortex == nil && (!t.Copies() || in.fits(*old, t)):
+		case t.Create && t.Vortex == nil && (!t.Copies() || t.alters && old == t.Before || in.fits(*old, t)):
 			t.Create = false
 			t.From = old.Name()
 			t.Folder = in.entry(t.From).Folder
 		default:
 			t.Drop = append(t.Drop, old.Name())
 		}
+	}
+	if t.Create && t.alters {
+		t.Alter = lake.Alteration{}
 	}
 	if t.Folder == "" && in.Catalog.HasSchema(t.LakeSchema) {
 		t.Folder = in.Catalog.NewFolder(t.Name())

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
@@ -119,6 +120,9 @@ type Table struct {
 	// NewComments holds those to set, as lake.Tx.Comment takes them.
 	NewComments map[string]string
 
+	CopyStep
+	// GainsStamp is set if the lake table gets state.SyncedAtColumn after Alter, with the commit's time in all its rows.
+	GainsStamp  bool
 	HistoryStep HistoryStep
 	// Predecessor is set if rows are copied, and the lake table has some that must stay although the copy lacks them.
 	Predecessor *kept.Predecessor
@@ -138,6 +142,8 @@ type Table struct {
 	// begun is the record of the partial copy of a table that is Resuming.
 	begun    *state.Record
 	exposure exposure
+	// alters is set if the lake table is altered to take its copy.
+	alters bool
 	// rechosen leads from the lake names of former columns to the columns whose types only the lake has changed.
 	rechosen  map[string]int
 	shift     uint64
@@ -163,9 +169,18 @@ func (t *Table) earlierRecords() []*state.Record {
 // earlier returns the first of earlierRecords, or nil.
 func (t *Table) earlier() *state.Record { return cmp.Or(t.Before, t.replaced) }
 
-// Lake describes the lake table as it is afterwards.
+// Lake describes the lake table as it is afterwards, for reading.
 func (t *Table) Lake() lake.Table {
 	return lake.Table{Name: t.Name(), Columns: t.LakeColumns(), Folder: t.Folder, Layout: t.LakeLayout()}
+}
+
+// LakeAt is Lake for writing rows that count as synced at some time.
+func (t *Table) LakeAt(syncedAt time.Time) lake.Table {
+	table := t.Lake()
+	if t.SyncedAt {
+		table.Stamp = lake.Stamp{Name: state.SyncedAtColumn, At: syncedAt}
+	}
+	return table
 }
 
 // ToCopy returns the relations whose rows must be read.
@@ -181,14 +196,14 @@ func (t *Table) ToCopy() []source.Relation {
 
 // Reshaped reports whether the lake table is made, renamed or altered.
 func (t *Table) Reshaped() bool {
-	return t.Create || t.From != t.Name() || t.InPlace() || t.Refill.Always || len(t.KeptRenames)+len(t.Purges) > 0 ||
+	return t.Create || t.From != t.Name() || t.InPlace() || t.GainsStamp || t.Refill.Always || len(t.KeptRenames)+len(t.Purges) > 0 ||
 		t.KeepsHistory() && t.HistoryStep.changes(t.History.Name())
 }
 
 // Make plans a run. It fails if that would overwrite a lake table that the pipeline does not own, with a
 // *source.TableError.
 func Make(in Input) (*Plan, error) {
-	if err := in.Selector.checkRules(in.Tables, in.Records); err != nil {
+	if err := cmp.Or(in.Selector.checkRules(in.Tables, in.Records), in.Selector.checkNoSlot(in.Tables)); err != nil {
 		return nil, err
 	}
 	in.hider = newHider(in.Selector, in.Records, in.Tables)
@@ -286,6 +301,7 @@ func (in Input) planTable(t *Table, historyNames map[lake.Name]bool) error {
 	t.Step = in.step(t)
 	if t.Cause.given() {
 		t.Phase = Copying
+		in.alterRefreshed(t)
 	}
 	t.Refill.Values = maps.Clone(t.Backfill)
 	t.noteDeparted()
@@ -295,6 +311,9 @@ func (in Input) planTable(t *Table, historyNames map[lake.Name]bool) error {
 		return err
 	}
 	in.place(t)
+	in.planHeld(t)
+	t.planStamp()
+	t.planSince()
 	t.Purges = in.purgeSideTables(&t.Record, t.exposure)
 	t.placePurges()
 	return cmp.Or(in.checkUnpartitioned(t), in.planComments(t))

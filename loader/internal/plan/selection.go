@@ -18,6 +18,9 @@ import (
 // Selector applies a selection.
 type Selector struct {
 	state.Selection
+	// NoSlot is the caller's to set. It has every table refreshed.
+	NoSlot bool
+
 	previous                 state.Selection
 	tables, refresh, append  pattern.List
 	targets, previousTargets targets
@@ -36,6 +39,7 @@ func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 		TargetSchemas: orElse(given.TargetSchemas, previous.TargetSchemas),
 		Rules:         orElse(given.Rules, previous.Rules),
 		History:       cmp.Or(given.History, previous.History),
+		SyncedAt:      cmp.Or(given.SyncedAt, previous.SyncedAt),
 	}}
 	s.HeldRules = holdRules(previous, s.Rules)
 	if s.tables, err = pattern.Parse(s.Tables); err != nil {

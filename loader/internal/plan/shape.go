@@ -72,6 +72,7 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	}
 	in.chooseColumns(t, mirrored, hiding.masks)
 	t.SoftDelete = t.settings.SoftDelete
+	t.SyncedAt = t.settings.SyncedAt
 	t.Unlock(in.MaskKey)
 	switch {
 	case len(t.Columns) == 0:
@@ -142,7 +143,7 @@ func (in Input) checkNotLost(t *Table, hiding hiding) error {
 	was := in.Selector.settingsOf(b.Source.Schema, b.Source.Name)
 	ruled := applyRules(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
 	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
-	if was.History && !t.settings.History || was.SoftDelete && !t.settings.SoftDelete ||
+	if was.History && !t.settings.History || was.SoftDelete && !t.settings.SoftDelete || was.SyncedAt && !t.settings.SyncedAt ||
 		renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
 		return t.refuse("was renamed from "+b.Source.String()+", and would lose its settings", hint)
 	}
@@ -208,13 +209,13 @@ func whySettingsNeedCopy(before, now state.Record) string {
 
 // checkReserved fails if a column has a name that a setting needs for one of its own.
 func (t *Table) checkReserved() error {
-	reserved := namespace{state.DeletedAt.Name: t.SoftDelete}
+	reserved := namespace{state.DeletedAt.Name: t.SoftDelete, state.SyncedAtColumn: t.SyncedAt}
 	for _, c := range history.VersionColumns() {
 		reserved[c.Name] = t.settings.History
 	}
 	for _, c := range t.Columns {
 		if reserved.has(c.LakeName) {
-			return t.refuse("has a column "+pg.Show(c.LakeName)+", whose name history or soft_delete needs",
+			return t.refuse("has a column "+pg.Show(c.LakeName)+", whose name history, soft_delete or synced_at needs",
 				"omit the column, or turn the setting off for this table")
 		}
 	}

@@ -58,7 +58,7 @@ func checkHypertable(t *plan.Table) error {
 		return nil
 	}
 	return fault.New(fault.Act, fault.TableUnsupported, "%s is a TimescaleDB hypertable, which cannot be mirrored", t.Source).
-		WithHint("leave it out with %s; to have its rows copied on every run, name a view of it there", exclusion(t))
+		WithHint("leave it out with %s; to have its rows read on every run, name a view of it there", exclusion(t))
 }
 
 // checkPublished fails if a streamed table is not published as it must be, and the run cannot change that.
@@ -155,6 +155,10 @@ func (p *Planner) checkPublisher(tables []source.Table) error {
 	database := pg.Show(server.Database)
 	suggestion := term.Publication.Is(suggestedPublication)
 	switch name := r.GivenName(); {
+	case r.NoSlot && r.State.Head.Publication != "" && !p.selector.Includes():
+		return fault.OfSetting(fault.ConfigInvalid, term.NoSlot, "would also mirror the tables that publication %s leaves out",
+			pg.Show(r.State.Head.Publication)).WithHint("name the tables with %s; '*.*' is all of them", term.Tables)
+	case r.NoSlot:
 	case name != "" && !r.Given.Exists:
 		return fault.New(fault.Act, fault.PublicationMissing, "database %s has no publication %s", database, pg.Show(name)).
 			WithHint("check the name, or have the tables' owner run: %s", p.createPublicationSQL(name, tables))

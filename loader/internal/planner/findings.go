@@ -118,16 +118,20 @@ func (policy GapPolicy) Bridge(err error, r *session.Replication, findings *Find
 	} else if !isGap {
 		return err
 	}
-	if !policy.ReplaceSlot || r.Replacing {
+	if !gap.Wanted && (!policy.ReplaceSlot || r.Replacing) {
 		return gap.Fault().WithHint("%s", policy.Remedy)
 	}
 	if gap.OtherLog {
 		r.State.ForgetOIDs()
 	}
-	j.Warn("every table is copied again, because %s", gap.Why)
+	if !gap.Wanted {
+		j.Warn("every table is copied again, because %s", gap.Why)
+	}
 	r.Replacing = true
-	for oid := range r.State.Records {
-		findings.stale[oid] = plan.Cause{Kind: plan.ChangesLost, Text: "changes since the last run are lost"}
+	for oid, record := range r.State.Records {
+		if !gap.Wanted || record.Streamed() {
+			findings.stale[oid] = plan.Cause{Kind: plan.ChangesLost, Text: "changes since the last run are lost"}
+		}
 	}
 	return nil
 }

@@ -57,6 +57,7 @@ func New(ctx context.Context, options Options, r *session.Replication, l func() 
 	if err != nil {
 		return nil, err
 	}
+	selector.NoSlot = r.NoSlot
 	p := &Planner{Findings: f, options: options, selector: selector, replication: r, journal: j, lake: l}
 	if p.database, err = lake.IdentifyDatabase(ctx, r.Source.Control.PgConn()); err != nil {
 		return nil, pg.Explain(err, "identify the source database")
@@ -150,7 +151,7 @@ func (p *Planner) make(ctx context.Context, selected []source.Table, catalog lak
 		Text: p.replication.Source.Encoding.Options(ctx), Catalog: catalog, Hindsight: p.hindsight,
 		Schemas: s.Head.Schemas, Shift: s.Head.Shift, Records: s.Records,
 		Stale: f.stale, Fallbacks: f.fallbacks, Retyped: f.retyped, Aside: f.aside.codes(),
-		SkipRefresh: f.refreshed || time.Now().Before(f.RefreshDue),
+		SkipRefresh: !p.selector.NoSlot && (f.refreshed || time.Now().Before(f.RefreshDue)),
 	}))
 }
 

@@ -37,6 +37,9 @@ func (p *Planner) Publish(ctx context.Context, selected []source.Table) (_ []sou
 // match makes the pipeline's own publications hold the tables, and reports whether that changed anything.
 func (p *Planner) match(ctx context.Context, selected []source.Table) (changed bool, err error) {
 	r := p.replication
+	if r.NoSlot {
+		return r.Leave(ctx, p.journal)
+	}
 	if r.GivenName() != "" {
 		if r.NeedsSlot() && !r.Source.Server.Standby {
 			err = session.DropPublications(ctx, r.Source.Control, r.State) // nobody would keep them harmless any more
@@ -116,7 +119,7 @@ func isPublishable(leaf source.Relation) bool { return isPublished(leaf) || leaf
 // replica identity is published, the application's updates of it fail.
 func (p *Planner) Withdraw(ctx context.Context, selected []source.Table) {
 	r := p.replication
-	if r.NeedsSlot() || r.GivenName() != "" || r.Source.Server.Standby {
+	if r.NoSlot || r.NeedsSlot() || r.GivenName() != "" || r.Source.Server.Standby {
 		return // the pipeline has no publication that it can change
 	}
 	var unusable []cdc.Member

@@ -32,7 +32,7 @@ func (p *Planner) Select(ctx context.Context, snapshot *source.Snapshot) ([]sour
 	if err != nil {
 		return nil, err
 	}
-	if r.NeedsSlot() && slices.ContainsFunc(tables, p.contradictsState) {
+	if (r.NeedsSlot() || r.NoSlot) && slices.ContainsFunc(tables, p.contradictsState) {
 		r.State.ForgetOIDs()
 	}
 	tables, r.State.Withheld = p.screen().Apply(tables, excluded)

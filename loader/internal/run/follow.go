@@ -222,12 +222,19 @@ func (f *follower) tidyUp(ctx context.Context, changed bool) error {
 	if err := progress.upkeep.Attend(); err != nil || !changed {
 		return err
 	}
-	progress.followerCommits++
-	if progress.followerCommits >= renewEvery && !progress.upkeep.Busy() {
-		progress.followerCommits = 0
-		if err := p.runner.connector.RenewLake(ctx, p.Session); err != nil {
-			return err
-		}
+	if err := p.renewLakeIfDue(ctx); err != nil {
+		return err
 	}
 	return p.compact(ctx, f.work.Plan)
+}
+
+// renewLakeIfDue follows each of a follower's commits.
+func (p *Pipeline) renewLakeIfDue(ctx context.Context) error {
+	progress := p.runner.progress
+	progress.followerCommits++
+	if progress.followerCommits < renewEvery || progress.upkeep.Busy() {
+		return nil
+	}
+	progress.followerCommits = 0
+	return p.runner.connector.RenewLake(ctx, p.Session)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/fault"
@@ -36,7 +37,11 @@ func (p *Pipeline) setGoal(ctx context.Context, planned *plan.Plan, ending Endin
 	if err != nil {
 		return nil, goal, err
 	}
-	p.Session.Journal.Log.Info("syncing", "tables", len(planned.Tables), "up to", goal.LSN.String())
+	level := slog.LevelInfo
+	if ending == Poll {
+		level = slog.LevelDebug
+	}
+	p.Session.Journal.Log.Log(ctx, level, "syncing", "tables", len(planned.Tables), "up to", goal.LSN.String())
 	if planned, err = p.settle(ctx, planned, goal); err != nil {
 		goal.Release(ctx)
 	}
@@ -77,9 +82,9 @@ func (p *Pipeline) snapshotFor(ctx context.Context, planned *plan.Plan) (kind se
 	var relations []source.Relation
 	for _, t := range planned.Tables {
 		switch {
-		case t.Paused():
+		case t.FollowsKeys() && t.Paused():
 			kind = max(kind, session.FlushedSnapshot)
-		case t.Phase == plan.Resuming:
+		case t.FollowsKeys():
 			exact = append(exact, t)
 		case len(t.ToCopy()) > 0:
 			kind = max(kind, session.OrdinarySnapshot)

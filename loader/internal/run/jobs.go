@@ -22,6 +22,9 @@ func Sync(ctx context.Context, p *Pipeline) error {
 	if err := p.playRounds(ctx, GoOn); err != nil {
 		return err
 	}
+	if p.Session.Replication.NoSlot {
+		return p.poll(ctx)
+	}
 	return p.follow(ctx)
 }
 
@@ -57,7 +60,7 @@ func (p *Pipeline) askForCopies(ctx context.Context, scope Scope) error {
 	if err != nil {
 		return err
 	}
-	if s.State.Head.Origin.System != s.Source.System.ID {
+	if head := s.State.Head; !head.NoSlot && head.Origin.System != s.Source.System.ID {
 		s.Journal.Warn("the source is another cluster than before; if the old one still runs, remove its slot with %s",
 			term.Destroy.With(term.Slot.Is(session.SlotName(s.State))))
 	}

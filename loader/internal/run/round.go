@@ -25,6 +25,8 @@ const (
 	EndRun Ending = iota
 	// GoOn does not record the run, because more follows this round.
 	GoOn
+	// Poll is GoOn for a round that now and then need not commit, if nothing has changed.
+	Poll
 	// KeepSnapshot also has the round copy everything under one snapshot, which stays open until the caller releases the goal.
 	KeepSnapshot
 )
@@ -45,6 +47,7 @@ func (p *Pipeline) Round(ctx context.Context, ending Ending) (*apply.Work, error
 		return nil, err
 	}
 	work := p.Applier.NewWork(planned, goal)
+	work.MayRest = ending == Poll && p.mayRest(goal)
 	if err := p.reach(ctx, work, ending); err != nil {
 		goal.Release(ctx)
 		p.Applier.Discard(ctx, work)
@@ -59,6 +62,7 @@ func (p *Pipeline) Round(ctx context.Context, ending Ending) (*apply.Work, error
 		}
 		return nil, work.Spoilt
 	case work.Unfinished():
+		goal.Release(ctx)
 		return nil, errUnfinished
 	}
 	return work, nil
@@ -117,7 +121,9 @@ func (p *Pipeline) reach(ctx context.Context, work *apply.Work, ending Ending) e
 		return err
 	}
 	var moving errgroup.Group
-	moving.Go(func() error { return p.Applier.MoveSlot(ctx, work.Goal.LSN) })
+	if work.Goal.HasBacklog() {
+		moving.Go(func() error { return p.Applier.MoveSlot(ctx, work.Goal.LSN) })
+	}
 	err := p.tidy(ctx, work.Plan)
 	return cmp.Or(moving.Wait(), err)
 }

@@ -84,7 +84,7 @@ type progress struct {
 	outlastedSnapshot bool
 	// hasLent is set once the present session has had a guest.
 	hasLent bool
-	// followerCommits counts the commits of changes that came from a walsender, since DuckDB was last renewed.
+	// followerCommits counts a follower's commits of changes, or its polls, since DuckDB was last renewed.
 	followerCommits int64
 }
 

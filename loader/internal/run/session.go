@@ -61,7 +61,7 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 		return nil, fault.New(fault.Usage, fault.PipelineMissing, "the lake holds no table of a pipeline named %s", pipeline.Pipeline()).
 			WithHint("check %s, or run %s first", term.Name, term.Sync)
 	}
-	replication, err := r.connector.Connect()
+	replication, err := r.connector.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +84,9 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 // resume goes on from the state that the session has just read under its lock.
 func (p *Pipeline) resume(ctx context.Context) (err error) {
 	replication := p.Session.Replication
+	if err := replication.Choose(ctx); err != nil {
+		return err
+	}
 	if p.Planner, err = p.runner.newPlanner(ctx, replication); err != nil {
 		return err
 	}
@@ -108,7 +111,7 @@ func (p *Pipeline) bridge(err error) error {
 
 // tryPlan plans for a pipeline that does not exist yet, so that a mistake leaves nothing behind on either side.
 func (r *runner) tryPlan(ctx context.Context) (*plan.Plan, error) {
-	replication, err := r.connector.Connect()
+	replication, err := r.connector.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +144,8 @@ func (r *runner) start(ctx context.Context, replication *session.Replication, pl
 	id := make([]byte, 6)
 	_, _ = rand.Read(id) // it cannot fail
 	head := state.Head{
-		ID: hex.EncodeToString(id), Origin: replication.Source.Origin(), Selection: planned.Selection, Publication: r.options.Session.Publication,
+		ID: hex.EncodeToString(id), Origin: replication.Source.Origin(), Selection: planned.Selection,
+		Publication: replication.GivenName(), NoSlot: replication.NoSlot,
 	}
 	return pipeline.Commit(ctx, r.connector.Lake(), head, nil, "start pipeline "+pipeline.Pipeline(), func(tx *lake.Tx) error {
 		if err := pipeline.PublishFreshness(ctx, tx); err != nil {
@@ -164,7 +168,7 @@ func (r *runner) close(ctx context.Context, err error) error {
 		// What is left to do is not worth keeping somebody waiting who has asked for the end.
 		defer context.AfterFunc(p.clock.asked, l.Hurry)()
 	}
-	if r.connector.HasLocked && p.state.Head.Position == 0 {
+	if r.connector.Unclaimed() {
 		if err := r.connector.Abandon(ctx); err != nil {
 			p.journal.Warn("slot %s may still hold WAL at the source until the next run: %v", session.SlotName(p.state), err)
 		}

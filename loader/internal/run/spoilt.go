@@ -29,7 +29,7 @@ func newSpoiler(p *Pipeline, planned *plan.Plan) *spoiler {
 //
 // A table that follows the others falls behind them until the next round, so that needs a reason: another streamed table's
 // copy would be lost. The copies of tables in refresh mode come after those, and have then hardly begun. A partial copy is
-// worth another start too, unless its rows have moved.
+// worth another start too, unless its rows have moved. Without a slot, the tables that the lake has share one snapshot.
 func (s *spoiler) postpone(t *plan.Table, resumable bool, err error) bool {
 	p := s.pipeline
 	postponed := p.Planner.Findings.Postponed
@@ -37,7 +37,8 @@ func (s *spoiler) postpone(t *plan.Table, resumable bool, err error) bool {
 	last := p.races == maxRaces
 	moved := errors.Is(err, source.ErrRewritten)
 	goesOnMerging := t.Cause.Kind == 0 || t.Cause.Kind == plan.Asked
-	startAgain := t.Follows() && t.Cause.Kind != plan.Asked && s.streamed < 2 || resumable && !moved
+	startAgain := t.Follows() && t.Cause.Kind != plan.Asked && s.streamed < 2 || resumable && !moved ||
+		p.Session.Replication.NoSlot && !t.Independent
 	if startAgain && !last || t.NeedsItsChanges() && !goesOnMerging {
 		return false
 	}

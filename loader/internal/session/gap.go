@@ -19,6 +19,8 @@ type Gap struct {
 	Why string
 	// OtherLog is set if the source has written another log than the one that the lake has read.
 	OtherLog bool
+	// Wanted is set if the pipeline has done without a slot so far, and is asked to use one.
+	Wanted bool
 }
 
 func (g *Gap) Error() string { return g.Why }
@@ -43,7 +45,7 @@ var invalidations = map[string]string{
 // Only pg_upgrade takes a slot to another cluster. It puts the slot at the new log's start, and gives the catalog's
 // rows new versions, so nothing shows whether the lake had read all that came before.
 func ClusterGap(was, is state.Origin, hasSlot bool) *Gap {
-	if was.System == is.System || is.System == "" || was.Database != is.Database {
+	if was.System == is.System || was.System == "" || is.System == "" || was.Database != is.Database {
 		return nil
 	}
 	cause := "it was upgraded or restored, or is another server"
@@ -79,8 +81,11 @@ func (r *Replication) CheckOrigin(ctx context.Context, mayReplace bool) error {
 	was := r.State.Head.Origin
 	is := r.Source.Origin()
 	isEmpty := r.State.Head.Position == 0 && len(r.State.Records) == 0
-	if isEmpty || r.sameDatabase() || mayReplace && was.Database == is.Database {
+	if isEmpty || mayReplace && was.Database == is.Database {
 		return nil
+	}
+	if r.sameDatabase() {
+		return r.checkNotBehind(ctx)
 	}
 	status, err := r.Slot().Status(ctx)
 	if err != nil {
@@ -99,7 +104,7 @@ func (r *Replication) CheckOrigin(ctx context.Context, mayReplace bool) error {
 func (r *Replication) sameDatabase() bool {
 	was := r.State.Head.Origin
 	is := r.Source.Origin()
-	return was.System == is.System && was.DatabaseOID == is.DatabaseOID
+	return (was.System == is.System || was.System == "" || is.System == "") && was.DatabaseOID == is.DatabaseOID
 }
 
 // latest is the last position that the lake has rows from. Rows that were copied ahead of its position are mended only
@@ -112,7 +117,7 @@ func (r *Replication) sameTimeline() bool {
 
 // Continue moves the slot to the lake's position, or returns a *Gap.
 func (r *Replication) Continue(ctx context.Context) error {
-	if r.State.Head.Position == 0 {
+	if r.State.Head.Position == 0 || r.NoSlot {
 		return nil
 	}
 	status, err := r.Slot().Status(ctx)
@@ -129,6 +134,8 @@ func (r *Replication) Continue(ctx context.Context) error {
 func (r *Replication) FindGap(ctx context.Context, status cdc.SlotStatus) error {
 	head := r.State.Head
 	switch gap := cmp.Or(ClusterGap(head.Origin, r.Source.Origin(), status.Exists), SlotGap(r.State, status)); {
+	case head.NoSlot:
+		return &Gap{Why: "the pipeline has had no slot", Wanted: true}
 	case status.Shadow:
 		return fault.New(fault.Retry, fault.SourceBehind,
 			"the source is a standby that has a copy of slot %s, but has not been promoted", SlotName(r.State)).
@@ -155,10 +162,13 @@ func (r *Replication) FindGap(ctx context.Context, status cdc.SlotStatus) error 
 	case status.Flushed >= r.latest():
 		return nil
 	case r.Source.Server.Standby:
-		return fault.New(fault.Retry, fault.SourceBehind, "the standby has replayed up to %s, and the lake is at %s", status.Flushed, r.latest()).
-			WithHint("run again when the standby has caught up")
+		return r.standbyBehind(status.Flushed).WithHint("run again when the standby has caught up")
 	}
 	return gapf("the source's log ends at %s, before the lake's position %s: %s", status.Flushed, r.latest(), mayBeRestored)
+}
+
+func (r *Replication) standbyBehind(replayed cdc.LSN) *fault.Error {
+	return fault.New(fault.Retry, fault.SourceBehind, "the standby has replayed up to %s, and the lake is at %s", replayed, r.latest())
 }
 
 const mayBeRestored = "the source may have been restored from a backup"
@@ -190,7 +200,7 @@ func (r *Replication) IsRestored(ctx context.Context) (bool, error) {
 	if !r.sameDatabase() {
 		return true, nil
 	}
-	if !r.Replacing {
+	if !r.Replacing && !r.NoSlot {
 		return false, nil
 	}
 	now, err := source.Now(ctx, r.Source.Control)

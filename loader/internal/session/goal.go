@@ -32,6 +32,8 @@ type Goal struct {
 	Ahead cdc.LSN
 	// NewSlot is set if the pipeline's slot was made at the target LSN, and so has no change before it.
 	NewSlot bool
+	// NoSlot is set if the pipeline has none. The target LSN is then only about where Snapshot was taken.
+	NoSlot bool
 	// Shift is added to the positions in histories, so that they keep rising after the source has been restored.
 	Shift uint64
 
@@ -58,6 +60,9 @@ type Request struct {
 	// Patience limits the wait for each of those transactions. It is 0 for the lock timeout.
 	Patience time.Duration
 }
+
+// HasBacklog reports whether the slot holds the changes from the lake's position up to the target LSN.
+func (g Goal) HasBacklog() bool { return !g.NewSlot && !g.NoSlot }
 
 // Shows reports whether the snapshot sees a transaction that has committed before the target LSN. An ordinary one misses
 // those that are still waiting for a synchronous standby.
@@ -88,8 +93,10 @@ func (s *Session) SetGoal(ctx context.Context, request Request, catalog lake.Cat
 	if err != nil {
 		return g, err
 	}
-	g = Goal{Before: now.Time, NewSlot: s.Replication.NeedsSlot(), Shift: s.State.Head.Shift}
+	g = Goal{Before: now.Time, NewSlot: s.Replication.NeedsSlot(), NoSlot: s.Replication.NoSlot, Shift: s.State.Head.Shift}
 	switch {
+	case g.NoSlot:
+		err = s.Replication.exportWithoutSlot(ctx, &g)
 	case request.Snapshot == ExactSnapshot || g.NewSlot:
 		err = s.Replication.exportExact(ctx, &g, cmp.Or(request.Patience, s.Source.lockTimeout), s.Journal)
 	case request.Snapshot == NoSnapshot:
@@ -108,11 +115,16 @@ func (s *Session) SetGoal(ctx context.Context, request Request, catalog lake.Cat
 		return g, err
 	}
 	g.After = now.Time
-	if !g.NewSlot {
+	if g.HasBacklog() {
 		return g, nil
 	}
 	last, err := s.lastInHistories(ctx, catalog)
-	if err == nil && uint64(g.LSN)+g.Shift <= last {
+	switch {
+	case err != nil:
+	case g.NoSlot:
+		// The log of an idle source stands still, while a view or a foreign table may change.
+		g.Shift = max(last+1, uint64(g.LSN)) - uint64(g.LSN)
+	case uint64(g.LSN)+g.Shift <= last:
 		g.Shift = last + 1 - uint64(g.LSN)
 		s.Journal.Warn("the source's positions are lower than those in the histories, which from now on hold them plus %d", g.Shift)
 	}

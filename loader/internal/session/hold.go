@@ -228,7 +228,7 @@ func (s *Session) Regain(ctx context.Context) error {
 // have to, but the host goes on meanwhile. On a standby it would wait for the primary instead.
 func (r *Replication) borrow(ctx context.Context, h *Hold, j *journal.Journal) error {
 	return h.borrow(ctx, r.Source.lockTimeout, j, func() error {
-		if r.Source.Server.Standby {
+		if r.Source.Server.Standby || r.NoSlot {
 			return nil
 		}
 		conn, err := r.Source.Dialer.ConnectReplication(ctx)

@@ -25,7 +25,12 @@ type Replication struct {
 	Given source.Publication
 	// Replacing is set while the slot is to be made anew although the lake has a position.
 	Replacing bool
+	// NoSlot is set by Choose if the pipeline does without a slot. NoSlotGiven is the caller's say in that, or nil.
+	NoSlot      bool
+	NoSlotGiven *bool
 
+	// left is set once the source is known to have nothing of such a pipeline.
+	left         bool
 	stallTimeout time.Duration
 }
 
@@ -45,10 +50,17 @@ func (r *Replication) Slot() cdc.Slot {
 func TemporarySlotName(own string) string { return own + "_t" + strings.ToLower(rand.Text()[:6]) }
 
 // NeedsSlot reports whether the pipeline's slot is to be made, because no change before this run is of use.
-func (r *Replication) NeedsSlot() bool { return r.State.Head.Position == 0 || r.Replacing }
+func (r *Replication) NeedsSlot() bool {
+	return !r.NoSlot && (r.State.Head.Position == 0 || r.Replacing)
+}
 
-// GivenName names the publication that a DBA has made for the pipeline, or is "" if the pipeline has its own.
-func (r *Replication) GivenName() string { return cmp.Or(r.Configured, r.State.Head.Publication) }
+// GivenName names the publication that a DBA has made for the pipeline, or is "" if the pipeline has its own or none.
+func (r *Replication) GivenName() string {
+	if r.NoSlot {
+		return ""
+	}
+	return cmp.Or(r.Configured, r.State.Head.Publication)
+}
 
 // DescribeGiven reads the options of that publication.
 func (r *Replication) DescribeGiven(ctx context.Context) (err error) {
@@ -104,4 +116,12 @@ func DropPublications(ctx context.Context, conn *pgx.Conn, s *state.State) error
 		}
 	}
 	return nil
+}
+
+// VacuumRisk continues the words "vacuum on the primary can", for a standby that gives it no feedback.
+func (r *Replication) VacuumRisk() string {
+	if r.NoSlot {
+		return "cancel a scan"
+	}
+	return "invalidate the slot"
 }

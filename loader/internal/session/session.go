@@ -3,6 +3,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/fnv"
@@ -42,8 +43,10 @@ type Options struct {
 	MaxRate      int64
 	// Publication names a publication that somebody else looks after, or is empty.
 	Publication string
-	Lake        lake.Options
-	Role        Role
+	// NoSlot says whether the pipeline does without a slot. It is nil for what the state remembers.
+	NoSlot *bool
+	Lake   lake.Options
+	Role   Role
 }
 
 // Dialer returns what opens sessions at the source. It connects to nothing yet.
@@ -148,11 +151,12 @@ func (c *Connector) Dial(ctx context.Context, early func(context.Context, *Guess
 	pipeline := c.state.Pipeline()
 	c.dialing = dial(ctx, func(ctx context.Context) (*Source, error) {
 		src, err := connect(ctx, c.dialer, c.options.LockTimeout)
-		if err != nil || early == nil {
+		if err != nil || early == nil || c.options.NoSlot != nil && *c.options.NoSlot {
 			return src, err
 		}
 		guess, err := guessSlot(ctx, c.newReplication(src, state.New(pipeline)))
-		if guess != nil {
+		// The lake may say that it needs no slot, and Connect reports the error otherwise.
+		if guess != nil && src.identifyForSlot(ctx) == nil {
 			err = early(ctx, guess)
 		}
 		if err != nil {
@@ -184,7 +188,7 @@ func (c *Connector) openLake(ctx context.Context, options lake.Options) (err err
 }
 
 // Connect waits until the source is open, unless it has done so before.
-func (c *Connector) Connect() (*Replication, error) {
+func (c *Connector) Connect(ctx context.Context) (*Replication, error) {
 	if c.replication != nil {
 		return c.replication, nil
 	}
@@ -193,15 +197,20 @@ func (c *Connector) Connect() (*Replication, error) {
 	if err != nil {
 		return nil, err
 	}
-	if src.Server.Standby && !src.Server.Feedback {
-		c.journal.Warn("the standby has hot_standby_feedback off, so vacuum on the primary can invalidate the slot; turn it on")
+	replication := c.newReplication(src, c.state)
+	if err := replication.Choose(ctx); err != nil {
+		src.Close(ctx)
+		return nil, err
 	}
-	c.replication = c.newReplication(src, c.state)
-	return c.replication, nil
+	if src.Server.Standby && !src.Server.Feedback {
+		c.journal.Warn("the standby has hot_standby_feedback off, so vacuum on the primary can %s; turn it on", replication.VacuumRisk())
+	}
+	c.replication = replication
+	return replication, nil
 }
 
 func (c *Connector) newReplication(src *Source, s *state.State) *Replication {
-	return &Replication{Source: src, State: s, Configured: c.options.Publication, stallTimeout: c.options.StallTimeout}
+	return &Replication{Source: src, State: s, Configured: c.options.Publication, NoSlotGiven: c.options.NoSlot, stallTimeout: c.options.StallTimeout}
 }
 
 // Lock takes the pipeline, which must exist by now.
@@ -260,7 +269,14 @@ func (c *Connector) RenewLake(ctx context.Context, s *Session) error {
 	return nil
 }
 
-// Abandon removes the slot and the publications of a first run that has committed no table. The next run would make
+// Unclaimed reports whether the run may have made a slot that the lake does not go by.
+func (c *Connector) Unclaimed() bool {
+	head := c.state.Head
+	wanted := !*cmp.Or(c.options.NoSlot, &head.NoSlot)
+	return c.HasLocked && wanted && (head.Position == 0 || head.NoSlot)
+}
+
+// Abandon removes the slot and the publications of a run that has made them and committed no table. The next run would make
 // the slot anew, and if none comes, the slot would fill the source's disk.
 func (c *Connector) Abandon(ctx context.Context) error {
 	if c.lake == nil {
@@ -273,7 +289,7 @@ func (c *Connector) Abandon(ctx context.Context) error {
 		return err
 	}
 	c.abandoning = control
-	if _, err := c.lock(ctx, control, Alone); err != nil || c.state.Head.Position != 0 {
+	if _, err := c.lock(ctx, control, Alone); err != nil || !c.Unclaimed() {
 		return err
 	}
 	return clearSource(ctx, control, c.state)

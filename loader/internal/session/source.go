@@ -31,7 +31,7 @@ type Source struct {
 	lockTimeout time.Duration
 }
 
-// connect opens the control session, and fails unless the server can serve a sync.
+// connect opens the control session, and fails if the server is too old or too new.
 func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Duration) (_ *Source, err error) {
 	control, err := dialer.Connect(ctx)
 	if err != nil {
@@ -46,14 +46,19 @@ func connect(ctx context.Context, dialer *source.Source, lockTimeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	system, err := Identify(ctx, dialer)
-	if err != nil {
-		return nil, err
-	}
 	return &Source{
-		Dialer: dialer, Control: control, Server: server, System: system, Encoding: dialer.Encoding(server), lockTimeout: lockTimeout,
+		Dialer: dialer, Control: control, Server: server, Encoding: dialer.Encoding(server), lockTimeout: lockTimeout,
 		Forks: &cdc.Forks{NewName: TemporarySlotName},
 	}, nil
+}
+
+// identifyForSlot fails unless the server and the role can serve a slot.
+func (s *Source) identifyForSlot(ctx context.Context) (err error) {
+	if err := s.Server.CheckDecoding(); err != nil || s.System.Timeline != 0 {
+		return err
+	}
+	s.System, err = Identify(ctx, s.Dialer)
+	return err
 }
 
 // dialing is a source that is being opened in the background.
@@ -95,7 +100,7 @@ func (s *Source) Origin() state.Origin {
 // CheckTimeline makes sure that a position which is about to be stored lies on the timeline that is stored with it.
 // Only a standby can move to another timeline while its sessions last.
 func (s *Source) CheckTimeline(ctx context.Context) error {
-	if !s.Server.Standby {
+	if !s.Server.Standby || s.System.Timeline == 0 {
 		return nil
 	}
 	now, err := Identify(ctx, s.Dialer)
@@ -117,6 +122,7 @@ func (s *Source) Close(ctx context.Context) {
 
 // System identifies a Postgres cluster and the history of its log.
 type System struct {
+	// Without a replication session Timeline is 0, and ID is "" if the role may not read it.
 	ID       string
 	Timeline int
 	// forks holds, for each earlier timeline that this one descends from, the position at which it was left.
@@ -157,5 +163,5 @@ func Identify(ctx context.Context, dialer *source.Source) (System, error) {
 
 // Continues reports whether the cluster's log holds all that a timeline had up to a position.
 func (s System) Continues(timeline int, position cdc.LSN) bool {
-	return timeline == s.Timeline || s.forks[timeline] >= position
+	return timeline == 0 || s.Timeline == 0 || timeline == s.Timeline || s.forks[timeline] >= position
 }

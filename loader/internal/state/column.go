@@ -46,6 +46,9 @@ func (c Column) HeldType() arrowconv.Type {
 // DeletedAt is the column that SoftDelete adds.
 var DeletedAt = lake.Column{Name: kept.DeletedAt, Type: "TIMESTAMPTZ"}
 
+// SyncedAtColumn names the column that SyncedAt adds.
+const SyncedAtColumn = "_synced_at"
+
 // LakeColumns describes the lake table.
 func (r Record) LakeColumns() []lake.Column {
 	columns := make([]lake.Column, 0, len(r.Columns)+1)
@@ -150,6 +153,16 @@ func (r Record) RowKey() []int16 {
 		return r.Key
 	}
 	return r.Source.Key
+}
+
+// UniqueColumns returns the positions in Columns of the RowKey, or nil if the lake lacks one of its columns.
+func (r Record) UniqueColumns() []int {
+	r.Key = r.RowKey()
+	key := r.KeyColumns()
+	if slices.ContainsFunc(key, func(column int) bool { return column < 0 || r.Columns[column].Mask == MaskNull }) {
+		return nil
+	}
+	return key
 }
 
 // NamingColumns returns the columns that name a row for a person: the key, or in any mode the table's primary key.

@@ -30,6 +30,10 @@ type Head struct {
 	Shift uint64 `json:"shift,omitempty"`
 	// Publication is set if the pipeline reads a publication that is not its own.
 	Publication string `json:"publication,omitempty"`
+	// NoSlot is set if the pipeline has no slot, and refreshes every table. Position is then that of the last refresh.
+	NoSlot bool `json:"no_slot,omitempty"`
+	// SyncedAt is a time that no row's is after, in the tables that have Shape.SyncedAt.
+	SyncedAt time.Time `json:"synced_at,omitzero"`
 	// Complete is set once a run has reached its target LSN.
 	Complete  bool      `json:"complete"`
 	Selection Selection `json:"selection"`
@@ -64,9 +68,10 @@ type Selection struct {
 	Append  []string `json:"append,omitempty"`
 	// TargetSchemas maps source schemas to lake schemas.
 	TargetSchemas []string `json:"targets,omitempty"`
-	// History is the setting of the tables for which Rules has none.
-	History *bool  `json:"history,omitempty"`
-	Rules   []Rule `json:"rules,omitempty"`
+	// History and SyncedAt are the settings of the tables for which Rules has none.
+	History  *bool  `json:"history,omitempty"`
+	SyncedAt *bool  `json:"synced_at,omitempty"`
+	Rules    []Rule `json:"rules,omitempty"`
 	// HeldRules and HeldExcludes hold what earlier runs have hidden or excluded, and later ones have not taken back but
 	// only left unsaid.
 	HeldRules    []Rule   `json:"held_rules,omitempty"`
@@ -87,6 +92,7 @@ type Rule struct {
 	Compression string            `json:"compression,omitempty"`
 	FileBytes   int64             `json:"file_bytes,omitempty"`
 	Format      string            `json:"format,omitempty"`
+	SyncedAt    *bool             `json:"synced_at,omitempty"`
 }
 
 // SourceName names a table at the source.

@@ -41,6 +41,8 @@ type Record struct {
 	Partial *Partial `json:"partial,omitempty"`
 	// CopiedAt is the position of a streamed table's last full copy, or of a partial one's first snapshot.
 	CopiedAt cdc.LSN `json:"copied_at,omitempty"`
+	// Seen is set for a table in Refresh mode whose next copy can leave out the rows that have not been written since.
+	Seen *Seen `json:"seen,omitempty"`
 	// Retired is set for a table that is no longer mirrored. The record keeps its claim to the lake table.
 	Retired bool `json:"retired,omitempty"`
 	// Removed is set for a retired table whose lake tables were dropped. The record only remembers what was hidden.
@@ -70,16 +72,26 @@ type Mode string
 // The modes.
 const (
 	Stream  Mode = "stream"  // copied once, then merged
-	Refresh Mode = "refresh" // copied on every run
+	Refresh Mode = "refresh" // compared with the source on every run
 	Append  Mode = "append"  // copied once, then given inserts and truncates only
 	// None is for a table without a column to mirror, which DuckDB cannot hold.
 	None Mode = ""
 )
 
+// Seen describes the snapshot that a table was last read under. For a partial copy it is the first, and has no counts.
+type Seen struct {
+	source.Horizon
+	// Rows counts the table's rows in it.
+	Rows int64 `json:"rows"`
+	// Overtakers, for a table without a key, is a checksum of the rows whose transactions have overtaken an open one.
+	Overtakers uint64 `json:"overtakers,omitempty"`
+}
+
 // Partial says how far a first copy has come.
 //
 // The record's lake table is then a scratch one. Take any key that no change after the pipeline's position touches:
-// the table has that key's row once if the source stores it in these blocks, and otherwise not at all.
+// the table has that key's row once if the source stores it in these blocks, and otherwise not at all. In Refresh mode
+// that holds for the keys that no change after Record.Seen touches.
 type Partial struct {
 	// Blocks holds, by oid, the number of a leaf's leading heap blocks that are copied, or AllBlocks.
 	Blocks map[uint32]int64 `json:"blocks"`
@@ -147,7 +159,7 @@ func (r Record) Portable() Record {
 	portable := Record{
 		Source:     source.Table{Relation: r.Source.Named()},
 		LakeSchema: r.LakeSchema, LakeTable: r.LakeTable, Columns: r.Columns, Former: r.Former,
-		Shape: Shape{Filter: r.Filter, SoftDelete: r.SoftDelete, KeyCheck: r.KeyCheck, Layout: r.Layout},
+		Shape: Shape{Filter: r.Filter, SoftDelete: r.SoftDelete, SyncedAt: r.SyncedAt, KeyCheck: r.KeyCheck, Layout: r.Layout},
 	}
 	for _, a := range r.Source.Attributes {
 		portable.Source.Attributes = append(portable.Source.Attributes, source.Attribute{Name: a.Name})

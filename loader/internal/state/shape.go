@@ -26,6 +26,8 @@ type Shape struct {
 	Inputs []Column `json:"inputs,omitempty"`
 	// SoftDelete gives the lake table one more column, kept.DeletedAt.
 	SoftDelete bool `json:"soft_delete,omitempty"`
+	// SyncedAt gives it the column SyncedAtColumn, which is not among LakeColumns.
+	SyncedAt bool `json:"synced_at,omitempty"`
 	// KeyCheck tells the key of the table's HMAC masks from others, without giving it away.
 	KeyCheck string `json:"key_check,omitempty"`
 	Layout   Layout `json:"layout,omitzero"`

@@ -18,7 +18,7 @@ type background struct {
 	journal *journal.Journal
 	// outcomes is what had been committed when it began.
 	outcomes map[uint32]journal.Outcome
-	// folders holds those of the streamed tables that it may write to.
+	// folders holds those of the tables that it may write to.
 	folders map[string]bool
 	cancel  context.CancelFunc
 	// lull tells it, if it is listening, that the follower has just committed.
@@ -84,10 +84,11 @@ func (u *Schedule) Attend() error {
 	return nil
 }
 
-// MakeWay stops a compaction if a plan copies one of its tables, whose folder is then swept. It outlasts any other round,
+// MakeWay stops a compaction if a plan copies one of its streamed tables, whose folder is then swept. It outlasts any other round,
 // or a source with constant DDL would never let it finish.
 func (u *Schedule) MakeWay(p *plan.Plan) {
-	if u.Busy() && slices.ContainsFunc(p.Tables, func(t *plan.Table) bool { return u.running.folders[t.Folder] && len(t.ToCopy()) > 0 }) {
+	swept := func(t *plan.Table) bool { return u.running.folders[t.Folder] && t.Streamed() && len(t.ToCopy()) > 0 }
+	if u.Busy() && slices.ContainsFunc(p.Tables, swept) {
 		u.Stop()
 	}
 }
@@ -99,7 +100,7 @@ func foldersOf(p *plan.Plan, names []lake.Name) map[string]bool {
 	}
 	folders := map[string]bool{}
 	for _, t := range p.Tables {
-		if t.Streamed() && wanted[t.Name()] {
+		if wanted[t.Name()] {
 			folders[t.Folder] = true
 		}
 	}

@@ -74,7 +74,7 @@ func logCompacted(j *journal.Journal, done []maintain.Compaction) {
 // changed returns the lake tables that the run has merged into since they were last seen.
 func (u *Schedule) changed(p *plan.Plan, outcomes map[uint32]journal.Outcome) (names []lake.Name) {
 	for _, t := range p.Tables {
-		if !t.Streamed() && !t.KeepsHistory() || t.Vortex != nil {
+		if t.Vortex != nil {
 			continue
 		}
 		now := outcomes[t.Source.OID]

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"sync"
@@ -87,16 +86,9 @@ func (c *comparison) tallySource(ctx context.Context, into *tally, count countFu
 		return c.tallyQuery(c.table.sourceHash, c.table.sourceRows(r), "OFFSET 0")
 	}
 	return c.sides.scan(ctx, c.ranges, query, count, func(_ context.Context, rows *source.Rows) (total int64, err error) {
-		err = eachTuple(rows, 3, func(fields [][]byte) error {
-			var numbers [3]int64
-			for i, field := range fields {
-				if len(field) != 8 {
-					return errTuple
-				}
-				numbers[i] = int64(binary.BigEndian.Uint64(field))
-			}
+		err = rows.EachNumbers(3, func(numbers []int64) error {
 			if uint64(numbers[0]) >= uint64(len(into.buckets)) {
-				return errTuple
+				return source.ErrTuple
 			}
 			into.add(hash(numbers[0]), bucket{count: numbers[1], sum: hash(numbers[2])})
 			total += numbers[1]

@@ -10,6 +10,7 @@ import (
 	"regexp"
 
 	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/canon"
 )
 
 // sourceRow is a row's forms, with text in UTF-8, and their hashes. It is valid until the next is read.
@@ -27,7 +28,7 @@ func (t *table) eachRow(rows *source.Rows, convert converter, visit func(*source
 		conversions[i] = t.conversionOf(i, convert)
 	}
 	var row sourceRow
-	return eachTuple(rows, len(conversions)+1, func(fields [][]byte) error {
+	return rows.Each(len(conversions)+1, func(fields [][]byte) error {
 		row.forms = fields[:len(conversions)]
 		row.label = fields[len(conversions)]
 		var xor uint64
@@ -37,9 +38,9 @@ func (t *table) eachRow(rows *source.Rows, convert converter, visit func(*source
 				return err
 			}
 			row.forms[i] = form
-			xor ^= hashSent(t.sourceForms[i].class, form, i)
+			xor ^= canon.HashSent(t.sourceForms[i].Class, form, i)
 		}
-		row.hash = hashOf(xor)
+		row.hash = canon.HashOf(xor)
 		row.key = row.hash
 		if len(t.key) > 0 {
 			row.key = t.hashColumns(&row, t.key...)
@@ -51,9 +52,9 @@ func (t *table) eachRow(rows *source.Rows, convert converter, visit func(*source
 func (t *table) hashColumns(row *sourceRow, columns ...int) hash {
 	var xor uint64
 	for position, column := range columns {
-		xor ^= hashSent(t.sourceForms[column].class, row.forms[column], position)
+		xor ^= canon.HashSent(t.sourceForms[column].Class, row.forms[column], position)
 	}
-	return hashOf(xor)
+	return canon.HashOf(xor)
 }
 
 // conversion turns a form that Postgres has sent into the one that the lake should have. It is nil if they are the same.
@@ -70,7 +71,7 @@ func (c conversion) apply(sent []byte, nulled bool) ([]byte, error) {
 	case nulled:
 		return nil, nil
 	}
-	return []byte(unfitForm), nil
+	return []byte(canon.UnfitForm), nil
 }
 
 func (t *table) conversionOf(column int, convert converter) conversion {
@@ -79,16 +80,16 @@ func (t *table) conversionOf(column int, convert converter) conversion {
 		return func(sent []byte) ([]byte, error) { return convert.masked(sent, mac) }
 	}
 	typ := t.record.Columns[column].Type
-	class := spellingOf(typ, false).class
+	class := canon.ClassOf(typ)
 	switch {
-	case typ.List && (class == asText || class == asFloat):
+	case typ.List && (class == canon.AsText || class == canon.AsFloat):
 		return func(sent []byte) ([]byte, error) {
-			if string(sent) == unfitForm {
+			if string(sent) == canon.UnfitForm {
 				return sent, nil
 			}
 			return convert.list(sent, class, typ.Escaped)
 		}
-	case class == asText:
+	case class == canon.AsText:
 		return func(sent []byte) ([]byte, error) { return convert.text(sent, typ.Escaped) }
 	}
 	return nil
@@ -116,18 +117,18 @@ func (c converter) text(stored []byte, escaped bool) ([]byte, error) {
 }
 
 // list converts the texts of a list, or gives its floats their one spelling.
-func (c converter) list(form []byte, elements class, escaped bool) ([]byte, error) {
+func (c converter) list(form []byte, elements canon.Class, escaped bool) ([]byte, error) {
 	converted := make([]byte, 0, len(form))
 	for len(form) > 0 {
-		element, rest, err := cutField(form)
+		element, rest, err := source.CutField(form)
 		switch {
 		case element == nil:
-			converted = appendElement(converted, nil)
-		case elements == asFloat:
-			converted = appendFloat(converted, sentFloat(element))
+			converted = canon.AppendElement(converted, nil)
+		case elements == canon.AsFloat:
+			converted = canon.AppendFloat(converted, canon.SentFloat(element))
 		default:
 			element, err = c.text(element, escaped)
-			converted = appendElement(converted, element)
+			converted = canon.AppendElement(converted, element)
 		}
 		if err != nil {
 			return nil, err

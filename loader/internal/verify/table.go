@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
-	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/canon"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
+
+type hash = canon.Hash
 
 // table writes the SQL that hashes and names one table's rows. In both dialects its columns are c0, c1 and so on.
 type table struct {
@@ -29,9 +29,9 @@ type table struct {
 	maskKeys []string
 
 	// sourceForms leave text in the database's encoding.
-	sourceForms []form
+	sourceForms []canon.Form
 	lakeForms   []string
-	// hashFunction is the name of hashRows in DuckDB.
+	// hashFunction is the name of canon.HashRows in DuckDB.
 	hashFunction string
 	// sourceHash is the expression for a row's hash, or "" if Postgres cannot hash the rows, so that this process does.
 	sourceHash string
@@ -46,19 +46,19 @@ const (
 func newTable(record state.Record, both *sides) *table {
 	key := record.NamingColumns()
 	t := &table{record: record, nulled: both.Nulled, key: key, naming: key, hashFunction: both.hashFunction}
-	var converted []form
+	var converted []canon.Form
 	wire := record.WireColumns()
 	for i, column := range record.Columns {
-		column.Type = typeOfForm(column, record.Source.Attribute(column.Num))
-		formOf := func(convert bool) form {
+		column.Type = canon.TypeOf(column, record.Source.Attribute(column.Num))
+		formOf := func(convert bool) canon.Form {
 			if column.Mask == state.MaskNull {
-				return form{asText, "NULL::text"}
+				return canon.Form{Class: canon.AsText, SQL: "NULL::text"}
 			}
-			return sourceForm(column.Type, lake.StagedColumn(i), t.nulled, convert)
+			return canon.SourceForm(column.Type, lake.StagedColumn(i), t.nulled, convert)
 		}
 		t.sourceForms = append(t.sourceForms, formOf(false))
 		converted = append(converted, formOf(both.Encoding.Name() != "UTF8"))
-		t.lakeForms = append(t.lakeForms, lakeForm(column.Type, lake.StagedColumn(i)))
+		t.lakeForms = append(t.lakeForms, canon.LakeForm(column.Type, lake.StagedColumn(i)))
 		t.maskKeys = append(t.maskKeys, wire[i].Key)
 		if len(key) == 0 && i < namingColumns && !column.Companion {
 			t.naming = append(t.naming, i)
@@ -66,20 +66,9 @@ func newTable(record state.Record, both *sides) *table {
 	}
 	hashedHere := func(c state.Column) bool { return c.Type.Escaped || c.Mask == state.MaskHMAC }
 	if both.hashesAlike && !slices.ContainsFunc(record.Columns, hashedHere) {
-		t.sourceHash = sourceHash(converted)
+		t.sourceHash = canon.SourceHash(converted)
 	}
 	return t
-}
-
-// typeOfForm returns the type by which both databases work out a column's form.
-func typeOfForm(c state.Column, a source.Attribute) arrowconv.Type {
-	switch {
-	case c.Mask == state.MaskHMAC:
-		return arrowconv.Type{Kind: arrowconv.Printed}
-	case c.Type.Kind == arrowconv.Text && !c.Type.List && (a.TypeOID == pgtype.TextOID || a.TypeOID == pgtype.VarcharOID):
-		return arrowconv.Type{Kind: plainText}
-	}
-	return c.Type
 }
 
 // sourceRows is the relation of a range's rows. It names columns, because partitions can have them in another order.
@@ -157,7 +146,7 @@ const noLabel = "''::text"
 func (t *table) formsQuery(label, condition string) rangeQuery {
 	var forms strings.Builder
 	for _, f := range t.sourceForms {
-		forms.WriteString(f.sql + ", ")
+		forms.WriteString(f.SQL + ", ")
 	}
 	return func(r source.Range) string {
 		return fmt.Sprintf("SELECT %s%s FROM %s WHERE %s", &forms, label, t.sourceRows(r), condition)

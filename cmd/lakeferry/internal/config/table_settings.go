@@ -27,6 +27,7 @@ func tableSettings(t *loader.TableSettings) []Setting {
 		{Name: "history", Field: optional(Bool, parseBool, &t.History), Help: "keep every committed version of every row in TABLE__history"},
 		{Name: "soft-delete", Field: optional(Bool, parseBool, &t.SoftDelete),
 			Help: "keep a deleted row, with its time in the column _deleted_at"},
+		{Name: "synced-at", Field: optional(Bool, parseBool, &t.SyncedAt), Help: "add the column _synced_at, which says when each row last changed"},
 		{Name: "omit", Field: columns(func(names []string) { t.Omit = append(t.Omit, names...) }),
 			Help: "columns to leave out; those of several entries add up"},
 		{Name: "mask-null", Field: mask(t, "null"), Help: "columns whose values become NULL"},

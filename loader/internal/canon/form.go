@@ -1,38 +1,45 @@
-package verify
+// Package canon has Postgres and DuckDB each work out, in SQL, the same canonical form of a value and the same hash of
+// some forms. It uses none of the decoders that fill the lake.
+package canon
 
 import (
 	"fmt"
 	"math/big"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/internal/source"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// form is the expression for the canonical form of a value. Postgres and DuckDB each work it out in SQL, and two values
+// Form is the expression for the canonical form of a value. Postgres and DuckDB each work it out in SQL, and two values
 // of a column have the same form only if they are equal. That of NULL is NULL. That of a list is bytes: its elements'
 // forms, each after its length, as Postgres sends an array after its header.
-type form struct {
-	class class
-	sql   string
+type Form struct {
+	Class Class
+	SQL   string
 }
 
-// class is a form's type in Postgres. In DuckDB a number is a BIGINT, a float a DOUBLE, and any other a VARCHAR or a BLOB.
-type class int
+// Class is a form's type in Postgres. In DuckDB a number is a BIGINT, a float a DOUBLE, and any other a VARCHAR or a BLOB.
+type Class int
 
+// These are the classes.
 const (
-	asText class = iota
-	asNumber
-	asFloat
-	asUUID
-	asBytes
+	AsText Class = iota
+	AsNumber
+	AsFloat
+	AsUUID
+	AsBytes
 )
 
-// unfitForm is the form of a source value that its lake type cannot hold. It is neither a text in UTF-8 nor a list.
-const unfitForm = "\xff"
+// UnfitForm is the form of a source value that its lake type cannot hold. It is neither a text in UTF-8 nor a list.
+const UnfitForm = "\xff"
 
 // spelling holds both databases' expressions for the form of a scalar $.
 type spelling struct {
-	class class
+	Class Class
 	// lake gives a number the width in which Postgres sends it. It compares $ with nothing, not even with NULL, because
 	// DuckDB would answer that from the lake's statistics where it can.
 	source, lake string
@@ -52,23 +59,23 @@ const (
 		WHEN $ < DATE '2000-01-01' THEN -2147483648 END::bigint`
 )
 
-var integer = spelling{asNumber, "$::bigint", "$", true}
+var integer = spelling{AsNumber, "$::bigint", "$", true}
 
 // spellings holds those of all kinds but decimals and texts.
 var spellings = map[arrowconv.Kind]spelling{
 	arrowconv.Int16: integer, arrowconv.Int32: integer, arrowconv.Int64: integer, arrowconv.OID: integer,
 
-	arrowconv.Bool:            {asNumber, "$::boolean::integer::bigint", "$::TINYINT", true},
-	arrowconv.Date:            {asNumber, sourceDate, lakeDate, true},
-	arrowconv.Float32:         {asFloat, "$::float8", "$::DOUBLE", true},
-	arrowconv.Float64:         {asFloat, "$::float8", "$::DOUBLE", true},
-	arrowconv.Widened:         {asFloat, nearestDouble, "$::DOUBLE", false},
-	arrowconv.WidenedInterval: {asFloat, "(" + seconds + ")::float8", "$::DOUBLE", false},
-	arrowconv.Time:            {asBytes, "time_send($)", "epoch_us($)::BIT::BLOB", true},
-	arrowconv.Timestamp:       {asBytes, "timestamp_send($)", lakeTimestamp, true},
-	arrowconv.TimestampTZ:     {asBytes, "timestamptz_send($)", lakeTimestamp, true},
-	arrowconv.UUID:            {asUUID, "$::uuid", "$::BLOB", true},
-	arrowconv.Bytes:           {asBytes, "$::bytea", "$", true},
+	arrowconv.Bool:            {AsNumber, "$::boolean::integer::bigint", "$::TINYINT", true},
+	arrowconv.Date:            {AsNumber, sourceDate, lakeDate, true},
+	arrowconv.Float32:         {AsFloat, "$::float8", "$::DOUBLE", true},
+	arrowconv.Float64:         {AsFloat, "$::float8", "$::DOUBLE", true},
+	arrowconv.Widened:         {AsFloat, nearestDouble, "$::DOUBLE", false},
+	arrowconv.WidenedInterval: {AsFloat, "(" + seconds + ")::float8", "$::DOUBLE", false},
+	arrowconv.Time:            {AsBytes, "time_send($)", "epoch_us($)::BIT::BLOB", true},
+	arrowconv.Timestamp:       {AsBytes, "timestamp_send($)", lakeTimestamp, true},
+	arrowconv.TimestampTZ:     {AsBytes, "timestamptz_send($)", lakeTimestamp, true},
+	arrowconv.UUID:            {AsUUID, "$::uuid", "$::BLOB", true},
+	arrowconv.Bytes:           {AsBytes, "$::bytea", "$", true},
 }
 
 // seconds is the length by which Postgres compares the interval $. Its epoch would give a year 365.25 days.
@@ -106,30 +113,30 @@ func spellingOf(t arrowconv.Type, convert bool) spelling {
 		if t.Kind == arrowconv.Decimal { // Most values have them already.
 			number = fmt.Sprintf("CASE WHEN scale($) = %d THEN $ ELSE %s END", t.Scale, number)
 		}
-		s := spelling{asText, "(" + number + ")::text", "$::VARCHAR", false}
+		s := spelling{AsText, "(" + number + ")::text", "$::VARCHAR", false}
 		if t.Scale == t.Precision { // DuckDB prints no 0 before the point.
 			s.lake = "replace($::VARCHAR, '.', '0.')"
 		}
 		return s
 	case convert:
-		return spelling{asBytes, "convert_to(" + printed + ", 'UTF8')", "$::VARCHAR", false}
+		return spelling{AsBytes, "convert_to(" + printed + ", 'UTF8')", "$::VARCHAR", false}
 	case t.Kind == plainText:
-		return spelling{asText, "$::text", "$::VARCHAR", true}
+		return spelling{AsText, "$::text", "$::VARCHAR", true}
 	}
-	return spelling{asText, printed, "$::VARCHAR", t.Kind == arrowconv.Text}
+	return spelling{AsText, printed, "$::VARCHAR", t.Kind == arrowconv.Text}
 }
 
 func of(expression, x string) string { return strings.ReplaceAll(expression, "$", x) }
 
-// sourceForm returns Postgres's form of x. With nulled, an unfit value counts as NULL.
-func sourceForm(t arrowconv.Type, x string, nulled, convert bool) form {
+// SourceForm returns Postgres's form of x. With nulled, an unfit value counts as NULL.
+func SourceForm(t arrowconv.Type, x string, nulled, convert bool) Form {
 	s := spellingOf(t, convert)
-	f := form{s.class, of(s.source, x)}
+	f := Form{s.Class, of(s.source, x)}
 	unfit := sourceUnfit(t, x)
 	if t.List {
 		// In the select list unnest leaves a composite element whole.
 		elements := fmt.Sprintf("(SELECT unnest(%s) AS e) elements", x)
-		f = form{asBytes, sendList(s.array(x, elements))}
+		f = Form{AsBytes, sendList(s.array(x, elements))}
 		unfit = fmt.Sprintf("array_ndims(%[1]s) > 1 OR array_lower(%[1]s, 1) <> 1", x)
 		if element := sourceUnfit(t, "e"); element != "" && nulled {
 			unfit += fmt.Sprintf(" OR EXISTS (SELECT FROM %s WHERE %s)", elements, element)
@@ -137,9 +144,9 @@ func sourceForm(t arrowconv.Type, x string, nulled, convert bool) form {
 	}
 	switch {
 	case nulled && unfit != "":
-		f.sql = fmt.Sprintf("CASE WHEN %s THEN NULL ELSE %s END", unfit, f.sql)
-	case t.List: // An unfit scalar has a form of its own, but an array's shape is in the header.
-		f.sql = fmt.Sprintf("CASE WHEN %s THEN decode('%x', 'hex') ELSE %s END", unfit, unfitForm, f.sql)
+		f.SQL = fmt.Sprintf("CASE WHEN %s THEN NULL ELSE %s END", unfit, f.SQL)
+	case t.List: // An unfit scalar has a Form of its own, but an array's shape is in the header.
+		f.SQL = fmt.Sprintf("CASE WHEN %s THEN decode('%x', 'hex') ELSE %s END", unfit, UnfitForm, f.SQL)
 	}
 	return f
 }
@@ -150,7 +157,7 @@ func (s spelling) array(x, elements string) string {
 	if !s.sent {
 		array = fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN ARRAY(SELECT %s FROM %s) END", x, of(s.source, "e"), elements)
 	}
-	if s.class == asFloat { // -0 equals 0, and all NaNs are equal.
+	if s.Class == AsFloat { // -0 equals 0, and all NaNs are equal.
 		return fmt.Sprintf("array_replace(array_replace((%s)::float8[], 0::float8, 0::float8), 'NaN'::float8, 'NaN'::float8)", array)
 	}
 	return array
@@ -175,16 +182,30 @@ func sourceUnfit(t arrowconv.Type, x string) string {
 	return ""
 }
 
-// lakeForm returns DuckDB's expression for the form of x. hashRows joins the elements of a list.
-func lakeForm(t arrowconv.Type, x string) string {
+// LakeForm returns DuckDB's expression for the form of x. HashRows joins the elements of a list.
+func LakeForm(t arrowconv.Type, x string) string {
 	s := spellingOf(t, false)
 	switch {
-	case t.List && s.class == asNumber:
+	case t.List && s.Class == AsNumber:
 		return fmt.Sprintf("list_transform(%s, lambda e: %s::BIT::BLOB)", x, of(s.lake, "e"))
 	case t.List:
 		return fmt.Sprintf("list_transform(%s, lambda e: %s)", x, of(s.lake, "e"))
-	case s.class == asNumber:
+	case s.Class == AsNumber:
 		return of(s.lake, x) + "::BIGINT"
 	}
 	return of(s.lake, x)
 }
+
+// TypeOf returns the type by which both databases work out a column's form.
+func TypeOf(c state.Column, a source.Attribute) arrowconv.Type {
+	switch {
+	case c.Mask == state.MaskHMAC:
+		return arrowconv.Type{Kind: arrowconv.Printed}
+	case c.Type.Kind == arrowconv.Text && !c.Type.List && (a.TypeOID == pgtype.TextOID || a.TypeOID == pgtype.VarcharOID):
+		return arrowconv.Type{Kind: plainText}
+	}
+	return c.Type
+}
+
+// ClassOf returns the class of a scalar's form, or of those of a list's elements.
+func ClassOf(t arrowconv.Type) Class { return spellingOf(t, false).Class }

@@ -1,4 +1,4 @@
-package verify
+package canon
 
 import (
 	"context"
@@ -13,33 +13,34 @@ import (
 	"github.com/lakeferry/lakeferry/lake"
 )
 
-// hash stands for a row, or for some of its values. Each form is hashed together with its position, NULL to 0. The XOR of
+// Hash stands for a row, or for some of its values. Each form is hashed together with its position, NULL to 0. The XOR of
 // those is hashed again, so that a sum of rows changes if two of them swap a value. It has 63 bits, and is never negative.
 //
 // Postgres works it out with the functions of its hash partitions, which take a tenth of the time of its md5(). DuckDB
-// lacks them, and calls hashRows.
-type hash int64
+// lacks them, and calls HashRows.
+type Hash int64
 
-func (h hash) String() string { return strconv.FormatInt(int64(h), 10) }
+func (h Hash) String() string { return strconv.FormatInt(int64(h), 10) }
 
-func hashOf(xor uint64) hash { return hash(hashInt4(0, xor) & math.MaxInt64) }
+// HashOf takes the XOR of what HashSent gives for each form.
+func HashOf(xor uint64) Hash { return Hash(hashInt4(0, xor) & math.MaxInt64) }
 
 // sourceHashes holds Postgres's expression for the hash of a form and its position.
-var sourceHashes = map[class]string{
+var sourceHashes = map[Class]string{
 	// The number is the seed, because hashint8extended keeps only 32 bits of its value.
-	asNumber: "coalesce(hashint4extended(%[2]d, %[1]s), 0)",
-	asFloat:  "coalesce(hashint4extended(%[2]d, hashfloat8extended(%[1]s, 0)), 0)",
-	asText:   `coalesce(hashtextextended((%[1]s) COLLATE "C", %[2]d), 0)`,
-	asUUID:   "coalesce(uuid_hash_extended(%[1]s, %[2]d), 0)",
+	AsNumber: "coalesce(hashint4extended(%[2]d, %[1]s), 0)",
+	AsFloat:  "coalesce(hashint4extended(%[2]d, hashfloat8extended(%[1]s, 0)), 0)",
+	AsText:   `coalesce(hashtextextended((%[1]s) COLLATE "C", %[2]d), 0)`,
+	AsUUID:   "coalesce(uuid_hash_extended(%[1]s, %[2]d), 0)",
 	// Before Postgres 18, SQL can reach the hash of a bytea only through that of an array, which adds 31.
-	asBytes: "(hash_array_extended(ARRAY[%[1]s], %[2]d) - 31)",
+	AsBytes: "(hash_array_extended(ARRAY[%[1]s], %[2]d) - 31)",
 }
 
-// sourceHash returns Postgres's expression for the hash of some forms.
-func sourceHash(forms []form) string {
+// SourceHash returns Postgres's expression for the hash of some forms.
+func SourceHash(forms []Form) string {
 	terms := make([]string, len(forms))
 	for i, f := range forms {
-		terms[i] = fmt.Sprintf(sourceHashes[f.class], f.sql, i)
+		terms[i] = fmt.Sprintf(sourceHashes[f.Class], f.SQL, i)
 	}
 	return fmt.Sprintf("(hashint4extended(0, %s) & %d)", xorOf(terms), math.MaxInt64)
 }
@@ -53,23 +54,24 @@ func xorOf(terms []string) string {
 	return "(" + xorOf(terms[:half]) + " # " + xorOf(terms[half:]) + ")"
 }
 
-// hashSent hashes a form as a binary COPY sends it. NULL is nil.
-func hashSent(c class, sent []byte, position int) uint64 {
+// HashSent hashes a form as a binary COPY sends it. NULL is nil.
+func HashSent(c Class, sent []byte, position int) uint64 {
 	switch {
 	case sent == nil:
 		return 0
-	case c == asNumber:
+	case c == AsNumber:
 		return hashInt4(uint32(position), binary.BigEndian.Uint64(sent))
-	case c == asFloat:
-		return hashInt4(uint32(position), hashFloat8(sentFloat(sent)))
+	case c == AsFloat:
+		return hashInt4(uint32(position), hashFloat8(SentFloat(sent)))
 	}
 	return hashBytes(sent, uint64(position))
 }
 
-func sentFloat(sent []byte) float64 { return math.Float64frombits(binary.BigEndian.Uint64(sent)) }
+// SentFloat reads a form of the class AsFloat.
+func SentFloat(sent []byte) float64 { return math.Float64frombits(binary.BigEndian.Uint64(sent)) }
 
-// hashRows is the function that DuckDB calls with the forms of some rows.
-func hashRows(forms []lake.Vector, hashes []int64) {
+// HashRows is the function that DuckDB calls with the forms of some rows.
+func HashRows(forms []lake.Vector, hashes []int64) {
 	clear(hashes)
 	var list []byte
 	for position := range forms {
@@ -92,7 +94,7 @@ func hashRows(forms []lake.Vector, hashes []int64) {
 		}
 	}
 	for row, xor := range hashes {
-		hashes[row] = int64(hashOf(uint64(xor)))
+		hashes[row] = int64(HashOf(uint64(xor)))
 	}
 }
 
@@ -103,36 +105,37 @@ func appendList(to []byte, lists *lake.Vector, row int) []byte {
 	for i := int(span.First); i < int(span.First+span.Length); i++ {
 		switch {
 		case elements.Null(i):
-			to = appendElement(to, nil)
+			to = AppendElement(to, nil)
 		case elements.Floats != nil:
-			to = appendFloat(to, elements.Floats[i])
+			to = AppendFloat(to, elements.Floats[i])
 		default:
-			to = appendElement(to, elements.Texts[i].Bytes())
+			to = AppendElement(to, elements.Texts[i].Bytes())
 		}
 	}
 	return to
 }
 
-// appendElement takes nil for NULL.
-func appendElement(list, element []byte) []byte {
+// AppendElement takes nil for NULL.
+func AppendElement(list, element []byte) []byte {
 	if element == nil {
 		return binary.BigEndian.AppendUint32(list, math.MaxUint32)
 	}
 	return append(binary.BigEndian.AppendUint32(list, uint32(len(element))), element...)
 }
 
-func appendFloat(list []byte, element float64) []byte {
+// AppendFloat is AppendElement for a float.
+func AppendFloat(list []byte, element float64) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(list, 8), floatBits(element))
 }
 
-// hashesAlike tries the server's hash functions. They give other results on a big-endian machine, and on one with
+// HashesAlike tries the server's hash functions. They give other results on a big-endian machine, and on one with
 // another NaN.
-func hashesAlike(ctx context.Context, conn *pgx.Conn) (bool, error) {
+func HashesAlike(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	const text = "longer than one block"
-	nan := appendFloat(nil, math.NaN())
-	forms := []form{{asText, pg.Literal(text)}, {asFloat, "'NaN'::float8"}, {asBytes, sendList("'{NaN}'::float8[]")}}
-	want := hashOf(hashSent(asText, []byte(text), 0) ^ hashSent(asFloat, nan[4:], 1) ^ hashSent(asBytes, nan, 2))
-	var got hash
-	err := conn.QueryRow(ctx, "SELECT "+sourceHash(forms)).Scan(&got)
+	nan := AppendFloat(nil, math.NaN())
+	forms := []Form{{AsText, pg.Literal(text)}, {AsFloat, "'NaN'::float8"}, {AsBytes, sendList("'{NaN}'::float8[]")}}
+	want := HashOf(HashSent(AsText, []byte(text), 0) ^ HashSent(AsFloat, nan[4:], 1) ^ HashSent(AsBytes, nan, 2))
+	var got Hash
+	err := conn.QueryRow(ctx, "SELECT "+SourceHash(forms)).Scan(&got)
 	return got == want, pg.Explain(err, "try the source's hash functions")
 }

@@ -1,4 +1,4 @@
-package verify
+package canon
 
 import (
 	"encoding/binary"
