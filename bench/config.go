@@ -134,7 +134,7 @@ func (c Config) baselines() ([]rival, error) {
 	for _, r := range rivals {
 		menu.add("all", r.name)
 	}
-	menu.add("default", "floor", "walsender", "duckdb", freshName, oneDecoderName, temporalName)
+	menu.add("default", "floor", "walsender", "duckdb", freshName, firstCopyName, oneDecoderName, temporalName)
 	menu.add("none")
 	chosen, err := menu.choose(term.Baselines, c.Baselines)
 	return slices.DeleteFunc(slices.Clone(rivals), func(r rival) bool { return !slices.Contains(chosen, r.name) }), err

@@ -55,7 +55,11 @@ func (t *trial) checkSync(ctx context.Context, m *mirror, exit child.Exit, repor
 	if err := checkRows(copied+changes, want); err != nil {
 		return sample{}, err
 	}
-	return t.checkLake(ctx, m, sample{Exit: exit, rows: t.result.Rows, stages: report.Stages}, t.end)
+	return t.checkLake(ctx, m, sampleOf(exit, report, t.result.Rows), t.end)
+}
+
+func sampleOf(exit child.Exit, report loader.Report, rows int64) sample {
+	return sample{Exit: exit, rows: rows, stages: report.Stages, readBytes: report.ReadBytes}
 }
 
 // verify compares every value. It catches the lake up first, so it must have found nothing to do.
@@ -74,7 +78,8 @@ func (t *trial) checkVerified(exit child.Exit) error {
 	} else if err != nil {
 		return err
 	}
-	if copied, changes := work(report.Report); copied+changes > 0 {
+	// A refresh reads a row again for as long as an older transaction is open.
+	if copied, changes := work(report.Report); changes > 0 || copied > 0 && !t.workload.NoSlot {
 		return void{fmt.Errorf("it left %d rows to copy and %d changes to merge", copied, changes)}
 	}
 	equal := slices.DeleteFunc(report.Verified, func(v loader.TableVerdict) bool { return v.Result != loader.Equal })

@@ -33,6 +33,7 @@ const (
 	mainRole     role = iota // none of those that are timed
 	freshRole                // the same, but it has got the earlier ones by a copy
 	caughtUpRole             // all
+	emptyRole                // not even its first copy
 )
 
 // mirror is a pipeline and its lake.
@@ -51,7 +52,7 @@ type mirror struct {
 func (s *scene) mirrorFor(t *trial, role role) *mirror {
 	for _, m := range s.mirrors {
 		made := m.maker.workload
-		if m.role == role && made.Shared == t.workload.Shared && made.Shape.Settings == t.workload.Shape.Settings {
+		if m.role == role && made.Shared == t.workload.Shared && made.NoSlot == t.workload.NoSlot && made.Shape.Settings == t.workload.Shape.Settings {
 			return m
 		}
 	}
@@ -65,12 +66,12 @@ func (s *scene) mirrorFor(t *trial, role role) *mirror {
 	return m
 }
 
-// save keeps the lake and the slot as they are.
+// save keeps the lake as it is, and the slot unless the runs are to find their changes without one.
 func (s *scene) save(ctx context.Context, m *mirror) (err error) {
 	if m.files, err = m.lake.Files(ctx); err != nil {
 		return err
 	}
-	if err := m.lake.Save(ctx); err != nil {
+	if err := m.lake.Save(ctx); err != nil || m.maker.workload.Group == workload.Differences {
 		return err
 	}
 	m.slot, err = s.space.SaveSlot(ctx, m.name, m.bookmark)
@@ -106,7 +107,7 @@ func weigh(files, earlier map[string]int64) (added, all int64) {
 func (b *benchmark) runnerFor(m *mirror) child.Runner {
 	runner := b.runner.With("LAKEFERRY_JSON=true", "LAKEFERRY_NAME="+m.name,
 		"LAKEFERRY_WORKERS="+strconv.Itoa(b.Workers), "LAKEFERRY_DECODERS="+strconv.Itoa(b.Decoders),
-		"LAKEFERRY_MEMORY="+strconv.FormatInt(b.Memory, 10))
+		"LAKEFERRY_MEMORY="+strconv.FormatInt(b.Memory, 10), "LAKEFERRY_NO_SLOT="+strconv.FormatBool(m.maker.workload.NoSlot))
 	if m.maker.workload.Shape.Settings != "" {
 		runner = runner.With("LAKEFERRY_CONFIG="+b.settingsFile(m), "LAKEFERRY_MASK_KEY="+workload.MaskKey)
 	}

@@ -31,7 +31,7 @@ type Report struct {
 // Workload holds the results of one workload: lakeferry's, and then those of the baselines.
 type Workload struct {
 	Name string `json:"name"`
-	// Group is "copy", "catch-up", "idle", "commands" or "follow".
+	// Group is "copy", "catch-up", "differences", "idle", "commands" or "follow".
 	Group  string `json:"group"`
 	Tables int    `json:"tables"`
 	// Rows and Bytes are the rows and the size of the tables for a copy, an export or a query, and else the changes and their WAL.
@@ -89,6 +89,8 @@ type Result struct {
 	CPURatio float64 `json:"cpu_ratio,omitempty"`
 	// PeakRSS is the greatest of all runs, in bytes.
 	PeakRSS int64 `json:"peak_rss,omitempty"`
+	// ReadBytes is that of loader.Report.
+	ReadBytes int64 `json:"read_bytes,omitempty"`
 	// WrittenBytes is the size of the data and delete files that a run added, and LakeBytes that of all of them.
 	WrittenBytes int64 `json:"written_bytes,omitempty"`
 	LakeBytes    int64 `json:"lake_bytes,omitempty"`
@@ -130,6 +132,7 @@ type sample struct {
 	rows int64
 	// workSeconds, if set, takes the place of Seconds in rates.
 	workSeconds                float64
+	readBytes                  int64
 	writtenBytes, lakeBytes    int64
 	scanSeconds, verifySeconds float64
 	follow                     *Following
@@ -144,6 +147,7 @@ func summarize(name string, w Workload, samples []sample) Result {
 		Name: name, Status: statusOK, Note: samples[0].note, Following: samples[0].follow,
 		Seconds:       median(samples, func(s sample) float64 { return s.Seconds }),
 		CPUSeconds:    median(samples, func(s sample) float64 { return s.CPUSeconds }),
+		ReadBytes:     median(samples, func(s sample) int64 { return s.readBytes }),
 		WrittenBytes:  median(samples, func(s sample) int64 { return s.writtenBytes }),
 		LakeBytes:     median(samples, func(s sample) int64 { return s.lakeBytes }),
 		ScanSeconds:   median(samples, func(s sample) float64 { return s.scanSeconds }),

@@ -29,6 +29,7 @@ type rival struct {
 
 const (
 	freshName      = "fresh"
+	firstCopyName  = "first-copy"
 	temporalName   = "temporal"
 	oneDecoderName = "one-decoder"
 	dltName        = "dlt"
@@ -45,6 +46,7 @@ var rivals = []rival{
 	{name: "statements", group: workload.CatchUp, label: "a statement per change", suits: hasSample, kind: baseline.Statements},
 	{name: dltName, group: workload.Copy, label: "dlt", suits: workload.Workload.Plain},
 	{name: freshName, group: workload.CatchUp, label: "lakeferry on a new copy", suits: isAged},
+	{name: firstCopyName, group: workload.Differences, label: "lakeferry into an empty lake", suits: workload.Workload.Plain},
 	{name: oneDecoderName, group: workload.CatchUp, label: "lakeferry with one decoder", suits: isFundamental},
 	{name: temporalName, group: workload.Copy, label: "lakeferry through Temporal", suits: isShared},
 	{name: apiName, group: workload.Copy, label: "loader.Sync", suits: workload.Workload.Plain, kind: baseline.API},
@@ -95,6 +97,10 @@ func (t *trial) newRival(ctx context.Context, r rival) *contender {
 		c.own = true
 		c.mirror = t.scene.mirrorFor(t, freshRole)
 		c.run = func(ctx context.Context, _ int) (sample, error) { return t.runLakeferry(ctx, c.mirror, nil) }
+	case firstCopyName:
+		c.own = true
+		c.mirror = t.scene.mirrorFor(t, emptyRole)
+		c.run = func(ctx context.Context, _ int) (sample, error) { return t.runFirstCopy(ctx, c.mirror) }
 	case oneDecoderName:
 		c.own = true
 		c.run = func(ctx context.Context, _ int) (sample, error) {

@@ -22,7 +22,7 @@ import (
 // TestEveryBaseline runs a workload of each kind. Package workload tests the statements of the others, and
 // TestEveryWorkload runs them.
 func TestEveryBaseline(t *testing.T) {
-	config := tiny(t, "shop,aged,pgbench,query,follow", "all")
+	config := tiny(t, "shop,aged,pgbench,no-slot-few,query,follow", "all")
 	config.Soak = time.Second
 	report, err := Run(t.Context(), config)
 	if err != nil || report.Status != statusOK {
@@ -41,14 +41,14 @@ func TestEveryBaseline(t *testing.T) {
 		}
 	}
 	want := "shop: lakeferry floor duckdb appender dlt api aged: lakeferry fresh pgbench: lakeferry floor walsender statements one-decoder api " +
-		"query: lakeferry duckdb follow: lakeferry"
+		"no-slot-few: lakeferry first-copy query: lakeferry duckdb follow: lakeferry"
 	if got := strings.Join(got, " "); got != want {
 		t.Fatalf("got results of\n%s\nwant\n%s", got, want)
 	}
 	if a := report.Workloads[1].Aging; a == nil || a.Syncs != 1 || a.ChangedBytes <= 0 || a.WrittenBytes <= 0 {
 		t.Errorf("got %+v", a)
 	}
-	f := report.Workloads[4].Results[0].Following
+	f := report.Workloads[5].Results[0].Following
 	if f == nil || f.TransactionsPerSecond < 1 || f.MedianLagSeconds <= 0 || f.P99LagSeconds < f.MedianLagSeconds || len(f.RSS) == 0 {
 		t.Errorf("got %+v", f)
 	}
@@ -100,8 +100,9 @@ func TestSummarizeSoak(t *testing.T) {
 
 func checkFigures(t *testing.T, w Workload, r Result) {
 	t.Helper()
-	own := r.Name == ours || r.Name == freshName || r.Name == oneDecoderName || r.Name == apiName
+	own := r.Name == ours || r.Name == freshName || r.Name == firstCopyName || r.Name == oneDecoderName || r.Name == apiName
 	command := w.Group == workload.Commands
+	copies := w.Group == workload.Copy || r.Name == firstCopyName
 	lakeless := w.rival(r).floor || command && w.Name != "maintain"
 	for what, holds := range map[string]bool{
 		"status":  r.Status == statusOK,
@@ -112,7 +113,8 @@ func checkFigures(t *testing.T, w Workload, r Result) {
 		"stages":  (len(r.Stages) > 0) == (own && !command),
 		"verify":  (r.VerifySeconds > 0) == (r.Name == ours && !command && w.Name != "vortex"),
 		"lake":    (r.LakeBytes > 0 && r.ScanSeconds > 0) != lakeless,
-		"written": !own || lakeless || (r.WrittenBytes > 0 || w.Rows == 0) && (r.WrittenBytes == r.LakeBytes) == (w.Group == workload.Copy),
+		"written": !own || lakeless || (r.WrittenBytes > 0 || w.Rows == 0) && (r.WrittenBytes == r.LakeBytes) == copies,
+		"read":    (r.ReadBytes > 0) == (own && !command),
 		"sample":  (r.SampleRows > 0) == (r.Name == "statements"),
 	} {
 		if !holds {

@@ -42,10 +42,10 @@ func arrange(workloads []workload.Workload, limit int) (scenes [][]workload.Work
 	return scenes
 }
 
-// goTogether keeps copies among themselves, since each of their runs starts without any slot.
+// goTogether keeps copies among themselves, and differences too, since each of their runs starts without any slot.
 func goTogether(a, b workload.Workload) bool {
 	apart := func(group string) bool { return (a.Group == group) != (b.Group == group) }
-	return a.Dataset == b.Dataset && a.Churn == b.Churn && !apart(workload.Copy) && !apart(workload.Follow)
+	return a.Dataset == b.Dataset && a.Churn == b.Churn && !apart(workload.Copy) && !apart(workload.Differences) && !apart(workload.Follow)
 }
 
 func (b *benchmark) newScene(ctx context.Context, workloads []workload.Workload) *scene {
@@ -119,6 +119,9 @@ func (s *scene) fillMirrors(ctx context.Context) error {
 		}
 	}
 	for _, m := range s.mirrors {
+		if m.role == emptyRole {
+			continue
+		}
 		if err := m.lake.Restore(ctx); err != nil {
 			return err
 		}

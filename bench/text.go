@@ -107,6 +107,7 @@ func (w Workload) table() string {
 			return figure(r.CPURatio) + "× this"
 		}},
 		{"peak RSS, MiB", func(r Result) string { return figure(float64(r.PeakRSS) / (1 << 20)) }},
+		{"read, MB", func(r Result) string { return size(r.ReadBytes) }},
 		{"written, MB", func(r Result) string { return size(r.WrittenBytes) }},
 		{"lake, MB", func(r Result) string { return size(r.LakeBytes) }},
 		{"scan seconds", func(r Result) string { return figure(r.ScanSeconds) }},
@@ -220,6 +221,8 @@ func (w Workload) title() string {
 		return fmt.Sprintf("%s: copy of %s rows in %s, %s MB", w.Name, humanize.Comma(w.Rows), tables, size(w.Bytes))
 	case workload.CatchUp:
 		return fmt.Sprintf("%s: catch-up of %s changes to %s, %s MB of WAL", w.Name, humanize.Comma(w.Rows), tables, size(w.Bytes))
+	case workload.Differences:
+		return fmt.Sprintf("%s: search for %s changes to %s", w.Name, humanize.Comma(w.Rows), tables)
 	case workload.Commands:
 		return fmt.Sprintf("%s: the command, on a lake of %s", w.Name, tables)
 	case workload.Follow:

@@ -30,6 +30,8 @@ func (s *scene) newTrial(ctx context.Context, w workload.Workload) *trial {
 	switch w.Group {
 	case workload.Follow:
 		own.run = t.runFollower
+	case workload.Differences:
+		own.run = t.runDifference
 	case workload.Commands:
 		own.run = t.runCommand
 		if w.Churn.Changes() > 0 {
@@ -51,7 +53,7 @@ func (t *trial) enter(c *contender) {
 // prepare comes after the scene's changes, which took that much WAL.
 func (t *trial) prepare(ctx context.Context, wal int64) (err error) {
 	switch w := t.workload; {
-	case w.Group == workload.CatchUp:
+	case w.Group == workload.CatchUp, w.Group == workload.Differences:
 		t.result.Rows = w.Churn.Changes()
 		t.result.Bytes = wal
 	case w.Group == workload.Copy, w.Command.Output != "":

@@ -22,7 +22,11 @@ type caseSource struct {
 	// standby is nil unless the pipeline reads from one, and watch unless the case has asked for a server.
 	standby *testenv.Standby
 	watch   *cutWatch
+	noSlot  bool
 }
+
+// sourceKind makes the database for a case.
+type sourceKind func(t *testing.T, steps []caseStep) caseSource
 
 // heading returns the text of a directive that holds for the whole case.
 func heading(steps []caseStep, directive string) string {
@@ -183,6 +187,10 @@ func (w *cutWatch) sync(run func()) {
 // connect gives a pipeline what it needs besides the URL.
 func (s caseSource) connect(cfg *Config) {
 	cfg.Publication = s.publication
+	if s.noSlot {
+		cfg.NoSlot = new(true)
+		cfg.limits.rangeBytes = noTableIsSmall
+	}
 	if s.watch != nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(&s.watch.log, nil))
 	}
@@ -198,17 +206,15 @@ func (s caseSource) execute(text string, do func()) {
 }
 
 // sync calls run once the pipeline can see all that the case has done.
-func (s caseSource) sync(run func()) {
+func (s caseSource) sync(t *testing.T, run func()) {
+	if s.standby != nil {
+		s.standby.CatchUp(t)
+	}
 	if s.watch == nil {
 		run()
 		return
 	}
-	s.watch.sync(func() {
-		if s.standby != nil {
-			s.standby.CatchUp(s.watch)
-		}
-		run()
-	})
+	s.watch.sync(run)
 }
 
 func (c *caseRun) expectCuts(places []string) {

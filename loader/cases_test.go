@@ -20,11 +20,18 @@ import (
 )
 
 // LAKEFERRY_CASE_STEP has every nth case run, and LAKEFERRY_SHARED_CASE_STEP does so on the shared lake. Both start
-// with the case that LAKEFERRY_FIRST_CASE numbers.
-func TestCases(t *testing.T) { runCases(t, folderLake, fromEnvironment(t, "LAKEFERRY_CASE_STEP", 1)) }
+// with the case that LAKEFERRY_FIRST_CASE numbers, and so does LAKEFERRY_NO_SLOT_CASE_STEP.
+func TestCases(t *testing.T) {
+	runCases(t, newCaseSource, folderLake, fromEnvironment(t, "LAKEFERRY_CASE_STEP", 1))
+}
 
 func TestCasesOnSharedLake(t *testing.T) {
-	runCases(t, sharedLake, fromEnvironment(t, "LAKEFERRY_SHARED_CASE_STEP", 20))
+	runCases(t, newCaseSource, sharedLake, fromEnvironment(t, "LAKEFERRY_SHARED_CASE_STEP", 20))
+}
+
+func TestCasesWithoutSlot(t *testing.T) {
+	t.Parallel()
+	runCases(t, withoutSlots(t), folderLake, fromEnvironment(t, "LAKEFERRY_NO_SLOT_CASE_STEP", 1))
 }
 
 func fromEnvironment(t *testing.T, name string, fallback int) int {
@@ -61,8 +68,8 @@ func sharedLake(t *testing.T, source string) (Config, oracle.Lake) {
 	return cfg, reader
 }
 
-// runCases runs every nth case on one kind of lake.
-func runCases(t *testing.T, kind lakeKind, n int) {
+// runCases runs every nth case on one kind of source and of lake.
+func runCases(t *testing.T, newSource sourceKind, kind lakeKind, n int) {
 	paths, err := filepath.Glob("testdata/cases/*.sql")
 	first := fromEnvironment(t, "LAKEFERRY_FIRST_CASE", 1)
 	if err != nil || len(paths) < first {
@@ -82,7 +89,7 @@ func runCases(t *testing.T, kind lakeKind, n int) {
 			if aboutStatistics.MatchString(name) {
 				probes = 6
 			}
-			runCase(t, kind, steps, probes)
+			runCase(t, newSource(t, steps), kind, steps, probes)
 		})
 	}
 }
@@ -112,8 +119,7 @@ func (c *caseRun) Fatalf(format string, args ...any) {
 	c.T.Fatalf("line %d: %s", c.line, fmt.Sprintf(format, args...))
 }
 
-func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) *caseRun {
-	source := newCaseSource(t, steps)
+func runCase(t *testing.T, source caseSource, kind lakeKind, steps []caseStep, probes int) *caseRun {
 	c := &caseRun{T: t, source: source, probes: probes, differing: map[string][]string{}}
 	c.session = testenv.Connect(t, source.primary)
 	c.observer = oracle.Connect(t, source.primary)
@@ -123,7 +129,9 @@ func runCase(t *testing.T, kind lakeKind, steps []caseStep, probes int) *caseRun
 	c.cfg.Decoders = 2
 	for _, step := range steps {
 		c.line = step.line
-		c.take(step)
+		if step, applies := source.adapt(step); applies {
+			c.take(step)
+		}
 	}
 	if c.report.Status == "" {
 		t.Fatal("the case has no @sync")
@@ -146,7 +154,7 @@ func (c *caseRun) take(step caseStep) {
 	case "equal":
 		delete(c.differing, word)
 	case "sync":
-		c.source.sync(func() { c.sync(word, rest) })
+		c.source.sync(c.T, func() { c.sync(word, rest) })
 	case "cut":
 		c.expectCuts(strings.Fields(step.text))
 	case "maintain":

@@ -8,9 +8,10 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
 
-// shapeAll gives every table a history, and where its definition allows, soft delete, a filter, a mask or a layout.
+// shapeAll gives every table a history and stamps, and where its definition allows, soft delete, a filter, a mask or a layout.
 func (c *caseRun) shapeAll() {
 	c.cfg.History = new(true)
+	c.cfg.SyncedAt = new(true)
 	c.cfg.MaskKey = testMaskKey
 	c.cfg.TableSettings = []TableSettings{}
 	rows, _ := c.observer.Query(context.Background(), `

@@ -30,19 +30,34 @@ func TestModel(t *testing.T) {
 	})
 	checkModel(t, func(t *testing.T, d *dice, seed int) {
 		shape := shapeOf(seed)
-		epochs := drawEpochs(d, shape, fromEnvironment(t, "LAKEFERRY_MODEL_WIDTH", sideBySide))
-		// Shrinking also tries a play without any table, which a sync would refuse.
-		if len(epochs) == 0 {
+		played := playModel(t, d, shape, newCaseSource, backendOf(seed))
+		if played == nil {
 			return
 		}
-		text := asCase(epochs, shape)
-		d.play.transcript.WriteString(text)
-		played := runCase(t, backendOf(seed).open, parseCase(text), 0)
 		mu.Lock()
 		defer mu.Unlock()
 		played.source.watch.total.add(cuts[shape])
 		cuts[shape] = played.source.watch.total
 	})
+}
+
+func TestModelWithoutSlot(t *testing.T) {
+	t.Parallel()
+	checkModel(t, func(t *testing.T, d *dice, seed int) {
+		playModel(t, d, shapeOf(seed), withoutSlots(t), backendOf(seed+2))
+	})
+}
+
+// playModel returns nil for a play without any table, which shrinking tries and a sync would refuse.
+func playModel(t *testing.T, d *dice, shape modelShape, newSource sourceKind, place backend) *caseRun {
+	epochs := drawEpochs(d, shape, fromEnvironment(t, "LAKEFERRY_MODEL_WIDTH", sideBySide))
+	if len(epochs) == 0 {
+		return nil
+	}
+	text := asCase(epochs, shape)
+	d.play.transcript.WriteString(text)
+	steps := parseCase(text)
+	return runCase(t, newSource(t, steps), place.open, steps, 0)
 }
 
 // modelShape says what kind of pipeline a seed has.

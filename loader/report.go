@@ -28,6 +28,8 @@ type Report struct {
 	Warnings []string      `json:"warnings"`
 	Lake     LakeReport    `json:"lake"`
 	Tables   []TableReport `json:"tables"`
+	// ReadBytes is what the source has sent to this process. What it has sent to a Copier's workers is not in it.
+	ReadBytes int64 `json:"read_bytes"`
 	// Stages holds the seconds spent in each stage. Stages overlap, and their names may change between releases.
 	Stages map[string]float64 `json:"stages,omitempty"`
 	Error  *Error             `json:"error,omitempty"`
@@ -95,7 +97,7 @@ func newReport(result run.Result) Report {
 	head := result.State.Head
 	report := Report{
 		Status: statusOK, Seconds: time.Since(result.Began).Seconds(), Warnings: result.Warnings, Stages: result.Stages,
-		CaughtUp: result.CaughtUp, AsOf: head.AsOf, Tables: tableReports(result),
+		CaughtUp: result.CaughtUp, AsOf: head.AsOf, Tables: tableReports(result), ReadBytes: result.ReadBytes,
 		Lake: LakeReport{Attach: result.Attach, Snapshot: max(result.State.Snapshot(), result.RecordedIn)},
 	}
 	if result.AsOf.After(head.AsOf) {

@@ -2,8 +2,10 @@ package loader
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -27,6 +29,8 @@ type rig struct {
 	cfg    Config
 	reader oracle.Lake
 	report Report
+	// primary, unless it is "", takes the statements in place of the pipeline's source.
+	primary string
 }
 
 // newRig makes the source with some statements, and does not sync yet.
@@ -49,7 +53,7 @@ func rigAt(t *testing.T, place backend) *rig {
 func (r *rig) exec(statements string) {
 	r.Helper()
 	for part := range strings.SplitSeq(statements, ";;") {
-		testenv.Exec(r, r.cfg.Source, part)
+		testenv.Exec(r, cmp.Or(r.primary, r.cfg.Source), part)
 	}
 }
 
@@ -171,6 +175,34 @@ func (r *rig) wantAction(table string, want Action) {
 	r.Helper()
 	if got := tableNamed(r.T, r.report, table); got.Action != want {
 		r.Fatalf("%s was %s (%s), want %s", table, got.Action, got.Reason, want)
+	}
+}
+
+// wantCounts takes a table's counts in the last report, as in "9 read, +1 ~2 -3".
+func (r *rig) wantCounts(table, want string) {
+	r.Helper()
+	t := tableNamed(r.T, r.report, table)
+	if got := fmt.Sprintf("%d read, +%d ~%d -%d", t.Copied, t.Inserted, t.Updated, t.Deleted); got != want {
+		r.Errorf("%s has %s, want %s", table, got, want)
+	}
+}
+
+// places returns the file and the number of each of a table's rows.
+func (r *rig) places(table string) []string {
+	r.Helper()
+	return r.texts("SELECT filename || ':' || file_row_number FROM @" + table)
+}
+
+// wantMoved takes the number of a table's earlier places that no longer hold a row.
+func (r *rig) wantMoved(table string, earlier []string, want int) {
+	r.Helper()
+	now := slices.Sorted(slices.Values(r.places(table)))
+	moved := slices.DeleteFunc(slices.Clone(earlier), func(place string) bool {
+		_, stays := slices.BinarySearch(now, place)
+		return stays
+	})
+	if len(moved) != want {
+		r.Errorf("%d rows of %s have left their places, want %d", len(moved), table, want)
 	}
 }
 

@@ -28,6 +28,9 @@ Workloads
             one-transaction, hot-keys, append, few-changes, aged, integer-keys,
             text-keys, composite-keys, keyless, generated, text-path,
             checkouts, toast-updates, pgbench, aged-tables
+  differences
+            no-slot-idle, no-slot-few, no-slot-scattered, no-slot-text-keys,
+            no-slot-log, no-slot-tables, lost-slot
   idle      idle-few, idle-many
   commands  export, export-iceberg, export-vortex, query, maintain, check,
             status
@@ -38,6 +41,8 @@ Workloads
 Baselines
   copy      floor, duckdb, appender, dlt, api, temporal (needs --temporal)
   catch-up  floor, walsender, statements, fresh, one-decoder, api
+  differences
+            first-copy
   idle      api
   commands  duckdb`,
 	example: `  lakeferry bench postgres://ferry@db/postgres --scale 0.1

@@ -54,6 +54,9 @@ func describeCheck(report loader.CheckReport, width int) string {
 	bytes := map[loader.Action]int64{}
 	for _, t := range report.Tables {
 		name := t.SourceSchema + "." + t.SourceTable
+		if t.Reason == loader.ReasonNew && t.Action == loader.Refreshed {
+			t.Action = loader.Copied
+		}
 		rows = append(rows, []string{name, t.Mode, verbs[t.Action], humanize.Comma(t.EstimatedRows), size(t.Bytes)})
 		bytes[t.Action] += t.Bytes
 		if target := t.LakeSchema + "." + t.LakeTable; t.LakeTable != "" && target != name {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,7 @@ type crashSite struct {
 	config string
 	// primary, if it is set, takes the writes in place of source. publication is a DBA's, or empty.
 	primary, publication string
+	noSlot               bool
 }
 
 func newCrashSite(t *testing.T) crashSite {
@@ -45,7 +47,7 @@ func (s crashSite) start(program string, args ...string) *process {
 	s.Helper()
 	p := &process{cmd: exec.CommandContext(s.Context(), program, args...), ended: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), "TMPDIR="+s.temp, "LAKEFERRY_EXTENSION_DIR="+testenv.ExtensionDir(s))
-	p.cmd.Env = append(p.cmd.Env, "LAKEFERRY_CONFIG="+s.config, "LAKEFERRY_PUBLICATION="+s.publication)
+	p.cmd.Env = append(p.cmd.Env, "LAKEFERRY_CONFIG="+s.config, "LAKEFERRY_PUBLICATION="+s.publication, "LAKEFERRY_NO_SLOT="+strconv.FormatBool(s.noSlot))
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if err := p.cmd.Start(); err != nil {
 		s.Fatal(err)
@@ -194,7 +196,7 @@ func (s crashSite) checkNothingLeft() {
 		s.Errorf("the temporary folder holds %v (%v)", entries, err)
 	}
 	conn := testenv.Connect(s, s.source)
-	for slots, deadline := 0, time.Now().Add(time.Minute); slots != 1; time.Sleep(20 * time.Millisecond) {
+	for slots, deadline := 0, time.Now().Add(time.Minute); slots != 1 && !s.noSlot; time.Sleep(20 * time.Millisecond) {
 		err := conn.QueryRow(s.Context(), "SELECT count(*) FROM pg_replication_slots WHERE database = current_database()").Scan(&slots)
 		if err != nil || time.Now().After(deadline) {
 			s.Fatalf("the source has %d slots (%v)", slots, err)

@@ -20,7 +20,7 @@ import (
 
 // TestKills takes new pipelines through all stages of their life, and kills them a few times in each. LAKEFERRY_KILLS says
 // how many kills there must be on a primary, and LAKEFERRY_KILL_SEED with which seed the first pipeline starts. A quarter as
-// many are on a standby.
+// many are on a standby, and as many of those without a slot.
 func TestKills(t *testing.T) {
 	t.Parallel()
 	wanted, err := strconv.Atoi(cmp.Or(os.Getenv("LAKEFERRY_KILLS"), "8"))
@@ -32,16 +32,20 @@ func TestKills(t *testing.T) {
 		t.Fatal(err)
 	}
 	each := min(2+wanted/100, 5)
-	t.Run("primary", func(t *testing.T) { killAtLeast(t, wanted, each, seed, false) })
+	life := func(onStandby bool) func(*killer, *testing.T, uint64) {
+		return func(k *killer, t *testing.T, seed uint64) { k.life(newKillSite(t, onStandby), seed) }
+	}
+	t.Run("primary", func(t *testing.T) { killAtLeast(t, wanted, each, seed, life(false)) })
 	// Its first seed has no table settings, which take as long as all else.
-	t.Run("standby", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed+1, true) })
+	t.Run("standby", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed+1, life(true)) })
+	t.Run("no slot", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed, (*killer).lifeWithoutSlot) })
 }
 
-func killAtLeast(t *testing.T, wanted, each int, seed uint64, onStandby bool) {
+func killAtLeast(t *testing.T, wanted, each int, seed uint64, life func(*killer, *testing.T, uint64)) {
 	t.Parallel()
 	k := &killer{spans: map[string]time.Duration{}, kills: map[string]int{}, each: each}
 	for failures := 0; k.total < wanted && failures < 5; seed++ {
-		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { k.life(newKillSite(t, onStandby), seed) }) {
+		if !t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) { life(k, t, seed) }) {
 			failures++
 		}
 	}
@@ -192,25 +196,14 @@ func (k *killer) life(s *killSite, seed uint64) {
 		}
 	}
 	stopWriting := bank.Write(s, 50, edits)
-	if k.spans["sync"] == 0 {
-		trial := *s
-		trial.lake = s.TempDir()
-		k.sync(&trial)
-		s.finish("destroy", s.source, trial.lake, "--yes")
-	}
+	k.learnSpan(s)
 	again := func(do func()) {
 		for range k.each {
 			do()
 		}
 	}
 
-	for n, killed := 0, true; n < k.each && killed; n++ {
-		if seed%2 == 0 {
-			killed = k.strike(s, "first copy in parts", 2, "sync", s.source, s.lake, "--max-rate", "100MB", "--snapshot-for", "30ms")
-		} else {
-			killed = k.strike(s, "first copy", 1, "sync", s.source, s.lake)
-		}
-	}
+	k.killFirstCopy(s, seed%2 == 0)
 	first := k.sync(s)
 	// Under this limit two megabytes of log are cut into stretches for several decoders.
 	testenv.Exec(s, s.primary, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET temp_file_limit = 2048', current_database()); END $$`)
@@ -239,18 +232,10 @@ func (k *killer) life(s *killSite, seed uint64) {
 	again(func() { k.strike(s, "maintain", 1, "maintain", s.lake, "--grace", "0s") })
 	stopWriting()
 
-	last := k.sync(s)
+	k.checkEnd(s, first, k.sync(s))
 	if cut := s.cuts.Count(prepared); cut < len(prepared) {
 		s.Errorf("a fork's stretch has ended inside only %d of %d prepared transactions", cut, len(prepared))
 	}
-	for _, t := range last.Tables {
-		if strings.Contains(t.Reason, "lake table") {
-			s.Errorf("%s was copied, because %s", t.SourceTable, t.Reason)
-		}
-	}
-	s.removeOrphans()
-	s.checkMirror(last)
-	s.checkNothingLeft()
 	if shaped {
 		s.finish("verify", s.source, s.lake)
 		// Each of the bank's transactions has added one row to both tables.
@@ -259,6 +244,38 @@ func (k *killer) life(s *killSite, seed uint64) {
 			s.Errorf("the Vortex table and the history differ in length by %q", out)
 		}
 	}
+}
+
+// learnSpan times a sync into another lake, unless one has been timed.
+func (k *killer) learnSpan(s *killSite) {
+	if k.spans["sync"] == 0 {
+		trial := *s
+		trial.lake = s.TempDir()
+		k.sync(&trial)
+		s.finish("destroy", s.source, trial.lake, "--yes")
+	}
+}
+
+func (k *killer) killFirstCopy(s *killSite, inParts bool) {
+	for n, killed := 0, true; n < k.each && killed; n++ {
+		if inParts {
+			killed = k.strike(s, "first copy in parts", 2, "sync", s.source, s.lake, "--max-rate", "100MB", "--snapshot-for", "30ms")
+		} else {
+			killed = k.strike(s, "first copy", 1, "sync", s.source, s.lake)
+		}
+	}
+}
+
+// checkEnd takes the reports of the first and the last sync that were not killed.
+func (k *killer) checkEnd(s *killSite, first, last loader.Report) {
+	for _, t := range last.Tables {
+		if strings.Contains(t.Reason, "lake table") {
+			s.Errorf("%s was copied, because %s", t.SourceTable, t.Reason)
+		}
+	}
+	s.removeOrphans()
+	s.checkMirror(last)
+	s.checkNothingLeft()
 	if sums := oracle.CheckBalances(s, oracle.Open(s, s.reader()), first.Lake.Snapshot); sums < 2 {
 		s.Errorf("the snapshots show %d balances", sums)
 	}

@@ -62,7 +62,12 @@ type Source struct {
 	tag     int32
 	silence time.Duration
 	limiter *rate.Limiter
+
+	received atomic.Int64
 }
+
+// Received counts the bytes that the server has sent to all sessions so far.
+func (s *Source) Received() int64 { return s.received.Load() }
 
 // tagClass is the first key of that lock.
 const tagClass = 0x6c666572
@@ -117,7 +122,7 @@ func (s *Source) Connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.DialFunc = dialNapping(config.DialFunc)
+	config.DialFunc = s.dialNapping(config.DialFunc)
 	link := s.newLink(&config.Config)
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
@@ -135,7 +140,7 @@ func (s *Source) ConnectReplication(ctx context.Context) (*pgconn.PgConn, error)
 	if err != nil {
 		return nil, err
 	}
-	config.DialFunc = dialNapping(config.DialFunc)
+	config.DialFunc = s.dialNapping(config.DialFunc)
 	config.RuntimeParams["replication"] = "database"
 	link := s.newLink(&config.Config)
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)

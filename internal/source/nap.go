@@ -25,15 +25,17 @@ type napping struct {
 	net.Conn
 	nap     atomic.Int64 // a time.Duration
 	drained bool
+	// received counts the bytes of all of a Source's sockets.
+	received *atomic.Int64
 }
 
-func dialNapping(dial pgconn.DialFunc) pgconn.DialFunc {
+func (s *Source) dialNapping(dial pgconn.DialFunc) pgconn.DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		return &napping{Conn: conn}, nil
+		return &napping{Conn: conn, received: &s.received}, nil
 	}
 }
 
@@ -61,6 +63,7 @@ func (c *napping) Read(p []byte) (int, error) {
 		time.Sleep(time.Duration(c.nap.Load()))
 	}
 	n, err := c.Conn.Read(p)
+	c.received.Add(int64(n))
 	c.drained = n < min(len(p), briskBytes) && err == nil
 	return n, err
 }

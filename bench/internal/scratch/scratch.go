@@ -77,7 +77,11 @@ func ConnectReplication(ctx context.Context, url string) (*pgconn.PgConn, error)
 
 // checkServer finds what would fail the first sync, before time is spent on generating tables.
 func (s *Space) checkServer(ctx context.Context, home *pgx.Conn) error {
-	if _, err := source.Describe(ctx, home); err != nil {
+	server, err := source.Describe(ctx, home)
+	if err != nil {
+		return err
+	}
+	if err := server.CheckDecoding(); err != nil {
 		return err
 	}
 	replication, err := ConnectReplication(ctx, s.home)

@@ -9,7 +9,7 @@ import (
 func All(scale float64) []Workload {
 	s := scaler(scale)
 	all := slices.Concat(s.onLineitem(), s.onOtherKeys(), s.onOtherTables(), s.onSmallTables(), s.grown())
-	groups := []string{Copy, CatchUp, Idle, Commands, Follow}
+	groups := []string{Copy, CatchUp, Differences, Idle, Commands, Follow}
 	slices.SortStableFunc(all, func(a, b Workload) int { return slices.Index(groups, a.Group) - slices.Index(groups, b.Group) })
 	return all
 }
@@ -55,6 +55,11 @@ func (s scaler) onLineitem() []Workload {
 		{Name: "object-store-few", Group: CatchUp, Churn: s.fewChanges(), Shared: true, Against: "few-changes"},
 		{Name: "aged", Group: CatchUp, Churn: lineitem.scattered(syncs*min(100, lineitem.rows/10/syncs), syncs).aged()},
 
+		{Name: "no-slot-idle", Group: Differences, NoSlot: true},
+		{Name: "no-slot-few", Group: Differences, NoSlot: true, Churn: s.fewChanges()},
+		{Name: "no-slot-scattered", Group: Differences, NoSlot: true, Churn: scattered},
+		{Name: "lost-slot", Group: Differences, Churn: lineitem.scattered(s.of(3000), s.of(100))},
+
 		{Name: "export", Group: Commands, Command: exportParquet},
 		{Name: "export-iceberg", Group: Commands, Command: exportIceberg, Against: "export"},
 		{Name: "export-vortex", Group: Commands, Command: exportVortex, Against: "export"},
@@ -80,13 +85,17 @@ func (s scaler) onOtherKeys() []Workload {
 	textPath := variant("text-path", items{})
 	textPath.Dataset = together(textPath.Dataset, keywords())
 	textPath.Churn = textPath.Churn.withKeywords()
+	coded := items{rows: s.rows(1_000_000), column: "code text", value: "'item-' || md5('code' || n)", identity: "ADD PRIMARY KEY (code)"}
+	log := items{rows: coded.rows, identity: "REPLICA IDENTITY DEFAULT"}
 	return []Workload{
 		plain,
-		variant("text-keys", items{column: "code text", value: "'item-' || md5('code' || n)", identity: "ADD PRIMARY KEY (code)"}),
+		variant("text-keys", coded),
 		variant("composite-keys", items{identity: "ADD PRIMARY KEY (order_id, line, status)"}),
 		variant("keyless", items{identity: "REPLICA IDENTITY FULL"}),
 		variant("generated", items{column: "total numeric(18,2) GENERATED ALWAYS AS (quantity * price) STORED"}),
 		textPath,
+		{Name: "no-slot-text-keys", Group: Differences, NoSlot: true, Dataset: coded.dataset(), Churn: coded.scattered(100, 10)},
+		{Name: "no-slot-log", Group: Differences, NoSlot: true, Dataset: log.dataset(), Churn: log.appendOnly(s.of(10_000), s.of(100))},
 	}
 }
 
@@ -120,6 +129,7 @@ func (s scaler) onSmallTables() []Workload {
 	return []Workload{
 		{Name: "many-tables", Group: Copy, Dataset: many},
 		{Name: "aged-tables", Group: CatchUp, Dataset: smallTables(int(count/2), each), Churn: turns},
+		{Name: "no-slot-tables", Group: Differences, NoSlot: true, Dataset: many, Churn: inTurn(count, each, 1).unsampled()},
 		{Name: "idle-few", Group: Idle, Dataset: smallTables(10, each)},
 		{Name: "idle-many", Group: Idle, Dataset: many},
 		{Name: "check", Group: Commands, Dataset: many, Command: check, Against: "idle-many"},

@@ -12,6 +12,8 @@ const (
 	Idle     = "idle"
 	Follow   = "follow"
 	Commands = "commands"
+	// Differences is for runs that find the changes without a slot.
+	Differences = "differences"
 )
 
 // Workload is a set of tables, the changes to them if there are any, and what lakeferry is to do with them.
@@ -22,6 +24,8 @@ type Workload struct {
 	Shape Shape
 	// Shared is set for a lake in a Postgres catalog and an object store.
 	Shared bool
+	// NoSlot is set for a pipeline that has none. In the group Differences, any other has lost its slot, and is resynced.
+	NoSlot bool
 	// Command is set in the group Commands. It runs on a lake that has all changes, and has not been compacted.
 	Command Command
 	// Query is a selective query on the lake.

@@ -128,6 +128,22 @@ func (s *Server) Upgrade(ctx context.Context, options Options) error {
 	return s.launch(ctx)
 }
 
+// SkipTo restarts the server with another id for its next transaction. It must have no prepared one, and all rows frozen.
+func (s *Server) SkipTo(ctx context.Context, xid uint32) error {
+	if err := s.process.shutDown(ctx); err != nil {
+		return err
+	}
+	// A file of the commit log has two bits for each of 2^20 transactions.
+	if err := s.writeFile(fmt.Sprintf("pg_xact/%04X", xid>>20), make([]byte, 1<<18)); err != nil {
+		return err
+	}
+	id := fmt.Sprint(xid)
+	if out, err := command(ctx, s.owner, s.Bin("pg_resetwal"), "-x", id, "-u", id, s.dataDir()).CombinedOutput(); err != nil {
+		return fmt.Errorf("pg_resetwal: %w\n%s", err, out)
+	}
+	return s.launch(ctx)
+}
+
 // Crash ends the server without a checkpoint and starts it again on the same port, which replays its WAL. Slots go back
 // to the positions that they had at the last checkpoint.
 func (s *Server) Crash(ctx context.Context) error {

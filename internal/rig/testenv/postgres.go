@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"maps"
+	"strings"
 	"sync"
 
 	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
@@ -52,3 +53,17 @@ func stopShared() error {
 	}
 	return shared.server.Stop()
 }
+
+// StartWithoutSlots is StartPostgres for a server that cannot decode its log, and has the role of AsReader.
+func StartWithoutSlots(t T, options pgserver.Options) *pgserver.Server {
+	t.Helper()
+	settings := map[string]string{"wal_level": "replica"}
+	maps.Copy(settings, options.Settings)
+	options.Settings = settings
+	server := StartPostgres(t, options)
+	Exec(t, server.URL("postgres"), "CREATE ROLE reader LOGIN IN ROLE pg_read_all_data")
+	return server
+}
+
+// AsReader changes the URL of a database to that of a role which may only read.
+func AsReader(url string) string { return strings.Replace(url, "//postgres@", "//reader@", 1) }

@@ -61,8 +61,9 @@ type Result struct {
 	State    *state.State
 	Findings *planner.Findings
 	// Attach is the argument of ATTACH for the lake, or "" if that was never open.
-	Attach  string
-	Failure *fault.Error
+	Attach    string
+	ReadBytes int64
+	Failure   *fault.Error
 }
 
 // runner is one call of Do.
@@ -125,7 +126,10 @@ func (r *runner) asideError() error {
 
 func (r *runner) result(ctx context.Context, err error) Result {
 	p := r.progress
-	result := Result{Summary: p.journal.Summary(), Began: p.journal.Began, State: p.state, Findings: p.findings, Attach: r.connector.Attach}
+	result := Result{
+		Summary: p.journal.Summary(), Began: p.journal.Began, State: p.state, Findings: p.findings,
+		Attach: r.connector.Attach, ReadBytes: r.connector.ReadBytes(),
+	}
 	if err != nil {
 		result.Failure = r.options.Advice.Classify(ctx, err)
 	}

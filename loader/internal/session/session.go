@@ -269,6 +269,14 @@ func (c *Connector) RenewLake(ctx context.Context, s *Session) error {
 	return nil
 }
 
+// ReadBytes counts what the source has sent to the run.
+func (c *Connector) ReadBytes() int64 {
+	if c.dialer == nil {
+		return 0
+	}
+	return c.dialer.Received()
+}
+
 // Unclaimed reports whether the run may have made a slot that the lake does not go by.
 func (c *Connector) Unclaimed() bool {
 	head := c.state.Head
