@@ -38,7 +38,7 @@ func misuse(format string, args ...any) *Error {
 
 // damaged matches what DuckDB says of a data file that is gone or spoilt, as opposed to one that is out of reach.
 var damaged = regexp.MustCompile(`(?i)\.parquet.*(No such file|HTTP 404|too small to be)|magic bytes|TProtocolException|footer length|` +
-	`decompression failure|Could not read enough bytes`)
+	`decompression failure|Could not read enough bytes|^Invalid Error|likely corrupt|Invalid string encoding`)
 
 // aboutTheQuery matches the types of error that concern no file, and whose text may quote names and values.
 var aboutTheQuery = regexp.MustCompile(`^(Binder|Catalog|Conversion|Parser) Error`)

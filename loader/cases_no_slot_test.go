@@ -40,23 +40,19 @@ func withoutSlots(parent *testing.T) sourceKind {
 	}
 }
 
-// adapt leaves out of a step, for a pipeline without a slot, what it says about streaming.
-func (s caseSource) adapt(step caseStep) (_ caseStep, applies bool) {
-	if !s.noSlot {
-		return step, true
-	}
-	word, rest, _ := strings.Cut(step.text, " ")
-	switch step.directive {
-	case "cut", "warning":
-		return step, false
-	case "set":
-		return step, word != "append"
-	case "table":
-		return step, rest == "absent" || strings.HasPrefix(rest, "retired")
-	case "sync":
-		if word == "merge" {
-			step.text = ""
+// withoutStreaming leaves out what a case says about a slot, and about the way in which a table gets its rows.
+func withoutStreaming(steps []caseStep) (left []caseStep) {
+	for i, step := range steps {
+		word, rest, _ := strings.Cut(step.text, " ")
+		switch {
+		case i > 0 && steps[i-1].directive == "slot", step.directive == "cut", step.directive == "warning":
+		case step.directive == "set" && word == "append":
+		case step.directive == "table" && rest != "absent" && !strings.HasPrefix(rest, "retired"):
+		case step.directive == "sync" && word == "merge":
+			left = append(left, caseStep{line: step.line, directive: "sync"})
+		default:
+			left = append(left, step)
 		}
 	}
-	return step, true
+	return left
 }

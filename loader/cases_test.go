@@ -127,11 +127,12 @@ func runCase(t *testing.T, source caseSource, kind lakeKind, steps []caseStep, p
 	source.connect(&c.cfg)
 	c.cfg.limits.windows = 2
 	c.cfg.Decoders = 2
+	if source.noSlot {
+		steps = withoutStreaming(steps)
+	}
 	for _, step := range steps {
 		c.line = step.line
-		if step, applies := source.adapt(step); applies {
-			c.take(step)
-		}
+		c.take(step)
 	}
 	if c.report.Status == "" {
 		t.Fatal("the case has no @sync")
@@ -144,7 +145,7 @@ func (c *caseRun) take(step caseStep) {
 	switch step.directive {
 	case "":
 		c.source.execute(step.text, func() { c.execute(step) })
-	case "setup", "database", "postgres", "server":
+	case "setup", "database", "postgres", "server", "slot":
 	case "tolerate":
 		c.tolerated = strings.Fields(step.text)
 	case "set":

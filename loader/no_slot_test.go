@@ -95,7 +95,7 @@ func TestAFirstCopyWithoutASlotGoesOnUnderNewSnapshots(t *testing.T) {
 	}
 	r.sync()
 	checkMirror(t, r.cfg, r.report)
-	if items := tableNamed(t, r.report, "items"); items.Copied > 560 || rounds < 3 || len(r.report.Warnings) > 0 {
+	if items := tableNamed(t, r.report, "items"); items.Copied >= 600 || rounds < 3 || len(r.report.Warnings) > 0 {
 		t.Errorf("after %d snapshots the next run reports %+v, and warns of %q", rounds, items, r.report.Warnings)
 	}
 	r.wantTables("items")

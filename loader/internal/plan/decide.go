@@ -55,7 +55,7 @@ func (in Input) decide(before, now state.Record) Step {
 	case before.Mode != now.Mode:
 		return again(fmt.Sprintf("its mode changed from %s to %s", before.Mode, now.Mode))
 	case now.Mode == state.Refresh:
-		return Step{Cause: Refresh, DDL: ddl}
+		return Step{Cause: Refresh, DDL: cmp.Or(ddl, describeRedefinition(before, now))}
 	case before.LakeSchema != now.LakeSchema:
 		return again(cmp.Or(ddl, "its lake schema changed"))
 	case before.Source.Equal(now.Source) && slices.Equal(before.Columns, now.Columns):
@@ -98,6 +98,20 @@ func (in Input) decide(before, now state.Record) Step {
 		return again(reason)
 	}
 	return step
+}
+
+// describeRedefinition is for the DDL on a table in Refresh mode that leaves its names and types as they were.
+func describeRedefinition(before, now state.Record) string {
+	if !slices.Equal(before.Source.Key, now.Source.Key) {
+		return "its key changed"
+	}
+	kept, _ := compareLeaves(before.Source, now.Source)
+	for _, leaf := range kept {
+		if reason := leaf.rowsChanged(now); reason != "" {
+			return reason
+		}
+	}
+	return ""
 }
 
 // retyped names a column whose lake type has changed, or returns "". That is no DDL unless the source's has too.

@@ -21,6 +21,7 @@ alter table rekeyed drop constraint rekeyed_pkey, replica identity full;
 insert into rekeyed values (1, 'b');
 delete from rekeyed where s = 'a';
 alter table rekeyed add primary key (id), replica identity default;
+-- @slot
 do $$
 declare
   publication text := (select min(pubname) from pg_publication);
@@ -41,6 +42,7 @@ alter table away rename to renamed;
 -- @table rekeyed copied key was made anew
 -- @table unpublished copied publication
 -- @table renamed merged
+-- @slot
 do $$
 declare
   publication text := (select min(pubname) from pg_publication);

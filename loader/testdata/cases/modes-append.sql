@@ -14,6 +14,7 @@ delete from log where line = 'a';
 insert into log values ('c', 3);
 -- @differs log
 -- @sync merge
+-- @slot
 -- @query select line, n, count(*) from lake.public.log group by all order by all
 -- = a | 1 | 3
 -- = b | 2 | 1

@@ -20,6 +20,7 @@ insert into t values (2, 'b', 'u');
 -- A trigger that fails for the application too is named as the cause.
 alter table audit rename to gone;
 -- @set tables public.t,public.u
+-- @slot
 -- @sync fails search_path audit
 drop event trigger audit_ddl;
 -- A view's function that fails concerns only that view.

@@ -7,7 +7,9 @@ alter table busy replica identity full;
 insert into t select n, 'first' from generate_series(1, 10) n;
 create table later (id int primary key);
 insert into later values (1);
+-- @slot
 drop publication everything;
+-- @slot
 create publication everything for table t, busy;
 -- @sync
 
@@ -53,8 +55,10 @@ insert into t values (1, 'again');
 begin;
 insert into later values (2);
 prepare transaction 'unpublished';
+-- @slot
 alter publication everything add table later;
 -- @set lock-timeout 500ms
+-- @slot
 -- @sync fails tables_set_aside still open
 -- @set lock-timeout 1m
 commit prepared 'unpublished';

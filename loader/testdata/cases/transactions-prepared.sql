@@ -82,6 +82,7 @@ prepare transaction 'blocking';
 create table later (id int primary key);
 insert into later values (1);
 -- @set lock-timeout 500ms
+-- @slot
 -- @sync fails tables_set_aside pg_prepared_xacts
 -- @set lock-timeout 1m
 commit prepared 'blocking';

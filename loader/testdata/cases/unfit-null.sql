@@ -19,6 +19,7 @@ delete from bag where ctid = '(0,1)';
 -- = 3 | NULL | [3]
 -- @query select count(*), count(n) from lake.public.bag
 -- = 3 | 1
+-- @slot
 -- @query select source_table, source_column, key, value from lake._lakeferry.unfit_default order by all
 -- = bag | n |  | NaN
 -- = bag | n |  | NaN
@@ -26,4 +27,5 @@ delete from bag where ctid = '(0,1)';
 -- = t | n | (id)=(1) | NaN
 -- = t | n | (id)=(3) | 0.0000000001
 insert into keyed values ('NaN');
+-- @slot
 -- @sync refused value_unfit it cannot be NULL
