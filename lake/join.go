@@ -141,7 +141,7 @@ func (w Workspace) spans(ctx context.Context, relation string) (spans []Span, ro
 	return spans, rows, err
 }
 
-// Numbered returns the relation of those of a table's rows that meet a condition, with their columns and a RowID.
+// Numbered returns the relation of those of a table's rows t that meet a condition, with their columns and a RowID.
 func (w Workspace) Numbered(ctx context.Context, table Name, condition string) (string, error) {
 	columns, err := Columns(ctx, w, table)
 	return withRowID(table, columns, condition), err
@@ -151,7 +151,7 @@ func (w Workspace) Numbered(ctx context.Context, table Name, condition string) (
 func withRowID(table Name, columns []Column, condition string) string {
 	own := indexOf(columns, "rowid")
 	if own < 0 {
-		return fmt.Sprintf("(SELECT rowid AS %s, * FROM %s WHERE %s)", RowID, table.SQL(), condition)
+		return fmt.Sprintf("(SELECT rowid AS %s, * FROM %s t WHERE %s)", RowID, table.SQL(), condition)
 	}
 	// Under another name, a column no longer hides the one that DuckLake adds.
 	names := make([]string, own+1)
@@ -159,7 +159,7 @@ func withRowID(table Name, columns []Column, condition string) string {
 		names[i] = duck.Ident(c.Name)
 	}
 	names[own] = ownID
-	return fmt.Sprintf("(FROM (SELECT rowid AS %s, * RENAME (%s AS rowid) FROM %s t(%s)) WHERE %s)",
+	return fmt.Sprintf("(FROM (SELECT rowid AS %s, * RENAME (%s AS rowid) FROM %s t(%s)) t WHERE %s)",
 		RowID, ownID, table.SQL(), strings.Join(names, ", "), condition)
 }
 

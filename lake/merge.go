@@ -79,7 +79,7 @@ func (tx *Tx) Merge(ctx context.Context, t Table, m Merge) error {
 
 func (tx *Tx) deleteKeys(ctx context.Context, t Table, m Merge) error {
 	// An expression around the key keeps DuckLake from looking for files that it can skip.
-	hidden := tx.lake.catalog.SlowStatistics() && !tx.lake.store.Remote() && !tx.lake.isLarge(t)
+	hidden := tx.lake.catalog.SlowStatistics() && !tx.lake.store.Remote() && !tx.lake.IsLarge(t, 0)
 	terms := make([]string, len(m.Key))
 	for i, column := range m.Key {
 		terms[i] = t.Ref(column)

@@ -159,15 +159,15 @@ const (
 	largeMergeRows                  = 100_000
 )
 
-// isLarge goes by the last look at the catalog.
-func (l *Lake) isLarge(t Table) bool {
+// IsLarge reports whether a table, as of the last look at the catalog, or some rows for it are worth several threads.
+func (l *Lake) IsLarge(t Table, rows int64) bool {
 	large := l.large.Load()
-	return large == nil || (*large)[t.Folder]
+	return large == nil || (*large)[t.Folder] || rows >= largeMergeRows
 }
 
 // MayScan gives the rest of the transaction's statements all threads, if a table or the rows for it are many.
 func (tx *Tx) MayScan(t Table, rows int64) {
-	if tx.lake.isLarge(t) || rows >= largeMergeRows {
+	if tx.lake.IsLarge(t, rows) {
 		tx.UseAllThreads()
 	}
 }

@@ -16,9 +16,11 @@ func TestAPipelineChangesBetweenTheTwoWays(t *testing.T) {
 	r := &rig{T: t, primary: server.URL("postgres")}
 	r.cfg, r.reader = folderLake(t, r.primary)
 	r.cfg.History = new(true)
+	r.cfg.TableSettings = []TableSettings{{Match: []string{"parted"}, SoftDelete: new(true)}}
 	reader := r.cfg
 	reader.Source = testenv.AsReader(r.primary)
-	r.exec(makeItemsAndLog)
+	r.exec(makeItemsAndLog + `; CREATE TABLE parted (id int, n numeric(3, 1)) PARTITION BY RANGE (id);
+		CREATE TABLE part PARTITION OF parted (PRIMARY KEY (id)) DEFAULT`)
 	wantFailure(t, reader, 3, "missing_right", "NoSlot")
 	r.sync()
 	items := r.places("items")
@@ -29,6 +31,15 @@ func TestAPipelineChangesBetweenTheTwoWays(t *testing.T) {
 	appending.NoSlot = new(true)
 	appending.Append = []string{"log"}
 	wantFailure(t, appending, 2, "config_invalid", "append mode")
+	failing := r.cfg
+	failing.NoSlot = new(true)
+	failing.Unfit = UnfitStop
+	r.exec("INSERT INTO parted VALUES (1, 'NaN')")
+	wantFailure(t, failing, 3, "value_unfit")
+	failing.NoSlot = nil
+	failing.Unfit = UnfitNull
+	mustSync(t, failing)
+	r.exec("DELETE FROM parted")
 	wantAtSource(t, r.primary, 1, 2)
 
 	for i, step := range []struct {
@@ -38,7 +49,7 @@ func TestAPipelineChangesBetweenTheTwoWays(t *testing.T) {
 	}{{new(true), Refreshed, 0}, {nil, Refreshed, 0}, {new(false), Copied, 1}, {nil, Merged, 1}} {
 		r.cfg.NoSlot = step.noSlot
 		r.sync(fmt.Sprintf("UPDATE items SET n = 1 WHERE id = %d", i+1))
-		checkMirror(t, r.cfg, r.report)
+		r.want("SELECT sum(n) FROM @items", fmt.Sprint(i+1))
 		r.wantAction("items", step.action)
 		r.wantMoved("items", items, i+1)
 		wantAtSource(t, r.primary, step.slots, 2*step.slots)

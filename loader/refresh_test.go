@@ -138,6 +138,15 @@ func TestARefreshReadsOnlyThePartitionThatBringsOldRows(t *testing.T) {
 	r.refresh("ALTER TABLE items ATTACH PARTITION twin FOR VALUES FROM (0) TO (100)", "items=10")
 }
 
+func TestARefreshFollowsAFunctionOfItsFilter(t *testing.T) {
+	const define = "CREATE OR REPLACE FUNCTION chosen(int) RETURNS bool IMMUTABLE RETURN $1 %% 2 = %d"
+	r := newRig(t, fmt.Sprintf(define, 0)+"; CREATE TABLE items AS SELECT generate_series(1, 4) AS id",
+		TableSettings{Match: []string{"items"}, Filter: new("public.chosen(id)")})
+	r.sync()
+	r.sync(fmt.Sprintf(define, 1))
+	r.want("FROM @items", "1 3")
+}
+
 func TestARefreshAcrossWraparound(t *testing.T) {
 	r := newScanRig(t, map[string]string{"autovacuum": "off"}, makeItemsAndLog+";; VACUUM FREEZE")
 	r.sync()

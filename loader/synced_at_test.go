@@ -44,13 +44,32 @@ func TestAStampMovesOnlyWithItsRow(t *testing.T) {
 			} {
 				r.wantStamped("items", step[1], func() { r.sync(step[0]) })
 			}
+			r.wantStamped("items", "5", func() {
+				r.exec("ALTER TABLE items ADD state text DEFAULT 'new'; UPDATE items SET state = 'paid' WHERE id = 5")
+				r.resync()
+			})
 			r.wantStamped("items", "", func() { mustMaintain(t, keepNothing(r.cfg)) })
 			r.wantStamped("items", "", r.resync)
 			r.wantStamped("items", "0 1 2 3 4 5 6 7 8 9", func() { r.sync("TRUNCATE items") })
 			r.cfg.SyncedAt = new(false)
 			r.sync()
-			r.wantColumns("items", "id n body note drawn _deleted_at")
+			r.want("SELECT column_name FROM (DESCRIBE @items) WHERE column_name[1] = '_'", "_deleted_at")
 		})
+	}
+}
+
+func TestAStampMovesWhereDDLHidesAChange(t *testing.T) {
+	r := newRig(t, `
+		CREATE TABLE items (id int PRIMARY KEY, v text, n numeric); INSERT INTO items VALUES (1, '1', NULL), (2, 'none', NULL), (3, NULL, 1.5);
+		CREATE TABLE next (id int PRIMARY KEY, v int); INSERT INTO next VALUES (8, 0), (9, 0)`)
+	r.cfg.SyncedAt = new(true)
+	r.sync()
+	for _, step := range [][2]string{
+		{"ALTER TABLE items ALTER v TYPE int USING nullif(v, 'none')::int, ADD drawn int GENERATED ALWAYS AS IDENTITY", "2"},
+		{"UPDATE items SET n = n + 1e-50 WHERE id = 3", "3"},
+		{"DROP TABLE items; ALTER TABLE next RENAME TO items", "8 9"},
+	} {
+		r.wantStamped("items", step[1], func() { r.sync(step[0]) })
 	}
 }
 

@@ -215,10 +215,9 @@ func (t Table) StreamKey(version int) (key []int16, obstacle string) {
 		return slices.Sorted(slices.Values(t.Key)), ""
 	}
 	unsent := func(a Attribute) bool { return !a.Dropped && !a.Sent(version) }
-	var shared []string
 	keyed := true
 	full := true
-	for i, leaf := range leaves {
+	for _, leaf := range leaves {
 		isFull := leaf.Identity == IdentityFull
 		if isFull && version >= 18 && slices.ContainsFunc(leaf.Attributes, unsent) {
 			return nil, fmt.Sprintf("%s has REPLICA IDENTITY FULL and a virtual generated column; "+
@@ -230,25 +229,38 @@ func (t Table) StreamKey(version int) (key []int16, obstacle string) {
 			return nil, fmt.Sprintf("%[1]s has no usable replica identity; "+
 				"to stream it, add a primary key or run: ALTER TABLE %[1]s REPLICA IDENTITY FULL", leaf)
 		}
-		names := slices.Sorted(slices.Values(leaf.Names(leaf.Key)))
-		if i == 0 {
-			shared = names
-		}
-		keyed = keyed && hasKey && slices.Equal(names, shared)
+		keyed = keyed && hasKey
 		full = full && isFull
 	}
-	// Only a key that holds every partition key is unique across the partitions.
-	keyed = keyed && !slices.ContainsFunc(t.PartitionKeys(), func(name string) bool { return !slices.Contains(shared, name) })
-	if !keyed && !full {
+	if keyed {
+		key = t.SharedKey()
+	}
+	if len(key) == 0 && !full {
 		return nil, "its partitions share no key that holds the partition key; " +
 			"to stream it, add such a primary key or run ALTER TABLE … REPLICA IDENTITY FULL on each partition"
 	}
+	return key, ""
+}
+
+// SharedKey returns, in order, the attnums of a key that all leaves have and that is unique across them, or none.
+func (t Table) SharedKey() (key []int16) {
+	var shared []string
+	for i, leaf := range t.Leaves() {
+		names := slices.Sorted(slices.Values(leaf.Names(leaf.Key)))
+		if i > 0 && !slices.Equal(names, shared) {
+			return nil
+		}
+		shared = names
+	}
+	if slices.ContainsFunc(t.PartitionKeys(), func(name string) bool { return !slices.Contains(shared, name) }) {
+		return nil
+	}
 	for i, a := range t.Attributes {
-		if keyed && !a.Dropped && slices.Contains(shared, a.Name) {
+		if !a.Dropped && slices.Contains(shared, a.Name) {
 			key = append(key, int16(i+1))
 		}
 	}
-	return key, ""
+	return key
 }
 
 // PartitionKeys names the columns that the table is divided by at any level, with "" for an expression.

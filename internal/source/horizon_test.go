@@ -21,3 +21,15 @@ func TestAHorizonFollowsOnlyWhatItsXminsCanTell(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyBuiltIn(t *testing.T) {
+	for filter, want := range map[string]bool{
+		"": true, `lower("a.b") LIKE '%.com' AND n - 1 BETWEEN .5 AND 1.5`: true,
+		`app . "f"(n)`: false, "n OPERATOR(app.=) 1": false, "n > 0 /*'*/ AND app.f(n) /*'*/": false, "s = $$'$$ AND app.f('')": false,
+		"n > 0 --'\n AND app.f('')": false,
+	} {
+		if OnlyBuiltIn(filter) != want {
+			t.Errorf("%q has only built-in names: %t", filter, !want)
+		}
+	}
+}

@@ -97,6 +97,19 @@ func qualify(query string) (string, bool) {
 	return qualified.String(), true
 }
 
+// OnlyBuiltIn reports whether a filter names nothing in a schema, and so no function that somebody could replace.
+func OnlyBuiltIn(filter string) bool {
+	for filter != "" {
+		token := sqlToken.FindString(filter)
+		// A comment or a dollar quote may hold what looks like the start of a text.
+		if token == "." || token == "$" || isOperator(token) && (strings.Contains(token, "/*") || strings.Contains(token, "--") || strings.HasPrefix(filter, "--")) {
+			return false
+		}
+		filter = filter[len(token):]
+	}
+	return true
+}
+
 // rewrite returns what stands for a token, given its plain spelling and the text after it.
 func (q *qualifier) rewrite(token, word, rest string) (string, bool) {
 	isCall := startsAsName.MatchString(word) && strings.HasPrefix(strings.TrimSpace(rest), "(")

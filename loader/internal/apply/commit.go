@@ -225,7 +225,7 @@ func (a *Applier) prepare(ctx context.Context, w *Work, c *commit) (err error) {
 	if err := a.prefetch(ctx, w, c.tables); err != nil {
 		return err
 	}
-	if err := a.eachTarget(w, *c, func(t target, s tableCommit) error { return t.prepare(ctx, s) }); err != nil {
+	if err := a.prepareTargets(ctx, w, *c); err != nil {
 		return err
 	}
 	if err := a.collapse(ctx, w, *c); err != nil || c.command == "" {
@@ -233,6 +233,15 @@ func (a *Applier) prepare(ctx context.Context, w *Work, c *commit) (err error) {
 	}
 	c.run, err = a.stageRun(ctx, w, c.tables, c.command)
 	return err
+}
+
+// prepareTargets compares small copies side by side. A table with kept rows or in Vortex may change the commit's records.
+func (a *Applier) prepareTargets(ctx context.Context, w *Work, c commit) error {
+	isSmall := func(_ target, s tableCommit) bool {
+		t := s.table
+		return t.Held != nil && t.Predecessor == nil && t.Vortex == nil && !a.Lake.IsLarge(t.Lake(), lake.CountRows(s.pending.Files))
+	}
+	return a.sideBySide(w, c, isSmall, func(t target, s tableCommit) error { return t.prepare(ctx, s) })
 }
 
 // isEmpty reports whether a commit that is prepared would only move the head's position and times.
@@ -259,20 +268,28 @@ const (
 )
 
 func (a *Applier) collapse(ctx context.Context, w *Work, c commit) error {
+	return a.sideBySide(w, c, func(t target, _ tableCommit) bool { return t.bytes() <= smallBytes }, func(t target, s tableCommit) error {
+		if t.bytes() == 0 {
+			return nil
+		}
+		return t.collapse(ctx, s)
+	})
+}
+
+// sideBySide is eachTarget, but does not wait for a small one before it goes on.
+func (a *Applier) sideBySide(w *Work, c commit, isSmall func(target, tableCommit) bool, do func(target, tableCommit) error) error {
 	var small errgroup.Group
 	small.SetLimit(smallAtATime)
 	err := a.eachTarget(w, c, func(t target, s tableCommit) error {
-		switch bytes := t.bytes(); {
-		case bytes > smallBytes:
-			return t.collapse(ctx, s)
-		case bytes > 0:
-			small.Go(func() error {
-				if err := t.collapse(ctx, s); err != nil {
-					return a.explain(s.table, err)
-				}
-				return nil
-			})
+		if !isSmall(t, s) {
+			return do(t, s)
 		}
+		small.Go(func() error {
+			if err := do(t, s); err != nil {
+				return a.explain(s.table, err)
+			}
+			return nil
+		})
 		return nil
 	})
 	return cmp.Or(err, small.Wait())

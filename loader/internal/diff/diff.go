@@ -55,7 +55,7 @@ func (c Comparison) Find(ctx context.Context, w lake.Workspace) (_ *Difference, 
 		return nil, err
 	}
 	d := &Difference{copied: c.Copied}
-	if d.rows, err = all.gather(ctx, w, surplusRows); err != nil {
+	if d.rows, err = all.gather(ctx, w, all.sifting(surplusRows)); err != nil {
 		return nil, err
 	}
 	if err := d.count(ctx, w, len(c.Key) > 0); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/lake"
@@ -62,7 +63,7 @@ func (c Comparison) selectDigests(l *lake.Lake, relation, turn string, side int)
 			compared = append(compared, column)
 		}
 	}
-	// A row can be taken for another with its key by a chance of one in 2^64. For any other it is one in 2^128.
+	// A change is missed by a chance of one in 2^64. With b alone, that would hold for each pair of rows.
 	first := c.Key
 	if len(first) == 0 {
 		first = compared
@@ -93,6 +94,21 @@ func (d *digests) cut(ctx context.Context, w lake.Workspace) error {
 		d.pieces = append(d.pieces, fmt.Sprintf("(FROM %s WHERE a BETWEEN '%d' AND '%d')", d.table.SQL(), first, last))
 	}
 	return nil
+}
+
+// leastSifted is the number of rows from which sifting gains more than it takes to plan.
+const leastSifted = 10_000
+
+// sifting has a query for gather see only the rows of the buckets in which the sides differ. A bucket has 16 to 32 rows, and
+// adding them up costs far less than a group for each. The complement of b is -b-1, and cannot overflow.
+func (d digests) sifting(query string) string {
+	if d.table.Rows() < leastSifted {
+		return query
+	}
+	bucket := fmt.Sprintf("a >> %d", 64+5-bits.Len64(uint64(d.table.Rows())))
+	return `WITH sifted AS MATERIALIZED (FROM %[1]s WHERE (` + bucket + ` IN (
+		SELECT ` + bucket + ` FROM %[1]s GROUP BY 1 HAVING sum(if(side = 1, b, ~b)) + count(*) FILTER (side = -1) <> 0)) IS TRUE)
+		FROM (` + fmt.Sprintf(query, "sifted") + ")"
 }
 
 // gather stages what a query, which has %[1]s for a piece, yields for all pieces.

@@ -70,7 +70,7 @@ func Query(query string) Side {
 // Held is rows that a lake table holds.
 type Held struct {
 	Table lake.Name
-	// Where is the condition that they meet. It names columns without an alias.
+	// Where is the condition that such a row t meets.
 	Where string
 	// Values holds an expression over the row t for each column of the copy, or "" for one that is not compared.
 	Values []string

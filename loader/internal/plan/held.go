@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -91,8 +92,8 @@ func (in Input) planHeld(t *Table) {
 		t.Held = t.heldInPlace()
 		exposed := t.inheritDropped(old, renumber(old.KeptColumns(), old, t))
 		t.Rewrite = exposed || old.KeyCheck != t.KeyCheck || t.Filter != "" && t.Filter != old.Filter
-	case t.SyncedAt && t.earlier() != nil && t.earlier().SyncedAt && in.intact(*t.earlier()):
-		t.Held = t.heldBefore(t.earlier())
+	case t.SyncedAt && t.earlier() != nil && t.earlier().SyncedAt && t.earlier().Name() == t.Name() && in.intact(*t.earlier()):
+		t.Held = in.heldBefore(t, t.earlier())
 	}
 }
 
@@ -114,21 +115,45 @@ func (t *Table) heldInPlace() *diff.Held {
 	return held
 }
 
-// heldBefore describes the rows of a lake table that is replaced, in Columns and then in the mark of SoftDelete. The values
-// that a new column gives all rows do not make them differ.
-func (t *Table) heldBefore(earlier *state.Record) *diff.Held {
+// heldBefore describes the rows of a lake table that is replaced, in Columns and then in the mark of SoftDelete. A row
+// with a value that its column can no longer hold equals none.
+func (in Input) heldBefore(t *Table, earlier *state.Record) *diff.Held {
 	held := &diff.Held{Table: earlier.Name(), Where: kept.Live(earlier.SoftDelete && !t.SoftDelete)}
 	old := renumber(earlier.KeptColumns(), earlier, t)
 	now := t.KeptColumns()
-	for _, c := range t.Columns {
+	for i, c := range t.Columns {
 		was := formsOf(old, c.Num)
-		value := cmp.Or(t.mapColumn(c, earlier, was, formsOf(now, c.Num)).Value, "NULL")
-		if c.Companion && len(was) < 2 || len(was) == 0 && t.Source.Attribute(c.Num).Default != 0 {
-			value = ""
+		if len(was) == 0 {
+			held.Values = append(held.Values, in.valueWhenAdded(t, i))
+			continue
+		}
+		mapping := t.mapColumn(c, earlier, was, formsOf(now, c.Num))
+		value := cmp.Or(mapping.Value, "NULL")
+		if mapping.Kind != kept.Same {
+			held.Where += fmt.Sprintf(" AND (t.%s IS NULL OR (%s) IS NOT NULL)", duck.Ident(was[0].LakeName), value)
 		}
 		held.Values = append(held.Values, value)
 	}
 	return held
+}
+
+// valueWhenAdded returns the expression for what a new column has given the older rows. It is "" if nothing tells any more,
+// so that its values do not make them differ.
+func (in Input) valueWhenAdded(t *Table, column int) string {
+	c := t.Columns[column]
+	var leaves []leafPair
+	if t.Before != nil {
+		leaves, _ = compareLeaves(t.Before.Source, t.Source)
+	}
+	var step Step
+	unknown := len(leaves) == 0 || slices.ContainsFunc(leaves, leafPair.rewritten) || t.Source.Attribute(c.Num).Generated != ""
+	if unknown || !step.addColumn(column, t.Record, leaves, in.Text) {
+		return ""
+	}
+	if fill := step.Alter.Add[0].Fill; fill != nil {
+		return duck.Literal(*fill)
+	}
+	return cmp.Or(step.Backfill[c.LakeName], "NULL")
 }
 
 // Compared is Held for the table's present columns. Which former ones it has is known only at its commit.
@@ -147,13 +172,16 @@ func (t *Table) Compared() diff.Held {
 	return held
 }
 
-// planStamp gives a lake table that stays the column of SyncedAt, or takes it away.
+// planStamp gives a lake table that stays the column of SyncedAt, or takes it away. Under another name it gets new
+// stamps, since those who read that name may have seen later ones.
 func (t *Table) planStamp() {
-	switch old := t.staying(); {
-	case old == nil:
-	case t.SyncedAt && !old.SyncedAt:
-		t.GainsStamp = true
-	case !t.SyncedAt && old.SyncedAt:
+	old := t.staying()
+	if old == nil {
+		return
+	}
+	stays := old.SyncedAt && t.SyncedAt && old.Name() == t.Name()
+	t.GainsStamp = t.SyncedAt && !stays
+	if old.SyncedAt && !stays {
 		t.Alter.Drop = append(t.Alter.Drop, state.SyncedAtColumn)
 	}
 }

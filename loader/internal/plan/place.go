@@ -43,8 +43,8 @@ func (in Input) step(t *Table) Step {
 	if reason := whySettingsNeedCopy(*b, t.Record); reason != "" {
 		return copyFor(Redefined, reason, describeDDL(*b, t.Record))
 	}
-	if in.SkipRefresh && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.SyncedAt == t.SyncedAt && b.Name() == t.Name() &&
-		slices.Equal(b.Columns, t.Columns) && describeDDL(*b, t.Record) == "" {
+	if in.SkipRefresh && b.Mode == state.Refresh && t.Mode == state.Refresh && b.SoftDelete == t.SoftDelete && b.SyncedAt == t.SyncedAt &&
+		b.Name() == t.Name() && slices.Equal(b.Columns, t.Columns) && in.decide(*b, t.Record).DDL == "" {
 		return Step{}
 	}
 	step := in.decide(*b, t.Record)

@@ -128,7 +128,7 @@ func (t *Table) hasKey() bool {
 	if t.Mode != state.Refresh {
 		return len(t.Key) > 0
 	}
-	return len(t.Source.Key) > 0 && !slices.ContainsFunc(t.Source.Key, func(num int16) bool {
+	return len(t.RowKey()) > 0 && !slices.ContainsFunc(t.RowKey(), func(num int16) bool {
 		return t.MaskOf(num) == state.Omitted || t.MaskOf(num) == state.MaskNull
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 // planSince decides whether a table in Refresh mode needs only the rows that have been written since its last copy.
 func (t *Table) planSince() {
-	t.Watched = t.Mode == state.Refresh && t.Source.Watchable(t.ReadColumns())
+	t.Watched = t.Mode == state.Refresh && t.Source.Watchable(t.ReadColumns()) && source.OnlyBuiltIn(t.Filter)
 	b := t.Before
 	if !t.Watched || b == nil || b.Seen == nil || !readsAlike(*b, t.Record) {
 		return
@@ -33,7 +33,7 @@ func (t *Table) planSince() {
 // readsAlike reports whether a row that nobody has written gives the same values under two records.
 func readsAlike(before, now state.Record) bool {
 	return before.Mode == now.Mode && before.SoftDelete == now.SoftDelete && slices.Equal(before.Columns, now.Columns) &&
-		slices.Equal(before.Source.Key, now.Source.Key) && whySettingsNeedCopy(before, now) == "" &&
+		slices.Equal(before.RowKey(), now.RowKey()) && whySettingsNeedCopy(before, now) == "" &&
 		sameAttributes(before.Source.Relation, now.Source.Relation) && before.Source.ObjectNames.Equal(now.Source.ObjectNames)
 }
 

@@ -38,7 +38,7 @@ func (p *Planner) Publish(ctx context.Context, selected []source.Table) (_ []sou
 func (p *Planner) match(ctx context.Context, selected []source.Table) (changed bool, err error) {
 	r := p.replication
 	if r.NoSlot {
-		return r.Leave(ctx, p.journal)
+		return false, r.Leave(ctx, p.journal)
 	}
 	if r.GivenName() != "" {
 		if r.NeedsSlot() && !r.Source.Server.Standby {

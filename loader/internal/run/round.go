@@ -121,9 +121,12 @@ func (p *Pipeline) reach(ctx context.Context, work *apply.Work, ending Ending) e
 		return err
 	}
 	var moving errgroup.Group
-	if work.Goal.HasBacklog() {
-		moving.Go(func() error { return p.Applier.MoveSlot(ctx, work.Goal.LSN) })
-	}
+	moving.Go(func() error {
+		if work.Goal.NoSlot {
+			return p.Session.Replication.Leave(ctx, p.Session.Journal)
+		}
+		return p.Applier.MoveSlot(ctx, work.Goal.LSN)
+	})
 	err := p.tidy(ctx, work.Plan)
 	return cmp.Or(moving.Wait(), err)
 }

@@ -62,18 +62,19 @@ type Leftovers struct{ Slot, Publications bool }
 
 // FindLeftovers fails if the role could not remove them. A slot that nobody reads would fill the source's disk.
 func (r *Replication) FindLeftovers(ctx context.Context) (found Leftovers, err error) {
-	var owned bool
+	var owned, replicates bool
 	name := SlotName(r.State)
 	err = r.Source.Control.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1), count(*) > 0, coalesce(bool_and(pg_has_role(pubowner, 'USAGE')), true)
-		FROM pg_publication WHERE pubname = ANY($2::name[])`, name, OwnPublications(r.State)).Scan(&found.Slot, &found.Publications, &owned)
+		SELECT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1), count(*) > 0, coalesce(bool_and(pg_has_role(pubowner, 'USAGE')), true),
+			EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication) OR rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE'))
+		FROM pg_publication WHERE pubname = ANY($2::name[])`, name, OwnPublications(r.State)).Scan(&found.Slot, &found.Publications, &owned, &replicates)
 	switch {
 	case err != nil:
 		return found, pg.Explain(err, "look for the pipeline's slot")
 	case found.Publications && r.Source.Server.Standby:
 		return found, fault.New(fault.Act, fault.SourceStandby, "slot %s and its publications cannot be dropped from a standby", name).
 			WithHint("run once with %s against the primary", term.NoSlot)
-	case !owned:
+	case !owned, found.Slot && !replicates:
 		return found, r.mayNotLeave()
 	}
 	return found, nil
@@ -84,30 +85,31 @@ func (r *Replication) mayNotLeave() error {
 		WithHint("run once with %s as the role that the pipeline has synced with", term.NoSlot)
 }
 
-// Leave drops the slot and the publications of a pipeline that does without, and reports whether there were any.
-func (r *Replication) Leave(ctx context.Context, j *journal.Journal) (dropped bool, err error) {
-	if r.left {
-		return false, nil
+// Leave drops the slot and the publications of a pipeline that does without. Until the lake has committed to that, it only
+// makes sure that it could, so that a run which fails leaves the pipeline as it was.
+func (r *Replication) Leave(ctx context.Context, j *journal.Journal) error {
+	if !r.NoSlot || r.left {
+		return nil
 	}
 	found, err := r.FindLeftovers(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
-	dropped = found != Leftovers{}
-	if dropped {
-		err = clearSource(ctx, r.Source.Control, r.State)
+	if head := r.State.Head; !head.NoSlot {
+		if !found.Slot && head.Position != 0 {
+			j.Warn("this server has no slot %s; if a standby or a former primary has, remove it there with %s",
+				SlotName(r.State), term.Destroy.With(term.Slot.String()))
+		}
+		return nil
 	}
-	switch head := r.State.Head; {
-	case pg.Code(err) == pg.InsufficientPrivilege:
-		return false, r.mayNotLeave()
-	case err != nil:
-		return false, err
-	case found.Slot:
-		j.Warn("slot %s has been dropped, since the pipeline now does without", SlotName(r.State))
-	case !head.NoSlot && head.Position != 0:
-		j.Warn("this server has no slot %s; if a standby or a former primary has, remove it there with %s",
-			SlotName(r.State), term.Destroy.With(term.Slot.String()))
+	if found != (Leftovers{}) {
+		if err := clearSource(ctx, r.Source.Control, r.State); err != nil {
+			return err
+		}
+	}
+	if found.Slot {
+		j.Warn("slot %s has been dropped with the versions of rows that it held, since the pipeline now does without", SlotName(r.State))
 	}
 	r.left = true
-	return dropped, nil
+	return nil
 }

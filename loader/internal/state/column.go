@@ -144,13 +144,16 @@ func (r Record) Positions() map[string]int {
 // InKey reports whether a column is part of what tells the table's rows apart, in any mode. One DOUBLE can stand for
 // several numbers, so such a column is never widened.
 func (r Record) InKey(num int16) bool {
-	return slices.Contains(r.Key, num) || slices.Contains(r.Source.Key, num)
+	return slices.Contains(r.RowKey(), num) || slices.Contains(r.Source.Key, num)
 }
 
 // RowKey returns the attnums that tell the table's rows apart, in any mode.
 func (r Record) RowKey() []int16 {
-	if len(r.Key) > 0 {
+	switch {
+	case len(r.Key) > 0:
 		return r.Key
+	case len(r.Source.Key) == 0 && r.Mode == Refresh:
+		return r.Source.SharedKey()
 	}
 	return r.Source.Key
 }
