@@ -59,6 +59,13 @@ var memoryCases = []memoryCase{
 		orders("0", 1_500_000), "INSERT INTO t SELECT * FROM t WHERE customer % 2 = 0", keyless, "sync", mostRows, "sync", "verify",
 		"UPDATE t SET line = 9 WHERE line = 0", "resync",
 	}},
+	{"no slot", "synced_at: true, soft_delete: true", []string{
+		orders("md5(n::text)", 2_000_000), keyed, "sync --no-slot", "DELETE FROM t WHERE customer % 9973 = 0", "sync",
+		"UPDATE t SET price = 0 WHERE line = 1; DELETE FROM t WHERE line = 2", "sync", mostRows, "sync", "ALTER TABLE t ALTER line TYPE bigint", "sync",
+	}},
+	{"no slot, TOAST", "", []string{
+		largeValues(400, 1<<20), keyed, "sync --no-slot", "UPDATE t SET n = 1 WHERE id % 3 = 0", "sync", "DELETE FROM t WHERE id % 5 = 0", "resync",
+	}},
 	{"append", "", []string{
 		orders("n", 3_000_000), "sync --append t", "DELETE FROM t WHERE line = 0", "resync", "ALTER TABLE t ALTER customer TYPE bigint", "sync",
 	}},
