@@ -71,6 +71,11 @@ func compareVortex(ctx context.Context, s tableCommit) error {
 		p.noteDifference(t, diff.Difference{Added: rows, Inserted: rows})
 		return nil
 	}
+	// The Vortex reader's buffers lie outside DuckDB's limit, and would come on top of digests that fill it.
+	if l.Engine().Scarce() && diff.RoomFor(lake.CountRows(p.Files)) > l.Engine().Memory {
+		p.differs = true
+		return nil
+	}
 	held, err := vortex.Select(ctx, l, t.Lake(), t.Before.Vortex.Files)
 	if err != nil {
 		return err
