@@ -22,7 +22,7 @@ func (k *killer) lifeWithoutSlot(t *testing.T, seed uint64) {
 	testenv.Exec(s, s.primary, createDocuments+";"+createShaped)
 	if seed%2 == 0 {
 		s.config = filepath.Join(t.TempDir(), "lakeferry.yaml")
-		settings := strings.Replace(shapedSettings, "mode: append,", "synced_at: false,", 1) + "synced_at: true\n"
+		settings := strings.NewReplacer("mode: append, ", "", "soft_delete:", "synced_at: true, soft_delete:").Replace(shapedSettings)
 		if err := os.WriteFile(s.config, []byte(settings), 0o600); err != nil {
 			t.Fatal(err)
 		}
