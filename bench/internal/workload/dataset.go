@@ -140,7 +140,7 @@ const (
 	Branches = 10
 )
 
-// bank has pgbench's four tables. Its history has a key, without which it would be copied on every run.
+// bank has pgbench's four tables. Its history has a key, without which it would be refreshed.
 func bank(accounts int64) *Dataset {
 	w := together(
 		table("accounts", "id int, branch int, balance int, filler text", fmt.Sprintf("n, 1 + n %% %d, 0, repeat(' ', 84)", Branches), accounts),
