@@ -31,6 +31,7 @@ func (t *trial) runFollower(ctx context.Context, _ int) (sample, error) {
 	}
 	t.result.Rows = s.rows
 	s.stages = report.Stages
+	s.readBytes = report.ReadBytes
 	end, err := t.tables.observe(ctx, t.workload.Shape)
 	if err != nil {
 		return sample{}, err

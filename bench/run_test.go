@@ -22,7 +22,7 @@ import (
 // TestEveryBaseline runs a workload of each kind. Package workload tests the statements of the others, and
 // TestEveryWorkload runs them.
 func TestEveryBaseline(t *testing.T) {
-	config := tiny(t, "shop,aged,pgbench,no-slot-few,query,follow", "all")
+	config := tiny(t, "shop,aged,pgbench,no-slot-idle,query,follow", "all")
 	config.Soak = time.Second
 	report, err := Run(t.Context(), config)
 	if err != nil || report.Status != statusOK {
@@ -41,7 +41,7 @@ func TestEveryBaseline(t *testing.T) {
 		}
 	}
 	want := "shop: lakeferry floor duckdb appender dlt api aged: lakeferry fresh pgbench: lakeferry floor walsender statements one-decoder api " +
-		"no-slot-few: lakeferry first-copy query: lakeferry duckdb follow: lakeferry"
+		"no-slot-idle: lakeferry first-copy query: lakeferry duckdb follow: lakeferry"
 	if got := strings.Join(got, " "); got != want {
 		t.Fatalf("got results of\n%s\nwant\n%s", got, want)
 	}

@@ -49,6 +49,14 @@ func CountRows(files []File) (rows int64) {
 	return rows
 }
 
+// CountBytes adds up the sizes of some files.
+func CountBytes(files []File) (bytes int64) {
+	for _, file := range files {
+		bytes += file.Bytes
+	}
+	return bytes
+}
+
 // nobody owns the files of every process that has not called Claim or Assist.
 const nobody = "0"
 

@@ -75,7 +75,10 @@ type model func(t *testing.T, d *dice, seed int)
 // checkModel plays a model with each seed, and shrinks the histories that fail. LAKEFERRY_MODEL_SEED is the first seed,
 // and each seed counts as sideBySide of LAKEFERRY_MODEL_HISTORIES.
 func checkModel(t *testing.T, m model) {
-	histories := fromEnvironment(t, "LAKEFERRY_MODEL_HISTORIES", 60)
+	checkHistories(t, fromEnvironment(t, "LAKEFERRY_MODEL_HISTORIES", 60), m)
+}
+
+func checkHistories(t *testing.T, histories int, m model) {
 	first := fromEnvironment(t, "LAKEFERRY_MODEL_SEED", 1)
 	for seed := first; (seed-first)*sideBySide < histories; seed++ {
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {

@@ -43,7 +43,8 @@ func TestModel(t *testing.T) {
 
 func TestModelWithoutSlot(t *testing.T) {
 	t.Parallel()
-	checkModel(t, func(t *testing.T, d *dice, seed int) {
+	histories := fromEnvironment(t, "LAKEFERRY_NO_SLOT_HISTORIES", fromEnvironment(t, "LAKEFERRY_MODEL_HISTORIES", 60))
+	checkHistories(t, histories, func(t *testing.T, d *dice, seed int) {
 		playModel(t, d, shapeOf(seed), withoutSlots(t), backendOf(seed+2))
 	})
 }

@@ -116,11 +116,7 @@ const smallFileBytes = 4 << 20
 
 func (l *landing) addAll(ctx context.Context, s tableCommit) (err error) {
 	table := s.lake()
-	var bytes int64
-	for _, file := range l.rows {
-		bytes += file.Bytes
-	}
-	if len(l.rows) < 2 || bytes > smallFileBytes {
+	if len(l.rows) < 2 || lake.CountBytes(l.rows) > smallFileBytes {
 		l.added, err = s.applier.Lake.Adopt(ctx, table, l.rows)
 	} else {
 		l.added, err = s.applier.Lake.WriteQuery(ctx, table, lake.SelectAs(table, table.Ref)+" "+diff.FromFiles(table, l.rows))

@@ -31,7 +31,9 @@ func (a *Applier) prepare(ctx context.Context, w *Work, c *commit) (err error) {
 func (a *Applier) prepareTargets(ctx context.Context, w *Work, c commit) error {
 	isSmall := func(_ target, s tableCommit) bool {
 		t := s.table
-		return t.Held != nil && t.Predecessor == nil && t.Vortex == nil && !a.Lake.IsLarge(t.Lake(), lake.CountRows(s.pending.Files))
+		files := s.pending.Files
+		return t.Held != nil && t.Predecessor == nil && t.Vortex == nil &&
+			lake.CountBytes(files) <= smallBytes && !a.Lake.IsLarge(t.Lake(), lake.CountRows(files))
 	}
 	return a.sideBySide(w, c, isSmall, func(t target, s tableCommit) error { return t.prepare(ctx, s) })
 }
@@ -53,7 +55,7 @@ func (a *Applier) prefetch(ctx context.Context, w *Work, tables []*plan.Table) e
 	return a.Lake.Prefetch(ctx, names)
 }
 
-// These say which targets are collapsed at the same time, and how many. A small one mostly waits for its file to be durable.
+// These say which targets are compared or collapsed at the same time, and how many. A small one mostly waits for its file to be durable.
 const (
 	smallBytes   = 2 << 20
 	smallAtATime = 8
