@@ -51,7 +51,7 @@ func digestOn(before uint64, v *Vector, row int) uint64 {
 	case v.Integers != nil:
 		return digestWord(before, uint64(v.Integers[row]))
 	case v.Floats != nil:
-		return digestWord(before, floatBits(v.Floats[row]))
+		return digestWord(before, FloatBits(v.Floats[row]))
 	}
 	list := v.Lists[row]
 	after := digestWord(before, list.Length)
@@ -67,13 +67,13 @@ func digestWord(before, word uint64) uint64 {
 	return xxh3.HashSeed(bytes[:], before)
 }
 
-// floatBits takes -0 for 0, and all NaNs for one. Parquet files do not always keep them apart.
-func floatBits(value float64) uint64 {
+// FloatBits gives -0 the bits of 0, and every NaN those of the one that Postgres makes. Parquet files do not always keep them apart.
+func FloatBits(value float64) uint64 {
 	switch {
 	case value == 0:
 		return 0
 	case math.IsNaN(value):
-		return math.MaxUint64
+		return 0x7ff8 << 48
 	}
 	return math.Float64bits(value)
 }

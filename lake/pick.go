@@ -188,7 +188,7 @@ func (k picker) addOthers(ctx context.Context) error {
 
 // byValue returns the query for the IDs that go with a relation of some of the staged rows.
 func (k picker) byValue(ctx context.Context, rows string) (string, error) {
-	y, err := k.tx.Tally(ctx, k.columns, "(SELECT *, 1 AS n FROM "+rows+")")
+	y, err := k.tx.Tally(ctx, k.columns, rows)
 	if err != nil {
 		return "", err
 	}

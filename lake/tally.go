@@ -21,39 +21,39 @@ type Tally struct {
 	kinds int64
 }
 
-// Tally sums the column n over the equal rows of a relation, which also has the given columns under staged names.
+// Tally counts the equal rows of a relation, which has the given columns under staged names.
 func (tx *Tx) Tally(ctx context.Context, columns []Column, rows string) (y Tally, err error) {
 	y = Tally{tx: tx, like: tx.lake.Likeness(columns), table: tx.TempTable("tally")}
-	forms := fmt.Sprintf("(SELECT %s, %s AS quick, n FROM %s)", y.like.SelectForms(), y.like.quickHash(), rows)
+	forms := fmt.Sprintf("(SELECT %s, %s AS quick FROM %s)", y.like.SelectForms(), y.like.quickHash(), rows)
 	if tx.thrift != engine.Ample {
-		y.kinds, err = y.sumInPieces(ctx, forms)
+		y.kinds, err = y.countInPieces(ctx, forms)
 		return y, err
 	}
-	y.kinds, err = tx.Count(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectSums(forms))
+	y.kinds, err = tx.Count(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectCounts(forms))
 	return y, err
 }
 
-func (y Tally) selectSums(forms string) string {
-	return fmt.Sprintf("SELECT %s, quick, sum(n)::BIGINT AS n FROM %s GROUP BY ALL HAVING sum(n) <> 0", StagedColumns(len(y.like.columns)+1), forms)
+func (y Tally) selectCounts(forms string) string {
+	return fmt.Sprintf("SELECT %s, quick, count(*) AS n FROM %s GROUP BY ALL", StagedColumns(len(y.like.columns)+1), forms)
 }
 
-// sumInPieces needs no more memory for more rows, as DuckDB's grouping does even when it spills. It sorts the rows by their
+// countInPieces needs no more memory for more rows, as DuckDB's grouping does even when it spills. It sorts the rows by their
 // hashes, so that each piece reads only its own.
-func (y Tally) sumInPieces(ctx context.Context, forms string) (kinds int64, err error) {
+func (y Tally) countInPieces(ctx context.Context, forms string) (kinds int64, err error) {
 	tx := y.tx
 	sorted := tx.TempTable("sorted")
 	rows, err := tx.Count(ctx, "CREATE TEMP TABLE "+sorted+" AS SELECT *, row_number() OVER () AS place FROM (FROM "+forms+" ORDER BY quick)")
 	if err != nil {
 		return 0, err
 	}
-	if err := tx.Exec(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectSums("(FROM "+sorted+" WHERE false)")); err != nil {
+	if err := tx.Exec(ctx, "CREATE TEMP TABLE "+y.table+" AS "+y.selectCounts("(FROM "+sorted+" WHERE false)")); err != nil {
 		return 0, err
 	}
 	n := uint64(max(tx.Workspace().PieceCount(rows, rows*16*int64(len(y.like.columns)), 1), 1))
 	step := math.MaxUint64 / n
 	for i := range n {
 		within := fmt.Sprintf("quick >= %d::UBIGINT AND (%t OR quick < %d::UBIGINT)", i*step, i == n-1, (i+1)*step)
-		more, err := tx.Count(ctx, "INSERT INTO "+y.table+" "+y.selectSums("(FROM "+sorted+" WHERE "+within+")"))
+		more, err := tx.Count(ctx, "INSERT INTO "+y.table+" "+y.selectCounts("(FROM "+sorted+" WHERE "+within+")"))
 		if err != nil {
 			return 0, err
 		}

@@ -62,7 +62,7 @@ func deletesOnlyEqualValues(t *testing.T, l *lake.Lake) {
 
 func talliesDigests(t *testing.T, l *lake.Lake) {
 	laketest.Transact(t, l, func(tx *lake.Tx) error {
-		rows := "(SELECT repeat(md5(range::VARCHAR), 1000) AS c0, 1 AS n FROM range(10))"
+		rows := "(SELECT repeat(md5(range::VARCHAR), 1000) AS c0 FROM range(10))"
 		if _, err := tx.Tally(t.Context(), []lake.Column{{Name: "body", Type: "VARCHAR"}}, rows); err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ const UnfitForm = "\xff"
 
 // spelling holds both databases' expressions for the form of a scalar $.
 type spelling struct {
-	Class Class
+	class Class
 	// lake gives a number the width in which Postgres sends it. It compares $ with nothing, not even with NULL, because
 	// DuckDB would answer that from the lake's statistics where it can.
 	source, lake string
@@ -131,7 +131,7 @@ func of(expression, x string) string { return strings.ReplaceAll(expression, "$"
 // SourceForm returns Postgres's form of x. With nulled, an unfit value counts as NULL.
 func SourceForm(t arrowconv.Type, x string, nulled, convert bool) Form {
 	s := spellingOf(t, convert)
-	f := Form{s.Class, of(s.source, x)}
+	f := Form{s.class, of(s.source, x)}
 	unfit := sourceUnfit(t, x)
 	if t.List {
 		// In the select list unnest leaves a composite element whole.
@@ -145,7 +145,7 @@ func SourceForm(t arrowconv.Type, x string, nulled, convert bool) Form {
 	switch {
 	case nulled && unfit != "":
 		f.SQL = fmt.Sprintf("CASE WHEN %s THEN NULL ELSE %s END", unfit, f.SQL)
-	case t.List: // An unfit scalar has a Form of its own, but an array's shape is in the header.
+	case t.List: // An unfit scalar has a form of its own, but an array's shape is in the header.
 		f.SQL = fmt.Sprintf("CASE WHEN %s THEN decode('%x', 'hex') ELSE %s END", unfit, UnfitForm, f.SQL)
 	}
 	return f
@@ -157,7 +157,7 @@ func (s spelling) array(x, elements string) string {
 	if !s.sent {
 		array = fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN ARRAY(SELECT %s FROM %s) END", x, of(s.source, "e"), elements)
 	}
-	if s.Class == AsFloat { // -0 equals 0, and all NaNs are equal.
+	if s.class == AsFloat { // -0 equals 0, and all NaNs are equal.
 		return fmt.Sprintf("array_replace(array_replace((%s)::float8[], 0::float8, 0::float8), 'NaN'::float8, 'NaN'::float8)", array)
 	}
 	return array
@@ -186,11 +186,11 @@ func sourceUnfit(t arrowconv.Type, x string) string {
 func LakeForm(t arrowconv.Type, x string) string {
 	s := spellingOf(t, false)
 	switch {
-	case t.List && s.Class == AsNumber:
+	case t.List && s.class == AsNumber:
 		return fmt.Sprintf("list_transform(%s, lambda e: %s::BIT::BLOB)", x, of(s.lake, "e"))
 	case t.List:
 		return fmt.Sprintf("list_transform(%s, lambda e: %s)", x, of(s.lake, "e"))
-	case s.Class == AsNumber:
+	case s.class == AsNumber:
 		return of(s.lake, x) + "::BIGINT"
 	}
 	return of(s.lake, x)
@@ -208,4 +208,4 @@ func TypeOf(c state.Column, a source.Attribute) arrowconv.Type {
 }
 
 // ClassOf returns the class of a scalar's form, or of those of a list's elements.
-func ClassOf(t arrowconv.Type) Class { return spellingOf(t, false).Class }
+func ClassOf(t arrowconv.Type) Class { return spellingOf(t, false).class }

@@ -125,7 +125,7 @@ func AppendElement(list, element []byte) []byte {
 
 // AppendFloat is AppendElement for a float.
 func AppendFloat(list []byte, element float64) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(list, 8), floatBits(element))
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(list, 8), lake.FloatBits(element))
 }
 
 // HashesAlike tries the server's hash functions. They give other results on a big-endian machine, and on one with

@@ -2,8 +2,9 @@ package canon
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
+
+	"github.com/lakeferry/lakeferry/lake"
 )
 
 // This file holds the hash of Postgres's hash partitions, as a little-endian server computes it: a variant of Bob Jenkins's
@@ -64,17 +65,6 @@ func hashFloat8(value float64) uint64 {
 		return 0
 	}
 	var stored [8]byte
-	binary.LittleEndian.PutUint64(stored[:], floatBits(value))
+	binary.LittleEndian.PutUint64(stored[:], lake.FloatBits(value))
 	return hashBytes(stored[:], 0)
-}
-
-// floatBits gives -0 the bits of 0, and every NaN those of the one that Postgres makes.
-func floatBits(value float64) uint64 {
-	switch {
-	case value == 0:
-		return 0
-	case math.IsNaN(value):
-		return 0x7ff8 << 48
-	}
-	return math.Float64bits(value)
 }

@@ -75,20 +75,16 @@ func (r *Replication) FindLeftovers(ctx context.Context) (found Leftovers, err e
 		return found, fault.New(fault.Act, fault.SourceStandby, "slot %s and its publications cannot be dropped from a standby", name).
 			WithHint("run once with %s against the primary", term.NoSlot)
 	case !owned, found.Slot && !replicates:
-		return found, r.mayNotLeave()
+		return found, fault.New(fault.Act, fault.MissingRight, "role %s may not drop slot %s and its publications", pg.Show(r.Source.Server.Role), name).
+			WithHint("run once with %s as the role that the pipeline has synced with", term.NoSlot)
 	}
 	return found, nil
-}
-
-func (r *Replication) mayNotLeave() error {
-	return fault.New(fault.Act, fault.MissingRight, "role %s may not drop slot %s and its publications", pg.Show(r.Source.Server.Role), SlotName(r.State)).
-		WithHint("run once with %s as the role that the pipeline has synced with", term.NoSlot)
 }
 
 // Leave drops the slot and the publications of a pipeline that does without. Until the lake has committed to that, it only
 // makes sure that it could, so that a run which fails leaves the pipeline as it was.
 func (r *Replication) Leave(ctx context.Context, j *journal.Journal) error {
-	if !r.NoSlot || r.left {
+	if r.left {
 		return nil
 	}
 	found, err := r.FindLeftovers(ctx)
