@@ -26,7 +26,8 @@ func guardTemporal(t *testing.T, apiKey string) (address, certificate, key strin
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	t.Cleanup(transport.CloseIdleConnections)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: testenv.Temporal(t)})
-	proxy.Transport, proxy.FlushInterval = transport, -1
+	// The proxy must not flush an answer without a body, which is how gRPC sends an error: its headers have to end the stream.
+	proxy.Transport = transport
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+apiKey {
 			w.WriteHeader(http.StatusUnauthorized)
