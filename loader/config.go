@@ -49,6 +49,8 @@ type Config struct {
 	History *bool
 	// SyncedAt is the same for TableSettings.SyncedAt.
 	SyncedAt *bool
+	// Iceberg is the same for TableSettings.Iceberg.
+	Iceberg *bool
 	// TableSettings shapes single tables. Nil keeps the previous list.
 	TableSettings []TableSettings
 	// MaskKey is the secret for masks of the kind "hmac". It is stored nowhere, so every run needs it.
@@ -230,6 +232,7 @@ func (c *Config) keepPlan() {
 	c.TargetSchemas = nil
 	c.History = nil
 	c.SyncedAt = nil
+	c.Iceberg = nil
 	c.TableSettings = nil
 	c.Follow = false
 	c.MaxDuration = 0
@@ -264,6 +267,11 @@ type TableSettings struct {
 	Format string
 	// SyncedAt adds the column _synced_at, which says when the row last changed in the lake, and rises from commit to commit.
 	SyncedAt *bool
+	// Iceberg publishes the table, and its history, as Iceberg tables over the same files.
+	Iceberg *bool
+	// Types holds, by column, the lake's type for it: "VARCHAR" for any column, "JSON" for one of json, and "DOUBLE" or such
+	// as "DECIMAL(12,2)" for a numeric. A value that does not fit stops the run. Those of several entries add up.
+	Types map[string]string
 }
 
 func rulesOf(settings []TableSettings) []state.Rule {

@@ -38,7 +38,7 @@ func (t *Table) layOut() (err error) {
 	if t.Before != nil {
 		before = t.Before.Layout
 	}
-	t.Layout = state.Layout{Compression: t.settings.Compression, FileBytes: t.settings.FileBytes}
+	t.Layout = state.Layout{Compression: t.settings.Compression, FileBytes: t.settings.FileBytes, Iceberg: t.settings.Iceberg}
 	if t.Layout.Partition, err = t.terms("partition_by", t.settings.PartitionBy, before.Partition); err != nil {
 		return err
 	}
@@ -124,6 +124,8 @@ func (t *Table) chooseFormat() error {
 		return t.refuse("has history or soft_delete, which need updates that a Vortex table cannot take", "turn that off, or "+hint)
 	case s.SyncedAt:
 		return t.refuse("has synced_at, which a Vortex table cannot keep through a new copy", "turn that off for it, or "+hint)
+	case s.Iceberg:
+		return t.refuse("has iceberg, which is for Parquet files", "turn that off for it, or "+hint)
 	case len(s.PartitionBy)+len(s.SortBy) > 0 || s.Compression != "" || s.FileBytes != 0:
 		return t.refuse("has partition_by, sort_by, compression or file_size, which are for Parquet files", "leave them out, or "+hint)
 	}

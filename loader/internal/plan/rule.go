@@ -18,7 +18,7 @@ import (
 //
 // docs/design.md lists the places that a new table setting goes to.
 type settings struct {
-	History, SoftDelete, SyncedAt bool
+	History, SoftDelete, SyncedAt, Iceberg bool
 	// DropDeleted is set if a rule says soft_delete: false, which drops the deleted rows. If no rule has a say, they are kept.
 	DropDeleted         bool
 	PartitionBy, SortBy []string
@@ -62,13 +62,15 @@ func parseRules(given []state.Rule) ([]rule, error) {
 
 // settingsOf merges the rules that match a table. The last one with a say decides.
 func (s *Selector) settingsOf(schema, table string) settings {
-	merged := settings{History: s.History != nil && *s.History, SyncedAt: s.SyncedAt != nil && *s.SyncedAt}
+	isOn := func(setting *bool) bool { return setting != nil && *setting }
+	merged := settings{History: isOn(s.History), SyncedAt: isOn(s.SyncedAt), Iceberg: isOn(s.Iceberg)}
 	for _, r := range s.rules {
 		if !r.match.Include(schema, table, false) {
 			continue
 		}
 		merged.History = *cmp.Or(r.History, &merged.History)
 		merged.SyncedAt = *cmp.Or(r.SyncedAt, &merged.SyncedAt)
+		merged.Iceberg = *cmp.Or(r.Iceberg, &merged.Iceberg)
 		if r.SoftDelete != nil {
 			merged.SoftDelete = *r.SoftDelete
 			merged.DropDeleted = !*r.SoftDelete

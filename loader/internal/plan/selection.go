@@ -40,6 +40,7 @@ func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 		Rules:         orElse(given.Rules, previous.Rules),
 		History:       cmp.Or(given.History, previous.History),
 		SyncedAt:      cmp.Or(given.SyncedAt, previous.SyncedAt),
+		Iceberg:       cmp.Or(given.Iceberg, previous.Iceberg),
 	}}
 	s.HeldRules = holdRules(previous, s.Rules)
 	if s.tables, err = pattern.Parse(s.Tables); err != nil {

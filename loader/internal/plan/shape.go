@@ -144,7 +144,7 @@ func (in Input) checkNotLost(t *Table, hiding hiding) error {
 	ruled := applyRules(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
 	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
 	if was.History && !t.settings.History || was.SoftDelete && !t.settings.SoftDelete || was.SyncedAt && !t.settings.SyncedAt ||
-		renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
+		was.Iceberg && !t.settings.Iceberg || renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
 		return t.refuse("was renamed from "+b.Source.String()+", and would lose its settings", hint)
 	}
 	if len(hiding.suspects) > 0 {

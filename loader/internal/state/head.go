@@ -68,9 +68,10 @@ type Selection struct {
 	Append  []string `json:"append,omitempty"`
 	// TargetSchemas maps source schemas to lake schemas.
 	TargetSchemas []string `json:"targets,omitempty"`
-	// History and SyncedAt are the settings of the tables for which Rules has none.
+	// History, SyncedAt and Iceberg are the settings of the tables for which Rules has none.
 	History  *bool  `json:"history,omitempty"`
 	SyncedAt *bool  `json:"synced_at,omitempty"`
+	Iceberg  *bool  `json:"iceberg,omitempty"`
 	Rules    []Rule `json:"rules,omitempty"`
 	// HeldRules and HeldExcludes hold what earlier runs have hidden or excluded, and later ones have not taken back but
 	// only left unsaid.
@@ -93,6 +94,8 @@ type Rule struct {
 	FileBytes   int64             `json:"file_bytes,omitempty"`
 	Format      string            `json:"format,omitempty"`
 	SyncedAt    *bool             `json:"synced_at,omitempty"`
+	Iceberg     *bool             `json:"iceberg,omitempty"`
+	Types       map[string]string `json:"types,omitempty"`
 }
 
 // SourceName names a table at the source.

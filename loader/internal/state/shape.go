@@ -134,6 +134,8 @@ type Layout struct {
 	Sort        []Term `json:"sort,omitempty"`
 	Compression string `json:"compression,omitempty"`
 	FileBytes   int64  `json:"file_bytes,omitempty"`
+	// Iceberg has the table and its history published over those files.
+	Iceberg bool `json:"iceberg,omitempty"`
 }
 
 // Term is a lake.Term, by attnum.

@@ -28,6 +28,7 @@ func tableSettings(t *loader.TableSettings) []Setting {
 		{Name: "soft-delete", Field: optional(Bool, parseBool, &t.SoftDelete),
 			Help: "keep a deleted row, with its time in the column _deleted_at"},
 		{Name: "synced-at", Field: optional(Bool, parseBool, &t.SyncedAt), Help: "add the column _synced_at, which says when each row last changed"},
+		{Name: "iceberg", Field: optional(Bool, parseBool, &t.Iceberg), Help: "also publish the table for Iceberg's readers, over the same files"},
 		{Name: "omit", Field: columns(func(names []string) { t.Omit = append(t.Omit, names...) }),
 			Help: "columns to leave out; those of several entries add up"},
 		{Name: "mask-null", Field: mask(t, "null"), Help: "columns whose values become NULL"},
