@@ -137,6 +137,7 @@ linters:
             - github.com/lakeferry/lakeferry/internal/duck$
             - github.com/lakeferry/lakeferry/internal/pg$
             - github.com/lakeferry/lakeferry/internal/libpq$
+            - github.com/lakeferry/lakeferry/internal/awsenv$
             - github.com/lakeferry/lakeferry/internal/store$
             - github.com/lakeferry/lakeferry/internal/extension$
             - github.com/lakeferry/lakeferry/internal/cmem$

@@ -86,6 +86,12 @@ const (
 	StoreUnreachable Code = "store_unreachable"
 )
 
+// An Iceberg table is behind its lake table.
+const (
+	IcebergCatalog Code = "iceberg_catalog"
+	IcebergUnfit   Code = "iceberg_unfit"
+)
+
 // This machine is the cause.
 const (
 	DiskFull          Code = "disk_full"

@@ -49,13 +49,14 @@ func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 	for i, c := range columns {
 		definitions[i] = duck.Ident(c.Name) + " " + c.Type
 	}
-	if err := tx.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", "))); err != nil {
+	if err := tx.session.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", "))); err != nil {
 		if strings.Contains(err.Error(), "already exists") {
 			return existsError{err}
 		}
 		return err
 	}
 	tx.filled[name] = true
+	tx.redefined.changed[name.Folded()] = newDefinition(columns)
 	if !tx.made[name] && len(tx.made)+1 == manyTables {
 		tx.planFully = tx.lake.engine.PlanRoughly(ctx)
 	}
@@ -70,6 +71,7 @@ func (e existsError) Unwrap() []error { return []error{e.error, ErrExists} }
 
 // Drop removes a table. Earlier snapshots still show it.
 func (tx *Tx) Drop(ctx context.Context, name Name) error {
+	tx.redefined.changed[name.Folded()] = nil
 	return tx.Exec(ctx, "DROP TABLE "+name.SQL())
 }
 
@@ -101,7 +103,12 @@ func (tx *Tx) rename(ctx context.Context, from Name, to string) error {
 		delete(tx.filled, from)
 		tx.filled[Name{from.Schema, to}] = true
 	}
-	return tx.Exec(ctx, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.SQL(), duck.Ident(to)))
+	d, err := tx.definition(ctx, from)
+	if err != nil {
+		return err
+	}
+	tx.redefined.changed[Name{from.Schema, to}.Folded()] = d
+	return tx.session.Exec(ctx, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.SQL(), duck.Ident(to)))
 }
 
 // Alteration changes a table's columns without touching its files.
@@ -140,8 +147,16 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 		}
 		clauses = append(clauses, clause)
 	}
+	if len(clauses) == 0 {
+		return nil
+	}
+	before, err := tx.definition(ctx, name)
+	if err != nil {
+		return err
+	}
+	tx.redefined.changed[name.Folded()] = altered(before, a)
 	for _, clause := range clauses {
-		err := tx.Exec(ctx, "ALTER TABLE "+name.SQL()+" "+clause)
+		err := tx.session.Exec(ctx, "ALTER TABLE "+name.SQL()+" "+clause)
 		if sortedByColumn.MatchString(engine.Dissect(err).Core) {
 			return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
 				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.SQL())

@@ -70,6 +70,7 @@ func (l *Lake) Adopt(ctx context.Context, t Table, files []File) ([]File, error)
 			adopted[i], err = l.makeFile(copying, t.Folder, filepath.Base(file.Path), func(local string) (int64, error) {
 				return file.Rows, copyFile(local, file.Path)
 			})
+			adopted[i].Fields = file.Fields
 			return err
 		})
 	}

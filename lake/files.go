@@ -28,6 +28,8 @@ type File struct {
 	Bytes int64
 	// Full says that its rows are too wide to share a Vortex file with more, however well they compress.
 	Full bool `json:",omitempty"`
+	// Fields is a digest of the field ids that this package has given its columns, or 0.
+	Fields uint64 `json:",omitempty"`
 }
 
 // Paths returns the paths of those files that have one.
@@ -150,14 +152,18 @@ func (l *Lake) lockForCleanUp(ctx context.Context) (unlock func(), err error) {
 	return unlock, err
 }
 
-// AddFiles makes the files' rows part of the table.
+// AddFiles makes the files' rows part of the table. If its columns have other ids than was foreseen for a file, a copy
+// takes that one's place, and the commit removes it.
 func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	if err := tx.lake.settings.checkNotInlined(t.Name); err != nil {
 		return err
 	}
-	paths := tx.lake.patterns(t.Folder, Paths(files))
-	if len(paths) == 0 {
+	if len(Paths(files)) == 0 {
 		return nil
+	}
+	paths, err := tx.withTrueIDs(ctx, t, files)
+	if err != nil {
+		return err
 	}
 	tx.Touch(t.Folder)
 	tx.filled[t.Name] = true
@@ -165,7 +171,7 @@ func (tx *Tx) AddFiles(ctx context.Context, t Table, files []File) error {
 	// columns of earlier types its table needs.
 	return tx.Exec(ctx, fmt.Sprintf(
 		"CALL ducklake_add_data_files('%s', %s, [%s], schema => %s, hive_partitioning => false, ignore_extra_columns => true)",
-		Alias, duck.Literal(t.Name.Table), strings.Join(paths, ", "), duck.Literal(t.Name.Schema)))
+		Alias, duck.Literal(t.Name.Table), strings.Join(tx.lake.patterns(t.Folder, paths), ", "), duck.Literal(t.Name.Schema)))
 }
 
 // MakeFile makes one durable file of any format in a table's folder, under a new name that ends in suffix. The function

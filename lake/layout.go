@@ -26,7 +26,12 @@ type Layout struct {
 	Compression string
 	// FileBytes is the size that files should have, or 0.
 	FileBytes int64
+	// Portable keeps DuckDB from the encodings of Parquet's second version, some of which Spark cannot read.
+	Portable bool
 }
+
+// Unarranged returns the layout without all that needs rows to be gathered.
+func (y Layout) Unarranged() Layout { return Layout{Compression: y.Compression, Portable: y.Portable} }
 
 // Term is a column by which rows are divided or ordered.
 type Term struct {

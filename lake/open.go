@@ -45,8 +45,9 @@ type Lake struct {
 	store   *engine.Store
 
 	// large holds the folders of the tables that are worth all threads. It is nil until the catalog has been read.
-	large      atomic.Pointer[map[string]bool]
-	unshielded unshielded
+	large       atomic.Pointer[map[string]bool]
+	unshielded  unshielded
+	definitions definitions
 	// sorting lets one writer sort at a time, because a sort takes what memory there is.
 	sorting sync.Mutex
 	// rebased is set once a transaction has let DuckLake move it on top of other commits.

@@ -30,16 +30,14 @@ func (l *Lake) Prefetch(ctx context.Context, tables []Name) error {
 	var name Name
 	var file File
 	err := l.Each(ctx, fmt.Sprintf(`
-		SELECT schema_name, table_name, f.file_size_bytes,
-			if(NOT f.path_is_relative::BOOLEAN, '', if(NOT t.path_is_relative::BOOLEAN, '',
-				if(s.path_is_relative::BOOLEAN, %[2]s, '') || coalesce(s.path, '')) || coalesce(t.path, '')) || f.path
+		SELECT schema_name, table_name, f.file_size_bytes, %[2]s
 		FROM (
 			SELECT table_id, path, path_is_relative, file_size_bytes FROM %[1]s.ducklake_data_file WHERE %[3]s
 			UNION ALL
 			SELECT table_id, path, path_is_relative, file_size_bytes FROM %[1]s.ducklake_delete_file WHERE %[3]s
 		) f JOIN %[1]s.ducklake_table t USING (table_id) JOIN %[1]s.ducklake_schema s USING (schema_id)
 		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL`,
-		meta.Schema, duck.Literal(l.DataPath()), fmt.Sprint("end_snapshot IS NULL AND file_size_bytes <= ", smallFileBytes)),
+		meta.Schema, meta.FullPath("f", l.DataPath()), fmt.Sprint("end_snapshot IS NULL AND file_size_bytes <= ", smallFileBytes)),
 		[]any{&name.Schema, &name.Table, &file.Bytes, &file.Path}, func() {
 			if folded := name.Folded(); wanted[folded] {
 				found[folded] = append(found[folded], file)

@@ -34,19 +34,55 @@ func (c Claims) Folded() Claims {
 //   - auto_compact=false has CHECKPOINT and DuckLake's compaction pass them over, which would write statistics that hide rows.
 //   - data_inlining_row_limit=0 keeps rows and deletes out of the catalog, where open bugs double or lose them.
 //   - The statistics that bounds.Unbounded describes are removed.
+//   - The bounds of booleans in added files become 0 and 1, as DuckLake writes them itself and as other readers expect them.
 //
 // DuckLake allows none of that in the transaction that makes a table. So every commit does it next, and a run must call
 // Shield before it commits, for the sake of an earlier one that was killed in between. It makes no snapshot, and takes
 // the catalog lock only if there is something to do.
 func (l *Lake) Shield(ctx context.Context, claims Claims) error {
 	done := l.engine.Serially(ctx)
-	statements, err := l.shielding(ctx, l.engine.Session, claims)
+	due, err := l.needsShield(ctx, claims)
 	done()
-	if err != nil || len(statements) == 0 {
+	if err != nil || !due {
 		return err
 	}
 	_, err = l.Transact(ctx, "", func(tx *Tx) error { return l.shield(ctx, tx.session, claims) })
 	return err
+}
+
+func (l *Lake) needsShield(ctx context.Context, claims Claims) (bool, error) {
+	if statements, err := l.shielding(ctx, l.engine.Session, claims); err != nil || len(statements) > 0 {
+		return true, err
+	}
+	spelt, err := l.speltBooleans(ctx, claims)
+	if spelt == "" {
+		return false, err
+	}
+	files, err := l.Count(ctx, "SELECT count(*) FROM "+l.MetadataTable("ducklake_file_column_stats")+" WHERE "+spelt)
+	return files > 0, err
+}
+
+// speltBooleans returns the condition for the statistics of the claimed tables that have a word for a boolean. It is "" if
+// they have no such column.
+func (l *Lake) speltBooleans(ctx context.Context, claims Claims) (string, error) {
+	tables, err := l.definitionsAt(ctx, anySnapshot)
+	var columns []string
+	for name, snapshot := range claims.Folded() {
+		d := tables[name]
+		if d == nil || d.Named > snapshot {
+			continue
+		}
+		for _, c := range d.Columns {
+			if strings.HasPrefix(c.Type, "BOOLEAN") {
+				columns = append(columns, fmt.Sprintf("(%d, %d)", d.ID, c.Leaf()))
+			}
+		}
+	}
+	if len(columns) == 0 {
+		return "", err
+	}
+	return "(min_value IN ('false', 'true') OR max_value IN ('false', 'true')) AND (table_id, column_id) IN (VALUES " +
+		strings.Join(columns, ", ") + ")", nil
 }
 
 // shield must be called with the catalog lock, in a transaction.
@@ -54,6 +90,16 @@ func (l *Lake) shield(ctx context.Context, s engine.Session, claims Claims) erro
 	statements, err := l.shielding(ctx, s, claims)
 	if err != nil {
 		return err
+	}
+	spelt, err := l.speltBooleans(ctx, claims)
+	if err != nil {
+		return err
+	}
+	for _, stats := range []string{"ducklake_file_column_stats", "ducklake_table_column_stats"} {
+		if spelt != "" {
+			statements = append(statements, "UPDATE "+l.MetadataTable(stats)+
+				" SET min_value = min_value::BOOLEAN::INTEGER::VARCHAR, max_value = max_value::BOOLEAN::INTEGER::VARCHAR WHERE "+spelt)
+		}
 	}
 	return s.Exec(ctx, statements...)
 }

@@ -133,18 +133,6 @@ func (l *Lake) CutQuery(ctx context.Context, query string, write func(part strin
 	return s.cut(ctx, write)
 }
 
-// CutAlways is CutQuery for a writer that has run out of memory, however narrow the rows are.
-func (l *Lake) CutAlways(ctx context.Context, query string, write func(part string, full bool) error) (err error) {
-	s := &Spool{lake: l}
-	if s.columns, err = describe(ctx, l, query); err != nil {
-		return err
-	}
-	if err := s.write(ctx, query); err != nil {
-		return err
-	}
-	return s.cut(ctx, write)
-}
-
 // cut passes on the rows in parts, and drops the spool.
 func (s *Spool) cut(ctx context.Context, write func(part string, full bool) error) (err error) {
 	defer func() { err = errors.Join(err, s.Drop(ctx)) }()

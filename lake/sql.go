@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -45,8 +46,11 @@ func (l *Lake) Each(ctx context.Context, query string, dest []any, row func()) e
 	})
 }
 
-// Exec implements Session.
+// Exec implements Session. After a CREATE TABLE or an ALTER TABLE here, the files that the transaction adds get no field ids.
 func (tx *Tx) Exec(ctx context.Context, statements ...string) error {
+	if slices.ContainsFunc(statements, redefining.MatchString) {
+		tx.redefined = redefinitions{changed: map[Name]*meta.Definition{}, lost: true}
+	}
 	return tx.session.Exec(ctx, statements...)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Tx is a lake transaction. After any of its methods fails, the only thing left to do is to return the error.
@@ -20,6 +21,9 @@ type Tx struct {
 	session engine.Session
 	folders map[string]bool // where files may have been written
 	written []File          // by this attempt, and so not needed by the next
+	// superseded holds the files in whose place copies were added.
+	superseded []File
+	redefined  redefinitions
 	// filled holds the tables that were made or given files, under their present names.
 	filled map[Name]bool
 	// appended holds the tables that Apply has given files which the next attempt would need again.
@@ -101,6 +105,17 @@ func (l *Lake) Transact(ctx context.Context, message string, statements func(tx 
 	}
 }
 
+// Exclusively calls work with the catalog lock, so that no lakeferry commits meanwhile. work must not commit either.
+func (l *Lake) Exclusively(ctx context.Context, work func() error) error {
+	unlock, err := l.catalog.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	defer l.meter()()
+	return work()
+}
+
 // transact takes the catalog lock and runs statements in one lake transaction. Unless the error is a lost race, the
 // transaction may have landed all the same.
 func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) error {
@@ -117,6 +132,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 			tx := &Tx{
 				lake: l, conn: conn, session: l.metered(conn).Metered(l.engine.Tidying), thrift: thrift,
 				folders: map[string]bool{}, filled: map[Name]bool{}, made: map[Name]bool{},
+				redefined: redefinitions{changed: map[Name]*meta.Definition{}},
 			}
 			tx.allThreads = l.engine.Serially(ctx)
 			tx.planFully = func() {}
@@ -127,12 +143,14 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 }
 
 // metered returns a session whose statements count as progress for those who wait for the catalog lock.
-func (l *Lake) metered(conn *sql.Conn) engine.Session {
+func (l *Lake) metered(conn *sql.Conn) engine.Session { return engine.On(conn).Metered(l.meter) }
+
+func (l *Lake) meter() (done func()) {
 	if l.store.Remote() {
 		// A statement that waits for a store uses no CPU, and each of its requests has a timeout.
-		return engine.On(conn).Metered(l.catalog.Taker().Transferring)
+		return l.catalog.Taker().Transferring()
 	}
-	return engine.On(conn).Metered(l.catalog.Taker().Computing)
+	return l.catalog.Taker().Computing()
 }
 
 func (tx *Tx) run(ctx context.Context, statements func(tx *Tx) error) (err error) {
@@ -157,6 +175,8 @@ func (tx *Tx) run(ctx context.Context, statements func(tx *Tx) error) (err error
 	if err := tx.commit(ctx); err != nil {
 		return err
 	}
+	l.definitions.committed(tx.snapshot, tx.redefined.any())
+	l.Discard(tx.superseded)
 	filled := Claims{}
 	for name := range tx.filled {
 		filled[name] = tx.snapshot

@@ -73,7 +73,9 @@ func (tx *Tx) WriteInOrder(ctx context.Context, t Table, query string) ([]File, 
 
 // writer makes the Parquet files of one table.
 type writer struct {
-	lake    *Lake
+	lake *Lake
+	// tx is nil outside a transaction.
+	tx      *Tx
 	session engine.Session
 	table   Table
 	// partition is the one that the rows belong to, or "".
@@ -90,7 +92,7 @@ func (l *Lake) writer(t Table) writer {
 }
 
 func (tx *Tx) writer(t Table) writer {
-	return writer{lake: tx.lake, session: tx.session, table: t, thrift: tx.thrift}
+	return writer{lake: tx.lake, tx: tx, session: tx.session, table: t, thrift: tx.thrift}
 }
 
 // persist writes a query's rows outside any transaction, and tries again if memory runs out.
@@ -164,7 +166,7 @@ func (w writer) query(ctx context.Context, query string) ([]File, error) {
 			return w.arrange(ctx, query)
 		}
 		// The rows are written as they come. A thorough compaction knows such files by their names.
-		w.table.Layout = Layout{Compression: w.table.Layout.Compression}
+		w.table.Layout = w.table.Layout.Unarranged()
 	}
 	return w.copyToFiles(ctx, query, w.copyQuickly)
 }
@@ -189,15 +191,23 @@ func (w writer) inOrder(ctx context.Context, query string) ([]File, error) {
 	return w.arrange(ctx, query)
 }
 
-// makeParquet is MakeFile for a Parquet file, whose statistics it mends. It returns no file or one.
+// makeParquet is MakeFile for a Parquet file, whose statistics it mends and whose columns it numbers. It returns no file or one.
 func (w writer) makeParquet(ctx context.Context, write func(local string) (rows int64, err error)) ([]File, error) {
 	name := cmp.Or(w.id, newFileID()) + meta.FileSuffix(w.table.Layout.Tag(), w.partition)
+	var fields []parquet.Field
 	mended := func(local string) (int64, error) {
 		rows, err := write(local)
 		if err != nil || rows == 0 {
 			return 0, err
 		}
-		return rows, engine.Explain(bounds.Mend(ctx, w.session, local))
+		if err := bounds.Mend(ctx, w.session, local); err != nil {
+			return 0, engine.Explain(err)
+		}
+		foreseen, err := w.foresee(ctx)
+		if err == nil {
+			fields, err = parquet.Number(ctx, local, numbering(foreseen))
+		}
+		return rows, engine.Explain(err)
 	}
 	var file File
 	var err error
@@ -209,6 +219,7 @@ func (w writer) makeParquet(ctx context.Context, write func(local string) (rows 
 	if file.Path == "" {
 		return nil, err
 	}
+	file.Fields = digestOf(fields)
 	return []File{file}, nil
 }
 
@@ -230,6 +241,9 @@ func (w writer) copyTo(path, query string, more ...string) string {
 			delete(options, "COMPRESSION_LEVEL") // DuckDB refuses it for other codecs
 		}
 	}
+	if w.table.Layout.Portable {
+		delete(options, "PARQUET_VERSION")
+	}
 	for name, value := range options {
 		more = append(more, name+" "+value)
 	}
@@ -244,7 +258,7 @@ func (w writer) copyQuickly(ctx context.Context, query, path string) (int64, err
 // copyCompactly writes a query's rows to a local file, with delta encodings where it can. Without them the file would be
 // larger and slower to scan than those of a copy.
 func (w writer) copyCompactly(ctx context.Context, query, path string) (int64, error) {
-	if w.lake.settings.parquet(w.table.Name)["PARQUET_VERSION"] != "" {
+	if w.table.Layout.Portable || w.lake.settings.parquet(w.table.Name)["PARQUET_VERSION"] != "" {
 		return w.copyQuickly(ctx, query, path)
 	}
 	rows, err := w.session.Count(ctx, w.copyTo(path, query, "PARQUET_VERSION V2"))

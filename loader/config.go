@@ -13,6 +13,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/iceberg"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -32,6 +33,8 @@ type Config struct {
 	CatalogAuth lake.Auth
 	// S3 says how to reach the store of an s3:// or gs:// data path.
 	S3 lake.S3
+	// IcebergCatalog is a REST catalog that is to list the Iceberg tables. Every call that writes to the lake needs it.
+	IcebergCatalog IcebergCatalog
 	// Name tells apart the pipelines that write to one lake. The default is "default".
 	Name string
 
@@ -80,6 +83,8 @@ type Config struct {
 	Interval time.Duration
 	// RefreshInterval is the time between its copies of the tables in refresh mode. The default is 15 minutes.
 	RefreshInterval time.Duration
+	// IcebergInterval is the time between its snapshots of the Iceberg tables. The default is one minute.
+	IcebergInterval time.Duration
 	// MaxDuration ends the run at a commit before this time has passed. The default is no limit.
 	MaxDuration time.Duration
 	// MaxRate limits the bytes per second that are read from the source. The default is no limit.
@@ -119,6 +124,9 @@ type Config struct {
 	// limits follow from the other fields, unless a test has set smaller ones.
 	limits limits
 }
+
+// IcebergCatalog says how to reach an Iceberg REST catalog.
+type IcebergCatalog = iceberg.Catalog
 
 // UnfitPolicy says what happens to a value that its lake type cannot hold, such as NaN in a DECIMAL.
 type UnfitPolicy string
@@ -173,6 +181,7 @@ func (c *Config) complete() error {
 	c.StallTimeout = cmp.Or(c.StallTimeout, time.Minute)
 	c.Interval = cmp.Or(c.Interval, 5*time.Second)
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 15*time.Minute)
+	c.IcebergInterval = cmp.Or(c.IcebergInterval, time.Minute)
 	c.SnapshotFor = cmp.Or(c.SnapshotFor, 15*time.Minute)
 
 	invalid := func(setting term.Setting, value any, hint string) error {
@@ -195,6 +204,8 @@ func (c *Config) complete() error {
 		return invalid(term.Interval, c.Interval, "use a duration of at least 10ms, such as 5s")
 	case c.RefreshInterval < 10*time.Millisecond:
 		return invalid(term.RefreshInterval, c.RefreshInterval, "use a duration of at least 10ms, such as 15m")
+	case c.IcebergInterval < 10*time.Millisecond:
+		return invalid(term.IcebergInterval, c.IcebergInterval, "use a duration of at least 10ms, such as 1m")
 	case c.SnapshotFor < 0:
 		return invalid(term.SnapshotFor, c.SnapshotFor, "use a duration such as 15m")
 	case c.MaxDuration < 0:
@@ -221,7 +232,7 @@ func (c *Config) complete() error {
 			return err
 		}
 	}
-	return nil
+	return c.IcebergCatalog.Check()
 }
 
 // keepPlan makes the configuration that of one whole run which mirrors what the last one did, in the same way.

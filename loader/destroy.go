@@ -51,7 +51,7 @@ func destroy(ctx context.Context, cfg DestroyConfig, j *journal.Journal) (inspec
 	if err != nil {
 		return inspect.Removal{}, err
 	}
-	d := inspect.Destroyer{Options: options.Session, Journal: j, Confirm: func(intent inspect.Removal) error {
+	d := inspect.Destroyer{Options: options.Session, Journal: j, Iceberg: cfg.newIceberg(j), Confirm: func(intent inspect.Removal) error {
 		if cfg.Confirm == nil {
 			return nil
 		}

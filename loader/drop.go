@@ -50,7 +50,7 @@ func (cfg DropConfig) drop(ctx context.Context, j *journal.Journal) (inspect.Dro
 	if err := cfg.complete(); err != nil {
 		return inspect.Dropping{}, err
 	}
-	d := inspect.Dropper{Lake: cfg.lakeOptions(j), Confirm: func(intent inspect.Dropping) error {
+	d := inspect.Dropper{Lake: cfg.lakeOptions(j), Iceberg: cfg.newIceberg(j), Confirm: func(intent inspect.Dropping) error {
 		if cfg.Confirm == nil {
 			return nil
 		}

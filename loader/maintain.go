@@ -51,7 +51,7 @@ type CompactedTable struct {
 	Purged    int64 `json:"purged"`
 }
 
-// Maintain compacts the tables of all pipelines of a lake, and removes what is no longer needed. It may run beside
+// Maintain compacts the tables of all pipelines of a lake, publishes those for Iceberg, and removes what is no longer needed. It may run beside
 // them, and be killed at any instant. The error, if any, is an *Error, and the report then says what was done before it.
 func Maintain(ctx context.Context, cfg MaintainConfig) (MaintainReport, error) {
 	j := cfg.newJournal()
@@ -78,5 +78,5 @@ func (cfg MaintainConfig) maintain(ctx context.Context, j *journal.Journal) (upk
 	}
 	options := cfg.lakeOptions(j)
 	options.Work = "maintain"
-	return upkeep.Maintain(ctx, options, how, cfg.Orphans, j)
+	return upkeep.Maintain(ctx, options, how, cfg.Orphans, cfg.newIceberg(j))
 }

@@ -81,7 +81,7 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 				CommitEvery: cmp.Or(c.limits.commitEvery, 5*time.Minute),
 			},
 		},
-		Upkeep: upkeep.Options{NoCompact: c.NoCompact, Follow: c.Follow},
+		Upkeep: upkeep.Options{NoCompact: c.NoCompact, Follow: c.Follow}, IcebergCatalog: c.IcebergCatalog,
 	}
 	if c.Copier != nil {
 		options.Copy.Delegate = c.Copier.Copy
@@ -91,7 +91,7 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 		options.Command = "follow"
 		options.Session.Role = session.Host
 		options.Follow = &run.FollowOptions{
-			Interval: c.Interval, RefreshInterval: c.RefreshInterval,
+			Interval: c.Interval, RefreshInterval: c.RefreshInterval, IcebergInterval: c.IcebergInterval,
 			IdleFor: cmp.Or(c.limits.idleFor, min(max(10*c.Interval, 10*time.Second), time.Minute)),
 			// It is noticed up to an interval late, and its commit must still land within the minute.
 			Heartbeat: cmp.Or(c.limits.heartbeat, max(50*time.Second-c.Interval, 0)),
@@ -150,6 +150,10 @@ func (c Config) firstWindowBytes() int64 {
 		return most
 	}
 	return int64(min(most, max(float64(c.MaxRate)*c.MaxDuration.Seconds()/8, apply.LeastWindowBytes)))
+}
+
+func (c Config) newIceberg(j *journal.Journal) *upkeep.Iceberg {
+	return &upkeep.Iceberg{Catalog: c.IcebergCatalog, Journal: j}
 }
 
 func (c Config) newJournal() *journal.Journal {

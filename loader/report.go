@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/run"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -63,6 +64,10 @@ type TableReport struct {
 	OmittedColumns []string `json:"omitted_columns"`
 	// URL is the folder that holds the table's files.
 	URL string `json:"url"`
+	// IcebergMetadata is the path or URL of the current metadata file of its Iceberg table, or "". IcebergError says why that
+	// table is behind, or missing.
+	IcebergMetadata string `json:"iceberg_metadata"`
+	IcebergError    *Error `json:"iceberg_error,omitempty"`
 	// Error says why a table was set aside, with the action Skipped. With another action, the table has got its changes and
 	// still waits for a copy, as of a new partition.
 	Error *Error `json:"error,omitempty"`
@@ -137,6 +142,13 @@ func tableReports(result run.Result) []TableReport {
 		tables = append(tables, aside)
 	}
 	tables = append(tables, notMirrored(p, result.State.Skipped(), maps.Values(result.Retired))...)
+	for i, t := range tables {
+		published := result.Iceberg[lake.Name{Schema: t.LakeSchema, Table: t.LakeTable}.Folded()]
+		tables[i].IcebergMetadata = published.Metadata
+		if published.Err != nil {
+			tables[i].IcebergError = newError(fault.Classify(context.Background(), published.Err))
+		}
+	}
 	slices.SortStableFunc(tables, func(a, b TableReport) int {
 		return cmp.Or(cmp.Compare(a.SourceSchema, b.SourceSchema), cmp.Compare(a.SourceTable, b.SourceTable))
 	})

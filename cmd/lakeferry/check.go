@@ -24,7 +24,7 @@ The exit code is 0 if there are warnings at most.`,
   lakeferry check postgres://ferry@db/shop ./lake --tables 'public.*' --json`,
 	operands: sourceAndLake,
 	reach:    eachPipeline,
-	flags:    pipelineFlags + planFlags + "on-schema-change on-lost-slot follow config",
+	flags:    pipelineFlags + planFlags + "on-schema-change on-lost-slot follow" + catalogFlags + "config",
 	run:      runCheck,
 }
 

@@ -26,7 +26,7 @@ made, and --slot removes one with its publications.`,
   lakeferry destroy postgres://db/shop --slot lakeferry_default_4f2a9c01b7e3`,
 	operands: sourceAndLake,
 	reach:    onePipeline,
-	flags:    wholePipelineFlags + "yes drop-data list slot config",
+	flags:    wholePipelineFlags + "yes drop-data list slot" + catalogFlags + "config",
 	run:      runDestroy,
 }
 

@@ -24,7 +24,7 @@ pipelines have it, choose one with --name.`,
   lakeferry drop ./lake 'sales."Q1 Leads"' --name shop --yes`,
 	operands: lakeAndOneMore,
 	reach:    ownPipeline,
-	flags:    "yes name memory stall-timeout" + lakeFlags + "log-format json config",
+	flags:    "yes name memory stall-timeout" + lakeFlags + catalogFlags + "log-format json config",
 	run:      runDrop,
 }
 

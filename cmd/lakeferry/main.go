@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
+	_ "github.com/lakeferry/lakeferry/cmd/lakeferry/internal/quickstart" // it must be linked in to take effect
 	"github.com/lakeferry/lakeferry/fault"
 )
 

@@ -18,7 +18,8 @@ var maintainCommand = &command{
 	short: "Compact a lake's mirrored tables, and free space",
 	long: `Merges small files, rewrites those with many deleted rows, and removes the files
 that no snapshot needs. It works on the tables of all the lake's pipelines, and
-on no others. It needs no source, and may run while a sync does.
+on no others, and brings their Iceberg tables up to date. It needs no source,
+and may run while a sync does.
 
 History is kept unless --keep is given. That expires older snapshots of the
 whole lake, other people's tables included, and cannot be undone.`,
@@ -27,7 +28,7 @@ whole lake, other people's tables included, and cannot be undone.`,
   lakeferry maintain ./lake --keep 7d --orphans --json`,
 	operands: lakeAlone,
 	reach:    eachPipeline,
-	flags:    "keep grace orphans dry-run memory stall-timeout" + lakeFlags + "log-format json config name",
+	flags:    "keep grace orphans dry-run memory stall-timeout" + lakeFlags + catalogFlags + "log-format json config name",
 	run:      runMaintain,
 }
 

@@ -116,6 +116,7 @@ func (c *call) readPipeline(p *config.Pipeline) error {
 	c.decode()
 	c.settings.Loader.History = cmp.Or(c.settings.Loader.History, new(false))
 	c.settings.Loader.SyncedAt = cmp.Or(c.settings.Loader.SyncedAt, new(false))
+	c.settings.Loader.Iceberg = cmp.Or(c.settings.Loader.Iceberg, new(false))
 	c.settings.Loader.TableSettings, err = p.TableSettings()
 	return err
 }

@@ -38,8 +38,8 @@ ranges at a time, and this one commits them.`,
   lakeferry sync --config shop.yaml --follow --metrics-addr 127.0.0.1:19187`,
 	operands: sourceAndLake,
 	reach:    eachPipeline,
-	flags: pipelineFlags + planFlags + policyFlags +
-		"on-lost-slot follow interval refresh-interval max-duration snapshot-for no-compact metrics-addr metrics-file" +
+	flags: pipelineFlags + planFlags + policyFlags + catalogFlags +
+		"on-lost-slot follow interval refresh-interval iceberg-interval max-duration snapshot-for no-compact metrics-addr metrics-file" +
 		temporalFlags + "config",
 	run: runSync,
 }
@@ -84,7 +84,7 @@ lake, and accepts a restored or upgraded source with the same database name.`,
   lakeferry resync postgres://ferry@db/shop ./lake --tables orders,customers`,
 	operands: sourceAndLake,
 	reach:    onePipeline,
-	flags:    pipelineFlags + policyFlags + "no-slot config",
+	flags:    pipelineFlags + policyFlags + catalogFlags + "no-slot config",
 	run:      runResync,
 }
 

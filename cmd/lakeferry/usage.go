@@ -125,11 +125,17 @@ var (
 		term.InstallExtensions: "extensions install",
 	}
 	oddFlags = map[term.Setting]string{
-		term.Only:          "tables",
-		term.TargetSchemas: "target-schema",
-		term.S3URLStyle:    "s3-url-style",
-		term.S3NoSSL:       "s3-ssl",
-		term.ProfileDir:    "cpuprofile",
+		term.Only:              "tables",
+		term.TargetSchemas:     "target-schema",
+		term.IcebergCatalog:    "iceberg-catalog",
+		term.IcebergWarehouse:  "iceberg-warehouse",
+		term.IcebergToken:      "iceberg-token",
+		term.IcebergCredential: "iceberg-credential",
+		term.IcebergOAuthURL:   "iceberg-oauth-url",
+		term.IcebergSigV4:      "iceberg-sigv4",
+		term.S3URLStyle:        "s3-url-style",
+		term.S3NoSSL:           "s3-ssl",
+		term.ProfileDir:        "cpuprofile",
 	}
 	wordEnd = regexp.MustCompile(`([a-z0-9])\.?([A-Z])`)
 )

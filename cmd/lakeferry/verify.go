@@ -23,7 +23,7 @@ for the catch-up. Differences are named, and give exit code 5.
   lakeferry verify postgres://ferry@db/shop ./lake --tables orders --repair`,
 	operands: sourceAndLake,
 	reach:    eachPipeline,
-	flags:    pipelineFlags + "repair unfit on-schema-change config",
+	flags:    pipelineFlags + "repair unfit on-schema-change" + catalogFlags + "config",
 	run:      runVerify,
 }
 

@@ -24,7 +24,8 @@ const (
 	Vortex = "vortex"
 )
 
-// Iceberg returns the extensions that an export to Iceberg needs, in the order of loading. They are installed on request.
+// Iceberg returns the extensions with which DuckDB reads Iceberg, in the order of loading. They are installed on request, for
+// the user's own DuckDB.
 func Iceberg() []string { return []string{"avro", "iceberg"} }
 
 // Names returns the extensions that an installation has. Only a reader's DuckDB loads aws, to find its credentials.

@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"strings"
@@ -85,6 +87,15 @@ func (s *azureStore) upload(ctx context.Context, url string, content *io.Section
 	_, container, name := split(url)
 	_, err := s.client.UploadStream(ctx, container, name, content, &azblob.UploadStreamOptions{BlockSize: 4 << 20, Concurrency: 2})
 	return azureError(ctx, "write "+url, err)
+}
+
+func (s *azureStore) download(ctx context.Context, url string, from int64) (io.ReadCloser, error) {
+	_, container, name := split(url)
+	blob, err := s.client.DownloadStream(ctx, container, name, &azblob.DownloadStreamOptions{Range: azblob.HTTPRange{Offset: from}})
+	if bloberror.HasCode(err, bloberror.BlobNotFound) {
+		return nil, fmt.Errorf("read %s: %w", url, fs.ErrNotExist)
+	}
+	return blob.Body, azureError(ctx, "read "+url, err)
 }
 
 func (s *azureStore) List(ctx context.Context, prefix string, visit func(File)) error {

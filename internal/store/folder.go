@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -41,12 +42,28 @@ func (local) Make(_ context.Context, path, _ string, write func(local string) (b
 }
 
 func (local) Put(_ context.Context, path string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
 	draft := path + ".draft"
 	if err := errors.Join(os.WriteFile(draft, content, 0o666), Sync(draft)); err != nil {
 		_ = os.Remove(draft) // it may never have been made
 		return err
 	}
 	return os.Rename(draft, path)
+}
+
+func (local) Read(_ context.Context, path string, from int64, to io.Writer) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := file.Seek(from, io.SeekStart); err != nil {
+		return err
+	}
+	_, err = io.Copy(to, file)
+	return err
 }
 
 func (local) List(ctx context.Context, prefix string, visit func(File)) error {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
@@ -29,6 +30,8 @@ import (
 // bucket is what differs from one object store to another.
 type bucket interface {
 	upload(ctx context.Context, url string, content *io.SectionReader) error
+	// download fails with fs.ErrNotExist if there is no such object.
+	download(ctx context.Context, url string, from int64) (io.ReadCloser, error)
 	// remove does not fail if there is no such object.
 	remove(ctx context.Context, url string) error
 	List(ctx context.Context, prefix string, visit func(File)) error
@@ -69,6 +72,20 @@ func (r remote) Make(ctx context.Context, url, scratch string, write func(local 
 
 func (r remote) Put(ctx context.Context, url string, content []byte) error {
 	return r.upload(ctx, url, io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))))
+}
+
+func (r remote) Read(ctx context.Context, url string, from int64, to io.Writer) error {
+	defer r.meter.Transferring()()
+	body, err := r.download(ctx, url, from)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(to, body)
+	if _, isLocal := errors.AsType[*fs.PathError](err); err == nil || isLocal {
+		return err
+	}
+	return cmp.Or(ctx.Err(), unanswered("read "+url, err))
 }
 
 // Remove has several requests under way, because not every store has one request for many objects.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"time"
@@ -91,6 +92,18 @@ func (s *s3Store) putParts(ctx context.Context, bucket, key *string, content *io
 		_, _ = s.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: bucket, Key: key, UploadId: upload.UploadId})
 	}
 	return err
+}
+
+func (s *s3Store) download(ctx context.Context, url string, from int64) (io.ReadCloser, error) {
+	_, bucket, key := split(url)
+	object, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key, Range: new(fmt.Sprintf("bytes=%d-", from))})
+	if s3Code(err) == "NoSuchKey" {
+		return nil, fmt.Errorf("read %s: %w", url, fs.ErrNotExist)
+	}
+	if err != nil {
+		return nil, s3Error(ctx, "read "+url, err)
+	}
+	return object.Body, nil
 }
 
 func (s *s3Store) List(ctx context.Context, prefix string, visit func(File)) error {

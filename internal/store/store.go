@@ -7,6 +7,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ type Store interface {
 	Make(ctx context.Context, path, scratch string, write func(local string) (keep bool, err error)) (size int64, err error)
 	// Put makes a small file appear whole.
 	Put(ctx context.Context, path string, content []byte) error
+	// Read copies a file from an offset on, which must lie within it. The error wraps fs.ErrNotExist if there is none.
+	Read(ctx context.Context, path string, from int64, to io.Writer) error
 	// List visits, in no order, every file at any depth whose path starts with prefix. The prefix is a folder with its
 	// trailing slash, and may go on with the start of a name. A missing folder has no files.
 	List(ctx context.Context, prefix string, visit func(File)) error

@@ -85,6 +85,17 @@ const (
 	S3NoSSL        Setting = "S3.NoSSL"
 )
 
+// These say how tables are published for Iceberg.
+const (
+	IcebergInterval   Setting = "IcebergInterval"
+	IcebergCatalog    Setting = "IcebergCatalog.URL"
+	IcebergWarehouse  Setting = "IcebergCatalog.Warehouse"
+	IcebergToken      Setting = "IcebergCatalog.Token"
+	IcebergCredential Setting = "IcebergCatalog.Credential"
+	IcebergOAuthURL   Setting = "IcebergCatalog.OAuthURL"
+	IcebergSigV4      Setting = "IcebergCatalog.SigV4"
+)
+
 // These belong to single calls.
 const (
 	Only        Setting = "Only"

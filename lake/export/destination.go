@@ -18,6 +18,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/icetable"
 )
 
 const (
@@ -38,13 +39,8 @@ type destination struct {
 	marker, draft string
 	// schemas holds the folders that this export has begun in root.
 	schemas []string
-	// withheld holds the small files by which readers find the tables. They wait until all tables are written.
-	withheld []smallFile
-}
-
-type smallFile struct {
-	path    string
-	content []byte
+	// withheld holds the Iceberg tables, which readers are not to find until all are written.
+	withheld []*icetable.Table
 }
 
 func destinationError(format string, args ...any) *fault.Error {
@@ -179,10 +175,13 @@ func (d *destination) prepare(path string, movable bool) (string, error) {
 
 // finish lets readers find the tables, makes them durable, and only then declares the export whole.
 func (d *destination) finish(ctx context.Context, result Result) error {
-	for _, file := range d.withheld {
-		if err := d.files.Put(ctx, file.path, file.content); err != nil {
-			return err
-		}
+	saving, savingCtx := errgroup.WithContext(ctx)
+	saving.SetLimit(store.MostSyncs)
+	for _, table := range d.withheld {
+		saving.Go(func() error { return table.Save(savingCtx) })
+	}
+	if err := saving.Wait(); err != nil {
+		return err
 	}
 	if !d.files.Remote() {
 		if err := d.moveIntoPlace(); err != nil {

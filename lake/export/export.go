@@ -64,7 +64,7 @@ type Table struct {
 // Write exports the tables of a lake, as of from.Snapshot or else the latest. It leaves out all views but Vortex tables.
 // It only reads the lake, which it opens for itself because it changes DuckDB's settings. On failure it removes what it wrote.
 func Write(ctx context.Context, from lake.Options, opts Options) (_ Result, err error) {
-	extensions, known := map[Format][]string{Parquet: nil, Iceberg: extension.Iceberg(), Vortex: {extension.Vortex}}[opts.Format]
+	extensions, known := map[Format][]string{Parquet: nil, Iceberg: nil, Vortex: {extension.Vortex}}[opts.Format]
 	if !known {
 		return Result{}, fault.New(fault.Usage, fault.BadUsage, "%q is not a format", opts.Format).WithHint("choose parquet, iceberg or vortex")
 	}
@@ -158,6 +158,9 @@ func (e exporter) run(ctx context.Context, names []lake.Name, result *Result, do
 		for _, j := range some {
 			result.Tables = append(result.Tables, j.table)
 			result.Warnings = append(result.Warnings, j.warnings...)
+			if j.iceberg != nil {
+				e.to.withheld = append(e.to.withheld, j.iceberg)
+			}
 			if done != nil {
 				done(j.table)
 			}
@@ -175,5 +178,5 @@ func tableError(name lake.Name, err error) error {
 		return err
 	}
 	return fault.New(fault.Act, fault.MemoryExhausted, "%w", err).
-		WithHint("raise %s: the table's rows are wide, and for Iceberg DuckDB holds 122,880 of them per core", term.Memory)
+		WithHint("raise %s: the table's rows are wide", term.Memory)
 }

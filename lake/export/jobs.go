@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/internal/icetable"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -21,6 +22,8 @@ type job struct {
 
 	table    Table
 	warnings []string
+	// iceberg is the table whose metadata file is yet to be written, or nil.
+	iceberg *icetable.Table
 }
 
 const (
@@ -42,7 +45,7 @@ func (e exporter) plan(ctx context.Context, names []lake.Name) ([]job, error) {
 	jobs := make([]job, len(names))
 	for i, name := range names {
 		jobs[i] = job{name: name, small: small[name]}
-		jobs[i].table = Table{Schema: name.Schema, Table: name.Table, Path: folderName(name.Schema) + "/" + folderName(name.Table) + "/"}
+		jobs[i].table = Table{Schema: name.Schema, Table: name.Table, Path: meta.FolderName(name.Schema) + "/" + meta.FolderName(name.Table) + "/"}
 	}
 	return jobs, err
 }
@@ -85,7 +88,7 @@ func (e exporter) writeAll(ctx context.Context, jobs []job) (err error) {
 
 // lanes is how many tables may be written at once. Only the Parquet writer can be told to hold few rows.
 func (e exporter) lanes() int {
-	if e.format == Parquet {
+	if e.format != Vortex {
 		return runtime.GOMAXPROCS(0)
 	}
 	return 1

@@ -2,11 +2,9 @@ package export
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
@@ -30,7 +28,7 @@ func (e exporter) write(ctx context.Context, j *job) error {
 		j.warnings = append(j.warnings,
 			fmt.Sprintf("column %q of %q.%q is exported as text: %s cannot hold %s", c.name, table.Schema, table.Table, e.format, c.lacking))
 	}
-	if table.Rows, err = e.writeFiles(ctx, query, j.folder); err != nil {
+	if table.Rows, err = e.writeFiles(ctx, query, j); err != nil {
 		return err
 	}
 	return e.to.files.List(ctx, j.folder, func(file store.File) {
@@ -41,15 +39,12 @@ func (e exporter) write(ctx context.Context, j *job) error {
 	})
 }
 
-func (e exporter) writeFiles(ctx context.Context, query, folder string) (rows int64, err error) {
-	switch e.format {
+func (e exporter) writeFiles(ctx context.Context, query string, j *job) (rows int64, err error) {
+	switch folder := j.folder; e.format {
 	case Parquet:
-		return e.writeFolder(ctx, query, folder, func(thrift engine.Thrift) string {
-			groupBytes := e.lake.Engine().RowGroupBytes() / int64(thrift)
-			return fmt.Sprintf("FORMAT parquet, FILE_SIZE_BYTES %d, ROW_GROUP_SIZE_BYTES %d", fileBytes, groupBytes)
-		})
+		return e.writeParquet(ctx, query, folder, "")
 	case Iceberg:
-		return e.writeIceberg(ctx, query, folder)
+		return e.writeIceberg(ctx, query, j)
 	case Vortex:
 		return e.writeVortex(ctx, query, folder)
 	}
@@ -60,16 +55,18 @@ func copyTo(query, target, options string) string {
 	return fmt.Sprintf("COPY (%s) TO %s (%s)", query, duck.Literal(strings.TrimSuffix(target, "/")), options)
 }
 
-// writeFolder has DuckDB fill a folder, which it empties again before a further attempt.
-func (e exporter) writeFolder(ctx context.Context, query, folder string, options func(engine.Thrift) string) (rows int64, err error) {
+// writeParquet has DuckDB fill a folder, which it empties again before a further attempt. Each of more options starts with a comma.
+func (e exporter) writeParquet(ctx context.Context, query, folder, more string) (rows int64, err error) {
 	err = e.lake.Engine().Persist(ctx, func(thrift engine.Thrift) error {
 		if thrift != engine.Ample {
 			if err := e.empty(ctx, folder); err != nil {
 				return err
 			}
 		}
+		groupBytes := e.lake.Engine().RowGroupBytes() / int64(thrift)
+		options := fmt.Sprintf("FORMAT parquet, FILE_SIZE_BYTES %d, ROW_GROUP_SIZE_BYTES %d%s", fileBytes, groupBytes, more)
 		return e.lake.Engine().InTransaction(ctx, func(conn *sql.Conn) error {
-			rows, err = engine.On(conn).Change(ctx, copyTo(query, folder, options(thrift)))
+			rows, err = engine.On(conn).Change(ctx, copyTo(query, folder, options))
 			return err
 		})
 	})
@@ -98,18 +95,4 @@ func (e exporter) writeVortex(ctx context.Context, query, folder string) (rows i
 		return err
 	})
 	return rows, err
-}
-
-var oddInFolder = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-
-// folderName gives different names different folders, which every store and reader takes as they are. Percent signs
-// would not do, since some readers decode them.
-func folderName(name string) string {
-	escaped := oddInFolder.ReplaceAllStringFunc(name, func(odd string) string {
-		return "~" + strings.ReplaceAll(fmt.Sprintf("% X", odd), " ", "~")
-	})
-	if len(escaped) > 200 {
-		return fmt.Sprintf("%s~~%.8x", escaped[:180], sha256.Sum256([]byte(name)))
-	}
-	return escaped
 }

@@ -24,7 +24,7 @@ var lossyInParquet = regexp.MustCompile(`DATE|TIME|INTERVAL|HUGEINT|BIT|BIGNUM|U
 func formOf(format Format, columnType string) form {
 	if element, isList := strings.CutSuffix(columnType, "[]"); isList {
 		inner := formOf(format, element)
-		if strings.HasSuffix(element, "[]") && (inner.value != "$" || inner.unfit != "") || inner.value == "" {
+		if strings.HasSuffix(element, "[]") && (inner.value != "$" || inner.unfit != "" || format == Iceberg) || inner.value == "" {
 			return form{}
 		}
 		list := form{value: duck.OverElements(inner.value), what: inner.what}

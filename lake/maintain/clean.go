@@ -12,6 +12,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/iceberg"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
@@ -30,7 +31,7 @@ type CleanOptions struct {
 	DryRun bool
 }
 
-// Clean expires snapshots and removes files. It can be stopped at any point, and other writers may be at work.
+// Clean expires snapshots and removes files, but none that a snapshot of package iceberg names. It can be stopped at any point, and other writers may be at work.
 func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (lake.Cleaning, error) {
 	var done lake.Cleaning
 	now := time.Now()
@@ -67,6 +68,11 @@ func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (lake.Cleaning,
 			done.Waiting++
 		}
 	}
+	spared, err := spareForIceberg(ctx, l, due)
+	if err != nil {
+		return done, err
+	}
+	done.Waiting += spared
 	if len(due) == 0 && opts.Orphans == nil {
 		return done, nil
 	}
@@ -155,6 +161,9 @@ func RemoveDead(ctx context.Context, l *lake.Lake, folders []string, grace, budg
 	if err != nil {
 		return 0, err
 	}
+	if _, err := spareForIceberg(ctx, l, due); err != nil {
+		return 0, err
+	}
 	for batch := range slices.Chunk(slices.Collect(maps.Values(due)), catalogBatch) {
 		if err := removeDead(ctx, l, batch); err != nil {
 			return removed, err
@@ -165,6 +174,30 @@ func RemoveDead(ctx context.Context, l *lake.Lake, folders []string, grace, budg
 		}
 	}
 	return removed, nil
+}
+
+// spareForIceberg takes the files that an Iceberg snapshot names out of due, and counts them. None names a list of deleted rows.
+func spareForIceberg(ctx context.Context, l *lake.Lake, due map[string]deadFile) (spared int, err error) {
+	var data []string
+	for name, f := range due {
+		if !strings.HasSuffix(name, "-delete.parquet") {
+			data = append(data, f.path)
+		}
+	}
+	if len(data) == 0 {
+		return 0, nil
+	}
+	needed, err := iceberg.Needed(ctx, l, data)
+	if err != nil {
+		return 0, fmt.Errorf("find the dead files that Iceberg tables still need: %w", err)
+	}
+	for file := range needed {
+		if _, isDue := due[path.Base(file)]; isDue {
+			delete(due, path.Base(file))
+			spared++
+		}
+	}
+	return spared, nil
 }
 
 // deadFiles returns the wanted ones by name. It leaves out any that was added once more, and so is still needed.

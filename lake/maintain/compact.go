@@ -19,6 +19,8 @@ type CompactOptions struct {
 	Tables []lake.Name
 	// Layouts holds those of the tables that have one.
 	Layouts map[lake.Name]lake.Layout
+	// Outdated, unless it is nil, holds the names of files that must be written again. No others are then.
+	Outdated map[string]bool
 	// Thorough asks for the best layout. Without it, only work that later merges will repay is done.
 	Thorough bool
 	// Brief is for a lake that is committed to all the while. It keeps each hold of the catalog lock short.
@@ -137,6 +139,7 @@ func (o CompactOptions) policy(l *lake.Lake, table lake.Name) compaction.Policy 
 	wanted := o.Layouts[table]
 	return compaction.Policy{
 		Thorough: o.Thorough, Brief: o.Brief, MaxRows: l.Engine().DeletableRows(), Layout: wanted.Tag(), FileBytes: wanted.FileBytes,
+		Outdated: o.Outdated,
 	}
 }
 

@@ -84,7 +84,7 @@ func (r *rewrite) writeAsItFits(ctx context.Context, l *lake.Lake, opts CompactO
 		}
 	}
 	// Rows that are too wide to sort can still be merged. Thorough compaction knows such files by their names.
-	r.table.Layout = lake.Layout{Compression: r.table.Layout.Compression}
+	r.table.Layout = r.table.Layout.Unarranged()
 	return r.write(ctx, l)
 }
 

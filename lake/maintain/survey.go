@@ -36,8 +36,7 @@ func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Nam
 	err := l.Each(ctx, fmt.Sprintf(`
 		SELECT schema_name, table_name, t.table_id, parse_filename(f.path), f.begin_snapshot, coalesce(row_id_start, 0), record_count,
 			f.file_size_bytes, coalesce(delete_count, 0), coalesce(delete_count * (coalesce(d.partial_max - d.begin_snapshot, 0) + 2) // 2, 0),
-			CASE WHEN d.partial_max IS NULL THEN '' WHEN NOT d.path_is_relative::BOOLEAN THEN d.path ELSE concat(
-				if(t.path_is_relative::BOOLEAN, concat(if(s.path_is_relative::BOOLEAN, %[4]s, ''), s.path), ''), t.path, d.path) END
+			if(d.partial_max IS NULL, '', %[4]s)
 		FROM %[1]s.ducklake_schema s
 		JOIN %[1]s.ducklake_table t USING (schema_id)
 		SEMI JOIN (VALUES %[2]s) wanted(s, t) ON lower(schema_name) = wanted.s AND lower(table_name) = wanted.t
@@ -45,7 +44,7 @@ func survey(ctx context.Context, l *lake.Lake, tables []lake.Name) (map[lake.Nam
 		JOIN %[1]s.ducklake_data_file f ON f.table_id = t.table_id
 		LEFT JOIN (FROM %[1]s.ducklake_delete_file WHERE end_snapshot IS NULL) d USING (data_file_id)
 		WHERE s.end_snapshot IS NULL AND t.end_snapshot IS NULL AND f.end_snapshot IS NULL
-		ORDER BY data_file_id`, meta.Schema, strings.Join(wanted, ", "), meta.PartitionedTables, duck.Literal(l.DataPath())),
+		ORDER BY data_file_id`, meta.Schema, strings.Join(wanted, ", "), meta.PartitionedTables, meta.FullPath("d", l.DataPath())),
 		[]any{&name.Schema, &name.Table, &id, &f.Name, &f.Added, &f.FirstRowID, &f.Rows, &f.Bytes, &f.Deleted, &f.Listed, &list},
 		func() {
 			f.Layout, f.Partition = meta.FilePlace(f.Name)

@@ -50,7 +50,7 @@ func (s swap) apply(ctx context.Context, batch []*rewrite, opts CompactOptions) 
 			return err
 		}
 		now := found[r.table.Name.Folded()]
-		files := r.remaining(now.files)
+		files := r.remaining(now.files, opts.Outdated)
 		if len(files) == 0 || !allowed || now.id != r.id || shapes[r.id] != r.shape {
 			s.dropWritten(r)
 			r.files = nil
@@ -80,7 +80,7 @@ func (s swap) discard(files []lake.File) {
 }
 
 // remaining returns the rewrite's files as they are now, or none if that leaves nothing to gain.
-func (r *rewrite) remaining(now []compaction.File) compaction.Group {
+func (r *rewrite) remaining(now []compaction.File, outdated map[string]bool) compaction.Group {
 	if len(r.files) > 0 && r.shape.hidesFilename && r.shape.hidesRowID {
 		return now
 	}
@@ -94,7 +94,7 @@ func (r *rewrite) remaining(now []compaction.File) compaction.Group {
 			files = append(files, f)
 		}
 	}
-	if len(files) == 1 && files.Deleted() == 0 && files[0].Layout == r.table.Layout.Tag() {
+	if len(files) == 1 && files.Deleted() == 0 && files[0].Layout == r.table.Layout.Tag() && !outdated[files[0].Name] {
 		return nil
 	}
 	return files

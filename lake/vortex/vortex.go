@@ -39,7 +39,7 @@ func (files Files) MarshalJSON() ([]byte, error) {
 	}
 	list := make([]stored, len(files))
 	for i, file := range files {
-		list[i] = stored(file)
+		list[i] = stored{file.Path, file.Rows, file.Bytes, file.Full}
 	}
 	return json.Marshal(list)
 }

@@ -29,13 +29,14 @@ package bounds
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	format "github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
 // Querier runs a query in DuckDB, as a lake's session does.
@@ -48,28 +49,25 @@ type Querier interface {
 //
 // It reads only the footer, unless DuckDB left a text column without bounds; then q reads that column.
 func Mend(ctx context.Context, q Querier, path string) error {
-	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	err := parquet.EditFooter(ctx, path, func(meta *metadata.FileMetaData) (bool, error) {
+		footer := &footer{meta: meta}
+		err := mendFooter(ctx, q, path, footer)
+		return footer.changed, err
+	})
 	if err != nil {
-		return fmt.Errorf("mend statistics: %w", err)
-	}
-	if err := errors.Join(mendFile(ctx, q, file), file.Close()); err != nil {
 		return fmt.Errorf("mend the statistics of %q: %w", path, err)
 	}
 	return nil
 }
 
-func mendFile(ctx context.Context, q Querier, file *os.File) error {
-	footer, err := readFooter(file)
-	if err != nil {
-		return err
-	}
+func mendFooter(ctx context.Context, q Querier, path string, footer *footer) error {
 	for index := range footer.meta.NumColumns() {
 		column, written, err := footer.column(index)
 		if err != nil {
 			return err
 		}
 		chunks := slices.Clone(written)
-		if err := mendColumn(ctx, q, file.Name(), column, chunks); err != nil {
+		if err := mendColumn(ctx, q, path, column, chunks); err != nil {
 			return err
 		}
 		for group, mended := range chunks {
@@ -78,10 +76,7 @@ func mendFile(ctx context.Context, q Querier, file *os.File) error {
 			}
 		}
 	}
-	if !footer.changed {
-		return nil
-	}
-	return footer.write(ctx, file)
+	return nil
 }
 
 func mendColumn(ctx context.Context, q Querier, path string, column *schema.Column, chunks []chunk) error {
@@ -98,13 +93,13 @@ func mendColumn(ctx context.Context, q Querier, path string, column *schema.Colu
 		alignYears(chunks, 1)
 	case isTimestamp:
 		alignYears(chunks, microsecondsPerDay)
-	case physical == parquet.Types.ByteArray:
+	case physical == format.Types.ByteArray:
 		// DuckLake skips no file by a blob's bounds, so they are not worth defusing.
 		for i := range chunks {
 			chunks[i].bounded = false
 		}
 		dropBlooms(chunks)
-	case physical == parquet.Types.Float, physical == parquet.Types.Double:
+	case physical == format.Types.Float, physical == format.Types.Double:
 		widenFloats(chunks)
 		dropBlooms(chunks)
 	}

@@ -1,14 +1,10 @@
 package bounds
 
 import (
-	"context"
 	"fmt"
-	"os"
 
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
-
-	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
 // span is a lower and an upper bound in Parquet's plain encoding.
@@ -25,32 +21,7 @@ type chunk struct {
 // footer is the parsed end of a Parquet file.
 type footer struct {
 	meta    *metadata.FileMetaData
-	offset  int64 // where it starts in the file
 	changed bool
-}
-
-func readFooter(file *os.File) (*footer, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	meta, offset, err := parquet.ReadFooter(file, info.Size())
-	if err != nil {
-		return nil, err
-	}
-	return &footer{meta: meta, offset: offset}, nil
-}
-
-// write replaces the file's footer. Nothing before the footer moves, so all its offsets stay true.
-func (f *footer) write(ctx context.Context, file *os.File) error {
-	encoded, err := parquet.Tail(ctx, f.meta)
-	if err != nil {
-		return err
-	}
-	if _, err := file.WriteAt(encoded, f.offset); err != nil {
-		return err
-	}
-	return file.Truncate(f.offset + int64(len(encoded)))
 }
 
 // column returns a leaf column and a copy of its chunks.

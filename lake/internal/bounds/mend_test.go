@@ -9,7 +9,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+
 	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
 func readFile(t *testing.T, path string) []byte {
@@ -42,15 +45,7 @@ func TestFooterSurvivesARewriteByteForByte(t *testing.T) {
 		s.exec(fmt.Sprintf("COPY (%s) TO %s (FIELD_IDS 'auto', KV_METADATA {a: 'b'}, PARQUET_VERSION %s)",
 			everyEdge(), duck.Literal(path), version))
 		before := readFile(t, path)
-		file, err := os.OpenFile(path, os.O_RDWR, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		footer, err := readFooter(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := errors.Join(file.Truncate(footer.offset), footer.write(t.Context(), file), file.Close()); err != nil {
+		if err := parquet.EditFooter(t.Context(), path, func(*metadata.FileMetaData) (bool, error) { return true, nil }); err != nil {
 			t.Fatal(err)
 		}
 		if !bytes.Equal(before, readFile(t, path)) {

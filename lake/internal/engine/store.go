@@ -1,17 +1,22 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"regexp"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/lake/internal/parquet"
 )
 
 // Store is a folder, or a folder in an object store, that both this process and an engine can reach. Its methods take
@@ -146,6 +151,50 @@ func (s *Store) Put(ctx context.Context, path string, content []byte) error {
 		return err
 	}
 	return Explain(files.Put(ctx, path, content))
+}
+
+// Read copies a file from an offset on, as store.Store does. Unlike DuckDB, it keeps nothing of it.
+func (s *Store) Read(ctx context.Context, path string, from int64, to io.Writer) error {
+	files, err := s.of(path)
+	if err != nil {
+		return err
+	}
+	return files.Read(ctx, path, from, to)
+}
+
+// Get returns the content of a small file.
+func (s *Store) Get(ctx context.Context, path string) ([]byte, error) {
+	var content bytes.Buffer
+	err := s.Read(ctx, path, 0, &content)
+	return content.Bytes(), err
+}
+
+// Footer returns that of a Parquet file of some size.
+func (s *Store) Footer(ctx context.Context, path string, size int64) (*metadata.FileMetaData, error) {
+	footer, _, err := parquet.ReadFooter(&fileEnd{from: size, read: func(from int64, to io.Writer) error {
+		return s.Read(ctx, path, from, to)
+	}}, size)
+	return footer, err
+}
+
+// fileEnd reads at the end of a file, with one request for most footers.
+type fileEnd struct {
+	read func(from int64, to io.Writer) error
+	// content is the file from the offset from on.
+	from    int64
+	content bytes.Buffer
+}
+
+func (f *fileEnd) ReadAt(p []byte, offset int64) (int, error) {
+	const usualFooter = 64 << 10
+	if offset < f.from {
+		f.from = max(min(offset, f.from-usualFooter), 0)
+		f.content.Reset()
+		if err := f.read(f.from, &f.content); err != nil {
+			return 0, err
+		}
+	}
+	return bytes.NewReader(f.content.Bytes()).ReadAt(p, offset-f.from)
 }
 
 // List visits the files whose path starts with prefix, as store.Store does.

@@ -4,10 +4,13 @@ package meta
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // Alias is the name under which the lake is attached.
@@ -80,4 +83,24 @@ func FileOwner(name string) (string, bool) {
 		return "", false
 	}
 	return match[1], true
+}
+
+var oddInFolder = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+// FolderName gives different names different folders, which every store and reader takes as they are. Percent signs
+// would not do, since some readers decode them.
+func FolderName(name string) string {
+	escaped := oddInFolder.ReplaceAllStringFunc(name, func(odd string) string {
+		return "~" + strings.ReplaceAll(fmt.Sprintf("% X", odd), " ", "~")
+	})
+	if len(escaped) > 200 {
+		return fmt.Sprintf("%s~~%.8x", escaped[:180], sha256.Sum256([]byte(name)))
+	}
+	return escaped
+}
+
+// FullPath is the expression for the whole path of a file in the catalog, whose table and schema go by t and s.
+func FullPath(file, dataPath string) string {
+	return fmt.Sprintf(`if(NOT %[1]s.path_is_relative::BOOLEAN, '', if(NOT t.path_is_relative::BOOLEAN, '',
+		if(s.path_is_relative::BOOLEAN, %[2]s, '') || coalesce(s.path, '')) || coalesce(t.path, '')) || %[1]s.path`, file, duck.Literal(dataPath))
 }

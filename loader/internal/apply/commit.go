@@ -181,6 +181,7 @@ func (a *Applier) commit(ctx context.Context, w *Work, c commit) error {
 	if slices.ContainsFunc(c.tables, func(t *plan.Table) bool { return t.SyncedAt }) {
 		c.head.SyncedAt = nowAfter(c.head.SyncedAt, w.SyncedAt)
 	}
+	c.head.Published = c.head.Published || slices.ContainsFunc(w.Plan.Tables, func(t *plan.Table) bool { return t.Layout.Iceberg })
 	if err := a.prepare(ctx, w, &c); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 	"github.com/lakeferry/lakeferry/loader/internal/session"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
+	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
 )
 
 // Removal lists what a Destroyer removes, and the lake tables that it leaves, as schema.table.
@@ -33,6 +34,7 @@ type Removal struct {
 type Destroyer struct {
 	Options session.Options
 	Journal *journal.Journal
+	Iceberg *upkeep.Iceberg
 	// Confirm is shown what would be removed, unless that is nothing. If it returns an error, nothing is.
 	Confirm func(Removal) error
 }
@@ -103,9 +105,11 @@ func (d Destroyer) destroy(ctx context.Context, conn *pgx.Conn, l *lake.Lake, s 
 	if done, err = d.clearSource(ctx, conn, found); err != nil {
 		return done, err
 	}
+	before := *s
 	if err := clearLake(ctx, l, s, dropData); err != nil {
 		return done, err
 	}
+	d.Iceberg.Withdraw(ctx, l, &before)
 	done.DroppedTables = intent.DroppedTables
 	done.KeptTables = intent.KeptTables
 	return done, nil

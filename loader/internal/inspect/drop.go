@@ -8,6 +8,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
+	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
 )
 
 // Dropping lists what goes with a retired table.
@@ -24,7 +25,8 @@ type Dropping struct {
 
 // Dropper removes a retired table from a lake. It opens no source, and so cannot lock the pipeline.
 type Dropper struct {
-	Lake lake.Options
+	Lake    lake.Options
+	Iceberg *upkeep.Iceberg
 	// Confirm is shown what would go. If it returns an error, nothing does.
 	Confirm func(Dropping) error
 }
@@ -55,7 +57,10 @@ func (d Dropper) Drop(ctx context.Context, pipeline, table string) (done Droppin
 	if err := d.Confirm(intent); err != nil {
 		return done, err
 	}
-	return t.drop(ctx, l)
+	if done, err = t.drop(ctx, l); err == nil {
+		d.Iceberg.Withdraw(ctx, l, t.state)
+	}
+	return done, err
 }
 
 // survey says what would go, and returns the catalog that it has gone by.

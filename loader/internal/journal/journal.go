@@ -87,13 +87,18 @@ func (j *Journal) Advance(change func(*Standing)) {
 
 // Warn logs and reports a warning, unless the run has given it already.
 func (j *Journal) Warn(format string, args ...any) {
+	j.WarnOnce(fmt.Sprintf(format, args...), format, args...)
+}
+
+// WarnOnce is Warn for a text that may differ each time. It is given once for a topic.
+func (j *Journal) WarnOnce(topic, format string, args ...any) {
 	warning := fmt.Sprintf(format, args...)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.warned[warning] {
+	if j.warned[topic] {
 		return
 	}
-	j.warned[warning] = true
+	j.warned[topic] = true
 	j.sum.Warnings = append(j.sum.Warnings, warning)
 	j.Log.Warn(warning)
 }

@@ -20,6 +20,8 @@ import (
 type FollowOptions struct {
 	// Interval is the time between commits, and RefreshInterval that between the copies of tables in refresh mode.
 	Interval, RefreshInterval time.Duration
+	// IcebergInterval is the least time between two snapshots of an Iceberg table.
+	IcebergInterval time.Duration
 	// IdleFor is the least time before a commit without changes that lets the source free its log.
 	IdleFor time.Duration
 	// Heartbeat is the time after which a commit is made only to tell the lake's readers how fresh it is.
@@ -216,6 +218,9 @@ func (f *follower) heartbeatDue(asOf time.Time) bool {
 func (f *follower) tidyUp(ctx context.Context, changed bool) error {
 	p := f.pipeline
 	progress := p.runner.progress
+	if err := p.followIceberg(ctx); err != nil {
+		return err
+	}
 	if err := p.removeDead(ctx, f.work.Plan); err != nil {
 		return err
 	}

@@ -263,8 +263,12 @@ func (p *Pipeline) setsAside(ctx context.Context, err error) bool {
 
 // playRounds plays whole rounds until one has taken every table to its target LSN. Applier.CatchUp is one step of each.
 func (p *Pipeline) playRounds(ctx context.Context, ending Ending) error {
-	return p.Repeat(ctx, func() error {
+	err := p.Repeat(ctx, func() error {
 		_, err := p.Round(ctx, ending)
 		return err
 	})
+	if err != nil || p.runner.options.Follow == nil {
+		return err
+	}
+	return p.followIceberg(ctx)
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/term"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/iceberg"
 	"github.com/lakeferry/lakeferry/loader/internal/apply"
 	"github.com/lakeferry/lakeferry/loader/internal/copier"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
@@ -38,12 +40,13 @@ type Options struct {
 	// Follow is nil for a run that ends when it has caught up.
 	Follow *FollowOptions
 
-	Session session.Options
-	OnGap   planner.GapPolicy
-	Planner planner.Options
-	Copy    copier.Options
-	Apply   apply.Options
-	Upkeep  upkeep.Options
+	Session        session.Options
+	OnGap          planner.GapPolicy
+	Planner        planner.Options
+	Copy           copier.Options
+	Apply          apply.Options
+	Upkeep         upkeep.Options
+	IcebergCatalog iceberg.Catalog
 
 	// Advice holds the hints for the errors that have none.
 	Advice fault.Advice
@@ -60,6 +63,8 @@ type Result struct {
 	Began    time.Time
 	State    *state.State
 	Findings *planner.Findings
+	// Iceberg says how the published tables stand, by their folded names.
+	Iceberg map[lake.Name]iceberg.Outcome
 	// Attach is the argument of ATTACH for the lake, or "" if that was never open.
 	Attach    string
 	ReadBytes int64
@@ -80,7 +85,10 @@ type progress struct {
 	findings *planner.Findings
 	clock    *clock
 	upkeep   upkeep.Schedule
+	iceberg  upkeep.Iceberg
 	blocker  blocking
+	// hold is that of the latest session, or nil.
+	hold *session.Hold
 	// outlastedSnapshot is set once a copy has needed a second snapshot.
 	outlastedSnapshot bool
 	// hasLent is set once the present session has had a guest.
@@ -99,6 +107,7 @@ func Do(ctx context.Context, options Options, j *journal.Journal, job Job) Resul
 		options: options, connector: session.NewConnector(options.Session, s, j),
 		progress: &progress{journal: j, state: s, findings: planner.NewFindings(), clock: clock},
 	}
+	r.progress.iceberg = upkeep.Iceberg{Catalog: options.IcebergCatalog, Journal: j}
 	err := r.retry(work, job)
 	if err != nil && (errors.Is(err, apply.ErrTimeUp) || errors.Is(context.Cause(work), apply.ErrTimeUp)) {
 		err = outOfTime(j, options.MaxDuration)
@@ -110,24 +119,30 @@ func Do(ctx context.Context, options Options, j *journal.Journal, job Job) Resul
 		j.Advance(func(s *journal.Standing) { s.CaughtUp = false })
 		err = nil
 	}
+	if !stopped {
+		err = cmp.Or(err, r.finishIceberg(ctx, err))
+	} else if unpublished := r.finishIceberg(work, err); unpublished != nil {
+		j.Warn("the follower was stopped before it had published its last commits for Iceberg: %v", unpublished)
+	}
 	if stopped || err == nil {
 		// The end of ctx is then no interruption. A follower has no other end.
 		ctx = context.WithoutCancel(ctx)
 	}
 	if err == nil {
-		err = r.asideError()
+		err = r.behindError()
 	}
 	return r.result(ctx, errors.Join(err, r.close(ctx, err)))
 }
 
-func (r *runner) asideError() error {
-	return r.progress.findings.AsideError(r.progress.journal.Summary().Plan)
+// behindError is the error of a run that has left some table behind.
+func (r *runner) behindError() error {
+	return cmp.Or(r.progress.findings.AsideError(r.progress.journal.Summary().Plan), r.progress.iceberg.Err())
 }
 
 func (r *runner) result(ctx context.Context, err error) Result {
 	p := r.progress
 	result := Result{
-		Summary: p.journal.Summary(), Began: p.journal.Began, State: p.state, Findings: p.findings,
+		Summary: p.journal.Summary(), Began: p.journal.Began, State: p.state, Findings: p.findings, Iceberg: p.iceberg.Outcomes,
 		Attach: r.connector.Attach, ReadBytes: r.connector.ReadBytes(),
 	}
 	if err != nil {
@@ -139,7 +154,7 @@ func (r *runner) result(ctx context.Context, err error) Result {
 // observe passes on the result so far. err may be nil.
 func (r *runner) observe(ctx context.Context, err error) {
 	if r.options.Observe != nil {
-		r.options.Observe(r.result(ctx, cmp.Or(err, r.asideError())))
+		r.options.Observe(r.result(ctx, cmp.Or(err, r.behindError())))
 	}
 }
 

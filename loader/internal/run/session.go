@@ -77,6 +77,7 @@ func (r *runner) open(ctx context.Context) (*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.progress.hold = s.Hold
 	p := &Pipeline{Session: s, Applier: &apply.Applier{Session: s, Options: r.options.Apply, Findings: r.progress.findings}, runner: r}
 	return p, p.resume(ctx)
 }
@@ -173,12 +174,16 @@ func (r *runner) close(ctx context.Context, err error) error {
 			p.journal.Warn("slot %s may still hold WAL at the source until the next run: %v", session.SlotName(p.state), err)
 		}
 	}
-	if failure.Exit != fault.Usage && failure.Exit != fault.Busy && !slices.Contains(unrecorded, failure.Code) {
+	if mayCommitAfter(failure) {
 		if err := r.record(ctx, failure.Code); err != nil {
 			p.journal.Log.Info("the run could not be recorded in the lake", "why", err.Error())
 		}
 	}
 	return r.connector.Close(ctx)
+}
+
+func mayCommitAfter(failure *fault.Error) bool {
+	return failure.Exit != fault.Usage && failure.Exit != fault.Busy && !slices.Contains(unrecorded, failure.Code)
 }
 
 // unrecorded holds the codes of the failures after which a run commits nothing more.

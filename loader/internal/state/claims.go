@@ -76,6 +76,7 @@ func MayCompact(l *lake.Lake, pipelines ...string) func(context.Context, lake.Na
 // Holdings is what all pipelines of a lake own.
 type Holdings struct {
 	Pipelines []string
+	States    []*State
 	// Tables holds, in order, those that exist and can gather files.
 	Tables  []lake.Name
 	Layouts map[lake.Name]lake.Layout
@@ -98,6 +99,7 @@ func ReadHoldings(ctx context.Context, l *lake.Lake) (Holdings, error) {
 		if err := s.Read(ctx, l); err != nil {
 			return Holdings{}, err
 		}
+		h.States = append(h.States, s)
 		h.caughtUp[s.Head.ID] = s.Head.AsOf
 		h.Folders = append(h.Folders, s.Folders(catalog)...)
 		for name, snapshot := range s.Claims() {

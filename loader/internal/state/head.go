@@ -34,6 +34,8 @@ type Head struct {
 	NoSlot bool `json:"no_slot,omitempty"`
 	// SyncedAt is a time that no row's is after, in the tables that have Shape.SyncedAt.
 	SyncedAt time.Time `json:"synced_at,omitzero"`
+	// Published is set once a table has had Layout.Iceberg. Runs then look after the pipeline's Iceberg tables.
+	Published bool `json:"published,omitempty"`
 	// Complete is set once a run has reached its target LSN.
 	Complete  bool      `json:"complete"`
 	Selection Selection `json:"selection"`

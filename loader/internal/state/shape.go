@@ -173,7 +173,7 @@ func (r Record) LakeLayout() lake.Layout {
 
 // HistoryLayout leaves versions in the order in which they come, by which readers of a moment skip files.
 func (r Record) HistoryLayout() lake.Layout {
-	return lake.Layout{Compression: r.Layout.Compression, FileBytes: r.Layout.FileBytes}
+	return lake.Layout{Compression: r.Layout.Compression, FileBytes: r.Layout.FileBytes, Portable: r.Layout.Iceberg}
 }
 
 // AddLayouts notes those of the lake tables that the record claims.

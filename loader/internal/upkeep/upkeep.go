@@ -1,5 +1,5 @@
-// Package upkeep compacts a pipeline's tables and removes their dead files: a little after each run's commits, and
-// thoroughly for the maintain command.
+// Package upkeep compacts a pipeline's tables, publishes them for Iceberg and removes their dead files: a little after each
+// run's commits, and thoroughly for the maintain command.
 package upkeep
 
 import (
@@ -82,7 +82,8 @@ type Maintained struct {
 
 // Maintain compacts the tables of all pipelines of a lake, and removes what is no longer needed. It takes the folders
 // to clean, and with orphans the test for those, from the pipelines.
-func Maintain(ctx context.Context, options lake.Options, how maintain.CleanOptions, orphans bool, j *journal.Journal) (done Maintained, err error) {
+func Maintain(ctx context.Context, options lake.Options, how maintain.CleanOptions, orphans bool, published *Iceberg) (done Maintained, err error) {
+	j := published.Journal
 	l, err := lake.Open(ctx, options)
 	if err != nil {
 		return done, err
@@ -97,6 +98,11 @@ func Maintain(ctx context.Context, options lake.Options, how maintain.CleanOptio
 	}
 	compacted, compactErr := compactAll(ctx, l, held, how.DryRun)
 	done.Compacted = rewritten(j, compacted)
+	// Iceberg's snapshots expire before the files that they name can go.
+	var icebergErr error
+	if !how.DryRun {
+		icebergErr = published.maintain(ctx, l, held, how.Grace)
+	}
 	// Cleaning goes on after a failure, since a full disk is the likeliest.
 	how.Folders = held.Folders
 	if orphans {
@@ -106,7 +112,7 @@ func Maintain(ctx context.Context, options lake.Options, how maintain.CleanOptio
 	if err == nil && how.Keep != nil && !how.DryRun {
 		err = forgetExpired(ctx, l, held, *how.Keep == 0 && how.Grace == 0, j)
 	}
-	return done, cmp.Or(compactErr, err)
+	return done, cmp.Or(compactErr, err, icebergErr, published.Err())
 }
 
 func compactAll(ctx context.Context, l *lake.Lake, held state.Holdings, dryRun bool) ([]maintain.Compaction, error) {

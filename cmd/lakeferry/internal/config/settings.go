@@ -40,6 +40,7 @@ type Settings struct {
 // to the library. The keys appear in this order in the manual and in a new file.
 func (s *Settings) table() []Setting {
 	c := &s.Loader
+	ice := &c.IcebergCatalog
 	t := &s.Temporal
 	b := &s.Bench
 	const (
@@ -99,6 +100,22 @@ func (s *Settings) table() []Setting {
 			Help: "use HTTPS for an --s3-endpoint that is only a host"},
 		{Name: "extension-dir", Field: path(Folder, &c.ExtensionDir), Help: "`folder` of DuckDB extensions, in DuckDB's layout"},
 
+		// These say how to reach an Iceberg catalog.
+		{Name: "iceberg-catalog", Scope: Lake, Field: literal(Text, &ice.URL),
+			Help: "`URL` of an Iceberg REST catalog that is to list the published tables, or none to forget one"},
+		{Name: "iceberg-warehouse", Scope: Lake, Field: literal(Text, &ice.Warehouse),
+			Help: "`name` of the catalog's warehouse, such as an AWS account or a Polaris catalog"},
+		{Name: "iceberg-prefix", Scope: Lake, Field: literal(Text, &ice.Prefix), Help: "`prefix` of the catalog's paths, if it does not tell its own"},
+		{Name: "iceberg-sigv4", Scope: Lake, Field: literal(Text, &ice.SigV4),
+			Help: "AWS `service`, such as glue, for which to sign the catalog's requests"},
+		{Name: "iceberg-token", Scope: Lake, Field: literal(Text, &ice.Token), Secret: true,
+			Help: "bearer `token` for the catalog; give it as a variable or in the file"},
+		{Name: "iceberg-credential", Scope: Lake, Field: literal(Text, &ice.Credential), Secret: true,
+			Help: "OAuth `ID:SECRET` for the catalog; give it as a variable or in the file"},
+		{Name: "iceberg-oauth-url", Scope: Lake, Field: literal(Text, &ice.OAuthURL),
+			Help: "`URL` that gives tokens for that credential (default: the catalog's own)"},
+		{Name: "iceberg-scope", Scope: Lake, Field: literal(Text, &ice.Scope), Help: "OAuth `scope` of those tokens (default \"catalog\")"},
+
 		// These concern the process.
 		{Name: "config", Scope: OneRun, Field: path(Path, &s.File),
 			Help: "configuration `file`, or none (default: " + DefaultName + ", if it is there)"},
@@ -116,6 +133,8 @@ func (s *Settings) table() []Setting {
 			Help: "keep every version of every row, in tables named TABLE__history; the lake remembers it"},
 		{Name: "synced-at", Field: optional(Bool, parseBool, &c.SyncedAt),
 			Help: "give every table a column _synced_at, which says when each row last changed; the lake remembers it"},
+		{Name: "iceberg", Field: optional(Bool, parseBool, &c.Iceberg),
+			Help: "also publish every table for Iceberg's readers, over the same files; the lake remembers it"},
 		{Name: "no-slot", Field: optional(Bool, parseBool, &c.NoSlot),
 			Help: "scan the tables for changes instead of reading a slot, which needs only SELECT; the lake remembers it"},
 		{Name: "publication", Field: literal(Text, &c.Publication),
@@ -144,6 +163,7 @@ func (s *Settings) table() []Setting {
 		{Name: "interval", Field: duration(&c.Interval), Help: "time between the commits of --follow, or the scans of --no-slot (default 5s)"},
 		{Name: "refresh-interval", Field: duration(&c.RefreshInterval),
 			Help: "time between scans of the refresh tables under --follow (default 15m)"},
+		{Name: "iceberg-interval", Field: duration(&c.IcebergInterval), Help: "time between the Iceberg snapshots of --follow (default 1m)"},
 		{Name: "max-duration", Field: duration(&c.MaxDuration), Help: "end the run at a commit before this time has passed"},
 		{Name: "snapshot-for", Field: duration(&c.SnapshotFor),
 			Help: "how long the first copy of a table with a key reads under one snapshot (default 15m)"},
@@ -204,7 +224,8 @@ func (s *Settings) table() []Setting {
 		{Name: "from", Scope: OneRun, Field: literal(Location, &s.From),
 			Help: "`source`: a folder, a mirror's URL, or pypi (default: DuckDB's repository)"},
 		{Name: "azure", Scope: OneRun, Field: boolean(&s.Azure), Help: "also install the extension for az://"},
-		{Name: "iceberg", Scope: OneRun, Field: boolean(&s.Iceberg), Help: "also install the extensions for exports to Iceberg"},
+		{Name: "iceberg", For: "install", Scope: OneRun, Field: boolean(&s.Iceberg),
+			Help: "also install the extensions with which a DuckDB of your own reads Iceberg"},
 		{Name: "vortex", Scope: OneRun, Field: boolean(&s.Vortex), Help: "also install the extension for Vortex tables and exports"},
 
 		// These are for a benchmark.

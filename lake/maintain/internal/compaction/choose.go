@@ -73,6 +73,8 @@ type Policy struct {
 	Layout string
 	// FileBytes, if not 0, is the size up to which files are merged.
 	FileBytes int64
+	// Outdated, unless it is nil, names just the files to rewrite, whatever that costs.
+	Outdated map[string]bool
 }
 
 func (p Policy) targetBytes() int64 { return cmp.Or(p.FileBytes, p.share(targetBytes)) }
@@ -109,6 +111,9 @@ const (
 
 // Choose returns the groups to rewrite, the cheapest first. Within a group, files are in the order in which they came.
 func (p Policy) Choose(files []File) []Group {
+	if p.Outdated != nil {
+		return p.pack(slices.DeleteFunc(slices.Clone(files), func(f File) bool { return !p.Outdated[f.Name] }))
+	}
 	var small, astray Group
 	for _, f := range files {
 		if p.Thorough && f.Layout != p.Layout {
@@ -139,7 +144,7 @@ func (p Policy) Choose(files []File) []Group {
 func (p Policy) Whole(files []File) []Group {
 	chosen := slices.Concat(p.Choose(files)...)
 	all := Group(files)
-	if len(chosen) == 0 || !p.Thorough && all.Rows() > 4*(chosen.Rows()+commitEntries) {
+	if len(chosen) == 0 || !p.Thorough && p.Outdated == nil && all.Rows() > 4*(chosen.Rows()+commitEntries) {
 		return nil
 	}
 	return []Group{all}

@@ -1,0 +1,118 @@
+package upkeep
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lakeferry/lakeferry/internal/pattern"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/lake/iceberg"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
+)
+
+// scope says whose Iceberg tables to look at. Its fields are those of iceberg.Options.
+type scope struct {
+	owner    string
+	grace    time.Duration
+	thorough bool
+	// states is called under the catalog lock.
+	states func(ctx context.Context) ([]*state.State, error)
+}
+
+func ofPipeline(l *lake.Lake, s *state.State) scope {
+	return scope{owner: s.Head.ID, grace: DefaultGrace, states: func(ctx context.Context) ([]*state.State, error) {
+		// A commit that has failed may have landed. The run's own state must not learn that, or it would pass the fence.
+		now := *s
+		return []*state.State{&now}, now.Read(ctx, l)
+	}}
+}
+
+func ofLake(l *lake.Lake, grace time.Duration) scope {
+	return scope{grace: grace, thorough: true, states: func(ctx context.Context) ([]*state.State, error) {
+		held, err := state.ReadHoldings(ctx, l)
+		return held.States, err
+	}}
+}
+
+// selection is the lake tables that some pipelines publish.
+type selection struct {
+	tables  []iceberg.Table
+	layouts map[lake.Name]lake.Layout
+	// histories is by folded name.
+	histories map[lake.Name]bool
+}
+
+func selectionOf(states []*state.State) selection {
+	wanted := selection{layouts: map[lake.Name]lake.Layout{}, histories: map[lake.Name]bool{}}
+	for _, s := range states {
+		rules := hidingRules(s.Head.Selection)
+		for _, oid := range slices.Sorted(maps.Keys(s.Records)) {
+			r := s.Records[oid]
+			if !r.Layout.Iceberg || r.Partial != nil || r.Removed {
+				continue
+			}
+			r.AddLayouts(wanted.layouts)
+			t := iceberg.Table{Name: r.Name(), Claim: r.Settled(), Owner: s.Head.ID, Hidden: hiddenOf(r, rules)}
+			wanted.tables = append(wanted.tables, t)
+			if r.History != nil {
+				t.Name = r.History.Name()
+				wanted.tables = append(wanted.tables, t)
+				wanted.histories[t.Name.Folded()] = true
+			}
+		}
+	}
+	return wanted
+}
+
+// hidingRule is a table setting that omits or masks columns.
+type hidingRule struct {
+	matches func(schema, table string) bool
+	columns []string
+}
+
+func hidingRules(selection state.Selection) (rules []hidingRule) {
+	for _, rule := range selection.Rules {
+		columns := slices.Clone(rule.Omit)
+		for column, mask := range rule.Masks {
+			if mask != state.MaskNone {
+				columns = append(columns, column)
+			}
+		}
+		// A selection is stored only if its patterns are right.
+		texts, _ := pattern.Split(rule.Match)
+		if matches, err := pattern.Matcher(texts); err == nil && len(columns) > 0 {
+			rules = append(rules, hidingRule{matches, columns})
+		}
+	}
+	return rules
+}
+
+// hiddenOf returns a table's iceberg.Table.Hidden. The rules count too, for a column that the source has dropped and that
+// the last snapshot still shows. The words are digests, since a filter may hold values.
+func hiddenOf(r state.Record, rules []hidingRule) (words []string) {
+	add := func(kind, text string) {
+		words = append(words, fmt.Sprintf("%.8x", sha256.Sum256([]byte(kind+" "+text))))
+	}
+	for num, mask := range r.Hidden() {
+		add(mask, r.Source.Attribute(num).Name)
+	}
+	if r.Filter != "" {
+		add("filter", r.Filter)
+	}
+	if r.KeyCheck != "" {
+		add("key", r.KeyCheck)
+	}
+	for _, rule := range rules {
+		for _, column := range rule.columns {
+			if rule.matches(r.Source.Schema, r.Source.Name) {
+				add("rule", column)
+			}
+		}
+	}
+	slices.Sort(words)
+	return slices.Compact(words)
+}
