@@ -91,6 +91,9 @@ func (c *caseRun) checkLake() {
 		if found := oracle.Compare(c, c.observer, db, compared); len(found) > 0 {
 			c.Fatalf("the lake differs from the source:\n%s", strings.Join(found, "\n"))
 		}
+		if c.cfg.Iceberg != nil {
+			checkPublished(c, db, c.report)
+		}
 		if c.probes > 0 {
 			oracle.CheckFilters(c, db, changed, c.probes)
 		}

@@ -1,7 +1,9 @@
 package loader
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,7 +22,7 @@ import (
 )
 
 // LAKEFERRY_CASE_STEP has every nth case run, and LAKEFERRY_SHARED_CASE_STEP does so on the shared lake. Both start
-// with the case that LAKEFERRY_FIRST_CASE numbers, and so does LAKEFERRY_NO_SLOT_CASE_STEP.
+// with the case that LAKEFERRY_FIRST_CASE numbers, and so do LAKEFERRY_NO_SLOT_CASE_STEP and LAKEFERRY_ICEBERG_CASE_STEP.
 func TestCases(t *testing.T) {
 	runCases(t, newCaseSource, folderLake, fromEnvironment(t, "LAKEFERRY_CASE_STEP", 1))
 }
@@ -32,6 +34,11 @@ func TestCasesOnSharedLake(t *testing.T) {
 func TestCasesWithoutSlot(t *testing.T) {
 	t.Parallel()
 	runCases(t, withoutSlots(t), folderLake, fromEnvironment(t, "LAKEFERRY_NO_SLOT_CASE_STEP", 1))
+}
+
+func TestCasesWithIceberg(t *testing.T) {
+	t.Parallel()
+	runCases(t, newCaseSource, published(folderLake), fromEnvironment(t, "LAKEFERRY_ICEBERG_CASE_STEP", 1))
 }
 
 func fromEnvironment(t *testing.T, name string, fallback int) int {
@@ -137,6 +144,9 @@ func runCase(t *testing.T, source caseSource, kind lakeKind, steps []caseStep, p
 	if c.report.Status == "" {
 		t.Fatal("the case has no @sync")
 	}
+	if c.report.Status == statusOK {
+		c.read(func(db *sql.DB) { checkFieldIDs(c, db, cmp.Or(c.cfg.Data, c.cfg.Lake)) })
+	}
 	return c
 }
 
@@ -235,7 +245,13 @@ func (c *caseRun) maintain(expire bool) {
 	if expire {
 		cfg = keepNothing(c.cfg)
 	}
-	mustMaintain(c.T, cfg)
+	if _, err := Maintain(context.Background(), cfg); passHeld(err) != nil {
+		c.Fatalf("maintain: %v", err)
+	}
+	// It has removed the files that the report names, and readers find the new ones by their hints.
+	for i, t := range c.report.Tables {
+		c.report.Tables[i].IcebergMetadata, _, _ = strings.Cut(t.IcebergMetadata, "/metadata/v")
+	}
 	if c.cfg.TableSettings == nil {
 		c.checkLake()
 	}
@@ -248,7 +264,7 @@ func (c *caseRun) sync(demand, rest string) {
 	case "shaped":
 		c.syncShaped()
 	case "", "merge":
-		c.report = mustSync(c, c.cfg)
+		c.mustSync()
 		c.checkReport(demand == "merge")
 		c.checkLake()
 	default:

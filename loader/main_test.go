@@ -12,11 +12,12 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/lakeferry/lakeferry/internal/rig/engines"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m, oracle.Setup, setUpExample) }
+func TestMain(m *testing.M) { testenv.Main(m, oracle.Setup, engines.Setup, setUpExample) }
 
 // newConfig returns a pipeline from a new, empty database into a lake that does not exist yet.
 func newConfig(t testenv.T) Config {

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"context"
+	"database/sql"
 
 	"github.com/jackc/pgx/v5"
 
@@ -50,14 +51,13 @@ func (c *caseRun) shapeAll() {
 // syncShaped has verify compare, since the oracle knows only plain mirrors.
 func (c *caseRun) syncShaped() {
 	c.shapeAll()
-	report, _ := Sync(context.Background(), c.cfg)
-	c.report = report
-	if report.Error != nil {
-		c.Fatalf("sync: %+v", report.Error)
-	}
+	c.mustSync()
 	c.checkReport(false)
+	if c.cfg.Iceberg != nil {
+		c.read(func(db *sql.DB) { checkPublished(c, db, c.report) })
+	}
 	verified, err := Verify(context.Background(), VerifyConfig{Config: c.cfg})
-	if err != nil {
+	if passHeld(err) != nil {
 		c.Fatalf("verify: %v\n%+v", err, verified.Verified)
 	}
 }

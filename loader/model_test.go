@@ -2,6 +2,7 @@ package loader
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -58,7 +59,11 @@ func playModel(t *testing.T, d *dice, shape modelShape, newSource sourceKind, pl
 	text := asCase(epochs, shape)
 	d.play.transcript.WriteString(text)
 	steps := parseCase(text)
-	return runCase(t, newSource(t, steps), place.open, steps, 0)
+	kind := lakeKind(place.open)
+	if shape.iceberg {
+		kind = published(kind)
+	}
+	return runCase(t, newSource(t, steps), kind, steps, 0)
 }
 
 // modelShape says what kind of pipeline a seed has.
@@ -68,11 +73,16 @@ type modelShape struct {
 	standby bool
 	// binary leaves out what has no binary decoder. One such column has all changes sent as text, and none decoded early.
 	binary bool
+	// iceberg has all tables published, and read by another engine.
+	iceberg bool
 }
 
 // shapeOf goes by periods that meet every backend, and each other.
 func shapeOf(seed int) modelShape {
-	return modelShape{shaped: seed%10 == 2, standby: seed%7 == 3, binary: seed%4 >= 2}
+	return modelShape{
+		shaped: seed%10 == 2, standby: seed%7 == 3, binary: seed%4 >= 2,
+		iceberg: seed%5 == 3 || seed%20 == 12 || os.Getenv("LAKEFERRY_ICEBERG_ENGINE") != "",
+	}
 }
 
 // epoch is what all histories do up to one of the syncs that they share. Each field is a piece of a case file.

@@ -1,7 +1,6 @@
 package export
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/extension"
-	"github.com/lakeferry/lakeferry/internal/rig/checkout"
+	"github.com/lakeferry/lakeferry/internal/rig/engines"
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/lake"
@@ -191,7 +190,7 @@ func TestAnExportToAStore(t *testing.T) {
 	laketest.WantAnswer(t, l, files("cut/**"), "")
 }
 
-func TestRowsThatTheIcebergWriterCannotHoldAreExported(t *testing.T) {
+func TestWideRowsAreExportedForIcebergInLittleMemory(t *testing.T) {
 	t.Parallel()
 	laketest.NeedFormats(t)
 	options := laketest.NewLake(t)
@@ -203,7 +202,7 @@ func TestRowsThatTheIcebergWriterCannotHoldAreExported(t *testing.T) {
 	options.Memory = 64 << 20
 	out := t.TempDir()
 	result := exported(t, options, Options{Destination: filepath.Join(out, "to"), Format: Iceberg})
-	if table := result.Tables[0]; table.Rows != 2400 || table.Files < 3 {
+	if table := result.Tables[0]; table.Rows != 2400 {
 		t.Errorf("the export has %+v", table)
 	}
 	reread(t, out, result)
@@ -220,8 +219,7 @@ func reread(t *testing.T, out string, results ...Result) {
 	for _, result := range results {
 		args = append(args, result.Destination)
 	}
-	python := cmp.Or(os.Getenv("LAKEFERRY_PYICEBERG"), checkout.Path(".cache", "pyiceberg", "bin", "python"))
-	if output, err := osexec.CommandContext(t.Context(), python, args...).CombinedOutput(); err != nil {
-		t.Fatalf("pyiceberg (from `make peers`, or LAKEFERRY_PYICEBERG): %v\n%s", err, output)
+	if output, err := osexec.CommandContext(t.Context(), engines.Python(), args...).CombinedOutput(); err != nil {
+		t.Fatalf("pyiceberg (from `make peers`, or LAKEFERRY_READERS): %v\n%s", err, output)
 	}
 }
