@@ -12,7 +12,7 @@ GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 LAKEFERRY_EXTENSION_DIR ?= $(CURDIR)/.cache/extensions
 export LAKEFERRY_EXTENSION_DIR
 
-.PHONY: build extensions postgres stores temporal peers releases setup test test-matrix test-shared test-limits test-bench test-traps soak-model soak-kills soak-unattended fuzz linter lint demo bench dist clean
+.PHONY: build extensions postgres postgres-extended stores temporal peers releases setup test test-matrix test-shared test-limits test-bench test-traps soak-model soak-kills soak-unattended fuzz linter lint demo bench dist clean
 
 build:
 	go build -o bin/lakeferry ./cmd/lakeferry
@@ -25,6 +25,10 @@ extensions: build
 postgres:
 	@go run ./internal/rig/cmd/findpg 2>/dev/null || { scripts/install-postgres.sh .cache/postgres && go run ./internal/rig/cmd/findpg; }
 
+# A Postgres with pgvector and PostGIS, for the tests of their types and the benchmark's vectors.
+postgres-extended:
+	@test -x .cache/postgres-extended/bin/initdb || scripts/install-postgres.sh .cache/postgres-extended 18 pgvector=0.8 postgis=3.6
+
 stores:
 	@test -x .cache/seaweedfs/bin/weed || scripts/install-conda.sh .cache/seaweedfs seaweedfs=4.18
 
@@ -32,7 +36,7 @@ temporal:
 	@test -x .cache/temporal/bin/temporal || scripts/install-conda.sh .cache/temporal temporalio-cli=1.7.0
 
 # What only the tests need.
-peers: stores temporal
+peers: postgres-extended stores temporal
 	@test -x .cache/azurite/node_modules/.bin/azurite-blob || scripts/install-azurite.sh .cache/azurite
 	@test -x .cache/pyiceberg/bin/python || scripts/install-pyiceberg.sh .cache/pyiceberg
 
@@ -84,7 +88,7 @@ test-limits: extensions postgres
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestLimits$$|Guest' $(TESTFLAGS) ./loader
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestPeakMemory$$' $(TESTFLAGS) ./cmd/lakeferry
 
-test-bench: extensions postgres stores
+test-bench: extensions postgres postgres-extended stores
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestEveryWorkload$$' $(TESTFLAGS) ./bench
 
 test-traps: extensions postgres

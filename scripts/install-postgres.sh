@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Usage: install-postgres.sh DIR [MAJOR]
+# Usage: install-postgres.sh DIR [MAJOR [EXTENSION=VERSION...]]
 # Puts Postgres's programs in DIR/bin, from conda-forge or else from Debian's packages. It needs no root, and installs
-# no system package or service.
+# no system package or service. Extensions come only from conda-forge.
 set -euo pipefail
 
 mkdir -p "$(dirname "$1")"
 dir="$(cd "$(dirname "$1")" && pwd -P)/$(basename "$1")"
 major=${2:-}
+extensions=("${@:3}")
 
 open_to_all() {
 	[ -n "$(find "$1" -maxdepth 0 -perm -001)" ] && { [ "$1" = / ] || open_to_all "$(dirname "$1")"; }
@@ -15,12 +16,13 @@ open_to_all() {
 from_conda_forge() {
 	local conda
 	conda=$(command -v micromamba || command -v mamba || command -v conda) || return
-	"$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "postgresql${major:+=$major}"
+	"$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "postgresql${major:+=$major}" \
+		${extensions[@]+"${extensions[@]}"}
 }
 
 # Unpacks the server and those of its dependencies that the system lacks, with package lists of its own.
 from_debian() {
-	command -v apt-get >/dev/null || return
+	[ ${#extensions[@]} = 0 ] && command -v apt-get >/dev/null || return
 	rm -rf "$prefix"
 	mkdir -p "$prefix/apt/lists/partial" "$prefix/apt/archives/partial" "$prefix/bin"
 	local apt=(-qq -o "Dir::State::Lists=$prefix/apt/lists" -o "Dir::Cache=$prefix/apt" -o Debug::NoLocking=1)
@@ -55,6 +57,11 @@ fi
 echo "installing Postgres${major:+ $major} in $prefix" >&2
 if ! from_conda_forge && ! from_debian; then
 	rm -rf "$dir" "${parent:-$prefix}"
+	if [ ${#extensions[@]} != 0 ]; then
+		echo "error: could not install Postgres $major with ${extensions[*]} from conda-forge" >&2
+		echo "hint:  install micromamba, mamba or conda" >&2
+		exit 1
+	fi
 	echo "error: could install Postgres${major:+ $major} neither from conda-forge (with micromamba) nor from Debian's packages" >&2
 	echo "hint:  install it yourself, and set LAKEFERRY_PG_BIN to the folder that holds initdb" >&2
 	exit 1

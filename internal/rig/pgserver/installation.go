@@ -85,6 +85,15 @@ func findVersion(ctx context.Context, owner *syscall.Credential, version int) (i
 	return install, nil
 }
 
+// findExtended takes the installation with pgvector and PostGIS that `make` installed.
+func findExtended(ctx context.Context, owner *syscall.Credential) (installation, error) {
+	install, err := inspect(ctx, owner, checkout.Path(".cache", "postgres-extended", "bin"))
+	if err != nil {
+		return installation{}, fmt.Errorf("run `make postgres-extended`: %w", err)
+	}
+	return install, nil
+}
+
 func cachedVersion(version int) string {
 	return checkout.Path(".cache", fmt.Sprint("postgres-", version), "bin")
 }

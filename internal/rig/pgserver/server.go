@@ -17,6 +17,8 @@ import (
 type Options struct {
 	// Version, unless 0, is the major version to run, in place of the one that Locate finds.
 	Version int
+	// Extended runs the server that has pgvector and PostGIS instead, whatever its version.
+	Extended bool
 	// Settings are written to postgresql.conf, and win over this package's defaults.
 	Settings map[string]string
 	// HBA holds lines of pg_hba.conf. They come before the lines that trust every connection from loopback.
@@ -42,9 +44,12 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 		return nil, err
 	}
 	var install installation
-	if options.Version == 0 {
+	switch {
+	case options.Extended:
+		install, err = findExtended(ctx, owner)
+	case options.Version == 0:
 		install, err = findInstallation(ctx, owner)
-	} else {
+	default:
 		install, err = findVersion(ctx, owner, options.Version)
 	}
 	if err != nil {
