@@ -10,14 +10,14 @@ type printer func(dst, value []byte) ([]byte, error)
 
 // codec is all that the package knows about one Kind.
 type codec struct {
-	sql          string
+	sql          string         // a vector has neither this nor arrow, since its elements' codec says them
 	arrow        arrow.DataType // nil for a DECIMAL, where it depends on the precision
 	binary, text decoder
 	printer      printer
 }
 
-// extensions names the Arrow extension types with which fields are marked.
-var extensions = map[Kind]string{UUID: "arrow.uuid", JSONB: "arrow.json"}
+// arrowExtensions names the extension types with which fields are marked.
+var arrowExtensions = map[Kind]string{UUID: "arrow.uuid", JSONB: "arrow.json", JSON: "arrow.json"}
 
 var codecs = map[Kind]*codec{
 	Bool:        {"BOOLEAN", arrow.FixedWidthTypes.Boolean, binaryBool, textBool, printBool},
@@ -42,6 +42,14 @@ var codecs = map[Kind]*codec{
 	Interval:        {"DECIMAL", nil, binaryInterval, textInterval, printInterval},
 	Widened:         {"DOUBLE", arrow.PrimitiveTypes.Float64, binaryWidened, textWidened, printNumeric},
 	WidenedInterval: {"DOUBLE", arrow.PrimitiveTypes.Float64, binaryInterval, textInterval, printInterval},
+
+	Vector:     {"", nil, binaryVector, textVector, printVector},
+	HalfVector: {"", nil, binaryHalfVector, textVector, printHalfVector},
+	Geometry:   {"BLOB", arrow.BinaryTypes.Binary, decodeBytes, decodeHex, printGeometry},
+
+	JSON:    {"JSON", arrow.BinaryTypes.String, decodeJSON, decodeJSON, printText},
+	Rounded: {"DOUBLE", arrow.PrimitiveTypes.Float64, binaryWidened, textWidened, printNumeric},
+	LongOID: {"BIGINT", arrow.PrimitiveTypes.Int64, binaryLongOID, textLongOID, printInt[uint32]},
 }
 
 var finiteIntervalCodec = &codec{"DECIMAL", nil, binaryInterval, textInterval, printFiniteInterval}

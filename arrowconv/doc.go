@@ -36,6 +36,9 @@
 // No type is refused: [CopyStatement] has Postgres print those that have no decoder here. To get that for any other
 // column, such as an interval whose months matter, set its Type to Type{Kind: Printed} before making the statement.
 //
+// [Map] also knows the types of two extensions: pgvector's vector and halfvec become a list of float32, and PostGIS's geometry
+// and geography become binary that holds EWKB.
+//
 // # Unfit values
 //
 // Some valid Postgres values do not fit their Arrow type: a numeric that is NaN or has too many digits, an array with two

@@ -2,6 +2,7 @@ package arrowconv
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -28,6 +29,17 @@ func TestTextEdges(t *testing.T) {
 		{ints, "{{1},{2}}", "unfit: an array of more than one dimension"},
 		{ints, "[0:0]={1}", "unfit: an array that does not start at 1"},
 		{listOf(Type{Kind: Text}), `{NULL,"NULL","","\\\""}`, `[NULL|'NULL'|''|'\"']`},
+		{Type{Kind: Vector}, "[1,-0,1e-45,3.4028235e+38]", "[3f800000|80000000|00000001|7f7fffff]"},
+		{Type{Kind: Geometry, List: true, Delimiter: ':'}, "{01AB:NULL}", "[01ab|NULL]"},
+		{Type{Kind: LongOID}, "4294967295", "4294967295"},
+		{Type{Kind: Rounded}, "-Infinity", "fff0000000000000"},
+		{Type{Kind: Rounded}, "-0." + strings.Repeat("0", 400) + "1", "0000000000000000"},
+		{Type{Kind: Rounded}, "17976931348623158" + strings.Repeat("0", 292), "7fefffffffffffff"},
+		{Type{Kind: Rounded}, "17976931348623159" + strings.Repeat("0", 292), "unfit: too many digits before the decimal point"},
+		{Type{Kind: JSON}, `"\uD83D\ude00\u0000\\ud800\ufffd"`, `'"\uD83D\ude00\u0000\\ud800\ufffd"'`},
+		{Type{Kind: JSON}, `"\\\ud800"`, "unfit: half of a surrogate pair"},
+		{Type{Kind: JSON}, `"\ud800\u0041"`, "unfit: half of a surrogate pair"},
+		{Type{Kind: JSON}, `"\ud83d\ude00\udc00"`, "unfit: half of a surrogate pair"},
 	} {
 		if got := decode(t, Column{Type: c.typ}, []byte(c.text), Options{}); got != c.want {
 			t.Errorf("%s %q: got %s, want %s", c.typ.SQL(), c.text, got, c.want)
@@ -51,6 +63,9 @@ func TestMalformedText(t *testing.T) {
 		{Kind: Timestamp}:   {"2020-01-01", "2020-01-01 00:00:00+00", "294277-01-01 00:00:00", "586524-01-19 08:01:49"},
 		{Kind: TimestampTZ}: {"2020-01-01 00:00:00", "2020-01-01 00:00:00+0", "2020-01-01 00:00:00+01-30"},
 		decimal(10, 2):      {"", "-", ".", "1.", "1.2.3", "1e3", "-NaN"},
+		{Kind: Vector}:      {"", "[", "1", "{1}", "[1,]", "[,1]", "[1,x]", "[1e39]"},
+		{Kind: Geometry}:    {"010", `\x01`, "POINT(1 2)"},
+		{Kind: LongOID}:     {"-1", "4294967296"},
 		{Kind: "later"}:     {"1"},
 
 		listOf(Type{Kind: Text}):  {"", "{", "a}", "{a,}", "{,}", `{"a}`, `{"a\"}`, `{"a"b}`, "{a}b}", "[1:2]}"},
@@ -66,11 +81,13 @@ func TestMalformedText(t *testing.T) {
 
 func TestMalformedBinary(t *testing.T) {
 	for typ, values := range map[Type][][]byte{
-		{Kind: Bool}:      {{2}},
-		{Kind: JSONB}:     {{}, {2, '1'}},
-		{Kind: Date}:      {wire[int32](endDay), wire[int32](firstDay - 1)},
-		{Kind: Time}:      {wire[int64](-1), wire[int64](microsPerDay + 1)},
-		{Kind: Timestamp}: {wire[int64](endTimestamp), wire[int64](firstTimestamp - 1)},
+		{Kind: Bool}:       {{2}},
+		{Kind: Vector}:     {wire[int16](1, 1, 0, 0), wire[int16](1, 0, 0, 0, 0), wire[int16](-1, 0)},
+		{Kind: HalfVector}: {wire[int16](1, 0, 0, 0)},
+		{Kind: JSONB}:      {{}, {2, '1'}},
+		{Kind: Date}:       {wire[int32](endDay), wire[int32](firstDay - 1)},
+		{Kind: Time}:       {wire[int64](-1), wire[int64](microsPerDay + 1)},
+		{Kind: Timestamp}:  {wire[int64](endTimestamp), wire[int64](firstTimestamp - 1)},
 		decimal(38, 0): {
 			wire[uint16](1, 0, 0, 0, 10000), wire[uint16](2, 1, 0, 0, 0, 0xffff), wire[uint16](5, 4, 0, 0, 1, 1, 10000, 1, 1),
 			wire[uint16](0, 0, 0x8000, 0),
@@ -89,7 +106,7 @@ func TestMalformedBinary(t *testing.T) {
 
 func TestTruncatedBinary(t *testing.T) {
 	for _, s := range specimens() {
-		if !s.typ.List && (s.typ.Kind == Text || s.typ.Kind == Printed || s.typ.Kind == Bytes || s.typ.Kind == JSONB) {
+		if !s.typ.List && slices.Contains([]Kind{Text, Printed, Bytes, JSONB, JSON, Geometry}, s.typ.Kind) {
 			continue // any length is valid
 		}
 		for n := 0; n < len(s.binary) && s.typ.Native(); n++ {
@@ -114,7 +131,7 @@ type specimen struct {
 	text   string
 }
 
-// specimens returns one value of each Kind, and a list of it.
+// specimens returns one value of each Kind, and a list of it unless it is a vector.
 func specimens() []specimen {
 	all := []specimen{
 		{Type{Kind: Bool}, []byte{1}, "t"},
@@ -137,6 +154,10 @@ func specimens() []specimen {
 		{Type{Kind: Widened}, wire[int16](1, -1, numericNegative, 3, 1250), "-0.125"},
 		{Map(Postgres{OID: 1186}), wireInterval(-1, 2, 3_500_000), "-1 mons +2 days 00:00:03.5"},
 		{Type{Kind: WidenedInterval}, wireInterval(12, 0, 0), "1 year"},
+		{Type{Kind: Geometry}, []byte{1, 0xab}, "01AB"},
+		{Type{Kind: JSON}, []byte(`"é\ud83d\ude00"`), `"é\ud83d\ude00"`},
+		{Type{Kind: Rounded}, wire[int16](1, -1, numericNegative, 3, 1250), "-0.125"},
+		{Type{Kind: LongOID}, wire[int32](-1), "4294967295"},
 		{Type{Kind: Printed, Escaped: true}, []byte("a\xff"), "a\xff"},
 	}
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
@@ -147,7 +168,9 @@ func specimens() []specimen {
 		}
 		all = append(all, list)
 	}
-	return all
+	return append(all,
+		specimen{Type{Kind: Vector}, wire[int32](2<<16, 0x3fc00000, 0x3dcccccd), "[1.5,0.1]"},
+		specimen{Type{Kind: HalfVector}, wire[int16](2, 0, 0x2e66, 1), "[0.099975586,5.9604645e-08]"})
 }
 
 // specimenRow returns a column and a field for each specimen in each wire form.

@@ -57,6 +57,7 @@ const (
 	unfitDimensions unfit = "an array of more than one dimension"
 	unfitBounds     unfit = "an array that does not start at 1"
 	unfitYear       unfit = "a timestamp too far in the future"
+	unfitSurrogate  unfit = "half of a surrogate pair"
 	unfitEncoding   unfit = "bytes that are invalid in the database's encoding"
 )
 

@@ -1,11 +1,11 @@
 package arrowconv
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/big"
 	"strconv"
-	"strings"
 	"unsafe"
 )
 
@@ -47,10 +47,14 @@ func binaryWidened(v *vector, value []byte) (err error) {
 }
 
 // textWidened rounds as IEEE 754 does: a number beyond the greatest double becomes infinite, and one below the least 0.
+// The first is unfit for Rounded, which has no companion to tell it from an infinity.
 func textWidened(v *vector, value []byte) error {
 	nearest, ok := parseFloat(value, 64)
 	if !ok && !math.IsInf(nearest, 0) {
 		return errMalformed
+	}
+	if !ok && v.typ.Kind == Rounded {
+		return unfitMagnitude
 	}
 	if nearest == 0 {
 		nearest = 0 // a numeric has no -0
@@ -63,8 +67,10 @@ func printFloat32(dst, value []byte) ([]byte, error) {
 	if len(value) != 4 {
 		return nil, errMalformed
 	}
-	return appendFloat(dst, float64(math.Float32frombits(binary.BigEndian.Uint32(value))), 32, 6), nil
+	return appendFloat32(dst, readFloat(value)), nil
 }
+
+func appendFloat32(dst []byte, f float32) []byte { return appendFloat(dst, float64(f), 32, 6) }
 
 func printFloat64(dst, value []byte) ([]byte, error) {
 	if len(value) != 8 {
@@ -83,42 +89,59 @@ func appendFloat(dst []byte, f float64, bitSize, scientificFrom int) []byte {
 	case math.IsInf(f, -1):
 		return append(dst, "-Infinity"...)
 	}
-	text, decimals := shortestFloat(f, bitSize)
-	exponent, _ := strconv.Atoi(text[strings.IndexByte(text, 'e')+1:])
-	if exponent < -4 || exponent >= scientificFrom {
-		return append(dst, text...)
-	}
-	number, _ := new(big.Rat).SetString(text)
 	if math.Signbit(f) {
 		dst = append(dst, '-')
 	}
-	return append(dst, number.Abs(number).FloatString(max(decimals-exponent, 0))...)
+	var room [32]byte
+	text := shortestFloat(room[:0], math.Abs(f), bitSize)
+	mantissa, power, _ := bytes.Cut(text, []byte("e"))
+	exponent, _ := parseInt(bytes.TrimPrefix(power, []byte("+")))
+	if exponent < -4 || int(exponent) >= scientificFrom {
+		return append(dst, text...)
+	}
+	return appendFixed(dst, mantissa[0], mantissa[min(2, len(mantissa)):], int(exponent))
 }
 
-// shortestFloat returns the digits that Postgres chooses, in scientific notation. Go's own choice differs in two
-// cases: it may round a tie up rather than to even, and it may lie halfway between two floats, as 1e+23 does.
-func shortestFloat(f float64, bitSize int) (text string, decimals int) {
-	shortest := strconv.FormatFloat(f, 'e', -1, bitSize)
-	fewest := max(strings.IndexByte(strings.TrimPrefix(shortest, "-"), 'e')-2, 0)
-	for decimals = fewest; ; decimals++ {
-		text = strconv.FormatFloat(f, 'e', decimals, bitSize)
+// appendFixed spells a number out from its first digit, its other digits and an exponent from -4 to 14.
+func appendFixed(dst []byte, first byte, others []byte, exponent int) []byte {
+	const zeros = "00000000000000"
+	if exponent < 0 {
+		dst = append(append(dst, "0."...), zeros[:-exponent-1]...)
+		return append(append(dst, first), others...)
+	}
+	dst = append(dst, first)
+	if len(others) <= exponent {
+		return append(append(dst, others...), zeros[:exponent-len(others)]...)
+	}
+	dst = append(append(dst, others[:exponent]...), '.')
+	return append(dst, others[exponent:]...)
+}
+
+// shortestFloat writes to room the digits that Postgres chooses for a float without a sign, in scientific notation. Go's own
+// choice differs in two cases: it may round a tie up rather than to even, and it may lie halfway between two floats, as 1e+23 does.
+func shortestFloat(room []byte, f float64, bitSize int) []byte {
+	var own [32]byte
+	shortest := strconv.AppendFloat(own[:0], f, 'e', -1, bitSize)
+	fewest := max(bytes.IndexByte(shortest, 'e')-2, 0)
+	for decimals := fewest; ; decimals++ {
+		text := strconv.AppendFloat(room, f, 'e', decimals, bitSize)
 		if isNearest(text, f, bitSize) {
-			return text, decimals
+			return text
 		}
 		if decimals == fewest && isNearest(shortest, f, bitSize) {
-			return shortest, decimals
+			return append(room, shortest...)
 		}
 	}
 }
 
 // isNearest reports whether f is nearer to the number in text than any other float is.
-func isNearest(text string, f float64, bitSize int) bool {
-	if math.Abs(f) < 1<<20 {
+func isNearest(text []byte, f float64, bitSize int) bool {
+	if f < 1<<20 {
 		// A point halfway between floats this small has more digits than either needs.
-		parsed, err := strconv.ParseFloat(text, bitSize)
-		return err == nil && parsed == f
+		parsed, ok := parseFloat(text, bitSize)
+		return ok && parsed == f
 	}
-	number, _ := new(big.Rat).SetString(text)
+	number, _ := new(big.Rat).SetString(string(text))
 	distance := func(x float64) *big.Rat {
 		d := new(big.Rat).SetFloat64(x)
 		return d.Abs(d.Sub(d, number))

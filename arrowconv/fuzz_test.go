@@ -45,6 +45,12 @@ func FuzzDateTime(f *testing.F) {
 	})
 }
 
+func FuzzVector(f *testing.F) { fuzzTypes(f, Type.IsVector) }
+
+func FuzzChosen(f *testing.F) {
+	fuzzTypes(f, func(t Type) bool { return !t.List && slices.Contains([]Kind{JSON, Rounded, LongOID}, t.Kind) })
+}
+
 func fuzzTypes(f *testing.F, wanted func(Type) bool) {
 	f.Helper()
 	var types []Type
@@ -84,7 +90,7 @@ func FuzzNumeric(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, precision, scale uint8, value []byte) {
-		precision = precision%maxPrecision + 1
+		precision = precision%MaxPrecision + 1
 		scale %= precision + 1
 		got := checkBothForms(t, decimal(precision, scale), value)
 		if got == "error" || strings.HasPrefix(got, "unfit") {

@@ -21,7 +21,7 @@ const (
 // uint128 is the magnitude of a decimal, times ten to its scale.
 type uint128 struct{ hi, lo uint64 }
 
-var powersOfTen = func() (powers [maxPrecision + 1]uint128) {
+var powersOfTen = func() (powers [MaxPrecision + 1]uint128) {
 	powers[0].lo = 1
 	for i := 1; i < len(powers); i++ {
 		powers[i] = powers[i-1].mulAdd(10, 0)
@@ -44,14 +44,14 @@ func (x uint128) mulAdd(m, a uint64) uint128 {
 // shift multiplies by ten to the power of digits, if that is positive.
 func (x uint128) shift(digits int) uint128 {
 	// Whatever is not zero exceeds every decimal after 38 digits, so further ones change nothing.
-	for digits = min(digits, maxPrecision); digits > 0; digits -= wordDigits {
+	for digits = min(digits, MaxPrecision); digits > 0; digits -= wordDigits {
 		x = x.mulAdd(powersOfTen[min(digits, wordDigits)].lo, 0)
 	}
 	return x
 }
 
 func (v *vector) appendDecimal(x uint128, negative bool) error {
-	if limit := &powersOfTen[min(v.typ.Precision, maxPrecision)]; x.hi > limit.hi || x.hi == limit.hi && x.lo >= limit.lo {
+	if limit := &powersOfTen[min(v.typ.Precision, MaxPrecision)]; x.hi > limit.hi || x.hi == limit.hi && x.lo >= limit.lo {
 		return unfitMagnitude
 	}
 	if negative {

@@ -115,6 +115,23 @@ func textOID(v *vector, value []byte) error {
 	return nil
 }
 
+func binaryLongOID(v *vector, value []byte) error {
+	if len(value) != 4 {
+		return errMalformed
+	}
+	v.slots.put64(uint64(binary.BigEndian.Uint32(value)))
+	return nil
+}
+
+func textLongOID(v *vector, value []byte) error {
+	n, ok := parseDigits(value)
+	if !ok || n > math.MaxUint32 {
+		return errMalformed
+	}
+	v.slots.put64(n)
+	return nil
+}
+
 func printInt[T int16 | int32 | int64 | uint32](dst, value []byte) ([]byte, error) {
 	var n T
 	if len(value) != int(unsafe.Sizeof(n)) {

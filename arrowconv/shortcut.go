@@ -32,7 +32,7 @@ func shortcutFor(t Type, isBinary, converted bool) shortcut {
 			return nil
 		}
 		return copyFields
-	case isBinary && t.Kind == Bytes:
+	case isBinary && (t.Kind == Bytes || t.Kind == Geometry):
 		return copyFields
 	case isBinary:
 		return binaryShortcuts[t.Kind]

@@ -28,6 +28,10 @@ func textBytea(v *vector, value []byte) error {
 	if !ok {
 		return errMalformed
 	}
+	return decodeHex(v, digits)
+}
+
+func decodeHex(v *vector, digits []byte) error {
 	start := len(v.data.bytes)
 	if len(digits)/2 > maxOffset-start {
 		return errTooLarge
@@ -42,6 +46,15 @@ func textBytea(v *vector, value []byte) error {
 
 func printBytea(dst, value []byte) ([]byte, error) {
 	return hex.AppendEncode(append(dst, `\x`...), value), nil
+}
+
+// printGeometry has upper-case digits and no prefix, as PostGIS does.
+func printGeometry(dst, value []byte) ([]byte, error) {
+	const digits = "0123456789ABCDEF"
+	for _, b := range value {
+		dst = append(dst, digits[b>>4], digits[b&15])
+	}
+	return dst, nil
 }
 
 func binaryJSONB(v *vector, value []byte) error {

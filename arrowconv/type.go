@@ -34,6 +34,17 @@ const (
 	Interval        Kind = "interval"         // a DECIMAL of seconds, in which a month has 30 days
 	Widened         Kind = "widened"          // a numeric, held as the nearest DOUBLE
 	WidenedInterval Kind = "widened_interval" // an interval's seconds, held as the nearest DOUBLE
+
+	Vector     Kind = "vector"   // pgvector's vector, held as a list of FLOAT
+	HalfVector Kind = "halfvec"  // pgvector's halfvec, held likewise
+	Geometry   Kind = "geometry" // PostGIS's geometry and geography, held as EWKB
+)
+
+// The kinds that [Map] never returns, and that a caller may choose instead.
+const (
+	JSON    Kind = "json"     // json, held as JSON; half of a surrogate pair is unfit
+	Rounded Kind = "rounded"  // a numeric, held as the nearest DOUBLE; one beyond the greatest is unfit
+	LongOID Kind = "long_oid" // an oid, held as a BIGINT
 )
 
 // Type says how a column's values are held, in Arrow and in a lake. It is comparable, and its JSON form never changes.
@@ -62,12 +73,20 @@ type Postgres struct {
 	MoneyScale uint8
 	// FiniteIntervals is set for a server before Postgres 17.
 	FiniteIntervals bool
+	// Extension names the one that the type belongs to, if any, and Name is the type's own, without its schema.
+	Extension, Name string
 }
 
-const (
-	maxPrecision = 38
-	defaultScale = 9
-)
+// MaxPrecision is the most digits that a DECIMAL can have.
+const MaxPrecision = 38
+
+const defaultScale = 9
+
+// extensionKinds goes by extension and name, because other extensions have types of these names in other formats.
+var extensionKinds = map[[2]string]Kind{
+	{"vector", "vector"}: Vector, {"vector", "halfvec"}: HalfVector,
+	{"postgis", "geometry"}: Geometry, {"postgis", "geography"}: Geometry,
+}
 
 var builtinKinds = map[uint32]Kind{
 	16: Bool, 17: Bytes, 20: Int64, 21: Int16, 23: Int32, 26: OID, 700: Float32, 701: Float64,
@@ -86,18 +105,23 @@ var builtinArrays = map[uint32]uint32{
 
 // Map returns the type that holds a Postgres type's values. It serves callers that know more than [ColumnOf] is told.
 func Map(p Postgres) Type {
-	// A list does not carry its delimiter, so a reader that joins the elements with commas would get no valid array.
-	if p.Array && cmp.Or(p.Delimiter, ',') != ',' {
-		return Type{Kind: Printed}
-	}
-	t := Type{Kind: cmp.Or(builtinKinds[p.OID], Printed), List: p.Array}
+	t := Type{Kind: cmp.Or(builtinKinds[p.OID], extensionKinds[[2]string{p.Extension, p.Name}], Printed), List: p.Array}
 	if p.Textual {
 		t.Kind = Text
 	}
 	if p.Array {
-		t.Delimiter = ','
+		t.Delimiter = cmp.Or(p.Delimiter, ',')
 	}
 	switch t.Kind {
+	case Printed, Text:
+		// A list does not carry its delimiter, so a reader that joins the texts with commas would get no valid array.
+		if t.List && t.Delimiter != ',' {
+			return Type{Kind: Printed}
+		}
+	case Vector, HalfVector:
+		if t.List { // no list holds lists
+			t.Kind = Printed
+		}
 	case Money:
 		t.Precision = moneyPrecision
 		t.Scale = p.MoneyScale
@@ -106,13 +130,13 @@ func Map(p Postgres) Type {
 		t.Scale = intervalScale
 		t.Finite = p.FiniteIntervals
 	case Decimal:
-		t.Precision = maxPrecision
+		t.Precision = MaxPrecision
 		t.Scale = defaultScale
 		// A negative scale is stored in 11 bits, and so reads as one above any precision here.
 		packed := p.Modifier - 4
 		precision := packed >> 16
 		scale := packed & 0xffff
-		if precision >= 1 && precision <= maxPrecision && scale <= precision {
+		if precision >= 1 && precision <= MaxPrecision && scale <= precision {
 			t.Precision = uint8(precision)
 			t.Scale = uint8(scale)
 		}
@@ -143,8 +167,20 @@ func (t Type) Widen() (Type, bool) {
 // IsDecimal reports whether the lake holds the type, or the elements of its lists, as a DECIMAL.
 func (t Type) IsDecimal() bool { return t.Kind == Decimal || t.Kind == Money || t.Kind == Interval }
 
+// IsVector reports whether the type is one of pgvector's. Postgres sends no array for it, so List is not set.
+func (t Type) IsVector() bool { return t.Kind == Vector || t.Kind == HalfVector }
+
+// AsArray returns the type of a real[] for a vector, which is held just like one, and any other type as it is.
+func (t Type) AsArray() Type {
+	if t.IsVector() {
+		return Type{Kind: Float32, List: true, Delimiter: ','}
+	}
+	return t
+}
+
 // SQL returns the type's name in DuckDB.
 func (t Type) SQL() string {
+	t = t.AsArray()
 	name := codecOf(t).sql
 	if t.IsDecimal() {
 		name = fmt.Sprintf("%s(%d,%d)", name, t.Precision, t.Scale)
@@ -156,16 +192,17 @@ func (t Type) SQL() string {
 }
 
 func (t Type) element() Type {
+	t = t.AsArray()
 	t.List = false
 	return t
 }
 
 func (t Type) field(name string) arrow.Field {
-	if t.List {
+	if t.AsArray().List {
 		return arrow.Field{Name: name, Type: arrow.ListOfField(t.element().field("item")), Nullable: true}
 	}
 	field := arrow.Field{Name: name, Type: codecOf(t).arrow, Nullable: true}
-	if extension, ok := extensions[t.Kind]; ok {
+	if extension, ok := arrowExtensions[t.Kind]; ok {
 		field.Metadata = arrow.NewMetadata([]string{"ARROW:extension:name", "ARROW:extension:metadata"}, []string{extension, ""})
 	}
 	if t.IsDecimal() {

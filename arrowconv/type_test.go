@@ -41,6 +41,12 @@ func TestMap(t *testing.T) {
 		{Postgres{OID: 1186}, "DECIMAL(22,6)", `{"kind":"interval","precision":22,"scale":6}`},
 		{Postgres{OID: 1186, FiniteIntervals: true}, "DECIMAL(22,6)", `{"kind":"interval","precision":22,"scale":6,"finite":true}`},
 		{Postgres{OID: 1266, Array: true, Delimiter: ','}, "VARCHAR[]", `{"kind":"printed","list":true,"delimiter":44}`},
+		{Postgres{Extension: "vector", Name: "vector"}, "FLOAT[]", `{"kind":"vector"}`},
+		{Postgres{Extension: "vector", Name: "halfvec"}, "FLOAT[]", `{"kind":"halfvec"}`},
+		{Postgres{Extension: "vector", Name: "vector", Array: true}, "VARCHAR[]", `{"kind":"printed","list":true,"delimiter":44}`},
+		{Postgres{Extension: "other", Name: "vector"}, "VARCHAR", `{"kind":"printed"}`},
+		{Postgres{Extension: "postgis", Name: "geography"}, "BLOB", `{"kind":"geometry"}`},
+		{Postgres{Extension: "postgis", Name: "geometry", Array: true, Delimiter: ':'}, "BLOB[]", `{"kind":"geometry","list":true,"delimiter":58}`},
 		{numeric(15, 2), "DECIMAL(15,2)", `{"kind":"decimal","precision":15,"scale":2}`},
 		{numeric(1, 0), "DECIMAL(1,0)", `{"kind":"decimal","precision":1}`},
 		{numeric(38, 38), "DECIMAL(38,38)", `{"kind":"decimal","precision":38,"scale":38}`},
@@ -62,7 +68,7 @@ func TestMap(t *testing.T) {
 }
 
 func TestExtensionTypesAreMarkedInsideListsToo(t *testing.T) {
-	for kind, want := range map[Kind]string{UUID: "arrow.uuid", JSONB: "arrow.json"} {
+	for kind, want := range map[Kind]string{UUID: "arrow.uuid", JSONB: "arrow.json", JSON: "arrow.json"} {
 		schema := NewBuilder([]Column{{Type: Type{Kind: kind}}, {Type: Type{Kind: kind, List: true}}}, Options{}).schema
 		list, ok := schema.Field(1).Type.(*arrow.ListType)
 		if !ok {

@@ -39,7 +39,9 @@ func (v *vector) init(t Type, dataType arrow.DataType, isBinary bool, text *tran
 	case *arrow.ListType:
 		v.elements = new(vector)
 		v.elements.init(t.element(), dataType.Elem(), isBinary, text)
-		c = listCodec
+		if t.List {
+			c = listCodec
+		}
 	case arrow.FixedWidthDataType:
 		v.shift = uint8(bits.Len(uint(dataType.BitWidth() / 16)))
 		v.offsets = false
