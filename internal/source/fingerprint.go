@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/internal/pg"
 )
@@ -117,6 +119,8 @@ type Attribute struct {
 	// Loose is set if the column's collation takes different bytes for equal.
 	Loose bool           `json:"loose,omitempty"`
 	Type  arrowconv.Type `json:"type"`
+	// JSONDomain is set for a domain over json, which neither Type nor TypeOID tells from text.
+	JSONDomain bool `json:"json_domain,omitempty"`
 	// TypeFacts lists the enum labels and composite types that the column's values are printed with, sorted.
 	TypeFacts []string `json:"type_facts,omitempty"`
 }
@@ -183,6 +187,9 @@ func (t Table) Find(oid uint32) (Relation, bool) {
 func (a Attribute) Sent(version int) bool {
 	return a.Generated == "" || a.Generated == "s" && version >= 18
 }
+
+// IsJSON reports whether the column is of type json, or of a domain over it.
+func (a Attribute) IsJSON() bool { return a.TypeOID == pgtype.JSONOID || a.JSONDomain }
 
 // Unpublishable says why no publication can hold the table's rows, or returns "".
 func (t Table) Unpublishable() string {

@@ -232,6 +232,7 @@ func (in Inspector) relations(ctx context.Context, conn *pgx.Conn, oids []uint32
 		for i := range relation.Attributes {
 			a := &relation.Attributes[i]
 			a.Type = types.lakeType(a.TypeOID, a.Modifier)
+			a.JSONDomain = types.isJSONDomain(a.TypeOID)
 			a.TypeFacts = types.facts(a.TypeOID)
 		}
 	}

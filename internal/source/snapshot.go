@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -77,7 +78,8 @@ func (s *Snapshot) CopyColumns(
 // CheaperAsText reports whether Postgres prints a type's values in less time than it sends them in binary form, for which
 // it takes a kilobyte of memory each time, while they are decoded as fast.
 func CheaperAsText(t arrowconv.Type) bool {
-	return !t.List && (t.Kind == arrowconv.Text || t.Kind == arrowconv.JSONB || t.Kind == arrowconv.Decimal)
+	kinds := []arrowconv.Kind{arrowconv.Text, arrowconv.JSON, arrowconv.JSONB, arrowconv.Decimal, arrowconv.Rounded}
+	return !t.List && slices.Contains(kinds, t.Kind)
 }
 
 func (s *Snapshot) copyAs(ctx context.Context, conn *pgx.Conn, r Range, query string, formats []int16, read func(*Rows) error) error {

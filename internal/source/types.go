@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 )
@@ -25,6 +26,8 @@ type pgType struct {
 	// MoneyScale and FiniteIntervals are as in arrowconv.Postgres.
 	MoneyScale      uint8
 	FiniteIntervals bool
+	// Extension is set only for a base type that Postgres can send in binary.
+	Extension, Name string
 }
 
 type typeCatalog map[uint32]pgType
@@ -41,7 +44,9 @@ const typesQuery = `
 				FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 HAVING typtype = 'c'),
 		ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
 		coalesce((SELECT rngsubtype FROM pg_range WHERE typtype IN ('r', 'm') AND t.oid IN (rngtypid, rngmultitypid)), 0),
-		scale(0::money::numeric), current_setting('server_version_num')::int < 170000
+		scale(0::money::numeric), current_setting('server_version_num')::int < 170000,
+		coalesce((SELECT extname::text FROM pg_depend d JOIN pg_extension x ON x.oid = refobjid WHERE typtype = 'b' AND typsend::oid <> 0
+			AND d.classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e'), ''), typname::text
 	FROM pg_type t WHERE t.oid` + amongOIDs
 
 // readTypes reads the types, and all types that they are made of.
@@ -77,7 +82,15 @@ func (c typeCatalog) lakeType(oid uint32, modifier int32) arrowconv.Type {
 	p.Textual = c[oid].Textual
 	p.MoneyScale = c[oid].MoneyScale
 	p.FiniteIntervals = c[oid].FiniteIntervals
+	p.Extension = c[oid].Extension
+	p.Name = c[oid].Name
 	return arrowconv.Map(p)
+}
+
+// isJSONDomain reports whether the type is a domain over json.
+func (c typeCatalog) isJSONDomain(oid uint32) bool {
+	base, _ := c.underDomains(oid, -1)
+	return base != oid && base == pgtype.JSONOID
 }
 
 func (c typeCatalog) underDomains(oid uint32, modifier int32) (uint32, int32) {

@@ -61,7 +61,7 @@ const (
 
 var integer = spelling{AsNumber, "$::bigint", "$", true}
 
-// spellings holds those of all kinds but decimals and texts.
+// spellings holds those of all kinds but decimals, texts and vectors.
 var spellings = map[arrowconv.Kind]spelling{
 	arrowconv.Int16: integer, arrowconv.Int32: integer, arrowconv.Int64: integer, arrowconv.OID: integer,
 
@@ -76,6 +76,9 @@ var spellings = map[arrowconv.Kind]spelling{
 	arrowconv.TimestampTZ:     {AsBytes, "timestamptz_send($)", lakeTimestamp, true},
 	arrowconv.UUID:            {AsUUID, "$::uuid", "$::BLOB", true},
 	arrowconv.Bytes:           {AsBytes, "$::bytea", "$", true},
+	arrowconv.Geometry:        {AsBytes, "$::bytea", "$", true},
+	arrowconv.Rounded:         {AsFloat, nearestDouble, "$::DOUBLE", false},
+	arrowconv.LongOID:         {AsNumber, "$::bigint", "$", false},
 }
 
 // seconds is the length by which Postgres compares the interval $. Its epoch would give a year 365.25 days.
@@ -130,6 +133,10 @@ func of(expression, x string) string { return strings.ReplaceAll(expression, "$"
 
 // SourceForm returns Postgres's form of x. With nulled, an unfit value counts as NULL.
 func SourceForm(t arrowconv.Type, x string, nulled, convert bool) Form {
+	if t.IsVector() {
+		// Unlike pgvector's functions, its cast is found in any schema.
+		return SourceForm(t.AsArray(), x+"::float4[]", nulled, convert)
+	}
 	s := spellingOf(t, convert)
 	f := Form{s.class, of(s.source, x)}
 	unfit := sourceUnfit(t, x)
@@ -184,6 +191,7 @@ func sourceUnfit(t arrowconv.Type, x string) string {
 
 // LakeForm returns DuckDB's expression for the form of x. HashRows joins the elements of a list.
 func LakeForm(t arrowconv.Type, x string) string {
+	t = t.AsArray()
 	s := spellingOf(t, false)
 	switch {
 	case t.List && s.class == AsNumber:
@@ -208,4 +216,4 @@ func TypeOf(c state.Column, a source.Attribute) arrowconv.Type {
 }
 
 // ClassOf returns the class of a scalar's form, or of those of a list's elements.
-func ClassOf(t arrowconv.Type) Class { return spellingOf(t, false).class }
+func ClassOf(t arrowconv.Type) Class { return spellingOf(t.AsArray(), false).class }

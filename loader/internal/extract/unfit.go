@@ -58,6 +58,9 @@ func NewUnfitHandler(s *session.Session, policy Policy, t *plan.Table, at cdc.LS
 // Func returns what is to be told of unfit values. It fails with a *plan.Replan if their columns need other types.
 func (h *UnfitHandler) Func(ctx context.Context) arrowconv.UnfitFunc {
 	return func(unfit *arrowconv.UnfitError, value func(column int) (*string, error)) error {
+		if err := h.checkChosen(unfit, value); err != nil {
+			return err
+		}
 		if h.policy == Widen || h.policy == Text {
 			return h.retype(unfit)
 		}
@@ -66,6 +69,21 @@ func (h *UnfitHandler) Func(ctx context.Context) arrowconv.UnfitFunc {
 		}
 		return h.Flush(ctx)
 	}
+}
+
+// checkChosen fails if one of a row's unfit values is in a column whose type the user has chosen. No policy overrules that.
+func (h *UnfitHandler) checkChosen(unfit *arrowconv.UnfitError, value func(column int) (*string, error)) error {
+	for unfit != nil && !h.table.Columns[unfit.Column].Chosen {
+		unfit = unfit.Next
+	}
+	if unfit == nil {
+		return nil
+	}
+	key, err := h.printKey(value)
+	if err != nil {
+		return err
+	}
+	return &source.TableError{OID: h.table.Source.OID, Err: h.stop(unfit, key)}
 }
 
 func (h *UnfitHandler) retype(unfit *arrowconv.UnfitError) error {
@@ -135,6 +153,10 @@ func (h *UnfitHandler) stop(unfit *arrowconv.UnfitError, key string) error {
 	}
 	err := fault.New(fault.Act, fault.ValueUnfit, "column %s of %s has a value that does not fit %s (%s), in %s",
 		pg.Show(t.SourceName(unfit.Column)), t.Source, t.Columns[unfit.Column].Type.SQL(), unfit.Reason, row)
+	if t.Columns[unfit.Column].Chosen {
+		return err.WithHint("in the table setting types, choose a type that holds it or take the column out; "+
+			"or correct the value and copy the table again with %s", term.Resync)
+	}
 	if t.Identifies(unfit.Column) {
 		return err.WithHint("run with %s to store the column as text; rows are found by it, so it cannot be NULL", term.Unfit.Is("text"))
 	}

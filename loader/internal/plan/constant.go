@@ -16,7 +16,7 @@ import (
 // constant turns a value, as Postgres prints it, into text that DuckDB casts to the same value and that DuckLake keeps
 // unchanged in its catalog. It returns false where there is no such text.
 func constant(t arrowconv.Type, value []byte, text arrowconv.Options) (string, bool) {
-	if t.List || t.Kind == arrowconv.Bytes {
+	if t.AsArray().List || isBlob(t) {
 		return "", false
 	}
 	spelt, ok := spell(t, value, text)
@@ -81,8 +81,10 @@ func decode(column arrowconv.Column, value []byte, text arrowconv.Options) (arro
 const beforeChrist = " (BC)"
 
 func isText(t arrowconv.Type) bool {
-	return t.Kind == arrowconv.Text || t.Kind == arrowconv.Printed || t.Kind == arrowconv.JSONB
+	return t.Kind == arrowconv.Text || t.Kind == arrowconv.Printed || t.Kind == arrowconv.JSONB || t.Kind == arrowconv.JSON
 }
+
+func isBlob(t arrowconv.Type) bool { return t.Kind == arrowconv.Bytes || t.Kind == arrowconv.Geometry }
 
 // spell turns a value that is no list into text that DuckDB casts to the same value. It returns false if that is unfit.
 func spell(t arrowconv.Type, value []byte, text arrowconv.Options) (string, bool) {
@@ -107,7 +109,7 @@ func spell(t arrowconv.Type, value []byte, text arrowconv.Options) (string, bool
 	if err != nil {
 		return "", false
 	}
-	if t.Kind == arrowconv.Bytes {
+	if isBlob(t) {
 		return spellBytes(spelt)
 	}
 	if moment, isBC := strings.CutSuffix(spelt, " BC"); isBC && !isText(t) {

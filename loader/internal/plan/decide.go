@@ -170,7 +170,9 @@ func (s *Step) alterColumns(before, now state.Record, kept []leafPair, in Input)
 			continue // the companion comes with a new type of its column
 		}
 		if old >= 0 {
-			if before.Columns[old].Type != c.Type && !sameType(before.Source.Attribute(c.Num), a) {
+			// Postgres can make a timestamp a timestamptz without a rewrite, and then prints it otherwise.
+			mayBeReprinted := c.Chosen && c.Type == printed
+			if (before.Columns[old].Type != c.Type || mayBeReprinted) && !sameType(before.Source.Attribute(c.Num), a) {
 				return "the type of column " + name + " changed"
 			}
 			if from := before.Columns[old].LakeName; from != c.LakeName {

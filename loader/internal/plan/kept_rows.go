@@ -178,7 +178,8 @@ func (t *Table) mapColumn(c state.Column, earlier *state.Record, old, now []stat
 	}
 	mapping := kept.Mapping{Kind: kept.Converted, Value: t.convert(old, now, c)}
 	// A hash is not the source's if the lake's old type has lost how the value was printed.
-	misprinted := c.Mask == state.MaskHMAC && !recast.Faithful(old[len(old)-1].HeldType())
+	from := old[len(old)-1]
+	misprinted := c.Mask == state.MaskHMAC && (!recast.Faithful(from.HeldType()) || from.Chosen && from.Type.IsDecimal())
 	switch {
 	case mapping.Value == "":
 		mapping.Kind = kept.Fresh
@@ -275,7 +276,7 @@ func renamedLabels(before, now []string) (renamed map[string]string) {
 func (t *Table) TooNarrow(unused []string) (columns []int) {
 	for former, at := range t.rechosen {
 		_, widens := t.Columns[at].Type.Widen()
-		if widens && t.Columns[at].Type.IsDecimal() && !slices.Contains(unused, former) && !slices.Contains(columns, at) {
+		if widens && !t.Columns[at].Chosen && !slices.Contains(unused, former) && !slices.Contains(columns, at) {
 			columns = append(columns, at)
 		}
 	}

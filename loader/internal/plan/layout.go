@@ -65,9 +65,9 @@ func (t *Table) terms(setting string, texts []string, before []state.Term) (term
 			return nil, t.refuse(has+", but partitions have no order", "leave DESC out, or move the term to sort_by")
 		case c.Mask == state.MaskNull:
 			return nil, t.refuse(has+", but column "+name+" is masked as NULL", "take the term out")
-		case c.Type.List && c.Mask == "":
+		case c.Type.AsArray().List && c.Mask == "":
 			return nil, t.refuse(has+", but column "+name+" is an array, by which no reader skips files", "take the term out")
-		case term.Unit != "" && (c.Mask != "" || !state.OnCalendar(t.Source.Attribute(c.Num).Type)):
+		case term.Unit != "" && (c.Mask != "" || c.Chosen || !state.OnCalendar(t.Source.Attribute(c.Num).Type)):
 			return nil, t.refuse(has+", but column "+name+" is no date or timestamp in the lake", "name the column by itself, or another one")
 		}
 		terms = append(terms, term)

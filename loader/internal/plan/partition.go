@@ -121,7 +121,7 @@ const textOID, varcharOID = 25, 1043
 var (
 	boundValue = regexp.MustCompile(`'(?:[^']|'')*'|[^\s,()']+`)
 	ordered    = []arrowconv.Kind{
-		arrowconv.Bool, arrowconv.Int16, arrowconv.Int32, arrowconv.Int64, arrowconv.OID, arrowconv.Decimal,
+		arrowconv.Bool, arrowconv.Int16, arrowconv.Int32, arrowconv.Int64, arrowconv.OID, arrowconv.LongOID, arrowconv.Decimal,
 		arrowconv.Date, arrowconv.Time, arrowconv.Timestamp, arrowconv.TimestampTZ, arrowconv.UUID, arrowconv.Money, arrowconv.Interval,
 	}
 )

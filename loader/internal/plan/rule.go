@@ -25,12 +25,15 @@ type settings struct {
 	Compression         string
 	FileBytes           int64
 	Format              string
+	// Types holds the choices of all those rules, in their order.
+	Types []typeChoice
 }
 
 // rule is a Rule with its patterns parsed.
 type rule struct {
 	state.Rule
 	match pattern.List
+	types []typeChoice
 	// fresh is set if what it hides or shows was not said by the last run.
 	fresh bool
 }
@@ -52,6 +55,9 @@ func parseRules(given []state.Rule) ([]rule, error) {
 			}
 		}
 		if err := checkFiles(r); err != nil {
+			return nil, err
+		}
+		if rules[i].types, err = parseTypes(r); err != nil {
 			return nil, err
 		}
 		rules[i].Rule = r
@@ -80,11 +86,12 @@ func (s *Selector) settingsOf(schema, table string) settings {
 		merged.Compression = cmp.Or(r.Compression, merged.Compression)
 		merged.FileBytes = cmp.Or(r.FileBytes, merged.FileBytes)
 		merged.Format = cmp.Or(r.Format, merged.Format)
+		merged.Types = append(merged.Types, r.types...)
 	}
 	return merged
 }
 
-// checkRules takes a new rule that matches no table, or hides a column that none of its tables has, for a typing
+// checkRules takes a new rule that matches no table, or names a column that none of its tables has, for a typing
 // mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
 // Tables and columns that only the lake still has count too.
 func (s *Selector) checkRules(tables []source.Table, records map[uint32]state.Record) error {
@@ -98,11 +105,21 @@ func (s *Selector) checkRules(tables []source.Table, records map[uint32]state.Re
 			return fault.New(fault.Usage, fault.PatternUnmatched, "the table setting for %q matches no mirrored table", r.Match).
 				WithHint("check the spelling; name a partitioned table and not its partitions")
 		}
-		for _, column := range slices.Concat(r.Omit, slices.Sorted(maps.Keys(r.Masks))) {
-			if !slices.ContainsFunc(matched, func(t source.Relation) bool { return columnNamed(t, column) != 0 }) {
-				return fault.New(fault.Usage, fault.ColumnUnmatched, "no table that matches %q has a column %q to omit or mask", r.Match, column).
-					WithHint("check the spelling")
-			}
+		err := cmp.Or(r.checkColumns(matched, slices.Concat(r.Omit, slices.Sorted(maps.Keys(r.Masks))), "to omit or mask"),
+			r.checkColumns(matched, slices.Sorted(maps.Keys(r.Types)), "to give a type"))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkColumns fails for a column that none of the rule's tables has.
+func (r rule) checkColumns(matched []source.Relation, columns []string, purpose string) error {
+	for _, column := range columns {
+		if !slices.ContainsFunc(matched, func(t source.Relation) bool { return columnNamed(t, column) != 0 }) {
+			return fault.New(fault.Usage, fault.ColumnUnmatched, "no table that matches %q has a column %q %s", r.Match, column, purpose).
+				WithHint("check the spelling")
 		}
 	}
 	return nil

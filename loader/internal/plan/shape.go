@@ -2,17 +2,14 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
 
-	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
-	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
@@ -70,7 +67,9 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	if err := t.hide(mirrored, hiding.masks); err != nil {
 		return err
 	}
-	in.chooseColumns(t, mirrored, hiding.masks)
+	if err := in.chooseColumns(t, mirrored, hiding.masks); err != nil {
+		return err
+	}
 	t.SoftDelete = t.settings.SoftDelete
 	t.SyncedAt = t.settings.SyncedAt
 	t.Unlock(in.MaskKey)
@@ -133,19 +132,20 @@ func (t *Table) hasKey() bool {
 	})
 }
 
+const renameHint = "put the new name in table_settings; to do without the setting, remove it there"
+
 // checkNotLost fails if a rename has taken a table or a column out from under a setting that still stands.
 func (in Input) checkNotLost(t *Table, hiding hiding) error {
 	b := t.Before
 	if b == nil || b.Retired {
 		return nil
 	}
-	const hint = "put the new name in table_settings; to do without the setting, remove it there"
 	was := in.Selector.settingsOf(b.Source.Schema, b.Source.Name)
 	ruled := applyRules(in.Selector.rules, nameOf(b.Source.Relation), b.Source.Relation)
 	renamed := nameOf(b.Source.Relation) != nameOf(t.Source.Relation)
 	if was.History && !t.settings.History || was.SoftDelete && !t.settings.SoftDelete || was.SyncedAt && !t.settings.SyncedAt ||
 		was.Iceberg && !t.settings.Iceberg || renamed && ruled.filter.value != "" && slices.Contains(hiding.remembered, 0) {
-		return t.refuse("was renamed from "+b.Source.String()+", and would lose its settings", hint)
+		return t.refuse("was renamed from "+b.Source.String()+", and would lose its settings", renameHint)
 	}
 	if len(hiding.suspects) > 0 {
 		suspect := pg.Show(t.Source.Attribute(hiding.suspects[0]).Name)
@@ -155,10 +155,10 @@ func (in Input) checkNotLost(t *Table, hiding hiding) error {
 	for _, num := range hiding.remembered {
 		if secrecy(ruled.columns[num].value) >= 0 && (renamed || b.Source.Attribute(num).Name != t.Source.Attribute(num).Name) {
 			return t.refuse("would show column "+pg.Show(t.Source.Attribute(num).Name)+
-				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), hint)
+				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), renameHint)
 		}
 	}
-	return nil
+	return t.checkTypesNotLost(was)
 }
 
 // findInputs finds the columns that the filter may read.
@@ -220,75 +220,4 @@ func (t *Table) checkReserved() error {
 		}
 	}
 	return nil
-}
-
-var printed = arrowconv.Type{Kind: arrowconv.Printed}
-
-// chooseColumns gives the table the columns with these attnums, but for those that are omitted, and after them their
-// companions. hidden holds their masks.
-func (in Input) chooseColumns(t *Table, mirrored []int16, hidden map[int16]string) {
-	var companions []state.Column
-	for _, num := range mirrored {
-		if hidden[num] == state.Omitted {
-			continue
-		}
-		c := in.chooseColumn(t, num, hidden[num])
-		t.Columns = append(t.Columns, c)
-		if c.Mask == "" && c.Type.Lossy() {
-			companions = append(companions, state.Column{Num: num, Type: printed, Companion: true})
-		}
-	}
-	t.Columns = append(t.Columns, companions...)
-	in.noteTextQuantities(t)
-}
-
-func (in Input) chooseColumn(t *Table, num int16, mask string) state.Column {
-	a := t.Source.Attribute(num)
-	c := state.Column{Num: num, Type: a.Type, Mask: mask}
-	// Readers rely on a column's type, so it stays until the source changes it or a resync is asked for.
-	if b := t.Before; b != nil && !in.Retyped[t.Source.OID] && b.ColumnOf(num) >= 0 {
-		if old := b.Columns[b.ColumnOf(num)]; old.Mask == mask && sameType(b.Source.Attribute(num), a) {
-			c.Type = old.Type
-			c.Final = old.Final
-		}
-	}
-	if mask != "" {
-		return c // a masked value is never unfit, so its column needs no fallback
-	}
-	// A follower remembers a fallback even after the source has given the column a type that cannot be widened.
-	fallback, fell := in.Fallbacks[ColumnID{t.Source.OID, num}]
-	if wide, _ := a.Type.Widen(); fell && (!fallback.IsWidened() || fallback == wide) {
-		c.Type = fallback
-		c.Final = a.Type.IsDecimal() && fallback.Kind == arrowconv.Printed && (a.Type.List || t.InKey(num))
-	}
-	if c.Type.IsWidened() && t.InKey(num) {
-		c.Type = printed
-		c.Final = true
-	}
-	return c
-}
-
-// sameType reports whether a column holds the same kind of values in two fingerprints. In those of state format 1,
-// money and intervals are Printed.
-func sameType(before, now source.Attribute) bool {
-	asText := arrowconv.Type{Kind: arrowconv.Printed, List: now.Type.List, Delimiter: now.Type.Delimiter}
-	return before.Type == now.Type || before.Type == asText && before.TypeOID == now.TypeOID
-}
-
-// noteTextQuantities names the columns that are text, and that a resync would make numbers.
-func (in Input) noteTextQuantities(t *Table) {
-	var names []string
-	for i, c := range t.Columns {
-		own := t.Source.Attribute(c.Num).Type
-		_, fell := in.Fallbacks[ColumnID{t.Source.OID, c.Num}]
-		isText := own.IsDecimal() && c.Type.Kind == arrowconv.Printed && !c.Companion && c.Mask == ""
-		staysText := fell || c.Final || own.Kind == arrowconv.Decimal && t.InKey(c.Num)
-		if isText && !staysText {
-			names = append(names, pg.Show(t.SourceName(i)))
-		}
-	}
-	if len(names) > 0 {
-		t.Notes = append(t.Notes, fmt.Sprintf("%s has quantities that the lake holds, sorts and compares as text: %s; "+
-			"%s makes them numbers", t.Source, strings.Join(names, ", "), term.Resync))
-	}
 }

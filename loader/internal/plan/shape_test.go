@@ -19,7 +19,9 @@ func TestTextQuantitiesOfFormat1StayUntilAResync(t *testing.T) {
 		now := &Table{Record: before, Before: &before}
 		now.Source = table
 		now.Columns = nil
-		Input{Retyped: map[uint32]bool{table.OID: anew}}.chooseColumns(now, []int16{1, 2, 3, 4, 5}, nil)
+		if err := (Input{Retyped: map[uint32]bool{table.OID: anew}}).chooseColumns(now, []int16{1, 2, 3, 4, 5}, nil); err != nil {
+			t.Fatal(err)
+		}
 		nameColumns(now.Record, now.Before)
 		now.Step = Input{}.decide(before, now.Record)
 		return now

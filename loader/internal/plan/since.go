@@ -40,7 +40,7 @@ func readsAlike(before, now state.Record) bool {
 // sameAttributes goes by the xmin of each column's row in the catalog, and by what can change without that.
 func sameAttributes(before, now source.Relation) bool {
 	return slices.EqualFunc(before.Attributes, now.Attributes, func(a, b source.Attribute) bool {
-		return a.Xmin == b.Xmin && a.Type == b.Type && (a.Generated == "" || a.Default == b.Default) && slices.Equal(a.TypeFacts, b.TypeFacts)
+		return a.Xmin == b.Xmin && sameType(a, b) && (a.Generated == "" || a.Default == b.Default) && slices.Equal(a.TypeFacts, b.TypeFacts)
 	})
 }
 

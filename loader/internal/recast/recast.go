@@ -3,20 +3,26 @@
 package recast
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
+	"github.com/lakeferry/lakeferry/internal/duck"
 )
 
 // Print returns a value as Postgres prints it, as far as the lake's type still tells. See Faithful.
 func Print(value string, t arrowconv.Type) string {
+	if t.IsVector() {
+		elements := fmt.Sprintf("list_transform(%s, lambda f: %s)", value, Print("f", arrowconv.Type{Kind: arrowconv.Float32}))
+		return "('[' || array_to_string(" + elements + ", ',') || ']')"
+	}
 	if t.List {
 		t.List = false
 		const quoted = `CASE WHEN p IS NULL THEN 'NULL' WHEN regexp_matches(p, '(?i)^$|^null$|[{}",\\\s]')
 			THEN '"' || regexp_replace(p, '(["\\])', '\\\1', 'g') || '"' ELSE p END`
 		elements := fmt.Sprintf("list_transform(list_transform(%s, lambda e: %s), lambda p: %s)", value, Print("e", t), quoted)
-		return "('{' || array_to_string(" + elements + ", ',') || '}')"
+		return "('{' || array_to_string(" + elements + ", " + delimiter(t) + ") || '}')"
 	}
 	text := "(" + value + ")::VARCHAR"
 	switch {
@@ -24,6 +30,8 @@ func Print(value string, t arrowconv.Type) string {
 		return "left(" + text + ", 1)"
 	case t.Kind == arrowconv.Bytes:
 		return `('\x' || lower(hex(` + value + ")))"
+	case t.Kind == arrowconv.Geometry:
+		return "hex(" + value + ")"
 	case t.Kind == arrowconv.Date || t.Kind == arrowconv.Timestamp:
 		return withEra(text)
 	case t.Kind == arrowconv.TimestampTZ:
@@ -39,9 +47,11 @@ func Print(value string, t arrowconv.Type) string {
 	return text
 }
 
+func delimiter(t arrowconv.Type) string { return duck.Literal(string(rune(cmp.Or(t.Delimiter, ',')))) }
+
 // Faithful reports whether Print gives the very text that Postgres printed for the value.
 func Faithful(t arrowconv.Type) bool {
-	return !t.Escaped && !isFloat(t) && (!t.IsDecimal() || hasOwnScale(t))
+	return !t.Escaped && !isFloat(t) && !t.IsVector() && (!t.IsDecimal() || hasOwnScale(t))
 }
 
 // HMAC returns what arrowconv.HMAC gives for a text. DuckDB has only the hash, so this follows RFC 2104.
@@ -90,12 +100,14 @@ const numericOID = 1700
 func Exact(value string, from, to arrowconv.Type) string {
 	null := "NULL::" + to.SQL()
 	switch {
-	case from == to:
+	case from == to, from.Kind == arrowconv.Rounded && to == arrowconv.Type{Kind: arrowconv.Widened}:
 		return value
 	case to.SQL() == "VARCHAR":
 		return toText(value, from, to)
 	case from.SQL() == "VARCHAR":
 		return fromText(value, from, to)
+	case from.IsVector() || to.IsVector():
+		return Exact(value, from.AsArray(), to.AsArray())
 	case from.List != to.List:
 		return null
 	case from.List:
@@ -105,7 +117,7 @@ func Exact(value string, from, to arrowconv.Type) string {
 		return when(fmt.Sprintf("list_count(%s) = list_count(%s)", converted, value), converted)
 	case isInterval(from) != isInterval(to):
 		return null
-	case from.Kind == arrowconv.JSONB || to.Kind == arrowconv.JSONB || to.Kind == arrowconv.Widened:
+	case from.SQL() == "JSON" || to.SQL() == "JSON" || to.Kind == arrowconv.Widened:
 		return fromText(Print(value, from), arrowconv.Type{Kind: arrowconv.Printed}, to)
 	}
 	converted := cast(value, from, to)
@@ -126,6 +138,13 @@ func toText(value string, from, to arrowconv.Type) string {
 func fromText(text string, from, to arrowconv.Type) string {
 	var converted string
 	switch {
+	case to.IsVector():
+		return vector(text, from)
+	case to.Kind == arrowconv.Geometry && to.List:
+		elements := fmt.Sprintf("list_filter(string_split((%s)[2:-2], %s), lambda h: h <> '')", text, delimiter(to))
+		converted = fmt.Sprintf("list_transform(%s, lambda h: %s)", elements, ewkb("h"))
+	case to.Kind == arrowconv.Geometry:
+		return ewkb(text)
 	case to.List:
 		converted = fmt.Sprintf("TRY_CAST('[' || (%s)[2:-2] || ']' AS %s)", text, to.SQL())
 	case to.Kind == arrowconv.Widened:
@@ -137,6 +156,8 @@ func fromText(text string, from, to arrowconv.Type) string {
 	case to.Kind == arrowconv.JSONB:
 		// A JSON column accepts half of a surrogate pair, and then fails every read.
 		return when(fmt.Sprintf(`json_valid(%[1]s) AND NOT regexp_matches(%[1]s, '(?i)\\ud[89a-f]')`, text), "TRY_CAST("+text+" AS JSON)")
+	case to.Kind == arrowconv.JSON:
+		return when("json_valid("+text+")", "TRY_CAST("+text+" AS JSON)")
 	case to.Kind == arrowconv.Bytes:
 		return "encode(" + text + ")"
 	default:
@@ -146,6 +167,23 @@ func fromText(text string, from, to arrowconv.Type) string {
 		return when(text+" IN ('t', 'f', 'true', 'false')", converted)
 	}
 	return when(trimmed(Print(converted, to))+" = "+trimmed(text), converted)
+}
+
+// vector reads a vector as pgvector prints it, and gives NULL for any other text. What Postgres has printed stands for the very
+// floats, whichever digits DuckDB would choose. A text column may have more digits than a float holds.
+func vector(text string, from arrowconv.Type) string {
+	const number = `-?\d+(\.\d+)?(e[+-]\d+)?`
+	floats := "TRY_CAST(" + text + " AS FLOAT[])"
+	holds := fmt.Sprintf(`regexp_full_match(%s, '\[%[2]s(,%[2]s)*\]')`, text, number)
+	if from.Kind != arrowconv.Printed {
+		holds += fmt.Sprintf(" AND TRY_CAST(%s::VARCHAR AS DOUBLE[]) = TRY_CAST(%s AS DOUBLE[])", floats, text)
+	}
+	return when(holds, floats)
+}
+
+// ewkb reads a geometry as PostGIS prints it, and gives NULL for any other text.
+func ewkb(text string) string {
+	return when(fmt.Sprintf("regexp_full_match(%s, '0[01]([0-9A-F]{2})+')", text), "unhex("+text+")")
 }
 
 // cast may round, and gives NULL where DuckDB has no cast.

@@ -22,6 +22,9 @@ type Column struct {
 	// Final is set for a quantity that is text for a reason that a resync would meet again: it is in the key, or its
 	// arrays are no lists.
 	Final bool `json:"final,omitempty"`
+	// Chosen is set if the user has chosen Type. The column then never falls back to another, and holds no NULL for an
+	// unfit value.
+	Chosen bool `json:"chosen,omitempty"`
 }
 
 // Lake describes the column as the lake has it.

@@ -79,7 +79,7 @@ func (t *table) conversionOf(column int, convert converter) conversion {
 		mac := hmac.New(sha256.New, []byte(key))
 		return func(sent []byte) ([]byte, error) { return convert.masked(sent, mac) }
 	}
-	typ := t.record.Columns[column].Type
+	typ := t.record.Columns[column].Type.AsArray()
 	class := canon.ClassOf(typ)
 	switch {
 	case typ.List && (class == canon.AsText || class == canon.AsFloat):

@@ -75,6 +75,8 @@ func (k Setting) schema() schema {
 		value.Enum = k.Words
 	case List, Patterns:
 		return schema{Description: k.Meaning(), Type: []string{"array", "string", "null"}, Items: &schema{Type: text}}
+	case Mapping:
+		return schema{Description: k.Meaning(), Type: []string{"object", "null"}, ByPattern: map[string]schema{"^": {Type: text}}}
 	default:
 		return schema{Description: k.Meaning(), Type: []string{"string", "null"}}
 	}

@@ -108,6 +108,7 @@ const (
 	Folder     // It names a folder.
 	Location   // It is a folder, a catalog such as sqlite:FILE, or a URL.
 	Connection // It is a libpq URL or conninfo string.
+	Mapping    // It holds names, each with a text.
 )
 
 // Field is the type of a setting, and the Go variable that receives its value.
@@ -118,7 +119,8 @@ type Field struct {
 	Wants string
 	// Parse returns the usual spelling of a value, or false if the text is none.
 	Parse func(text string) (string, bool)
-	// Store takes texts that Parse has accepted. Unless the setting is a list, the last one counts.
+	// Store takes texts that Parse has accepted. Unless the setting is a list, the last one counts. For a Mapping,
+	// each text follows its name.
 	Store func(texts []string)
 }
 

@@ -37,6 +37,8 @@ func tableSettings(t *loader.TableSettings) []Setting {
 			Help: "columns to show in the clear, although an earlier entry or an earlier run omits or masks them"},
 		{Name: "filter", Field: Field{Parse: asTyped, Store: func(texts []string) { t.Filter = new(strings.Join(texts, "")) }},
 			Help: "a condition in Postgres's SQL that the mirrored rows must meet; an empty one shows all rows"},
+		{Name: "types", Field: columnTypes(t),
+			Help: "columns, each with its type in the lake: VARCHAR for any, JSON for json, DOUBLE or DECIMAL(p,s) for numeric"},
 		{Name: "partition-by", Field: columns(into(&t.PartitionBy)),
 			Help: "columns, or year(), month() or day() of one, by which the lake divides its files"},
 		{Name: "sort-by", Field: columns(into(&t.SortBy)), Help: "columns, each with an optional DESC, by which the rows of a file are sorted"},
@@ -65,6 +67,18 @@ func columns(store func(names []string)) Field {
 			}
 		}
 		store(names)
+	}}
+}
+
+// columnTypes leaves it to the loader to say which types there are.
+func columnTypes(t *loader.TableSettings) Field {
+	return Field{Kind: Mapping, Wants: "{code: VARCHAR, price: 'DECIMAL(12,2)'}", Parse: asTyped, Store: func(texts []string) {
+		for pair := range slices.Chunk(texts, 2) {
+			if t.Types == nil {
+				t.Types = map[string]string{}
+			}
+			t.Types[pair[0]] = pair[1]
+		}
 	}}
 }
 

@@ -39,10 +39,15 @@ type written struct {
 type item struct {
 	text string
 	line int
+	// name is the key of an item of a Mapping.
+	name string
 }
 
 // read adds a setting. One without a value has no items, and so takes back what a pipeline has inherited.
 func (f *File) read(b block, key Setting, e entry) error {
+	if key.Kind == Mapping {
+		return f.readMapping(b, key, e)
+	}
 	nodes := []*yaml.Node{e.value}
 	if key.IsList() && e.value.Kind == yaml.SequenceNode {
 		nodes = e.value.Content
@@ -57,23 +62,53 @@ func (f *File) read(b block, key Setting, e entry) error {
 		if isNull(node) && !slices.Contains(key.Words, strings.ToLower(node.Value)) && (node == e.value || node.Value == "") {
 			continue
 		}
-		text, err := f.scalar(node)
+		it, err := f.readItem(key, node)
 		if err != nil {
 			return err
-		}
-		it := item{text, node.Line}
-		if err := f.checkReferences(key, it); err != nil {
-			return err
-		}
-		if !strings.Contains(text, "${") {
-			if _, err := f.values(key, it); err != nil {
-				return err
-			}
 		}
 		read.items = append(read.items, it)
 	}
 	b[key.Name] = read
 	return nil
+}
+
+func (f *File) readMapping(b block, key Setting, e entry) error {
+	if e.value.Kind != yaml.MappingNode && !isNull(e.value) {
+		return f.shapeError(key, e.line)
+	}
+	entries, err := f.entries(e.value, key.Key())
+	if err != nil {
+		return err
+	}
+	read := written{key: key, line: e.line}
+	for _, named := range entries {
+		// Between braces, YAML takes what follows a comma in a value for another name without a value.
+		if named.value.Kind != yaml.ScalarNode || isNull(named.value) {
+			return f.shapeError(key, named.line)
+		}
+		it, err := f.readItem(key, named.value)
+		if err != nil {
+			return err
+		}
+		it.name = named.name
+		read.items = append(read.items, it)
+	}
+	b[key.Name] = read
+	return nil
+}
+
+// readItem checks a scalar as far as it can without reading variables.
+func (f *File) readItem(key Setting, node *yaml.Node) (item, error) {
+	text, err := f.scalar(node)
+	if err != nil {
+		return item{}, err
+	}
+	it := item{text: text, line: node.Line}
+	err = f.checkReferences(key, it)
+	if err == nil && !strings.Contains(text, "${") {
+		_, err = f.values(key, it)
+	}
+	return it, err
 }
 
 func (f *File) shapeError(key Setting, line int) error {
@@ -83,6 +118,9 @@ func (f *File) shapeError(key Setting, line int) error {
 			WithHint("write it like ['public.*', '!tmp_*']; settings for single tables go under %s", rulesKey)
 	case List:
 		return f.errorAt(line, "%s must be a list of texts", key.Key()).WithHint("%s", key.Meaning())
+	case Mapping:
+		return f.errorAt(line, "%s must hold names, each with one value", key.Key()).
+			WithHint("write it like %s, with quotes around a value that has a comma", key.Wants)
 	case Connection:
 		return f.errorAt(line, "%s must be a single value", key.Key()).WithHint("write it as postgres://USER@HOST:5432/DATABASE")
 	}
@@ -131,6 +169,9 @@ func (f *File) get(b block, name string) ([]Value, error) {
 		values, err := f.values(b[name].key, it)
 		if err != nil {
 			return nil, err
+		}
+		if b[name].key.Kind == Mapping && len(values) > 0 {
+			all = append(all, Value{Text: it.name})
 		}
 		all = append(all, values...)
 	}
