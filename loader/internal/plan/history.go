@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/internal/source"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
+	"github.com/lakeferry/lakeferry/loader/internal/recast"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -125,30 +128,39 @@ func (t *Table) evolveHistory(old []state.KeptColumn) {
 	for _, c := range t.Columns {
 		space.take(c.LakeName)
 	}
-	// replaced holds the columns that no longer follow the source, under the names that they get.
-	var replaced []state.KeptColumn
+	// replaced holds the columns that no longer follow the source, under the names that they get. moved holds the columns
+	// that take the place of some of them.
+	var replaced, moved []state.KeptColumn
 	for _, c := range old {
 		was := c.LakeName
-		hidden := t.exposure.of(c) != ""
-		if c.Num != 0 && !hidden && unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
+		goes := t.exposure.of(c) != ""
+		if c.Num != 0 && !goes && unchanged(formsOf(old, c.Num), formsOf(now, c.Num)) {
 			c.Column = t.Columns[t.Counterpart(c.Column)]
 		} else {
 			if space.has(was) || c.Num != 0 && c.Companion {
 				c.LakeName = space.freeName(was, old)
 			}
 			space.take(c.LakeName)
+			if to := t.typeLeftBehind(c); to != c.Type && !goes {
+				spare := space.freeName(c.LakeName, old)
+				space.take(spare)
+				moved = append(moved, step.move(c, spare, to))
+				c.LakeName = spare
+				goes = true
+			}
 			replaced = append(replaced, c)
 			c = c.LeftBehind()
 		}
 		if c.LakeName != was {
 			put(&step.Alter.Rename, was, c.LakeName)
 		}
-		if hidden {
+		if goes {
 			step.Refill.Drop = append(step.Refill.Drop, c.LakeName)
 		} else {
 			t.History.Columns = append(t.History.Columns, c)
 		}
 	}
+	t.History.Columns = append(t.History.Columns, moved...)
 	for _, c := range t.Columns {
 		if followerOf(c, t.History.Columns) >= 0 {
 			continue
@@ -159,11 +171,28 @@ func (t *Table) evolveHistory(old []state.KeptColumn) {
 			added = t.Alter.Add[i]
 		}
 		step.Alter.Add = append(step.Alter.Add, added)
-		if value := cmp.Or(t.Backfill[c.LakeName], t.convert(formsOf(replaced, c.Num), formsOf(now, c.Num), c)); value != "" {
+		if value := cmp.Or(t.Backfill[c.LakeName], t.convert(formsOf(replaced, c.Num), nearest(formsOf(now, c.Num)), c)); value != "" {
 			put(&step.Refill.Values, c.LakeName, value)
 		}
 	}
 	if step.Create {
 		step.Alter = lake.Alteration{}
 	}
+}
+
+// move adds a column with c's name and values in another type, and returns it. c itself is to have a spare name by then.
+func (s *HistoryStep) move(c state.KeptColumn, spare string, to arrowconv.Type) state.KeptColumn {
+	put(&s.Refill.Values, c.LakeName, recast.Exact("t."+duck.Ident(spare), c.Type, to))
+	c.Type = to
+	s.Alter.Add = append(s.Alter.Add, lake.NewColumn{Column: c.Lake()})
+	return c.LeftBehind()
+}
+
+// nearest has a chosen DOUBLE take the nearest number to an old value, and not only an equal one. A history loses no digit
+// by that, since its old column stays.
+func nearest(forms []state.KeptColumn) []state.KeptColumn {
+	if forms[0].Type.Kind == arrowconv.Rounded {
+		forms[0].Type.Kind = arrowconv.Widened
+	}
+	return forms
 }

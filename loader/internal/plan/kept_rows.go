@@ -209,6 +209,10 @@ func (t *Table) addFormer(earlier *state.Record, old, now []state.KeptColumn) (m
 			mapping.Kind = kept.Former
 			mapping.Of = at
 		}
+		if to := t.typeLeftBehind(c); to != c.Type {
+			mapping.Value = recast.Exact(mapping.Value, c.Type, to)
+			c.Type = to
+		}
 		if c.Num != 0 || space.has(c.LakeName) {
 			c.LakeName = space.freeName(c.LakeName, old)
 		}

@@ -142,6 +142,8 @@ type Table struct {
 	// begun is the record of the partial copy of a table that is Resuming.
 	begun    *state.Record
 	exposure exposure
+	// retyped is set if the columns get their types as if they were new.
+	retyped bool
 	// alters is set if the lake table is altered to take its copy.
 	alters bool
 	// rechosen leads from the lake names of former columns to the columns whose types only the lake has changed.
@@ -323,7 +325,7 @@ func (in Input) newTable(table source.Table, treatment Treatment) (*Table, error
 	t := &Table{
 		Record:  state.Record{Source: table, Mode: treatment.Mode, Key: treatment.Key},
 		Omitted: treatment.Omitted, Warning: treatment.Warning, shift: in.Shift, maskKey: in.MaskKey,
-		settings: in.Selector.settingsOf(table.Schema, table.Name), hindsight: in.Hindsight,
+		settings: in.Selector.settingsOf(table.Schema, table.Name), hindsight: in.Hindsight, retyped: in.Retyped[table.OID],
 	}
 	if before, ok := in.Records[table.OID]; ok {
 		t.Before = &before

@@ -16,10 +16,10 @@ func TestTextQuantitiesOfFormat1StayUntilAResync(t *testing.T) {
 		old.Attributes[4].Type = printed
 	}))
 	choose := func(anew bool) *Table {
-		now := &Table{Record: before, Before: &before}
+		now := &Table{Record: before, Before: &before, retyped: anew}
 		now.Source = table
 		now.Columns = nil
-		if err := (Input{Retyped: map[uint32]bool{table.OID: anew}}).chooseColumns(now, []int16{1, 2, 3, 4, 5}, nil); err != nil {
+		if err := (Input{}).chooseColumns(now, []int16{1, 2, 3, 4, 5}, nil); err != nil {
 			t.Fatal(err)
 		}
 		nameColumns(now.Record, now.Before)

@@ -90,14 +90,11 @@ func (in Input) chooseColumns(t *Table, mirrored []int16, hidden map[int16]strin
 // chooseColumn gives a column the first of these types: the one that the user has chosen, the one that an unfit value
 // has called for, the one that it has in the lake, and that of a new column.
 func (in Input) chooseColumn(t *Table, num int16, mask string) (state.Column, error) {
-	a := t.Source.Attribute(num)
-	c := state.Column{Num: num, Type: a.Type, Mask: mask}
-	if t.settings.Iceberg && mask != state.MaskHMAC {
-		c.Type = forIceberg(a.Type)
-	}
+	c := state.Column{Num: num, Type: t.Source.Attribute(num).Type, Mask: mask}
+	c.Type = t.publishable(c)
 	to, chosen := t.settings.chosenType(t.Source.Relation, num)
 	// Readers rely on a column's type, so it stays until the source or the user changes it.
-	if old, stays := in.earlierColumn(t, c); stays && (chosen || !old.Chosen) {
+	if old, stays := t.earlierColumn(c); stays && (chosen || !old.Chosen) {
 		c.Type = old.Type
 		c.Final = old.Final
 	}
@@ -113,24 +110,35 @@ func (in Input) chooseColumn(t *Table, num int16, mask string) (state.Column, er
 }
 
 // earlierColumn returns what the lake has for a column, unless that gets its type anew.
-func (in Input) earlierColumn(t *Table, c state.Column) (old state.Column, stays bool) {
+func (t *Table) earlierColumn(c state.Column) (old state.Column, stays bool) {
 	b := t.Before
-	if b == nil || in.Retyped[t.Source.OID] || b.ColumnOf(c.Num) < 0 {
+	if b == nil || t.retyped || b.ColumnOf(c.Num) < 0 {
 		return old, false
 	}
 	old = b.Columns[b.ColumnOf(c.Num)]
 	return old, old.Mask == c.Mask && sameType(b.Source.Attribute(c.Num), t.Source.Attribute(c.Num))
 }
 
-// forIceberg avoids UINTEGER and TIME, which Spark cannot read.
-func forIceberg(t arrowconv.Type) arrowconv.Type {
-	switch t.Kind {
-	case arrowconv.OID:
-		t.Kind = arrowconv.LongOID
-	case arrowconv.Time:
-		t.Kind = arrowconv.Printed
+// publishable returns a column's type, or if the table is published as Iceberg, one that Spark can read and that holds
+// all the same values.
+func (t *Table) publishable(c state.Column) arrowconv.Type {
+	switch {
+	case !t.settings.Iceberg || c.Mask == state.MaskHMAC:
+	case c.Type.Kind == arrowconv.OID:
+		c.Type.Kind = arrowconv.LongOID
+	case c.Type.Kind == arrowconv.Time:
+		c.Type.Kind = arrowconv.Printed
 	}
-	return t
+	return c.Type
+}
+
+// typeLeftBehind returns the type for a column that no longer follows the source. A resync changes that too, since
+// nothing else could make its lake table publishable.
+func (t *Table) typeLeftBehind(c state.KeptColumn) arrowconv.Type {
+	if !t.retyped {
+		return c.Type
+	}
+	return t.publishable(c.Column)
 }
 
 // applyChoice gives a column the type that the user has chosen, or refuses that.
