@@ -24,6 +24,7 @@ type Config struct {
 
 	// Workloads holds names of workloads and of the groups "copy", "catch-up", "idle", "commands", "growth", "default" and "all".
 	// Only "growth" holds the workloads of several times the size, and a group holds those in an object store only if Bucket is set.
+	// It holds vectors only if the role can create pgvector's extension in a database of its own.
 	// An entry may hold several, separated by commas. The default is lineitem and scattered.
 	Workloads []string
 	// Baselines holds names of baselines, or "default", "all" or "none".
@@ -156,12 +157,17 @@ func (m *menu) add(word string, names ...string) {
 	m.names[word] = append(m.names[word], names...)
 }
 
+// words splits the entries of a list, each of which may hold several.
+func words(entries []string) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(entries, ","), ",", " "))
+}
+
 func (m *menu) choose(setting term.Setting, entries []string) (names []string, err error) {
-	words := strings.Fields(strings.ReplaceAll(strings.Join(entries, ","), ",", " "))
-	if len(words) == 0 {
+	given := words(entries)
+	if len(given) == 0 {
 		return m.names["default"], nil
 	}
-	for _, word := range words {
+	for _, word := range given {
 		if !slices.Contains(m.words, word) {
 			// The word is not repeated: if the flag's value was forgotten, it is the source.
 			return nil, usage("%s holds an unknown name", setting).WithHint("choose from %s", strings.Join(m.words, ", "))

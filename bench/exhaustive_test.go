@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestEveryWorkload(t *testing.T) {
 	config := tiny(t, "all,growth", "default")
+	config.Source = testenv.StartPostgres(t, pgserver.Options{Extended: true}).URL("postgres")
 	server := testenv.S3(t)
 	config.Catalog = config.Source
 	config.Bucket = server.Folder()

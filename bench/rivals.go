@@ -42,9 +42,9 @@ var rivals = []rival{
 	{name: "walsender", group: workload.CatchUp, label: "walsender, discarded", suits: isFundamental, kind: baseline.Walsender, floor: true},
 	{name: "duckdb", group: workload.Copy, label: "DuckDB's postgres extension", suits: isUnshaped, kind: baseline.DuckDB},
 	{name: "duckdb", group: workload.Commands, label: "DuckDB's COPY", suits: hasStock, kind: baseline.Stock},
-	{name: "appender", group: workload.Copy, label: "pgx into DuckDB's appender", suits: workload.Workload.Plain, kind: baseline.Appender},
+	{name: "appender", group: workload.Copy, label: "pgx into DuckDB's appender", suits: hasBuiltInTypes, kind: baseline.Appender},
 	{name: "statements", group: workload.CatchUp, label: "a statement per change", suits: hasSample, kind: baseline.Statements},
-	{name: dltName, group: workload.Copy, label: "dlt", suits: workload.Workload.Plain},
+	{name: dltName, group: workload.Copy, label: "dlt", suits: hasBuiltInTypes},
 	{name: freshName, group: workload.CatchUp, label: "lakeferry on a new copy", suits: isAged},
 	{name: firstCopyName, group: workload.Differences, label: "lakeferry into an empty lake", suits: workload.Workload.Plain},
 	{name: oneDecoderName, group: workload.CatchUp, label: "lakeferry with one decoder", suits: isFundamental},
@@ -61,6 +61,8 @@ func isAged(w workload.Workload) bool     { return w.Churn.Aged() }
 func isYoung(w workload.Workload) bool    { return !w.Churn.Aged() }
 func hasStock(w workload.Workload) bool   { return w.Command.Stock != "" }
 func hasSample(w workload.Workload) bool  { return w.Plain() && w.Churn.SampleChanges() > 0 }
+
+func hasBuiltInTypes(w workload.Workload) bool { return w.Plain() && w.Extension == "" }
 
 // isFundamental leaves out the variations of other workloads, whose logs are much the same.
 func isFundamental(w workload.Workload) bool { return w.Plain() && w.Against == "" }

@@ -99,6 +99,9 @@ func (b *benchmark) run(ctx context.Context, config Config) (err error) {
 	if err := b.setUpSource(ctx); err != nil {
 		return err
 	}
+	if workloads, err = b.addExtensions(ctx, workloads); err != nil {
+		return err
+	}
 	if slices.ContainsFunc(workloads, isShared) {
 		options := store.Options{Endpoint: b.S3.Endpoint, Region: b.S3.Region, URLStyle: b.S3.URLStyle, NoSSL: b.S3.NoSSL, Stall: time.Minute}
 		if b.shared, err = shared.Open(ctx, b.Catalog, b.Bucket, b.space.Name, options); err != nil {

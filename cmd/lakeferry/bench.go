@@ -23,7 +23,7 @@ This loads the server heavily: do not point it at one that is in production.
 
 Workloads
   copy      lineitem, partitioned, vortex, masked, filtered, narrow, wide,
-            documents, shop, toast, many-tables
+            documents, shop, toast, vectors (needs pgvector), many-tables
   catch-up  scattered, history, soft-delete, masked-changes, filtered-changes,
             one-transaction, hot-keys, append, few-changes, aged, integer-keys,
             text-keys, composite-keys, keyless, generated, text-path,

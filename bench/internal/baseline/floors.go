@@ -65,7 +65,8 @@ func planReads(ctx context.Context, job Job) (reads []read, err error) {
 	for i, size := range sizes {
 		formats := make([]int16, len(tables[i].Columns))
 		for j, column := range tables[i].Columns {
-			if c := arrowconv.ColumnOf(column.Name, column.TypeOID, column.Modifier); c.Binary && !source.CheaperAsText(c.Type) {
+			c := arrowconv.ColumnOf(column.Name, column.TypeOID, column.Modifier)
+			if column.Vector || c.Binary && !source.CheaperAsText(c.Type) {
 				formats[j] = pgproto3.BinaryFormat
 			}
 		}

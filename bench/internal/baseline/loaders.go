@@ -51,8 +51,8 @@ func createTableAs(ctx context.Context, job Job, conn *pgx.Conn, db *engine.Engi
 		var values []string
 		for _, column := range table.Columns {
 			value := duck.Ident(column.Name)
-			if column.Textual {
-				value += "::text AS " + value
+			if column.Textual || column.Vector {
+				value += "::" + column.Type + " AS " + value
 			}
 			values = append(values, value)
 		}

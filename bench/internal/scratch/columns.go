@@ -21,7 +21,9 @@ type Column struct {
 	// Type is Postgres's name for it. DuckDB knows all those of the workloads, except jsonb.
 	Type string
 	// Textual is set if a lake has no such type. Type is then text.
-	Textual  bool
+	Textual bool
+	// Vector is set for pgvector's type. Type is then real[].
+	Vector   bool
 	TypeOID  uint32
 	Modifier int32
 }
@@ -30,9 +32,9 @@ type Column struct {
 func Describe(ctx context.Context, conn *pgx.Conn, schema string) ([]Table, error) {
 	rows, _ := conn.Query(ctx, `
 		SELECT c.oid, relname, json_agg(json_build_object('Name', attname, 'Textual', textual, 'TypeOID', t.oid::bigint, 'Modifier', atttypmod,
-			'Type', CASE WHEN textual THEN 'text' ELSE format_type(atttypid, atttypmod) END) ORDER BY attnum)
+			'Vector', vector, 'Type', CASE WHEN textual THEN 'text' WHEN vector THEN 'real[]' ELSE format_type(atttypid, atttypmod) END) ORDER BY attnum)
 		FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped JOIN pg_type t ON t.oid = atttypid,
-			LATERAL (SELECT typtype = 'e' OR typname = 'tsvector') kind (textual)
+			LATERAL (SELECT typtype = 'e' OR typname = 'tsvector', typname = 'vector') kind (textual, vector)
 		WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace GROUP BY 1, 2 ORDER BY 2`, schema)
 	tables, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Table])
 	return tables, pg.Explain(err, "list the scratch tables")

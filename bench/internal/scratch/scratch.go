@@ -123,6 +123,27 @@ func (s *Space) Exec(ctx context.Context, statements ...string) error {
 	return nil
 }
 
+// AddExtension creates an extension in the schema public, or says why it cannot. It does nothing for "".
+func (s *Space) AddExtension(ctx context.Context, name string) (obstacle string, err error) {
+	if name == "" {
+		return "", nil
+	}
+	// In the user's database it would be an object without the space's mark.
+	if !s.OwnDatabase {
+		return "the role may not create a database for it", nil
+	}
+	var available bool
+	err = s.Conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_available_extensions WHERE name = $1)", name).Scan(&available)
+	if err != nil || !available {
+		return "the server lacks it", pg.Explain(err, "list the server's extensions")
+	}
+	_, err = s.Conn.Exec(ctx, "CREATE EXTENSION IF NOT EXISTS "+pg.Ident(name)+" SCHEMA public")
+	if pg.Code(err) == pg.InsufficientPrivilege {
+		return "the role may not create it", nil
+	}
+	return "", pg.Explain(err, "create an extension")
+}
+
 // Clear leaves an empty schema, and no slot or publication.
 func (s *Space) Clear(ctx context.Context) error {
 	if err := s.Release(ctx); err != nil {

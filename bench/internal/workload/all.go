@@ -110,6 +110,7 @@ func (s scaler) onOtherTables() []Workload {
 		{Name: "documents", Group: Copy, Dataset: documents(s.rows(1_000_000))},
 		{Name: "shop", Group: Copy, Dataset: store},
 		{Name: "toast", Group: Copy, Dataset: attachments},
+		{Name: "vectors", Group: Copy, Dataset: vectors(s.of(200_000))},
 		{Name: "object-store", Group: Copy, Dataset: items{rows: s.rows(220_000)}.dataset(), Shared: true},
 
 		{Name: "checkouts", Group: CatchUp, Dataset: store, Churn: checkouts(customers, s.of(100_000))},

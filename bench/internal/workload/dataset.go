@@ -14,6 +14,8 @@ type Dataset struct {
 	Rows int64
 	// Accounts counts the rows of the bank's table of that name.
 	Accounts int64
+	// Extension names one of Postgres's that Setup needs in the schema public.
+	Extension string
 }
 
 const seed = "SELECT setseed(0.25)"
@@ -123,6 +125,14 @@ func documents(rows int64) *Dataset {
 func toast(rows int64) *Dataset {
 	return table("attachments", "id bigint, name text, content text", `n, 'file ' || n,
 		(SELECT string_agg(encode(sha256(int8send(n * 1000 + part)), 'hex'), '' ORDER BY part) FROM generate_series(1, 500) part)`, rows)
+}
+
+// vectors has embeddings of a common size, which Postgres stores out of line. The subquery reads n so that each row gets its own.
+func vectors(rows int64) *Dataset {
+	w := table("embeddings", "id bigint, embedding public.vector(768)",
+		"n, ARRAY(SELECT random() - 0.5 FROM (SELECT generate_series(n, n + 767)) dimensions)", rows)
+	w.Extension = "vector"
+	return w
 }
 
 func smallTables(count int, rows int64) *Dataset {

@@ -49,6 +49,9 @@ func TestSizesAreAsDeclared(t *testing.T) {
 		if w.Against != "" && !slices.ContainsFunc(all, func(other Workload) bool { return other.Name == w.Against }) {
 			t.Errorf("%s is measured by %s, which is no workload", w.Name, w.Against)
 		}
+		if w.Extension != "" {
+			continue // Package bench counts its rows, on a server that has the extension.
+		}
 		if slices.ContainsFunc(all[:i], func(other Workload) bool { return other.Dataset == w.Dataset && other.Churn == w.Churn }) {
 			continue
 		}
