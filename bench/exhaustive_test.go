@@ -30,6 +30,10 @@ func TestEveryWorkload(t *testing.T) {
 			checkFigures(t, w, r)
 		}
 	}
+	// No encoding makes 60 vectors of random floats much smaller.
+	if vectors := own["vectors"]; vectors.LakeBytes < 60*768*3 {
+		t.Errorf("got %+v", vectors)
+	}
 	// A thousand rows in 83 files are mostly footers, which shows that the settings took effect.
 	if partitioned := own["partitioned"]; partitioned.LakeBytes < 2*own["lineitem"].LakeBytes || partitioned.QuerySeconds <= 0 {
 		t.Errorf("got %+v, beside %+v", partitioned, own["lineitem"])

@@ -6,21 +6,7 @@ import (
 	"testing"
 
 	"github.com/lakeferry/lakeferry/bench/internal/scratch"
-	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
-	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
-
-func TestVectorsAreCopiedBesideTheirBaselines(t *testing.T) {
-	config := tiny(t, "vectors", "floor,duckdb,appender")
-	config.Source = testenv.StartPostgres(t, pgserver.Options{Extended: true}).URL("postgres")
-	report, err := Run(t.Context(), config)
-	if err != nil || len(report.Workloads) != 1 || len(report.Workloads[0].Results) != 3 || report.Workloads[0].Rows != 60 {
-		t.Fatalf("got %+v, %v", report.Workloads, err)
-	}
-	for _, result := range report.Workloads[0].Results {
-		checkFigures(t, report.Workloads[0], result)
-	}
-}
 
 func TestOnlyAGroupDoesWithoutAnExtension(t *testing.T) {
 	// Whatever the server has installed, this role may not create an extension.

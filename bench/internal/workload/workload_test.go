@@ -21,6 +21,9 @@ func TestFullSize(t *testing.T) {
 	if scattered.Rows != 3_000_000 || scattered.Churn.Changes() != 978_000 || scattered.Churn.transactions != 1000 || many.Tables != 1000 {
 		t.Errorf("got %d rows, %+v and %d tables", scattered.Rows, scattered.Churn, many.Tables)
 	}
+	if vectors := named("vectors", 1); vectors.Rows != 200_000 {
+		t.Errorf("got %d vectors", vectors.Rows)
+	}
 	if aged := named("aged", 1).Churn; len(aged.Earlier()) != 200 || aged.Changes() != 1000 {
 		t.Errorf("got %+v, want 1,000 changes after 200 syncs", aged)
 	}
@@ -50,7 +53,7 @@ func TestSizesAreAsDeclared(t *testing.T) {
 			t.Errorf("%s is measured by %s, which is no workload", w.Name, w.Against)
 		}
 		if w.Extension != "" {
-			continue // Package bench counts its rows, on a server that has the extension.
+			continue // TestEveryWorkload runs it, on a server that has the extension.
 		}
 		if slices.ContainsFunc(all[:i], func(other Workload) bool { return other.Dataset == w.Dataset && other.Churn == w.Churn }) {
 			continue
