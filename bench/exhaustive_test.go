@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/bench/internal/workload"
+	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 )
 
 func TestEveryWorkload(t *testing.T) {
 	config := tiny(t, "all,growth", "default")
+	config.Source = testenv.StartPostgres(t, pgserver.Options{Extended: true}).URL("postgres")
 	server := testenv.S3(t)
 	config.Catalog = config.Source
 	config.Bucket = server.Folder()
@@ -27,6 +29,10 @@ func TestEveryWorkload(t *testing.T) {
 		for _, r := range w.Results {
 			checkFigures(t, w, r)
 		}
+	}
+	// No encoding makes 60 vectors of random floats much smaller.
+	if vectors := own["vectors"]; vectors.LakeBytes < 60*768*3 {
+		t.Errorf("got %+v", vectors)
 	}
 	// A thousand rows in 83 files are mostly footers, which shows that the settings took effect.
 	if partitioned := own["partitioned"]; partitioned.LakeBytes < 2*own["lineitem"].LakeBytes || partitioned.QuerySeconds <= 0 {
