@@ -12,7 +12,7 @@ GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 LAKEFERRY_EXTENSION_DIR ?= $(CURDIR)/.cache/extensions
 export LAKEFERRY_EXTENSION_DIR
 
-.PHONY: build extensions postgres postgres-extended stores temporal peers releases setup test test-matrix test-shared test-limits test-bench test-traps soak-model soak-kills soak-unattended fuzz linter lint demo bench dist clean
+.PHONY: build extensions postgres postgres-extended stores temporal peers releases setup test test-matrix test-shared test-spark test-limits test-bench test-traps soak-model soak-kills soak-unattended fuzz linter lint demo bench dist clean
 
 build:
 	go build -o bin/lakeferry ./cmd/lakeferry
@@ -38,7 +38,7 @@ temporal:
 # What only the tests need.
 peers: postgres-extended stores temporal
 	@test -x .cache/azurite/node_modules/.bin/azurite-blob || scripts/install-azurite.sh .cache/azurite
-	@test -x .cache/pyiceberg/bin/python || scripts/install-pyiceberg.sh .cache/pyiceberg
+	@test -x .cache/readers/bin/python || scripts/install-readers.sh .cache/readers
 
 # The last release of each state format, which writes the lakes of the upgrade test.
 releases: .cache/release-70d0651/lakeferry
@@ -75,10 +75,16 @@ test-matrix: extensions $(CASE_SERVERS) peers releases $(PG_VERSIONS:%=.cache/po
 test-shared: extensions $(CASE_SERVERS) postgres stores
 	LAKEFERRY_SHARED_CASE_STEP=1 go test -timeout 0 -count 1 -run '^TestCasesOnSharedLake$$' $(TESTFLAGS) ./loader
 
-soak-model: extensions postgres stores
+# Spark needs Java 17 or later.
+test-spark: setup
+	@test -x .cache/spark/bin/python || scripts/install-readers.sh .cache/spark spark
+	LAKEFERRY_ICEBERG_ENGINE=spark go test -timeout 0 -count 1 -run 'Iceberg|WithoutFieldIDs|^TestModel$$' $(TESTFLAGS) ./loader
+	LAKEFERRY_ICEBERG_ENGINE=spark go test -timeout 0 -count 1 -run '^TestKills$$/primary' $(TESTFLAGS) ./cmd/lakeferry
+
+soak-model: extensions postgres peers
 	LAKEFERRY_MODEL_HISTORIES=$${LAKEFERRY_MODEL_HISTORIES:-2000} go test -timeout 0 -count 1 -run '^TestModel' $(TESTFLAGS) ./loader
 
-soak-kills: extensions postgres
+soak-kills: extensions postgres peers
 	LAKEFERRY_KILLS=$${LAKEFERRY_KILLS:-500} go test -timeout 0 -count 1 -run '^TestKills$$' $(TESTFLAGS) ./cmd/lakeferry
 
 soak-unattended: extensions postgres stores

@@ -22,6 +22,9 @@ func Check(ctx context.Context, cfg Config) (CheckReport, error) {
 		found.Problems = append(found.Problems, inspect.Advice.Classify(ctx, err))
 	} else {
 		found = inspect.Check(ctx, options, j)
+		if err := options.IcebergCatalog.Reach(ctx); err != nil {
+			found.Problems = append(found.Problems, inspect.Advice.Classify(ctx, err))
+		}
 	}
 	server := found.Server
 	report := CheckReport{

@@ -43,9 +43,7 @@ func TestAResyncGivesAnIcebergTableTypesThatSparkReads(t *testing.T) {
 	r.sync()
 	r.cfg.TableSettings[0].Iceberg = new(true)
 	// A resync goes by the settings that the lake remembers, even from a run that could not publish the table.
-	if _, err := Sync(t.Context(), r.cfg); err != nil {
-		t.Log(err)
-	}
+	wantFailure(t, r.cfg, 3, "iceberg_unfit", "column id of public.t", "UINTEGER", "Resync")
 	r.resync()
 	r.sync(fmt.Sprintf(insert, "1") + "; ALTER TABLE t ADD owner oid DEFAULT 4000000000")
 	r.wantAction("t", Merged)

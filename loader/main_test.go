@@ -71,6 +71,7 @@ func mirroredTables(report Report) []oracle.Table {
 	for _, t := range report.Tables {
 		if t.Action != Skipped && t.Action != Retired {
 			tables = append(tables, oracle.Table{
+				Published:    t.IcebergMetadata != "" || t.IcebergError != nil,
 				SourceSchema: t.SourceSchema, SourceTable: t.SourceTable, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
 				Omitted: t.OmittedColumns,
 			})

@@ -3,7 +3,7 @@
 # Makes a Python environment at DIR/bin/python with the other programs that the tests read a lake with, or with Spark.
 set -euo pipefail
 
-packages=(pyiceberg==0.12.0 pyarrow==27.0.0 ducklake-sdk==0.0.21 polars==2.2.0 datafusion==55.0.0)
+packages=(pyiceberg==0.12.0 pyarrow==27.0.0 ducklake-sdk==0.0.21 polars==2.2.0 polars-hash==0.9.3 datafusion==55.0.0)
 if [ "${2:-}" = spark ]; then packages=(pyspark==4.1.4); fi
 
 trap 'rm -f "$1/bin/python"' ERR

@@ -37,7 +37,7 @@ func (k *killer) lifeWithoutSlot(t *testing.T, seed uint64) {
 		testenv.Exec(s, s.primary, decision)
 		k.alter(s, append(replacing, reshaping...))
 		k.strike(s, "replacement", 1.2, "sync", s.source, s.lake)
-		k.strike(s, "follow", 2.5, "sync", s.source, s.lake, "--follow", "--interval", "50ms")
+		k.strike(s, "follow", 2.5, "sync", s.source, s.lake, "--follow", "--interval", "50ms", "--iceberg-interval", "50ms")
 	}
 	stopWriting()
 	k.checkEnd(s, first, k.sync(s))

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"database/sql"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/engines"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
 	"github.com/lakeferry/lakeferry/loader"
@@ -109,7 +111,7 @@ const (
 		UPDATE documents SET body = repeat(md5(concat(:delta)), 200) WHERE id = :tid AND :delta > 4900;`
 )
 
-// Every third pipeline also has a history of all tables, and these with other settings.
+// Every third pipeline also has a history of all tables, publishes them for Iceberg, and has these with other settings.
 const (
 	createShaped = `
 		CREATE TABLE shaped_rows (id int PRIMARY KEY, secret text, day date); CREATE TABLE shaped_log (delta int);
@@ -120,10 +122,11 @@ const (
 		INSERT INTO shaped_log VALUES (:delta);`
 	shapedSettings = `
 history: true
+iceberg: true
 mask_key: 0123456789abcdef
 table_settings:
   - {match: shaped_rows, soft_delete: true, mask_hmac: secret, filter: "secret < 'c'", partition_by: month(day), sort_by: id DESC}
-  - {match: shaped_log, mode: append, format: vortex, history: false}
+  - {match: shaped_log, mode: append, format: vortex, history: false, iceberg: false}
 `
 )
 
@@ -227,7 +230,7 @@ func (k *killer) life(s *killSite, seed uint64) {
 	})
 	again(func() {
 		k.alter(s, append(replacing, reshaping...))
-		k.strike(s, "follow", 2.5, "sync", s.source, s.lake, "--follow", "--interval", "50ms")
+		k.strike(s, "follow", 2.5, "sync", s.source, s.lake, "--follow", "--interval", "50ms", "--iceberg-interval", "50ms")
 	})
 	again(func() { k.strike(s, "maintain", 1, "maintain", s.lake, "--grace", "0s") })
 	stopWriting()
@@ -273,12 +276,31 @@ func (k *killer) checkEnd(s *killSite, first, last loader.Report) {
 			s.Errorf("%s was copied, because %s", t.SourceTable, t.Reason)
 		}
 	}
+	if s.config != "" {
+		checkIceberg(s, last)
+	}
 	s.removeOrphans()
 	s.checkMirror(last)
 	s.checkNothingLeft()
 	if sums := oracle.CheckBalances(s, oracle.Open(s, s.reader()), first.Lake.Snapshot); sums < 2 {
 		s.Errorf("the snapshots show %d balances", sums)
 	}
+}
+
+// checkIceberg has another engine read each table, and then turns publishing off, after which none of its files may be left.
+func checkIceberg(s *killSite, last loader.Report) {
+	oracle.Borrow(s, s.reader(), func(db *sql.DB) {
+		for _, t := range last.Tables {
+			if t.SourceTable == "shaped_log" {
+				continue
+			}
+			if err := engines.Compare(db, engines.Iceberg(s, t.IcebergMetadata), "lake.public."+t.LakeTable); err != nil {
+				s.Errorf("%s: %v", t.LakeTable, err)
+			}
+		}
+	})
+	s.finish("sync", s.source, s.lake, "--iceberg=false")
+	s.finish("maintain", s.lake, "--grace", "0s")
 }
 
 func TestAKilledFirstCopyKeepsItsFinishedTables(t *testing.T) {

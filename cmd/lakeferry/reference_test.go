@@ -140,7 +140,7 @@ func writeKeys(out *strings.Builder) {
 		}
 		return map[config.Kind]string{
 			config.Text: "text", config.Bool: "`true`, `false`", config.Integer: "whole number", config.Duration: "duration",
-			config.Size: "size", config.List: "list", config.Patterns: "patterns", config.Path: "path", config.Folder: "path",
+			config.Size: "size", config.List: "list", config.Mapping: "mapping", config.Patterns: "patterns", config.Path: "path", config.Folder: "path",
 			config.Location: "path or URL", config.Connection: "URL or conninfo",
 		}[key.Kind]
 	}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/lakeferry/lakeferry/internal/extension"
+	"github.com/lakeferry/lakeferry/internal/rig/engines"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 	"github.com/lakeferry/lakeferry/internal/rig/pgserver"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
@@ -27,7 +28,7 @@ import (
 
 type testRun struct{ m *testing.M }
 
-func (r testRun) Run() int { return testenv.Run(r.m, oracle.Setup) }
+func (r testRun) Run() int { return testenv.Run(r.m, oracle.Setup, engines.Setup) }
 
 // TestMain puts this test binary on PATH as lakeferry.
 func TestMain(m *testing.M) {

@@ -34,6 +34,17 @@ var alwaysFit = map[string]string{
 	"double precision": "DOUBLE", "date": "DATE", "time without time zone": "TIME", "uuid": "UUID", "bytea": "BLOB", "text": "VARCHAR",
 }
 
+// fitForIceberg holds those that a published table has otherwise.
+var fitForIceberg = map[string]string{"oid": "BIGINT", "time without time zone": "VARCHAR"}
+
+func (t Table) fitType(sourceType string) (string, bool) {
+	if name, ok := fitForIceberg[sourceType]; ok && t.Published {
+		return name, true
+	}
+	name, ok := alwaysFit[sourceType]
+	return name, ok
+}
+
 var plainWord = regexp.MustCompile(`^[\pL\pN][\pL\pN_]*$`)
 
 // pairColumns pairs columns by position, leaving out the unchecked ones, and returns the FROM item that reads the source.
@@ -76,7 +87,7 @@ func pairColumns(source *pgx.Conn, db *sql.DB, table Table) (columns []column, f
 	for i := range columns {
 		c := &columns[i]
 		c.lakeColumn = mirrored[i]
-		if want, ok := alwaysFit[c.sourceType]; ok && c.lakeType != want {
+		if want, ok := table.fitType(c.sourceType); ok && c.lakeType != want {
 			return nil, "", fmt.Errorf("column %q is %s at the source and %s in the lake", c.name, c.sourceType, c.lakeType)
 		}
 		// A twin keeps its suffix when the other twin has gone.

@@ -38,6 +38,8 @@ type Table struct {
 	Omitted []string
 	// Unchecked lists the source's columns whose values are meant to differ.
 	Unchecked []string
+	// Published says that the table has the types of an Iceberg table.
+	Published bool
 }
 
 func (t Table) String() string { return pg.Show(t.SourceSchema, t.SourceTable) }

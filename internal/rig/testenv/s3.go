@@ -35,6 +35,9 @@ type S3Server struct {
 // s3Parts are the servers within SeaweedFS. Each has a port for HTTP, and one for gRPC.
 var s3Parts = []string{"s3", "filer", "master", "volume"}
 
+// icebergPort is the place of the REST catalog's port, after all those.
+const icebergPort = 8
+
 var sharedS3 struct {
 	once   sync.Once
 	server *S3Server
@@ -133,7 +136,7 @@ func startS3() (*S3Server, error) {
 	}
 	// Another process can take a port between our choosing it and the store binding it.
 	for range 3 {
-		if s.ports, err = freePorts(8); err == nil {
+		if s.ports, err = freePorts(icebergPort + 1); err == nil {
 			err = s.start()
 		}
 		if err == nil {
@@ -150,7 +153,7 @@ func (s *S3Server) stop() error {
 }
 
 func (s *S3Server) removeSockets() {
-	for i := range len(s.ports) / 2 {
+	for i := range min(len(s.ports), len(s3Parts)) {
 		_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", s3Parts[i], s.ports[4+i])) // Not every release makes them.
 	}
 }
@@ -174,7 +177,7 @@ func Weed(t T) (program string, flags []string, endpoint string) {
 	s := &S3Server{}
 	program, err := findWeed()
 	if err == nil {
-		s.ports, err = freePorts(8)
+		s.ports, err = freePorts(icebergPort + 1)
 	}
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -194,7 +197,7 @@ func (s *S3Server) start() error {
 	}
 	args := []string{
 		"server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024",
-		"-master.peers=none", "-volume.max=50", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0",
+		"-master.peers=none", "-volume.max=50", "-s3", "-s3.config=s3.json", fmt.Sprint("-s3.port.iceberg=", s.ports[icebergPort]),
 	}
 	return s.launch(weed, append(args, s.ownFlags()...), func(ctx context.Context) error {
 		// The filer needs no signature, and storing a file makes the bucket. But the S3 server can take longer to accept one.
