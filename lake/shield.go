@@ -54,17 +54,23 @@ func (l *Lake) needsShield(ctx context.Context, claims Claims) (bool, error) {
 	if statements, err := l.shielding(ctx, l.engine.Session, claims); err != nil || len(statements) > 0 {
 		return true, err
 	}
-	spelt, err := l.speltBooleans(ctx, claims)
-	if spelt == "" {
+	booleans, err := l.booleans(ctx, claims)
+	if booleans == "" {
 		return false, err
 	}
-	files, err := l.Count(ctx, "SELECT count(*) FROM "+l.MetadataTable("ducklake_file_column_stats")+" WHERE "+spelt)
+	files, err := l.Count(ctx, "SELECT count(*) FROM "+l.MetadataTable("ducklake_file_column_stats")+" WHERE "+speltInFile+" AND "+booleans)
 	return files > 0, err
 }
 
-// speltBooleans returns the condition for the statistics of the claimed tables that have a word for a boolean. It is "" if
-// they have no such column.
-func (l *Lake) speltBooleans(ctx context.Context, claims Claims) (string, error) {
+// The conditions for statistics that have a word for a boolean. Both bounds of a file are spelt alike, and a condition on just
+// one is left to a Postgres catalog.
+const (
+	speltInFile  = "min_value IN ('false', 'true')"
+	speltInTable = "(" + speltInFile + " OR max_value IN ('false', 'true'))"
+)
+
+// booleans returns the condition for the statistics of the claimed tables' boolean columns, or "" if they have none.
+func (l *Lake) booleans(ctx context.Context, claims Claims) (string, error) {
 	tables, err := l.definitionsAt(ctx, anySnapshot)
 	var columns []string
 	for name, snapshot := range claims.Folded() {
@@ -81,8 +87,7 @@ func (l *Lake) speltBooleans(ctx context.Context, claims Claims) (string, error)
 	if len(columns) == 0 {
 		return "", err
 	}
-	return "(min_value IN ('false', 'true') OR max_value IN ('false', 'true')) AND (table_id, column_id) IN (VALUES " +
-		strings.Join(columns, ", ") + ")", nil
+	return "(table_id, column_id) IN (VALUES " + strings.Join(columns, ", ") + ")", nil
 }
 
 // shield must be called with the catalog lock, in a transaction.
@@ -91,15 +96,15 @@ func (l *Lake) shield(ctx context.Context, s engine.Session, claims Claims) erro
 	if err != nil {
 		return err
 	}
-	spelt, err := l.speltBooleans(ctx, claims)
+	booleans, err := l.booleans(ctx, claims)
 	if err != nil {
 		return err
 	}
-	for _, stats := range []string{"ducklake_file_column_stats", "ducklake_table_column_stats"} {
-		if spelt != "" {
-			statements = append(statements, "UPDATE "+l.MetadataTable(stats)+
-				" SET min_value = min_value::BOOLEAN::INTEGER::VARCHAR, max_value = max_value::BOOLEAN::INTEGER::VARCHAR WHERE "+spelt)
-		}
+	if booleans != "" {
+		const respell = " SET min_value = min_value::BOOLEAN::INTEGER::VARCHAR, max_value = max_value::BOOLEAN::INTEGER::VARCHAR WHERE "
+		statements = append(statements,
+			"UPDATE "+l.MetadataTable("ducklake_file_column_stats")+respell+speltInFile+" AND "+booleans,
+			"UPDATE "+l.MetadataTable("ducklake_table_column_stats")+respell+speltInTable+" AND "+booleans)
 	}
 	return s.Exec(ctx, statements...)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -54,6 +55,13 @@ func TestAFolderAndABucketBehaveAlike(t *testing.T) {
 			wantFiles("", "t/a1:3 t/b:1 t/deep/a2:3")
 			wantFiles("t/a", "t/a1:3")
 			wantFiles("missing/", "")
+			var tail strings.Builder
+			if err := s.Read(ctx, root+"t/a1", 1, &tail); err != nil || tail.String() != "bc" {
+				t.Errorf("the end of a file is %q (%v)", &tail, err)
+			}
+			if err := s.Read(ctx, root+"t/missing", 0, &tail); !errors.Is(err, fs.ErrNotExist) {
+				t.Errorf("reading a missing file gives %v", err)
+			}
 			if err := s.Remove(ctx, []string{root + "t/a1", root + "t/missing"}); err != nil {
 				t.Fatal(err)
 			}

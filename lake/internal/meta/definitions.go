@@ -76,11 +76,12 @@ func ReadDefinitions(ctx context.Context, q Querier) (tables []*Definition, snap
 		UNION ALL
 		SELECT t.table_id, schema_name, table_name, t.begin_snapshot, next, c.column_id, c.column_name, c.column_type,
 			coalesce(e.column_type, ''), c.initial_default IS NOT NULL
-		FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id)
+		FROM %[1]s.ducklake_table t
+		JOIN (SELECT schema_name, schema_id FROM %[1]s.ducklake_schema WHERE end_snapshot IS NULL) USING (schema_id)
 		JOIN (SELECT table_id, max(column_id) + 1 AS next FROM columns GROUP BY ALL) n ON n.table_id = t.table_id
 		JOIN live c ON c.table_id = t.table_id AND c.parent_column IS NULL
 		LEFT JOIN live e ON e.table_id = t.table_id AND e.parent_column = c.column_id AND e.column_id = c.column_id + 1
-		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL
+		WHERE t.end_snapshot IS NULL
 		ORDER BY id, place`, Schema),
 		[]any{&d.ID, &d.Schema, &d.Table, &d.Named, &d.NextID, &c.ID, &c.Name, &c.Type, &element, &c.Filled}, func() {
 			if d.ID < 0 {

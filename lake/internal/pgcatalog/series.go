@@ -62,6 +62,13 @@ var series = [][]scan{
 		{"schema", "end_snapshot schema_id schema_name", ""},
 		{"table", "table_id end_snapshot schema_id table_name", ""},
 	},
+	// Package meta reads the definitions.
+	{
+		{"column", "column_id end_snapshot table_id column_name column_type initial_default parent_column", ""},
+		{"snapshot", "snapshot_id", ""},
+		{"table", "schema_id table_id end_snapshot table_name begin_snapshot", ""},
+		{"schema", "end_snapshot schema_name schema_id", ""},
+	},
 	// Lake.Shield looks for what is to be done.
 	{
 		{"table", "schema_id end_snapshot table_id table_name begin_snapshot", ""},
@@ -84,6 +91,13 @@ var series = [][]scan{
 		{"delete_file", "end_snapshot file_size_bytes table_id path path_is_relative", `"file_size_bytes" <= '262144'`},
 		{"table", "table_id schema_id end_snapshot table_name path_is_relative path", ""},
 		{"schema", "schema_id end_snapshot schema_name path_is_relative path", ""},
+	},
+	// Package iceberg lists the files.
+	{
+		{"delete_file", "end_snapshot data_file_id path path_is_relative", ""},
+		{"data_file", "table_id data_file_id end_snapshot path_is_relative path file_size_bytes mapping_id", ""},
+		{"table", "table_id schema_id end_snapshot path_is_relative path", ""},
+		{"schema", "schema_id end_snapshot path_is_relative path", ""},
 	},
 	// Package maintain lists the files.
 	{
