@@ -91,7 +91,7 @@ type Result struct {
 	PeakRSS int64 `json:"peak_rss,omitempty"`
 	// ReadBytes is that of loader.Report.
 	ReadBytes int64 `json:"read_bytes,omitempty"`
-	// WrittenBytes is the size of the data and delete files that a run added, and LakeBytes that of all of them.
+	// WrittenBytes is the size of the data, delete and Iceberg files that a run added, and LakeBytes that of all of them.
 	WrittenBytes int64 `json:"written_bytes,omitempty"`
 	LakeBytes    int64 `json:"lake_bytes,omitempty"`
 	// ScanSeconds is the time of a query that reads every value of the lake.

@@ -90,12 +90,14 @@ func readAsAttachSays(t *testing.T, cfg Config, secret string) {
 func TestEveryStoreTakesACopyAndAMerge(t *testing.T) {
 	mirror := func(t *testing.T, cfg Config, reader oracle.Lake) {
 		testenv.Exec(t, cfg.Source, makeItems)
+		cfg.Iceberg = new(true)
 		mustSync(t, cfg)
 		want := strings.TrimSuffix(cfg.Data, "/") + "/public/items/"
 		cfg.Data = "" // the lake remembers it
 		testenv.Exec(t, cfg.Source, changeItems)
-		if table := tableNamed(t, syncAndCompare(t, cfg, reader), "items"); table.Action != Merged || table.URL != want {
-			t.Errorf("got %+v, want a merge at %s", table, want)
+		if table := tableNamed(t, syncAndCompare(t, cfg, reader), "items"); table.Action != Merged || table.URL != want ||
+			table.IcebergMetadata != want+"metadata/v1000002.metadata.json" {
+			t.Errorf("got %+v, want a merge and a second Iceberg snapshot at %s", table, want)
 		}
 	}
 	t.Run("gs", func(t *testing.T) {

@@ -22,12 +22,12 @@ lakeferry and the baselines on them, checks every lake, and removes it all.
 This loads the server heavily: do not point it at one that is in production.
 
 Workloads
-  copy      lineitem, partitioned, vortex, masked, filtered, narrow, wide,
-            documents, shop, toast, vectors (needs pgvector), many-tables
+  copy      lineitem, partitioned, vortex, masked, filtered, iceberg, narrow,
+            wide, documents, shop, toast, vectors (needs pgvector), many-tables
   catch-up  scattered, history, soft-delete, masked-changes, filtered-changes,
-            one-transaction, hot-keys, append, few-changes, aged, integer-keys,
-            text-keys, composite-keys, keyless, generated, text-path,
-            checkouts, toast-updates, pgbench, aged-tables
+            iceberg-changes, one-transaction, hot-keys, append, few-changes,
+            iceberg-few, aged, integer-keys, text-keys, composite-keys, keyless,
+            generated, text-path, checkouts, toast-updates, pgbench, aged-tables
   differences
             no-slot-idle, no-slot-few, no-slot-scattered, no-slot-text-keys,
             no-slot-log, no-slot-tables, lost-slot

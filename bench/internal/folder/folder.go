@@ -21,11 +21,11 @@ func At(path string) Lake { return Lake{live: path, saved: path + "_saved"} }
 // Place returns the lake's place.
 func (l Lake) Place() engine.Place { return engine.Place{Folder: l.live} }
 
-// Files returns the sizes of the data and delete files.
+// Files returns the sizes of the data and delete files, and of all that is kept for Iceberg's readers.
 func (l Lake) Files(context.Context) (map[string]int64, error) {
 	files := map[string]int64{}
 	return files, filepath.Walk(l.live, func(path string, info fs.FileInfo, err error) error {
-		if err == nil && isDataFile(path) {
+		if err == nil && (isDataFile(path) || filepath.Base(filepath.Dir(path)) == "metadata") {
 			files[path] = info.Size()
 		}
 		return err

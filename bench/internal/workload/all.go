@@ -40,6 +40,7 @@ func (s scaler) onLineitem() []Workload {
 		{Name: "vortex", Group: Copy, Query: month, Shape: vortex, Against: "lineitem"},
 		{Name: "masked", Group: Copy, Shape: masked, Against: "lineitem"},
 		{Name: "filtered", Group: Copy, Shape: filtered, Against: "lineitem"},
+		{Name: "iceberg", Group: Copy, Shape: published, Against: "lineitem"},
 		{Name: "fleet", Group: Copy, Shared: true, Against: "lineitem"},
 
 		{Name: "scattered", Group: CatchUp, Churn: scattered},
@@ -47,11 +48,13 @@ func (s scaler) onLineitem() []Workload {
 		{Name: "soft-delete", Group: CatchUp, Churn: scattered, Shape: softDelete, Against: "scattered"},
 		{Name: "masked-changes", Group: CatchUp, Churn: scattered, Shape: masked, Against: "scattered"},
 		{Name: "filtered-changes", Group: CatchUp, Churn: scattered, Shape: filtered, Against: "scattered"},
+		{Name: "iceberg-changes", Group: CatchUp, Churn: scattered, Shape: published, Against: "scattered"},
 		{Name: "object-store-changes", Group: CatchUp, Churn: scattered, Shared: true, Against: "scattered"},
 		{Name: "one-transaction", Group: CatchUp, Churn: lineitem.scattered(s.of(97_800), 1).unsampled(), Against: "scattered"},
 		{Name: "hot-keys", Group: CatchUp, Churn: lineitem.hotKeys(s.of(1_000_000), s.of(1000))},
 		{Name: "append", Group: CatchUp, Churn: lineitem.appendOnly(s.of(1_000_000), s.of(1000))},
 		{Name: "few-changes", Group: CatchUp, Churn: s.fewChanges()},
+		{Name: "iceberg-few", Group: CatchUp, Churn: s.fewChanges(), Shape: published, Against: "few-changes"},
 		{Name: "object-store-few", Group: CatchUp, Churn: s.fewChanges(), Shared: true, Against: "few-changes"},
 		{Name: "aged", Group: CatchUp, Churn: lineitem.scattered(syncs*min(100, lineitem.rows/10/syncs), syncs).aged()},
 

@@ -12,6 +12,7 @@ const MaskKey = "the benchmark masks only rows that it has made up, with this ke
 var (
 	partitioned = Shape{Settings: "partition_by: ['month(shipped)']"}
 	vortex      = Shape{Settings: "mode: append, format: vortex"}
+	published   = Shape{Settings: "iceberg: true"}
 	history     = Shape{
 		Settings: "history: true",
 		Lake:     []string{"FROM {schema}.lineitem", "FROM {schema}.lineitem__history WHERE _valid_to IS NULL"},
