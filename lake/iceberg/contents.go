@@ -120,10 +120,12 @@ func (s *source) place(location string) {
 	}
 }
 
-// writeDeletes takes every position, since all that a current list holds were deleted by now.
+// writeDeletes takes every position, since all that a current list holds were deleted by now. The path is in every
+// row, and so stays out of the sort, and makes a row group large in memory.
 func (s *source) writeDeletes(ctx context.Context, file icetable.File, local string) (int64, error) {
 	return s.lake.Count(ctx, fmt.Sprintf(
-		"COPY (SELECT %s AS file_path, pos FROM read_parquet(%s, hive_partitioning = false) ORDER BY pos) TO %s (FORMAT parquet, %s)",
+		"COPY (SELECT %s AS file_path, pos FROM (SELECT pos FROM read_parquet(%s, hive_partitioning = false) ORDER BY pos)) "+
+			"TO %s (FORMAT parquet, ROW_GROUP_SIZE 32768, %s)",
 		duck.Literal(file.Path), duck.Glob(file.Deletes), duck.Literal(local), icetable.TwinColumns))
 }
 

@@ -82,3 +82,14 @@ func TestALedgerOfANewerFormatIsRefused(t *testing.T) {
 	_, err := Needed(t.Context(), l, nil)
 	laketest.WantFault(t, err, fault.Act, fault.StateNewer)
 }
+
+// Iceberg's readers may rely on that.
+func TestATwinHasItsPositionsInOrder(t *testing.T) {
+	t.Parallel()
+	l := laketest.Fresh(t)
+	laketest.Exec(t, l, "CREATE TABLE lake.t AS FROM range(600000) r(id)", "DELETE FROM lake.t WHERE id % 3 = 1", "DELETE FROM lake.t WHERE id % 3 = 0")
+	publish(t, l, Options{}, "t")
+	laketest.WantAnswer(t, l, `SELECT [count(*), count(*) FILTER (pos <= before)] FROM (
+		SELECT pos, lag(pos) OVER (PARTITION BY filename ORDER BY file_row_number) AS before
+		FROM read_parquet(`+duck.Literal(l.DataPath()+"main/t/metadata/*-deletes")+"))", "[400000, 0]")
+}
