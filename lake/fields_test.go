@@ -23,7 +23,9 @@ func TestAFileGetsTheIDsThatItsColumnsHaveAtTheCommit(t *testing.T) {
 		wantAnswer(t, l, numbers, "ids1 element2 note3")
 
 		anew := Alteration{Drop: []string{"ids"}, Add: []NewColumn{{Column: table.Columns[0]}}}
-		transact(t, l, func(tx *Tx) error { return errors.Join(tx.Alter(ctx, table.Name, anew), tx.AddFiles(ctx, table, files)) })
+		transact(t, l, func(tx *Tx) error {
+			return errors.Join(tx.Alter(ctx, table.Name, anew), tx.AddFiles(ctx, table, files))
+		})
 		wantAnswer(t, l, numbers, "ids4 element5 note3")
 		wantAnswer(t, l, "SELECT note || ids[1] FROM "+table.Name.SQL(), "kept7")
 	}

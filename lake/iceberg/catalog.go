@@ -17,7 +17,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/term"
 )
 
-// NoCatalog, as a Catalog's URL, has the lake forget the catalog that has listed its tables, and leaves them in it.
+// NoCatalog is the URL that has the lake forget the catalog that has listed its tables, and leaves them in it.
 const NoCatalog = "none"
 
 // Catalog says how to reach an Iceberg REST catalog. The zero value is for none.
