@@ -21,7 +21,8 @@ func TestModel(t *testing.T) {
 	t.Cleanup(func() {
 		for shape, counts := range cuts {
 			t.Logf("cuts with %+v: %v", shape, counts)
-			wanted := map[cutPlace]bool{inTransaction: true, inPrepared: true, syncInPrepared: !shape.shaped, inEarly: shape.binary}
+			early := shape.binary && !shape.iceberg // a published time is sent as text
+			wanted := map[cutPlace]bool{inTransaction: true, inPrepared: true, syncInPrepared: !shape.shaped, inEarly: early}
 			for place := range wanted {
 				if wanted[place] && counts[place] == 0 && !t.Failed() {
 					t.Errorf("with %+v there was no cut of the kind %q", shape, place)
@@ -81,7 +82,7 @@ type modelShape struct {
 func shapeOf(seed int) modelShape {
 	return modelShape{
 		shaped: seed%10 == 2, standby: seed%7 == 3, binary: seed%4 >= 2,
-		iceberg: seed%5 == 3 || seed%20 == 12 || os.Getenv("LAKEFERRY_ICEBERG_ENGINE") != "",
+		iceberg: seed%5 == 1 || seed%20 == 12 || os.Getenv("LAKEFERRY_ICEBERG_ENGINE") != "",
 	}
 }
 
