@@ -43,6 +43,9 @@ func TestAnIcebergCatalogListsTheTables(t *testing.T) {
 	if _, err := Check(t.Context(), r.cfg); err == nil || !strings.Contains(err.Error(), "Iceberg catalog") {
 		t.Errorf("check finds %v", err)
 	}
+	mistaken := r.cfg
+	mistaken.IcebergCatalog.URL += "/other"
+	wantFailure(t, mistaken, 1, string(fault.IcebergCatalog), "up to date")
 	without := keepNothing(r.cfg)
 	without.IcebergCatalog = IcebergCatalog{}
 	if report, err := Maintain(t.Context(), without); err != nil || len(report.Warnings) != 1 || report.Waiting == 0 {

@@ -161,6 +161,29 @@ func TestATableThatIcebergCannotHoldKeepsItsLastSnapshot(t *testing.T) {
 	r.forget()
 }
 
+func TestNoIcebergSnapshotOutlastsWhatItMayShow(t *testing.T) {
+	r := newRig(t, `CREATE TABLE a (id int PRIMARY KEY, note text); INSERT INTO a VALUES (1, 'CLASSIFIED');
+		CREATE TABLE gone (id int PRIMARY KEY)`)
+	r.cfg.Iceberg = new(true)
+	r.sync()
+	r.exec("DROP TABLE gone; ALTER TABLE a RENAME TO b; CREATE TABLE a (id int PRIMARY KEY, due date); INSERT INTO a VALUES (1, 'infinity')")
+	wantFailure(t, r.cfg, 3, string(fault.IcebergUnfit), "public.a")
+	r.wantMetadata("a", "")
+
+	r.exec("DROP TABLE a")
+	r.cfg.TableSettings = []TableSettings{{Match: []string{"b"}, Omit: []string{"note"}}}
+	if report, err := Sync(t.Context(), r.cfg); err != nil || !strings.Contains(strings.Join(report.Warnings, " "), "public.a gets no new") {
+		t.Errorf("with a retired table that cannot be published: %v, and the warnings %q", err, report.Warnings)
+	}
+	r.wantMetadata("b", oneSnapshot)
+	r.wantMetadata("gone", "hint.text list.avro metadata.json")
+
+	r.cfg.Iceberg = new(false)
+	r.sync()
+	r.wantMetadata("gone", "list.avro")
+	r.forget()
+}
+
 func TestALakeWithoutFieldIDsIsPublishedAsItIs(t *testing.T) {
 	r := newRig(t, "SELECT")
 	for _, statements := range []string{

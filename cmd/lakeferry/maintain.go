@@ -79,7 +79,7 @@ func describeMaintenance(report loader.MaintainReport, config loader.MaintainCon
 	}
 	fmt.Fprintf(&out, "%s; %.1f s\n", strings.Join(parts, ", "), report.Seconds)
 	if report.Waiting > 0 {
-		fmt.Fprintf(&out, "%s within --grace, left for a later run\n", english.Plural(report.Waiting, "dead file", ""))
+		fmt.Fprintf(&out, "%s within --grace or in an Iceberg table, left for a later run\n", english.Plural(report.Waiting, "dead file", ""))
 	}
 	if config.Keep == nil && len(report.Tables) > 0 {
 		out.WriteString("earlier snapshots still hold the old files; --keep expires them\n")

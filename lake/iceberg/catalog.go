@@ -136,5 +136,6 @@ func (c Catalog) explain(ctx context.Context, doing string, err error) error {
 		return failure.WithHint("check that the catalog is running; the next run sends it what it lacks")
 	}
 	failure.Exit = fault.Act
-	return failure.WithHint("check %s and %s, and that the catalog allows tables in the lake's data path", term.IcebergCatalog, term.IcebergWarehouse)
+	return failure.WithHint("check %s, which has no final /v1, and %s, and that the catalog allows tables in the lake's data path",
+		term.IcebergCatalog, term.IcebergWarehouse)
 }

@@ -40,7 +40,8 @@ type entry struct {
 	// Origin is the id of the lake table, and Folders holds the folders in which the snapshots may name data files.
 	Origin  int64    `json:"origin"`
 	Folders []string `json:"folders"`
-	// Hidden is the Table.Hidden that the current snapshot honours.
+	// Source and Hidden are those of the Table that the current snapshot shows.
+	Source string   `json:"source"`
 	Hidden []string `json:"hidden,omitempty"`
 	// Infinite names a column in which an infinite value was found the last time.
 	Infinite string `json:"infinite,omitempty"`
@@ -151,6 +152,17 @@ func (e *entry) revive() {
 	e.Swept = 0
 	if e.Listed != nil {
 		e.Listed.span = span{Oldest: icetable.All} // nothing is left of what it names
+	}
+}
+
+// turnTo is for the catalog that a call was given. What an earlier one names stays until the new one has taken the table,
+// since its address may be a mistake.
+func (e *entry) turnTo(c Catalog) {
+	switch {
+	case c.URL == NoCatalog:
+		e.Listed = nil
+	case e.Listed != nil && c.lists() && e.Listed.Catalog != c.id():
+		e.Listed = &listing{Catalog: c.id(), span: span{Oldest: e.Listed.Oldest}}
 	}
 }
 

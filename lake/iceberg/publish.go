@@ -29,8 +29,10 @@ type Table struct {
 	Claim int64
 	// Owner is any word for whoever looks after the table.
 	Owner string
-	// Hidden has a word for each thing that is kept out of the table. If a new word comes and the table cannot be published,
-	// its last snapshot does not stay.
+	// Source is any word for where its rows come from. A snapshot from another source does not stand in for it.
+	Source string
+	// Hidden has a word for each thing that is kept out of the table. If a new word comes, no earlier snapshot stays, not even
+	// for a table that cannot be published or a catalog that is behind.
 	Hidden []string
 }
 
@@ -53,7 +55,9 @@ type Result struct {
 	Tables []Outcome
 	// Backlog is what Options.Catalog lacks.
 	Backlog Backlog
-	// Behind counts the tables that an earlier catalog shows otherwise than they are, if none was given.
+	// Withdrawn names the tables that were published until now.
+	Withdrawn []lake.Name
+	// Behind counts the tables that an earlier catalog may show otherwise than they are, if none was given.
 	Behind int
 }
 
@@ -102,6 +106,13 @@ type publisher struct {
 
 func (p publisher) run(ctx context.Context, sources []*source) (result Result, err error) {
 	tasks, leaving := p.enter(sources)
+	for _, e := range leaving {
+		if e.Version != 0 {
+			result.Withdrawn = append(result.Withdrawn, e.Name)
+		}
+		e.Withdrawn = cmp.Or(e.Withdrawn, time.Now().UTC())
+		e.forgetSnapshots()
+	}
 	if err := p.ledger.save(ctx); err != nil {
 		return result, err
 	}
@@ -123,7 +134,7 @@ func (p publisher) run(ctx context.Context, sources []*source) (result Result, e
 
 func (p publisher) owns(e *entry) bool { return p.opts.Owner == "" || e.Owner == p.opts.Owner }
 
-// enter puts the sources into the ledger, and marks the entries that have none.
+// enter puts the sources into the ledger, and finds the entries that have none.
 func (p publisher) enter(sources []*source) (tasks []*task, leaving []*entry) {
 	g := p.ledger
 	entries := g.byName()
@@ -131,7 +142,7 @@ func (p publisher) enter(sources []*source) (tasks []*task, leaving []*entry) {
 		e := entries[s.Name]
 		delete(entries, s.Name)
 		if e == nil {
-			e = &entry{Name: s.Name, Hidden: s.Hidden}
+			e = &entry{Name: s.Name, Source: s.Source, Hidden: s.Hidden}
 			g.Tables = append(g.Tables, e)
 		}
 		e.Owner = s.Owner
@@ -145,12 +156,8 @@ func (p publisher) enter(sources []*source) (tasks []*task, leaving []*entry) {
 		if !p.owns(e) {
 			continue
 		}
-		if e.Listed != nil && p.opts.Catalog.URL != "" && e.Listed.Catalog != p.opts.Catalog.id() {
-			e.Listed = nil
-		}
+		e.turnTo(p.opts.Catalog)
 		if entries[e.Name] != nil {
-			e.Withdrawn = cmp.Or(e.Withdrawn, time.Now().UTC())
-			e.forgetSnapshots()
 			leaving = append(leaving, e)
 		}
 	}

@@ -93,3 +93,19 @@ func TestATwinHasItsPositionsInOrder(t *testing.T) {
 		SELECT pos, lag(pos) OVER (PARTITION BY filename ORDER BY file_row_number) AS before
 		FROM read_parquet(`+duck.Literal(l.DataPath()+"main/t/metadata/*-deletes")+"))", "[400000, 0]")
 }
+
+func TestAMovedLakeIsPublishedAnew(t *testing.T) {
+	t.Parallel()
+	laketest.NeedFormats(t)
+	before, after := filepath.Join(t.TempDir(), "lake"), filepath.Join(t.TempDir(), "lake")
+	l := laketest.Open(t, lake.Options{Location: before, Create: true})
+	laketest.Exec(t, l, "CREATE TABLE lake.t AS FROM range(100) r(id)", "DELETE FROM lake.t WHERE id >= 10")
+	publish(t, l, Options{Grace: time.Hour}, "t")
+	laketest.Exec(t, l, "UPDATE "+l.MetadataTable("ducklake_metadata")+" SET value = "+duck.Literal(after+"/data/")+" WHERE key = 'data_path'")
+	laketest.Must(t, errors.Join(l.Close(), os.Rename(before, after)))
+
+	l = laketest.Open(t, lake.Options{Location: after})
+	metadata := publish(t, l, Options{Grace: time.Hour}, "t").Tables[0].Metadata
+	laketest.Must(t, l.Engine().Load(t.Context(), extension.Iceberg()...))
+	laketest.WantCount(t, l, "SELECT sum(id)::BIGINT FROM iceberg_scan("+duck.Literal(metadata)+")", 45)
+}

@@ -32,8 +32,11 @@ func (t *task) run(ctx context.Context) Outcome {
 		err = t.publish(ctx)
 	}
 	if e.Digest == t.digest {
-		e.Hidden = t.source.Hidden
-	} else if slices.ContainsFunc(t.source.Hidden, func(word string) bool { return !slices.Contains(e.Hidden, word) }) {
+		e.Source = t.source.Source
+		if err == nil {
+			e.Hidden = t.source.Hidden
+		}
+	} else if t.hidesMore() || e.Source != t.source.Source {
 		err = cmp.Or(t.ledger.bury(ctx, e, true), err)
 	}
 	outcome := Outcome{Name: e.Name, Err: err}
@@ -49,18 +52,22 @@ func (t *task) run(ctx context.Context) Outcome {
 	return outcome
 }
 
+func (t *task) hidesMore() bool {
+	return slices.ContainsFunc(t.source.Hidden, func(word string) bool { return !slices.Contains(t.entry.Hidden, word) })
+}
+
 func (t *task) isDue() bool {
 	e := t.entry
 	expiring := !e.Replaced.IsZero() && time.Since(e.Replaced) >= t.opts.Grace
 	unlisted := t.opts.Catalog.lists() && (e.Listed == nil || e.lags())
-	return t.opts.Thorough || e.Digest != t.digest || e.Swept != e.floor() || expiring || unlisted
+	return t.opts.Thorough || e.Digest != t.digest || e.Swept != e.floor() || expiring || unlisted || t.hidesMore()
 }
 
 // publish looks after the snapshots that the table has, even if it cannot get a new one.
 func (t *task) publish(ctx context.Context) error {
 	e := t.entry
-	table := t.ledger.table(e)
-	if err := table.Load(ctx); err != nil {
+	table, err := t.load(ctx)
+	if err != nil {
 		return err
 	}
 	var refusal error
@@ -71,7 +78,11 @@ func (t *task) publish(ctx context.Context) error {
 		e.forgetSnapshots()
 		return refusal
 	}
-	if err := table.Expire(time.Now().Add(-t.opts.Grace), mostSnapshots); err != nil {
+	most := mostSnapshots
+	if t.hidesMore() {
+		most = 1
+	}
+	if err := table.Expire(time.Now().Add(-t.opts.Grace), most); err != nil {
 		return err
 	}
 	if err := table.Save(ctx); err != nil {
@@ -80,12 +91,26 @@ func (t *task) publish(ctx context.Context) error {
 	t.table = table
 	e.note(table)
 	// The catalog may get any of these snapshots before the ledger learns of it.
-	if e.Listed != nil {
+	switch {
+	case e.Listed != nil && t.hidesMore():
+		e.Listed.span = span{Oldest: e.Oldest}
+	case e.Listed != nil:
 		e.Listed.Oldest = min(e.Listed.Oldest, e.Oldest)
-	} else if t.opts.Catalog.lists() {
+	case t.opts.Catalog.lists():
 		e.Listed = &listing{Catalog: t.opts.Catalog.id(), span: span{Oldest: e.Oldest}}
 	}
 	return cmp.Or(refusal, sweep(ctx, table, e, t.opts.Thorough))
+}
+
+// load starts the table anew if the lake was moved or copied, since its metadata names the files of the former place.
+func (t *task) load(ctx context.Context) (*icetable.Table, error) {
+	table := t.ledger.table(t.entry)
+	if err := table.Load(ctx); err != nil || !table.Moved() {
+		return table, err
+	}
+	err := t.ledger.bury(ctx, t.entry, true)
+	t.entry.revive()
+	return t.ledger.table(t.entry), err
 }
 
 // sweep removes the files of the snapshots that have expired in the table and in its catalog.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/internal/store"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
@@ -60,7 +61,7 @@ func (t *Table) Load(ctx context.Context) error {
 	}
 	if err != nil || metadata.CurrentSnapshot() == nil || slices.ContainsFunc(metadata.Snapshots(), foreign) {
 		return fault.New(fault.Act, fault.StateDamaged, "%q is damaged, or another program has written to its table", t.File()).
-			WithHint("remove that file's folder, and the next run publishes the table anew; other programs must only read it")
+			WithHint("remove that file's folder and run %s, which publishes the table anew; other programs must only read it", term.Maintain)
 	}
 	t.Metadata = metadata
 	return nil
@@ -74,6 +75,9 @@ func (t *Table) list(ctx context.Context) (own []ownFile, err error) {
 	})
 	return own, err
 }
+
+// Moved reports whether the metadata was written for another location.
+func (t *Table) Moved() bool { return t.Metadata != nil && t.Metadata.Location()+"/" != t.location }
 
 // File is the path of the latest metadata file.
 func (t *Table) File() string { return MetadataFile(t.location, t.Version) }

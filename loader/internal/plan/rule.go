@@ -91,6 +91,13 @@ func (s *Selector) settingsOf(schema, table string) settings {
 	return merged
 }
 
+// Publishing returns the function that tells whether a stored selection has iceberg on for a table.
+func Publishing(stored state.Selection) func(schema, table string) bool {
+	s := &Selector{Selection: stored}
+	s.rules, _ = parseRules(stored.Rules) // a selection is stored only if it is right
+	return func(schema, table string) bool { return s.settingsOf(schema, table).Iceberg }
+}
+
 // checkRules takes a new rule that matches no table, or names a column that none of its tables has, for a typing
 // mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
 // Tables and columns that only the lake still has count too.

@@ -131,6 +131,9 @@ func (i *Iceberg) publish(ctx context.Context, l *lake.Lake, scope scope) error 
 	if err != nil {
 		return err
 	}
+	for _, name := range result.Withdrawn {
+		i.Journal.Log.Info("withdrawn from Iceberg", "table", pg.Show(name.Schema, name.Table))
+	}
 	if work := outdated(result, wanted); len(work.Tables) > 0 {
 		done, err := maintain.Compact(ctx, l, work)
 		logCompacted(i.Journal, done)
@@ -175,9 +178,8 @@ func (i *Iceberg) note(result iceberg.Result, wanted selection) {
 		i.Outcomes[t.Name.Folded()] = t
 		switch {
 		case t.Err == nil:
-		// Nothing that the user can do takes a value or a type out of a history.
-		case wanted.histories[t.Name.Folded()] && fault.CodeOf(t.Err) == fault.IcebergUnfit:
-			i.Journal.Warn("the history %s gets no new Iceberg snapshot: %v", shown, t.Err)
+		case wanted.settled[t.Name.Folded()] && fault.CodeOf(t.Err) == fault.IcebergUnfit:
+			i.Journal.Warn("%s gets no new Iceberg snapshot: %v", shown, t.Err)
 		default:
 			behind = append(behind, shown)
 			first = cmp.Or(first, t.Err)
@@ -191,7 +193,7 @@ func (i *Iceberg) note(result iceberg.Result, wanted selection) {
 		i.tablesErr = fmt.Errorf("the lake is up to date, but Iceberg's readers get nothing new of %s: %w", strings.Join(behind, ", "), first)
 	}
 	if result.Behind > 0 {
-		i.Journal.Warn("an Iceberg catalog lists tables as they were, and the files that it names stay; give %s to update it, or %s to forget it",
+		i.Journal.Warn("an Iceberg catalog may list tables as they were, and the files that it names stay; give %s to update it, or %s to forget it",
 			term.IcebergCatalog, term.IcebergCatalog.Is(iceberg.NoCatalog))
 	}
 }

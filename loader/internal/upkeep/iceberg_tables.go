@@ -11,6 +11,7 @@ import (
 	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/iceberg"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -42,26 +43,29 @@ func ofLake(l *lake.Lake, grace time.Duration) scope {
 type selection struct {
 	tables  []iceberg.Table
 	layouts map[lake.Name]lake.Layout
-	// histories is by folded name.
-	histories map[lake.Name]bool
+	// settled holds, by folded name, the histories and the retired tables. Nothing at the source takes a value or a type out of them.
+	settled map[lake.Name]bool
 }
 
 func selectionOf(states []*state.State) selection {
-	wanted := selection{layouts: map[lake.Name]lake.Layout{}, histories: map[lake.Name]bool{}}
+	wanted := selection{layouts: map[lake.Name]lake.Layout{}, settled: map[lake.Name]bool{}}
 	for _, s := range states {
 		rules := hidingRules(s.Head.Selection)
+		isOn := plan.Publishing(s.Head.Selection)
 		for _, oid := range slices.Sorted(maps.Keys(s.Records)) {
 			r := s.Records[oid]
-			if !r.Layout.Iceberg || r.Partial != nil || r.Removed {
+			// No plan updates the layout of a retired table.
+			if !r.Layout.Iceberg || r.Partial != nil || r.Removed || r.Retired && !isOn(r.Source.Schema, r.Source.Name) {
 				continue
 			}
 			r.AddLayouts(wanted.layouts)
-			t := iceberg.Table{Name: r.Name(), Claim: r.Settled(), Owner: s.Head.ID, Hidden: hiddenOf(r, rules)}
+			t := iceberg.Table{Name: r.Name(), Claim: r.Settled(), Owner: s.Head.ID, Source: fmt.Sprint(oid), Hidden: hiddenOf(r, rules)}
 			wanted.tables = append(wanted.tables, t)
+			wanted.settled[t.Name.Folded()] = r.Retired
 			if r.History != nil {
 				t.Name = r.History.Name()
 				wanted.tables = append(wanted.tables, t)
-				wanted.histories[t.Name.Folded()] = true
+				wanted.settled[t.Name.Folded()] = true
 			}
 		}
 	}
