@@ -95,7 +95,7 @@ test-limits: extensions postgres
 	go test -tags exhaustive -timeout 0 -count 1 -run '^TestPeakMemory$$' $(TESTFLAGS) ./cmd/lakeferry
 
 test-bench: extensions postgres postgres-extended stores
-	go test -tags exhaustive -timeout 0 -count 1 -run '^TestEveryWorkload$$' $(TESTFLAGS) ./bench
+	go test -tags exhaustive -timeout 0 -count 1 -run '^(TestEveryWorkload|TestObjectStore)$$' $(TESTFLAGS) ./bench
 
 test-traps: extensions postgres
 	go test -tags exhaustive -timeout 0 -count 1 $(TESTFLAGS) ./lake/internal/bounds
