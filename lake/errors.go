@@ -3,9 +3,12 @@ package lake
 import (
 	"errors"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/fault"
 	"github.com/lakeferry/lakeferry/lake/internal/catalog"
+	"github.com/lakeferry/lakeferry/lake/internal/engine"
 )
 
 // Error is the type of the errors that have a code and a remedy. Find it with errors.As.
@@ -46,4 +49,17 @@ var aboutTheQuery = regexp.MustCompile(`^(Binder|Catalog|Conversion|Parser) Erro
 // IsDamage reports whether a query has failed on a file that a new copy of its table would mend.
 func IsDamage(err error) bool {
 	return err != nil && !fault.Transient(err) && !aboutTheQuery.MatchString(err.Error()) && damaged.MatchString(err.Error())
+}
+
+// objections are the types of the errors that a statement's own text or values cause.
+var objections = []string{"Binder", "Catalog", "Conversion", "Parser", "Invalid Input", "Out of Range"}
+
+// Objection returns what DuckDB has against a statement, without the statement's text, or "" if it has failed for another reason.
+func Objection(err error) string {
+	f := engine.Dissect(err)
+	if !slices.Contains(objections, f.Kind) || IsDamage(err) {
+		return ""
+	}
+	reason, _, _ := strings.Cut(f.Core, "\n\nLINE ")
+	return strings.Join(strings.Fields(reason), " ")
 }

@@ -31,8 +31,6 @@ type definitions struct {
 // anySnapshot asks for definitions that may be out of date.
 const anySnapshot = -1
 
-const currentSnapshot = "SELECT id::BIGINT FROM ducklake_current_snapshot('" + Alias + "')"
-
 // definitionsAt reads the catalog, unless it has done so at that snapshot.
 func (l *Lake) definitionsAt(ctx context.Context, snapshot int64) (map[Name]*meta.Definition, error) {
 	d := &l.definitions
@@ -83,7 +81,7 @@ func (tx *Tx) definition(ctx context.Context, name Name) (*meta.Definition, erro
 		return d, nil
 	}
 	if r.before == nil {
-		snapshot, err := tx.Count(ctx, currentSnapshot)
+		snapshot, err := CurrentSnapshot(ctx, tx)
 		if err != nil {
 			return nil, err
 		}
@@ -142,7 +140,7 @@ func (w writer) foresee(ctx context.Context) (*meta.Definition, error) {
 	// Nothing else tells of the columns of a compaction's table, and its files must keep their names.
 	if len(w.table.Columns) == 0 {
 		var err error
-		if snapshot, err = w.lake.Count(ctx, currentSnapshot); err != nil {
+		if snapshot, err = CurrentSnapshot(ctx, w.lake); err != nil {
 			return nil, err
 		}
 	}

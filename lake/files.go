@@ -59,9 +59,6 @@ func CountBytes(files []File) (bytes int64) {
 	return bytes
 }
 
-// nobody owns the files of every process that has not called Claim or Assist.
-const nobody = "0"
-
 // Claim makes this process the only writer for owner, a word of letters and digits. The caller must hold a lock that
 // guarantees it. Files and spilled data then carry that word, so that a later process can remove what a killed one left.
 func (l *Lake) Claim(ctx context.Context, owner string) error {

@@ -84,7 +84,7 @@ func newLake(opts Options) (*Lake, error) {
 	if err := checkShared(c, ""); opts.Shared && err != nil {
 		return nil, err
 	}
-	return &Lake{opts: opts, owner: nobody, partBytes: 512 << 20, catalog: c, store: engine.NewStore(opts.store(c.Taker()))}, nil
+	return &Lake{opts: opts, owner: meta.Nobody, partBytes: 512 << 20, catalog: c, store: engine.NewStore(opts.store(c.Taker()))}, nil
 }
 
 func (l *Lake) open(ctx context.Context) error {

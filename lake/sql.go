@@ -83,6 +83,11 @@ func (l *Lake) Read(ctx context.Context, read func(s Session) error) error {
 // many small statements.
 func (l *Lake) Serially(ctx context.Context) (done func()) { return l.engine.Serially(ctx) }
 
+// CurrentSnapshot returns the one that a session sees. In a transaction that has read nothing yet, it also fixes it.
+func CurrentSnapshot(ctx context.Context, s Session) (int64, error) {
+	return s.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+Alias+"')")
+}
+
 // HasTable reports whether a table has exactly this name. It is cheaper than Lake.Catalog.
 func HasTable(ctx context.Context, s Session, name Name) (bool, error) {
 	n, err := s.Count(ctx, fmt.Sprintf(`

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakeferry/lakeferry/lake/internal/engine"
+	"github.com/lakeferry/lakeferry/lake/internal/meta"
 )
 
 // Written is a merge's new rows, already in a file in their table's folder. A nil *Written has no rows.
@@ -88,7 +89,7 @@ func (w *Written) Drop(ctx context.Context) error {
 		w.lake.Discard(w.files)
 	case w.tx.snapshot != 0:
 	// A commit that failed may have landed all the same, which only the catalog knows.
-	case w.alone || w.lake.owner == nobody:
+	case w.alone || w.lake.owner == meta.Nobody:
 		return w.lake.removeUnknown(context.WithoutCancel(ctx), Paths(w.files))
 	default:
 		return w.lake.Sweep(context.WithoutCancel(ctx), []Table{w.table})

@@ -54,12 +54,16 @@ func describeDrop(report loader.DropReport, remove, drop string) string {
 	var out strings.Builder
 	writeLabelled(&out, remove, fmt.Sprintf("%s.%s from pipeline %s", report.SourceSchema, report.SourceTable, report.Name))
 	writeLabelled(&out, drop+" lake table", report.DroppedTables...)
-	if n := int(report.DeletedOriginals); n > 0 {
-		fmt.Fprintln(&out, remove, english.Plural(n, "original of an unfit value", "originals of unfit values"))
-	}
+	writeOriginals(&out, remove, report.DeletedOriginals)
 	if report.Remembered {
 		out.WriteString("its omits, masks and filter, if any, stay in force\n")
 	}
 	writeLabelled(&out, "warning:", report.Warnings...)
 	return out.String()
+}
+
+func writeOriginals(out *strings.Builder, remove string, count int64) {
+	if count > 0 {
+		fmt.Fprintln(out, remove, english.Plural(int(count), "original of an unfit value", "originals of unfit values"))
+	}
 }

@@ -36,7 +36,8 @@ func untilSignal() context.Context {
 
 // commands holds the commands that have no others above or below them.
 var commands = []*command{
-	attachCommand, checkCommand, completionCommand, destroyCommand, dropCommand, exportCommand, initCommand, maintainCommand,
+	attachCommand, checkCommand, completionCommand, destroyCommand, dropCommand, exportCommand, forgetCommand, initCommand,
+	maintainCommand,
 	queryCommand, resyncCommand, scheduleCommand, snapshotsCommand, statusCommand, syncCommand, verifyCommand, versionCommand,
 	workerCommand,
 }

@@ -22,13 +22,19 @@ on no others, and brings their Iceberg tables up to date. It needs no source,
 and may run while a sync does.
 
 History is kept unless --keep is given. That expires older snapshots of the
-whole lake, other people's tables included, and cannot be undone.`,
+whole lake, other people's tables included, and cannot be undone.
+
+--purge rewrites every file that holds a deleted row, however few. The old files
+go with the first purge that is --keep and --grace later, and with both 0s at
+once. It does not reach backups, bucket versions, exports, or the dead rows and
+the WAL of a Postgres catalog.`,
 	example: `  lakeferry maintain ./lake
   lakeferry maintain ./lake --keep 7d --dry-run
-  lakeferry maintain ./lake --keep 7d --orphans --json`,
+  lakeferry maintain ./lake --keep 7d --orphans --json
+  lakeferry maintain ./lake --keep 7d --purge`,
 	operands: lakeAlone,
 	reach:    eachPipeline,
-	flags:    "keep grace orphans dry-run memory stall-timeout" + lakeFlags + catalogFlags + "log-format json config name",
+	flags:    "keep grace orphans purge dry-run memory stall-timeout" + lakeFlags + catalogFlags + "log-format json config name",
 	run:      runMaintain,
 }
 
@@ -48,7 +54,7 @@ func runMaintain(ctx context.Context, c *call) error {
 
 func (c *call) maintainConfig() (config loader.MaintainConfig, err error) {
 	s := &c.settings
-	config = loader.MaintainConfig{Config: s.Loader, Keep: s.Keep, Grace: s.Grace, Orphans: s.Orphans, DryRun: s.DryRun}
+	config = loader.MaintainConfig{Config: s.Loader, Keep: s.Keep, Grace: s.Grace, Orphans: s.Orphans, Purge: s.Purge, DryRun: s.DryRun}
 	config.Lake, err = c.lakeAlone()
 	return config, err
 }
@@ -71,7 +77,7 @@ func describeMaintenance(report loader.MaintainReport, config loader.MaintainCon
 		parts = append(parts, english.Plural(report.ExpiredSnapshots, "snapshot", "")+" expired")
 	}
 	parts = append(parts, removed(report.Dead, "dead file"))
-	if config.Orphans {
+	if config.Orphans || report.Orphans.Files > 0 {
 		parts = append(parts, removed(report.Orphans, "orphan"))
 	}
 	if report.DryRun {
@@ -84,5 +90,21 @@ func describeMaintenance(report loader.MaintainReport, config loader.MaintainCon
 	if config.Keep == nil && len(report.Tables) > 0 {
 		out.WriteString("earlier snapshots still hold the old files; --keep expires them\n")
 	}
+	if report.Purge != nil {
+		out.WriteString(describePurge(*report.Purge, report.DryRun))
+	}
 	return details + fold(out.String(), width)
+}
+
+func describePurge(purge loader.PurgeReport, dryRun bool) string {
+	const limits = "that does not cover backups, bucket versions, exports, or a Postgres catalog's dead rows and WAL\n"
+	switch {
+	case purge.Erased && dryRun:
+		return "what was deleted would be erased; " + limits
+	case purge.Erased:
+		return "what was deleted is erased; " + limits
+	case purge.Due.IsZero():
+		return "what was deleted may still be in files that no commit has added\n"
+	}
+	return "what was deleted is in old files until the first purge from " + purge.Due.Local().Format("2006-01-02 15:04:05 -07:00") + " on\n"
 }

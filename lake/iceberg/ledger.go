@@ -166,6 +166,13 @@ func (e *entry) turnTo(c Catalog) {
 	}
 }
 
+// overruleCatalog keeps no file for the sake of a catalog, which may then name missing ones until it is updated.
+func (e *entry) overruleCatalog() {
+	if e.Listed != nil {
+		e.Listed.span = span{Oldest: e.Oldest}
+	}
+}
+
 // floor is the oldest snapshot that the table or its catalog has.
 func (e *entry) floor() int64 {
 	if e.Listed != nil {

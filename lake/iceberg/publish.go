@@ -2,16 +2,14 @@
 //
 // The lake is the truth. [Publish] gives each table that has changed a snapshot which equals it, and may be killed at any
 // instant. [Catalog.Send] then brings a REST catalog up to date, and [Record] notes how far that got. [Needed] tells
-// whoever removes the lake's dead files which of them a snapshot still names.
+// whoever removes the lake's dead files which of them a snapshot still names, and [Release] gives those up.
 package iceberg
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"time"
 
@@ -222,26 +220,6 @@ func inParallel(n int, do func(i int)) {
 		})
 	}
 	_ = group.Wait() // none fails
-}
-
-// Needed returns those of some dead files of the lake, by their paths, that an Iceberg snapshot still names.
-func Needed(ctx context.Context, l *lake.Lake, dead []string) (needed map[string]bool, err error) {
-	g, err := readLedger(ctx, l)
-	if err != nil {
-		return nil, err
-	}
-	folders := map[string]bool{}
-	for _, file := range dead {
-		folder, _ := path.Split(file)
-		folders[folder] = true
-	}
-	needed = map[string]bool{}
-	for _, e := range g.Tables {
-		if slices.ContainsFunc(e.Folders, func(folder string) bool { return folders[folder] }) {
-			err = errors.Join(err, g.table(e).Named(ctx, needed))
-		}
-	}
-	return needed, err
 }
 
 // InUse reports whether a lake has an Iceberg table, or the remains of one.

@@ -93,7 +93,7 @@ func (t *task) publish(ctx context.Context) error {
 	// The catalog may get any of these snapshots before the ledger learns of it.
 	switch {
 	case e.Listed != nil && t.hidesMore():
-		e.Listed.span = span{Oldest: e.Oldest}
+		e.overruleCatalog()
 	case e.Listed != nil:
 		e.Listed.Oldest = min(e.Listed.Oldest, e.Oldest)
 	case t.opts.Catalog.lists():

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/iceberg"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
@@ -24,59 +23,41 @@ type CleanOptions struct {
 	Keep *time.Duration
 	// Grace is how long a file stays after it has left the current version, for the queries that are still reading it.
 	Grace time.Duration
-	// Orphans, if not nil, reports whether a file that the catalog does not know can no longer be added to it. owner is
-	// the word given to Lake.Claim, or empty for a file that DuckLake wrote; ours says whether it lies in one of Folders.
-	Orphans func(owner string, ours bool, modified time.Time) bool
+	// Orphans, if not nil, reports whether a file that the catalog does not know can no longer be added to it.
+	Orphans func(Orphan) bool
+	// Release, if not nil, is given the paths of the data files that are due, before those that Iceberg names are spared.
+	Release func(ctx context.Context, paths []string) error
 	// DryRun changes nothing, and reports what would be done.
 	DryRun bool
 }
 
-// Clean expires snapshots and removes files, but none that a snapshot of package iceberg names. It can be stopped at any point, and other writers may be at work.
-func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (lake.Cleaning, error) {
-	var done lake.Cleaning
-	now := time.Now()
+// Clean expires snapshots and removes files, but none that a snapshot of package iceberg names. It can be stopped at any
+// point, and other writers may be at work.
+func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (done lake.Cleaning, err error) {
 	var expiring expiry
-	var err error
 	if opts.Keep != nil {
-		if expiring, err = planExpiry(ctx, l, now.Add(-*opts.Keep), now.Add(-opts.Grace)); err != nil {
+		if expiring, err = planExpiry(ctx, l, *opts.Keep); err != nil {
 			return done, err
 		}
 		if done.ExpiredSnapshots, err = expiring.run(ctx, l, opts.DryRun); err != nil {
 			return done, fmt.Errorf("expire snapshots: %w", err)
 		}
 	}
-	ours := setOf(opts.Folders)
-	dead, err := deadFiles(ctx, l, func(deadFile) bool { return true })
+	due, waiting, err := sortDead(ctx, l, opts, expiring.released)
 	if err != nil {
 		return done, err
 	}
-	due := map[string]deadFile{}
-	for name, f := range dead {
-		if folder, _ := path.Split(f.path); opts.Keep == nil && !ours[folder] {
-			continue
-		}
-		if expiring.released[name] || !f.since.After(time.Now().Add(-opts.Grace)) {
-			due[name] = f
-		} else {
-			done.Waiting++
-		}
-	}
-	for name, old := range expiring.released {
-		if _, listed := dead[name]; opts.DryRun && !listed && old {
-			due[name] = deadFile{}
-		} else if opts.DryRun && !listed {
-			done.Waiting++
+	if opts.Release != nil && !opts.DryRun {
+		if err := opts.Release(ctx, dataPaths(due)); err != nil {
+			return done, err
 		}
 	}
 	spared, err := spareForIceberg(ctx, l, due)
-	if err != nil {
+	done.Waiting = waiting + spared
+	if err != nil || len(due) == 0 && opts.Orphans == nil {
 		return done, err
 	}
-	done.Waiting += spared
-	if len(due) == 0 && opts.Orphans == nil {
-		return done, nil
-	}
-	deadBytes, orphans, err := findRemovable(ctx, l, opts, due)
+	files, err := listData(ctx, l)
 	if err != nil {
 		return done, err
 	}
@@ -85,51 +66,52 @@ func Clean(ctx context.Context, l *lake.Lake, opts CleanOptions) (lake.Cleaning,
 			return done, fmt.Errorf("remove dead files: %w", err)
 		}
 	}
-	done.Dead = lake.Removal{Files: len(due), Bytes: deadBytes}
-	if !opts.DryRun {
-		if err := l.Store().Remove(ctx, slices.Collect(maps.Keys(orphans))); err != nil {
-			return done, fmt.Errorf("remove orphans: %w", err)
-		}
+	done.Dead.Files = len(due)
+	for name := range due {
+		done.Dead.Bytes += files[name].Size
+		delete(files, name)
 	}
-	for _, size := range orphans {
-		done.Orphans.Files++
-		done.Orphans.Bytes += size
+	if opts.Orphans == nil {
+		return done, nil
 	}
-	return done, nil
+	orphans, err := orphansAmong(ctx, l, files, opts.Folders)
+	if err != nil {
+		return done, err
+	}
+	orphans = slices.DeleteFunc(orphans, func(o Orphan) bool { return !opts.Orphans(o) })
+	done.Orphans, err = RemoveOrphans(ctx, l, orphans, opts.DryRun)
+	return done, err
 }
 
-// findRemovable lists the data path once. It returns the size of the dead files that are due, and that of each orphan by its path.
-func findRemovable(ctx context.Context, l *lake.Lake, opts CleanOptions, due map[string]deadFile) (int64, map[string]int64, error) {
-	// Files are told apart by name, which is unique: the same file can be reached by several paths.
-	known := map[string]bool{}
-	if opts.Orphans != nil {
-		var name string
-		err := l.Each(ctx, fmt.Sprintf(`SELECT parse_filename(path) FROM (SELECT path FROM %[1]s.ducklake_data_file
-			UNION ALL SELECT path FROM %[1]s.ducklake_delete_file UNION ALL SELECT path FROM %[1]s.ducklake_files_scheduled_for_deletion
-			UNION ALL SELECT path FROM (%[2]s)) WHERE path IS NOT NULL`, meta.Schema, meta.VortexFiles),
-			[]any{&name}, func() { known[name] = true })
-		if err != nil {
-			return 0, nil, err
-		}
-	}
+// sortDead returns the dead files whose grace is over, by name, and counts the others. released is as in an expiry.
+func sortDead(ctx context.Context, l *lake.Lake, opts CleanOptions, released map[string]time.Time) (map[string]deadFile, int, error) {
 	ours := setOf(opts.Folders)
-	var deadBytes int64
-	orphans := map[string]int64{}
-	err := l.Store().List(ctx, l.DataPath(), func(f store.File) {
-		folder, name := path.Split(f.Path)
-		if _, ok := due[name]; ok {
-			deadBytes += f.Size
-			return
-		}
-		owner, written := meta.FileOwner(name)
-		if written && opts.Orphans != nil && !known[name] && opts.Orphans(owner, ours[folder], f.Modified) {
-			orphans[f.Path] = f.Size
-		}
+	due, err := deadFiles(ctx, l, func(f deadFile) bool {
+		folder, _ := path.Split(f.path)
+		return opts.Keep != nil || ours[folder]
 	})
 	if err != nil {
-		return 0, nil, fmt.Errorf("remove dead files: %w", err)
+		return nil, 0, err
 	}
-	return deadBytes, orphans, nil
+	for name, left := range released {
+		if f, listed := due[name]; listed || opts.DryRun {
+			f.since = left
+			due[name] = f
+		}
+	}
+	var waiting int
+	var backdated []deadFile
+	for name, f := range due {
+		if opts.Grace == 0 || time.Since(f.since) >= opts.Grace {
+			continue
+		}
+		waiting++
+		delete(due, name)
+		if _, isNew := released[name]; isNew && !opts.DryRun {
+			backdated = append(backdated, f)
+		}
+	}
+	return due, waiting, backdate(ctx, l, backdated)
 }
 
 func setOf(folders []string) map[string]bool {
@@ -176,14 +158,9 @@ func RemoveDead(ctx context.Context, l *lake.Lake, folders []string, grace, budg
 	return removed, nil
 }
 
-// spareForIceberg takes the files that an Iceberg snapshot names out of due, and counts them. None names a list of deleted rows.
+// spareForIceberg takes the files that an Iceberg snapshot names out of due, and counts them.
 func spareForIceberg(ctx context.Context, l *lake.Lake, due map[string]deadFile) (spared int, err error) {
-	var data []string
-	for name, f := range due {
-		if !strings.HasSuffix(name, "-delete.parquet") {
-			data = append(data, f.path)
-		}
-	}
+	data := dataPaths(due)
 	if len(data) == 0 {
 		return 0, nil
 	}
@@ -199,6 +176,18 @@ func spareForIceberg(ctx context.Context, l *lake.Lake, due map[string]deadFile)
 	}
 	return spared, nil
 }
+
+// dataPaths returns those of the files that hold rows.
+func dataPaths(files map[string]deadFile) (paths []string) {
+	for name, f := range files {
+		if !isDeleteList(name) {
+			paths = append(paths, f.path)
+		}
+	}
+	return paths
+}
+
+func isDeleteList(file string) bool { return strings.HasSuffix(file, "-delete.parquet") }
 
 // deadFiles returns the wanted ones by name. It leaves out any that was added once more, and so is still needed.
 func deadFiles(ctx context.Context, l *lake.Lake, wanted func(deadFile) bool) (map[string]deadFile, error) {

@@ -57,7 +57,7 @@ func TestCleanRemovesOnlyWhatIsDue(t *testing.T) {
 	if done := clean(t, l, opts); done != (lake.Cleaning{ExpiredSnapshots: 1, Waiting: 3}) {
 		t.Errorf("keeping nothing: %+v", done)
 	}
-	opts.Grace, opts.Orphans = 0, func(string, bool, time.Time) bool { return true }
+	opts.Grace, opts.Orphans = 0, func(Orphan) bool { return true }
 	if done := clean(t, l, opts); done.Dead.Files != 3 || done.Orphans.Files != 0 {
 		t.Errorf("without grace: %+v", done)
 	}

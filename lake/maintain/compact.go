@@ -1,5 +1,6 @@
-// Package maintain keeps a lake small and fast. Compact merges its files, Clean expires its snapshots and removes the
-// files that none needs, and Purge clears its catalog of expired values. Other writers may be at work during each.
+// Package maintain keeps a lake small and fast. Compact merges its files, and Purge rewrites all that hold deleted values.
+// Clean expires its snapshots and removes the files that none needs, and Scrub clears its catalog of expired values.
+// Other writers may be at work during each.
 package maintain
 
 import (
@@ -19,7 +20,7 @@ type CompactOptions struct {
 	Tables []lake.Name
 	// Layouts holds those of the tables that have one.
 	Layouts map[lake.Name]lake.Layout
-	// Outdated, unless it is nil, holds the names of files that must be written again. No others are then.
+	// Outdated, unless it is nil, holds the names of files that must be written again. Without Thorough, no others are then.
 	Outdated map[string]bool
 	// Thorough asks for the best layout. Without it, only work that later merges will repay is done.
 	Thorough bool
@@ -51,16 +52,7 @@ type Compaction struct {
 // DuckLake's own compaction would spoil the statistics that package bounds has mended. So the rows are copied to a new
 // file, and one commit deletes them and adds that file. DuckLake retires a file whose rows are all deleted.
 func Compact(ctx context.Context, l *lake.Lake, opts CompactOptions) ([]Compaction, error) {
-	c := &compactor{lake: l, opts: opts, began: time.Now(), copies: 1}
-	queue, outcomes, err := planRewrites(ctx, l, opts)
-	failure := cmp.Or(err, c.run(ctx, queue))
-	var done []Compaction
-	for _, outcome := range outcomes {
-		if outcome.Rewritten > 0 || outcome.Oversize > 0 {
-			done = append(done, *outcome)
-		}
-	}
-	return done, failure
+	return newCompactor(l, opts).compact(ctx)
 }
 
 // Result is what Compact returns.

@@ -3,6 +3,7 @@ package maintain
 import (
 	"cmp"
 	"context"
+	"path"
 	"runtime"
 	"slices"
 	"sync"
@@ -26,6 +27,23 @@ type compactor struct {
 	// swapping keeps the batches from waiting for each other at the catalog lock, and guards the rest and the outcomes.
 	swapping sync.Mutex
 	failure  error
+	// added holds the names of the files that its commits have added.
+	added map[string]bool
+}
+
+func newCompactor(l *lake.Lake, opts CompactOptions) *compactor {
+	return &compactor{lake: l, opts: opts, began: time.Now(), copies: 1, added: map[string]bool{}}
+}
+
+func (c *compactor) compact(ctx context.Context) (done []Compaction, err error) {
+	queue, outcomes, err := planRewrites(ctx, c.lake, c.opts)
+	failure := cmp.Or(err, c.run(ctx, queue))
+	for _, outcome := range outcomes {
+		if outcome.Rewritten > 0 || outcome.Oversize > 0 {
+			done = append(done, *outcome)
+		}
+	}
+	return done, failure
 }
 
 const (
@@ -133,6 +151,9 @@ func (c *compactor) commit(ctx context.Context, batch []*rewrite) error {
 	}
 	for _, r := range batch {
 		r.count()
+		for _, f := range r.written {
+			c.added[path.Base(f.Path)] = true
+		}
 	}
 	return nil
 }

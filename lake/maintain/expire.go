@@ -2,7 +2,6 @@ package maintain
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"path"
@@ -22,41 +21,51 @@ const catalogBatch = 2000
 type expiry struct {
 	// kept is the oldest snapshot that stays.
 	kept int64
-	// released names the files that are left without a snapshot, and says of each whether its grace is over.
-	released map[string]bool
+	// released holds, by name, when each file that is left without a snapshot has left the current version.
+	released map[string]time.Time
 	// vortex holds the paths of the Vortex files among them, within the data path.
 	vortex []string
 }
 
-// planExpiry takes the grace of a file to be over if it had left the current version by the time left.
-func planExpiry(ctx context.Context, l *lake.Lake, at, left time.Time) (expiry, error) {
-	kept, keptErr := meta.LastSnapshotBy(ctx, l, at)
-	by, err := meta.LastSnapshotBy(ctx, l, left)
-	if err := errors.Join(keptErr, err); err != nil {
-		return expiry{}, err
+func planExpiry(ctx context.Context, l *lake.Lake, keep time.Duration) (e expiry, err error) {
+	if keep == 0 {
+		// The catalog's clock may be ahead of this one.
+		e.kept, err = lake.CurrentSnapshot(ctx, l)
+	} else {
+		e.kept, err = meta.LastSnapshotBy(ctx, l, time.Now().Add(-keep))
 	}
-	e := expiry{kept: kept, released: map[string]bool{}}
-	var file string
-	var ended int64
-	err = l.Each(ctx, fmt.Sprintf("FROM (%s) WHERE ended <= %d", meta.VortexFiles, kept), []any{&file, &ended}, func() {
+	if err != nil {
+		return e, err
+	}
+	e.released = map[string]time.Time{}
+	err = eachEnded(ctx, l, meta.VortexFiles, e.kept, func(file string, left time.Time) {
 		// Anybody can make a view, so the path must not lead out of the data path, nor to a file of somebody's own.
 		relative, inside := strings.CutPrefix(file, l.DataPath())
 		_, written := meta.FileOwner(path.Base(file))
 		if inside && written && path.Clean("/"+relative) == "/"+relative {
-			e.released[path.Base(file)] = ended <= by
+			e.released[path.Base(file)] = left
 			e.vortex = append(e.vortex, relative)
 		}
 	})
 	if err != nil {
 		return e, err
 	}
-	err = l.Each(ctx, fmt.Sprintf(`
-		SELECT parse_filename(path), ended FROM (
-			SELECT path, end_snapshot AS ended FROM %[1]s.ducklake_data_file
-			UNION ALL
-			SELECT d.path, least(d.end_snapshot, f.end_snapshot) FROM %[1]s.ducklake_delete_file d JOIN %[1]s.ducklake_data_file f USING (data_file_id)
-		) WHERE ended <= %[2]d`, meta.Schema, kept), []any{&file, &ended}, func() { e.released[file] = ended <= by })
-	return e, err
+	files := fmt.Sprintf(`
+		SELECT path, end_snapshot AS ended FROM %[1]s.ducklake_data_file
+		UNION ALL
+		SELECT d.path, least(d.end_snapshot, f.end_snapshot) FROM %[1]s.ducklake_delete_file d JOIN %[1]s.ducklake_data_file f USING (data_file_id)`,
+		meta.Schema)
+	return e, eachEnded(ctx, l, files, e.kept, func(file string, left time.Time) { e.released[path.Base(file)] = left })
+}
+
+// eachEnded visits the files that had left the current version by a snapshot, with the time at which they did. The query
+// for the files yields each one's path, and the snapshot in which it has ended.
+func eachEnded(ctx context.Context, l *lake.Lake, files string, by int64, visit func(file string, left time.Time)) error {
+	var file string
+	var micros int64
+	return l.Each(ctx, fmt.Sprintf(`SELECT path, epoch_us(snapshot_time::TIMESTAMPTZ)
+		FROM (FROM (%s) WHERE ended <= %d) ASOF JOIN %s.ducklake_snapshot ON ended <= snapshot_id`, files, by, meta.Schema),
+		[]any{&file, &micros}, func() { visit(file, time.UnixMicro(micros)) })
 }
 
 // run removes the snapshots, and counts them.
@@ -103,51 +112,18 @@ func scheduleVortex(ctx context.Context, l *lake.Lake, paths []string) error {
 	return nil
 }
 
-// Purge removes the values that the catalog still has of what no snapshot shows. DuckLake's expiry removes the rows of
-// dropped tables and of files, but leaves the bounds and defaults of dropped columns, and the bounds that a table has
-// from files which are gone. Of the last, Purge removes only those of the claimed tables.
-func Purge(ctx context.Context, l *lake.Lake, claims lake.Claims) error {
-	ours, err := claimedIDs(ctx, l, claims)
-	if err != nil {
-		return err
-	}
-	columns := l.MetadataTable("ducklake_column")
-	tableStats := l.MetadataTable("ducklake_table_column_stats")
-	fileStats := l.MetadataTable("ducklake_file_column_stats")
-	ended := fmt.Sprintf("end_snapshot <= (SELECT min(snapshot_id) FROM %s)", l.MetadataTable("ducklake_snapshot"))
-	// A dropped column keeps its row, or DuckLake would give its id, and so its values in old files, to the next new one.
-	statements := []string{fmt.Sprintf(`UPDATE %s SET initial_default = NULL, default_value = NULL
-		WHERE %s AND (initial_default IS NOT NULL OR default_value IS NOT NULL)`, columns, ended)}
-	for _, stats := range []string{tableStats, fileStats, l.MetadataTable("ducklake_file_variant_stats")} {
-		statements = append(statements, fmt.Sprintf(`DELETE FROM %s s WHERE NOT EXISTS (
-			FROM %s c WHERE c.table_id = s.table_id AND c.column_id = s.column_id AND (%s) IS NOT TRUE)`, stats, columns, ended))
-	}
-	if len(ours) > 0 {
-		// The row is not narrowed, because a running sync may write back the bounds that it has read before.
-		statements = append(statements, fmt.Sprintf(`DELETE FROM %s s WHERE table_id IN (%s) AND NOT EXISTS (
-			SELECT 1 FROM %s f WHERE f.table_id = s.table_id AND f.column_id = s.column_id
-			HAVING bool_or(f.min_value = s.min_value) AND bool_or(f.max_value = s.max_value))`, tableStats, strings.Join(ours, ", "), fileStats))
-	}
-	statements = append(statements, fmt.Sprintf("DELETE FROM %s WHERE scope = 'table' AND scope_id NOT IN (SELECT table_id FROM %s)",
-		l.MetadataTable("ducklake_metadata"), l.MetadataTable("ducklake_table")))
-	if err := changeCatalog(ctx, l, statements...); err != nil {
-		return fmt.Errorf("remove expired values from the catalog: %w", err)
+// backdate has the grace of some dead files count from when they left the current version, and not from their expiry.
+func backdate(ctx context.Context, l *lake.Lake, files []deadFile) error {
+	for batch := range slices.Chunk(files, catalogBatch) {
+		rows := make([]string, len(batch))
+		for i, f := range batch {
+			rows[i] = "(" + duck.Literal(f.listed) + ", " + duck.Time(f.since) + ")"
+		}
+		err := changeCatalog(ctx, l, fmt.Sprintf("UPDATE %s SET schedule_start = since FROM (VALUES %s) f(listed, since) WHERE path = listed",
+			l.MetadataTable("ducklake_files_scheduled_for_deletion"), strings.Join(rows, ", ")))
+		if err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-func claimedIDs(ctx context.Context, l *lake.Lake, claims lake.Claims) ([]string, error) {
-	claims = claims.Folded()
-	var ids []string
-	var name lake.Name
-	var id string
-	var named int64
-	err := l.Each(ctx, fmt.Sprintf(`
-		SELECT schema_name, table_name, table_id, t.begin_snapshot FROM %[1]s.ducklake_table t JOIN %[1]s.ducklake_schema s USING (schema_id)
-		WHERE t.end_snapshot IS NULL AND s.end_snapshot IS NULL`, meta.Schema), []any{&name.Schema, &name.Table, &id, &named}, func() {
-		if named <= claims[name.Folded()] {
-			ids = append(ids, id)
-		}
-	})
-	return ids, err
 }

@@ -108,18 +108,24 @@ func (s shape) choose(policy compaction.Policy, files []compaction.File) []compa
 
 // rowsOf returns the condition for the rows of some files. With a file's name DuckDB skips the others unread.
 func (s shape) rowsOf(files compaction.Group) string {
-	terms := make([]string, len(files))
 	switch {
 	case !s.hidesFilename:
-		for i, f := range files {
-			terms[i] = duck.Literal(f.Name)
-		}
-		return "parse_filename(filename) IN (" + strings.Join(terms, ", ") + ")"
+		return "parse_filename(filename) IN (" + namesOf(files) + ")"
 	case !s.hidesRowID:
+		terms := make([]string, len(files))
 		for i, f := range files {
 			terms[i] = fmt.Sprintf("rowid BETWEEN %d AND %d", f.FirstRowID, f.FirstRowID+f.Rows-1)
 		}
 		return strings.Join(terms, " OR ")
 	}
 	return "true"
+}
+
+// namesOf lists the names of some files as constants.
+func namesOf(files compaction.Group) string {
+	names := make([]string, len(files))
+	for i, f := range files {
+		names[i] = duck.Literal(f.Name)
+	}
+	return strings.Join(names, ", ")
 }

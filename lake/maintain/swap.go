@@ -1,10 +1,14 @@
 package maintain
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/internal/store"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/internal/meta"
 	"github.com/lakeferry/lakeferry/lake/maintain/internal/compaction"
@@ -36,7 +40,7 @@ func commitRewrites(ctx context.Context, l *lake.Lake, batch []*rewrite, opts Co
 
 func (s swap) apply(ctx context.Context, batch []*rewrite, opts CompactOptions) error {
 	// This fixes the transaction's snapshot. What is read next is no older, and if it is newer, the commit loses a race.
-	if _, err := s.tx.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')"); err != nil {
+	if _, err := lake.CurrentSnapshot(ctx, s.tx); err != nil {
 		return err
 	}
 	found, surveyErr := survey(ctx, s.tx.Lake(), tablesOf(batch))
@@ -45,13 +49,14 @@ func (s swap) apply(ctx context.Context, batch []*rewrite, opts CompactOptions) 
 		return err
 	}
 	for _, r := range batch {
-		allowed, err := opts.allows(ctx, r.table.Name)
-		if err != nil {
-			return err
-		}
 		now := found[r.table.Name.Folded()]
 		files := r.remaining(now.files, opts.Outdated)
-		if len(files) == 0 || !allowed || now.id != r.id || shapes[r.id] != r.shape {
+		allowed, allowErr := opts.allows(ctx, r.table.Name)
+		overtaken, err := s.overtaken(ctx, r, files)
+		if err := cmp.Or(allowErr, err); err != nil {
+			return err
+		}
+		if len(files) == 0 || !allowed || overtaken || now.id != r.id || shapes[r.id] != r.shape {
 			s.dropWritten(r)
 			r.files = nil
 			continue
@@ -66,6 +71,28 @@ func (s swap) apply(ctx context.Context, batch []*rewrite, opts CompactOptions) 
 		}
 	}
 	return nil
+}
+
+// overtaken reports whether a purge may have come between a rewrite's copy and its swap. That has taken the copy for an
+// orphan, or has rewritten or removed one of the old files, whose deleted values the copy would bring back as stale rows.
+func (s swap) overtaken(ctx context.Context, r *rewrite, remaining compaction.Group) (bool, error) {
+	if len(remaining) == 0 {
+		return false, nil
+	}
+	for _, file := range lake.Paths(r.written) {
+		exists := false
+		if err := s.tx.Lake().Store().List(ctx, file, func(store.File) { exists = true }); err != nil || !exists {
+			return true, err
+		}
+	}
+	if remaining.Covers(r.files) {
+		return false, nil
+	}
+	untouched, err := s.tx.Lake().Count(ctx, fmt.Sprintf(`
+		SELECT count(*) FROM %[1]s.ducklake_data_file LEFT JOIN %[1]s.ducklake_snapshot_changes ON snapshot_id = end_snapshot
+		WHERE table_id = %[2]d AND parse_filename(path) IN (%[3]s) AND commit_message IS DISTINCT FROM %[4]s`,
+		meta.Schema, r.id, namesOf(r.files), duck.Literal(meta.CompactionMessage)))
+	return untouched < int64(len(r.files)), err
 }
 
 func (s swap) dropWritten(r *rewrite) {

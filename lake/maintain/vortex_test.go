@@ -36,7 +36,7 @@ func TestVortexFilesStayWhileASnapshotNamesThem(t *testing.T) {
 		wantLeft("after a sweep", true, true, true, false)
 
 		files[3] = laketest.VortexFile(t, l, table, "SELECT 1, 'a'")
-		opts := CleanOptions{Grace: time.Hour, Orphans: func(string, bool, time.Time) bool { return true }}
+		opts := CleanOptions{Grace: time.Hour, Orphans: func(Orphan) bool { return true }}
 		if done := clean(t, l, opts); done != (lake.Cleaning{Orphans: lake.Removal{Files: 1, Bytes: files[3].Bytes}}) {
 			t.Errorf("%s, orphans: %+v", name, done)
 		}

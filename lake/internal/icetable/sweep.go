@@ -16,10 +16,12 @@ const All = math.MaxInt64
 
 // Sweep removes the files that no snapshot from a sequence number on needs. A file that a snapshot lacks never comes back, so
 // of the older files, those snapshots need just what the first of them does. If the table is loaded, Sweep also removes
-// the metadata files whose current snapshot has expired.
+// the metadata files whose current snapshot has expired, and what a killed process wrote for a snapshot that never came.
 func (t *Table) Sweep(ctx context.Context, sequence int64) error {
 	version := 0
+	current := int64(All)
 	if t.Metadata != nil {
+		current = t.Metadata.CurrentSnapshot().SequenceNumber
 		version, _ = strconv.Atoi(t.Snapshots()[0].Summary.Properties[versionKey]) // without it, all stay
 	}
 	own, err := t.list(ctx)
@@ -36,9 +38,9 @@ func (t *Table) Sweep(ctx context.Context, sequence int64) error {
 	var naming, named []string
 	for _, f := range own {
 		switch {
-		case f.digest == "" && f.version < version, f.kind == listKind && f.sequence < sequence:
+		case f.digest == "" && f.version < version, f.kind == listKind && (f.sequence < sequence || f.sequence > current):
 			naming = append(naming, f.path)
-		case f.digest != "" && f.sequence < sequence && !needed[f.path]:
+		case f.digest != "" && f.sequence < sequence && !needed[f.path], f.sequence > current:
 			named = append(named, f.path)
 		}
 	}

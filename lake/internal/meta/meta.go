@@ -75,12 +75,15 @@ func FilePlace(name string) (layout, partition string) {
 var written = regexp.MustCompile(
 	`^(?:lakeferry-([0-9A-Za-z]+)|ducklake)-[0-9a-f-]{36}(?:-delete|_[0-9a-f]{8}_[0-9a-f]*)?\.(?:parquet|vortex)$`)
 
-// FileOwner returns the owner in the name of a file that lakeferry has written, and "" for one of DuckLake's. It returns
-// false for any other file, which is somebody's own.
+// Nobody stands for the owner in the names of the files of a process that has none.
+const Nobody = "0"
+
+// FileOwner returns the owner in the name of a file that lakeferry has written, and "" for one of Nobody's or DuckLake's.
+// It returns false for any other file, which is somebody's own.
 func FileOwner(name string) (string, bool) {
 	match := written.FindStringSubmatch(name)
-	if match == nil {
-		return "", false
+	if match == nil || match[1] == Nobody {
+		return "", match != nil
 	}
 	return match[1], true
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/extract"
+	"github.com/lakeferry/lakeferry/loader/internal/plan"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -19,7 +21,9 @@ type originalsUpdate struct {
 	outdated []lake.Region
 	// hidden holds the entries that would show a column which is now hidden.
 	hidden []lake.Region
-	added  []*lake.Staged
+	// renamed holds the tables whose entries must follow them to another name, or nothing would find those again.
+	renamed []*plan.Table
+	added   []*lake.Staged
 }
 
 func (a *Applier) prepareOriginals(ctx context.Context, w *Work, c commit) (originalsUpdate, error) {
@@ -28,12 +32,15 @@ func (a *Applier) prepareOriginals(ctx context.Context, w *Work, c commit) (orig
 		if len(t.Exposed) > 0 {
 			u.hidden = append(u.hidden, originalsShowing(t.Record, cmp.Or(t.Before, &t.Record), t.Exposed)...)
 		}
+		if b := t.Before; b != nil && c.records[t.Source.OID] != nil && (b.Source.Schema != t.Source.Schema || b.Source.Name != t.Source.Name) {
+			u.renamed = append(u.renamed, t)
+		}
 	}
 	for _, p := range c.purgings {
 		u.hidden = append(u.hidden, originalsShowing(p.Record, &p.Before, p.Exposed)...)
 	}
 	logs := a.Options.Unfit == extract.Null
-	if !logs && len(u.hidden) == 0 {
+	if !logs && len(u.hidden)+len(u.renamed) == 0 {
 		return u, nil
 	}
 	catalog, err := a.Lake.Catalog(ctx)
@@ -43,6 +50,7 @@ func (a *Applier) prepareOriginals(ctx context.Context, w *Work, c commit) (orig
 	_, exists := catalog.Lookup(u.table.Name)
 	if !exists {
 		u.hidden = nil
+		u.renamed = nil
 	}
 	for _, t := range c.tables {
 		u.added = append(u.added, w.Of(t).originals...)
@@ -76,9 +84,33 @@ func originalsShowing(now state.Record, before *state.Record, exposed []string) 
 	return []lake.Region{state.OriginalsBut(before.Source, visible), state.OriginalsBut(now.Source, visible)}
 }
 
+// rename changes all names at once, so that tables can trade them.
+func (u originalsUpdate) rename(ctx context.Context, tx *lake.Tx) error {
+	var moving, schemas, names []string
+	for _, t := range u.renamed {
+		isOf := state.IsOriginalOf(t.Before.Source)
+		moving = append(moving, isOf)
+		schemas = append(schemas, "WHEN "+isOf+" THEN "+duck.Literal(t.Source.Schema))
+		names = append(names, "WHEN "+isOf+" THEN "+duck.Literal(t.Source.Name))
+	}
+	entries, err := tx.Count(ctx, "SELECT count(*) FROM "+u.table.Name.SQL()+" t WHERE "+strings.Join(moving, " OR "))
+	if err != nil || entries == 0 {
+		return err
+	}
+	return refill(ctx, tx, u.table, plan.Refill{Values: map[string]string{
+		"source_schema": "CASE " + strings.Join(schemas, " ") + " ELSE t.source_schema END",
+		"source_table":  "CASE " + strings.Join(names, " ") + " ELSE t.source_table END",
+	}})
+}
+
 func (u originalsUpdate) apply(ctx context.Context, tx *lake.Tx) error {
 	if len(u.hidden) > 0 {
 		if err := remake(ctx, tx, u.table.Name, false, u.table, u.hidden); err != nil {
+			return err
+		}
+	}
+	if len(u.renamed) > 0 {
+		if err := u.rename(ctx, tx); err != nil {
 			return err
 		}
 	}

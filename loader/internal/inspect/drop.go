@@ -3,9 +3,9 @@ package inspect
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"github.com/lakeferry/lakeferry/internal/duck"
+	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/term"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 	"github.com/lakeferry/lakeferry/loader/internal/upkeep"
@@ -42,13 +42,13 @@ func (d Dropper) Drop(ctx context.Context, pipeline, table string) (done Droppin
 		return done, err
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
-	states, err := readStates(ctx, l, pipeline)
+	t, err := findTarget(ctx, l, pipeline, name)
 	if err != nil {
 		return done, err
 	}
-	t, err := findRetired(states, name)
-	if err != nil {
-		return done, err
+	if !t.record.Retired {
+		return done, fault.New(fault.Usage, fault.TableNotRetired, "%s is not retired", t).
+			WithHint("drop it at the source or leave it out with %s, and run %s first", term.Tables, term.Sync)
 	}
 	intent, _, err := t.survey(ctx, l)
 	if err != nil {
@@ -66,10 +66,7 @@ func (d Dropper) Drop(ctx context.Context, pipeline, table string) (done Droppin
 // survey says what would go, and returns the catalog that it has gone by.
 func (t target) survey(ctx context.Context, l *lake.Lake) (Dropping, lake.Catalog, error) {
 	record := t.record
-	found := Dropping{
-		Pipeline: t.state.Pipeline(), Source: state.SourceName{Schema: record.Source.Schema, Table: record.Source.Name},
-		Remembered: t.state.Remembers(record),
-	}
+	found := Dropping{Pipeline: t.state.Pipeline(), Source: t.sourceName(), Remembered: t.state.Remembers(record)}
 	catalog, err := l.Catalog(ctx)
 	if err != nil {
 		return found, catalog, err
@@ -82,8 +79,8 @@ func (t target) survey(ctx context.Context, l *lake.Lake) (Dropping, lake.Catalo
 			found.Tables = append(found.Tables, side.Name())
 		}
 	}
-	if _, exists := catalog.Lookup(t.state.OriginalsTable()); exists && !t.hasNamesake(t.state) {
-		found.Originals, err = l.Count(ctx, "SELECT count(*) "+t.originals())
+	if _, exists := catalog.Lookup(t.state.OriginalsTable()); exists && !t.state.HasNamesake(record) {
+		found.Originals, err = l.Count(ctx, "SELECT count(*) "+t.state.FromOriginals(record.Source))
 	}
 	return found, catalog, err
 }
@@ -105,7 +102,7 @@ func (t target) drop(ctx context.Context, l *lake.Lake) (Dropping, error) {
 			}
 		}
 		done.Originals = 0
-		if found.Originals > 0 && !t.hasNamesake(now) {
+		if found.Originals > 0 && !now.HasNamesake(t.record) {
 			done.Originals, err = t.deleteOriginals(ctx, tx, catalog)
 		}
 		return err
@@ -116,32 +113,15 @@ func (t target) drop(ctx context.Context, l *lake.Lake) (Dropping, error) {
 	return done, nil
 }
 
-// hasNamesake reports whether another table has the same name at the source. Originals go by that name, so they may be its.
-func (t target) hasNamesake(s *state.State) bool {
-	own := t.record.Source
-	for oid, other := range s.Records {
-		if oid != own.OID && !other.Removed && other.Source.Schema == own.Schema && other.Source.Name == own.Name {
-			return true
-		}
-	}
-	return false
-}
-
-// originals returns the FROM and WHERE of the table's originals. concat keeps the names out of DuckLake's search for
-// files, which would replace a placeholder in them.
-func (t target) originals() string {
-	return fmt.Sprintf("FROM %s t WHERE concat(t.source_schema) = %s AND concat(t.source_table) = %s",
-		t.state.OriginalsTable().SQL(), duck.Literal(t.record.Source.Schema), duck.Literal(t.record.Source.Name))
-}
-
 func (t target) deleteOriginals(ctx context.Context, tx *lake.Tx, catalog lake.Catalog) (deleted int64, err error) {
 	tx.Touch(catalog.FolderOf(t.state.OriginalsTable()))
-	parts, err := tx.SplitByFile(ctx, lake.Table{Columns: state.OriginalColumns()}.Has, t.originals())
+	originals := t.state.FromOriginals(t.record.Source)
+	parts, err := tx.SplitByFile(ctx, lake.Table{Columns: state.OriginalColumns()}.Has, originals)
 	if err != nil {
 		return 0, err
 	}
 	for _, part := range parts {
-		n, err := tx.Delete(ctx, "DELETE "+t.originals()+" AND ("+part+")")
+		n, err := tx.Delete(ctx, "DELETE "+originals+" AND ("+part+")")
 		if err != nil {
 			return 0, err
 		}

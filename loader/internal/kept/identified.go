@@ -93,7 +93,7 @@ func (n *identified) addCopy(ctx context.Context, s *scratch, files []lake.File,
 
 // addPredecessor takes the old rows as of the present snapshot, since compaction gives rows other ids.
 func (n *identified) addPredecessor(ctx context.Context, s *scratch, old Predecessor) error {
-	snapshot, err := s.lake.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')")
+	snapshot, err := lake.CurrentSnapshot(ctx, s.lake)
 	if err != nil {
 		return err
 	}

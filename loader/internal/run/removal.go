@@ -7,12 +7,12 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// fencedByRemoval reports whether a run has met the fence because a retired table was removed, which takes no lock at
-// the source. The run may then start over as after a lost connection. If another run has come as well, it meets that
-// one's lock.
+// fencedByRemoval reports whether a run has failed after a command that takes no lock at the source has removed a table,
+// rows or files. The run has met the fence, or missed such a file, and may start over as after a lost connection. If another
+// run has come as well, it meets that one's lock.
 func (r *runner) fencedByRemoval(ctx context.Context, err error) bool {
 	l := r.connector.Lake()
-	if fault.CodeOf(err) != fault.PipelineBusy || l == nil || !r.connector.HasLocked {
+	if err == nil || fault.Transient(err) || l == nil || !r.connector.HasLocked {
 		return false
 	}
 	known := r.progress.state

@@ -186,7 +186,7 @@ func (r *runner) retry(ctx context.Context, job Job) error {
 			continue
 		}
 		if r.fencedByRemoval(ctx, err) {
-			j.Log.Info("starting over from the lake's state, because a retired table was dropped")
+			j.Log.Info("starting over from the lake's state, because something was dropped or erased")
 			_ = r.connector.Close(ctx) // both sides are opened anew
 			continue
 		}

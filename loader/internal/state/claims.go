@@ -82,8 +82,8 @@ type Holdings struct {
 	Layouts map[lake.Name]lake.Layout
 	Folders []string
 	Claims  lake.Claims
-	// caughtUp holds each pipeline's Head.AsOf, by its id.
-	caughtUp map[string]time.Time
+
+	catalog lake.Catalog
 }
 
 // ReadHoldings reads the states of all pipelines of a lake.
@@ -92,7 +92,7 @@ func ReadHoldings(ctx context.Context, l *lake.Lake) (Holdings, error) {
 	if err != nil {
 		return Holdings{}, err
 	}
-	h := Holdings{Pipelines: Pipelines(catalog), Layouts: map[lake.Name]lake.Layout{}, Claims: lake.Claims{}, caughtUp: map[string]time.Time{}}
+	h := Holdings{Pipelines: Pipelines(catalog), Layouts: map[lake.Name]lake.Layout{}, Claims: lake.Claims{}, catalog: catalog}
 	tables := map[lake.Name]bool{}
 	for _, pipeline := range h.Pipelines {
 		s := New(pipeline)
@@ -100,7 +100,6 @@ func ReadHoldings(ctx context.Context, l *lake.Lake) (Holdings, error) {
 			return Holdings{}, err
 		}
 		h.States = append(h.States, s)
-		h.caughtUp[s.Head.ID] = s.Head.AsOf
 		h.Folders = append(h.Folders, s.Folders(catalog)...)
 		for name, snapshot := range s.Claims() {
 			h.Claims[name] = max(h.Claims[name], snapshot)
@@ -125,6 +124,24 @@ func ReadHoldings(ctx context.Context, l *lake.Lake) (Holdings, error) {
 	return h, nil
 }
 
+// StateFolders returns those of the tables in which the pipelines keep their state and their runs, and no row of a source.
+func (h Holdings) StateFolders() (folders []string) {
+	for _, s := range h.States {
+		for _, name := range []lake.Name{headTable(s.pipeline), recordsTable(s.pipeline), s.RunsTable()} {
+			folders = append(folders, h.catalog.FolderOf(name))
+		}
+	}
+	return folders
+}
+
+// Owner returns the pipeline whose id a file has in its name, or nil.
+func (h Holdings) Owner(id string) *State {
+	if at := slices.IndexFunc(h.States, func(s *State) bool { return s.Head.ID == id }); at >= 0 {
+		return h.States[at]
+	}
+	return nil
+}
+
 // orphanAge is more than a transaction lasts, and than the clocks of the source, the store and this host differ.
 const orphanAge = 24 * time.Hour
 
@@ -137,8 +154,8 @@ func (h Holdings) Abandoned(owner string, ours bool, modified time.Time) bool {
 	if time.Since(modified) < orphanAge {
 		return false
 	}
-	if caughtUp, known := h.caughtUp[owner]; known {
-		return caughtUp.Sub(modified) >= orphanAge
+	if s := h.Owner(owner); s != nil {
+		return s.Head.AsOf.Sub(modified) >= orphanAge
 	}
 	return ours
 }

@@ -131,6 +131,24 @@ func (r Record) Amended() Record {
 	return r
 }
 
+// Reclaimed returns a record that claims only the lake tables which are still its own, so that it can be stored as of a
+// commit that alters them.
+func (r Record) Reclaimed(catalog lake.Catalog) Record {
+	lost := func(side SideTable) bool {
+		_, claimed := catalog.Claimed(side.Name(), r.Settled())
+		return !claimed
+	}
+	r.KeptTables = slices.DeleteFunc(slices.Clone(r.KeptTables), func(t KeptTable) bool { return lost(t.SideTable) })
+	if r.History != nil && lost(r.History.SideTable) {
+		r.History = nil
+	}
+	if !r.Owns(catalog) {
+		r.LakeTable = ""
+	}
+	r.CheckedAt = 0
+	return r
+}
+
 // Name is the lake table's.
 func (r Record) Name() lake.Name { return lake.Name{Schema: r.LakeSchema, Table: r.LakeTable} }
 

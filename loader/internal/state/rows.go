@@ -55,7 +55,7 @@ type update struct {
 func readRows(ctx context.Context, l *lake.Lake, pipeline string, known *rows) (*rows, error) {
 	r := &rows{pipeline: pipeline, records: map[int64]row{}}
 	err := l.Read(ctx, func(session lake.Session) (err error) {
-		r.readAt, err = session.Count(ctx, "SELECT id::BIGINT FROM ducklake_current_snapshot('"+lake.Alias+"')")
+		r.readAt, err = lake.CurrentSnapshot(ctx, session)
 		if err != nil {
 			return fmt.Errorf("read the state of pipeline %s: %w", pipeline, err)
 		}

@@ -64,11 +64,11 @@ func (i *Iceberg) maintain(ctx context.Context, l *lake.Lake, held state.Holding
 	return i.finish(ctx, l, ofLake(l, grace))
 }
 
-// Withdraw follows the commit that has dropped some of a pipeline's tables, which s may not know of. A failure is a warning,
-// since the tables are gone whatever follows.
+// Withdraw follows the commit that has removed some of a pipeline's tables or rows, which s may not know of. A failure is a
+// warning, since they are gone whatever follows.
 func (i *Iceberg) Withdraw(ctx context.Context, l *lake.Lake, s *state.State) {
 	if err := cmp.Or(i.Finish(ctx, l, s), i.catalogErr); err != nil {
-		i.Journal.Warn("Iceberg's readers may still find what was dropped, until %s has run: %v", term.Maintain, err)
+		i.Journal.Warn("Iceberg's readers may still find what was removed, until %s has run: %v", term.Maintain, err)
 	}
 }
 

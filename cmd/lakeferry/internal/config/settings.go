@@ -30,10 +30,10 @@ type Settings struct {
 	Keep, Grace                  *time.Duration
 	Every, MaintainEvery, MaxLag time.Duration
 
-	At, Format, From, Output, Slot, SVG                                     string
-	Limit                                                                   int
-	DropData, DryRun, Force, List, Orphans, Raw, Remove, Repair, Write, Yes bool
-	Azure, Iceberg, Vortex                                                  bool
+	At, Format, From, Output, Slot, SVG, Where                                     string
+	Limit                                                                          int
+	DropData, DryRun, Force, List, Orphans, Purge, Raw, Remove, Repair, Write, Yes bool
+	Azure, Iceberg, Vortex                                                         bool
 }
 
 // table lists every setting, bound to its field of s. Without a Default, a setting that is not given leaves the default
@@ -194,6 +194,7 @@ func (s *Settings) table() []Setting {
 		{Name: "grace", Scope: Lake, Field: optional(Duration, parseDuration, &s.Grace), Default: "1h0m0s",
 			Help: "how long a replaced file stays for the queries that still read it"},
 		{Name: "orphans", Scope: Lake, Field: boolean(&s.Orphans), Help: "also remove the files that killed runs left more than a day ago"},
+		{Name: "purge", Scope: Lake, Field: boolean(&s.Purge), Help: "erase what was deleted from every file, once its snapshots have expired"},
 		{Name: "every", Field: duration(&s.Every), Default: "5m0s", Help: "time between a pipeline's scheduled syncs"},
 		{Name: "maintain-every", Field: duration(&s.MaintainEvery), Default: "24h0m0s",
 			Help: "time between the scheduled maintenance runs of a lake; 0s is never"},
@@ -215,6 +216,7 @@ func (s *Settings) table() []Setting {
 		{Name: "repair", Scope: OneRun, Field: boolean(&s.Repair), Help: "copy the tables that differ again, and compare them again"},
 		{Name: "dry-run", Scope: OneRun, Field: boolean(&s.DryRun), Help: "change nothing, and print what would be done"},
 		{Name: "remove", Scope: OneRun, Field: boolean(&s.Remove), Help: "remove the schedules instead"},
+		{Name: "where", Scope: OneRun, Field: literal(Text, &s.Where), Help: "`condition` in DuckDB's SQL over the table's own columns"},
 		{Name: "yes", Scope: OneRun, Field: boolean(&s.Yes), Help: "do not ask"},
 		{Name: "drop-data", Scope: OneRun, Field: boolean(&s.DropData), Help: "also drop the pipeline's tables and state from the lake"},
 		{Name: "list", Scope: OneRun, Field: boolean(&s.List), Help: "remove nothing, and list the slots of all pipelines at the source"},

@@ -73,7 +73,7 @@ type Policy struct {
 	Layout string
 	// FileBytes, if not 0, is the size up to which files are merged.
 	FileBytes int64
-	// Outdated, unless it is nil, names just the files to rewrite, whatever that costs.
+	// Outdated, unless it is nil, names files to rewrite whatever that costs. Only a thorough policy then chooses others.
 	Outdated map[string]bool
 }
 
@@ -111,7 +111,7 @@ const (
 
 // Choose returns the groups to rewrite, the cheapest first. Within a group, files are in the order in which they came.
 func (p Policy) Choose(files []File) []Group {
-	if p.Outdated != nil {
+	if p.Outdated != nil && !p.Thorough {
 		return p.pack(slices.DeleteFunc(slices.Clone(files), func(f File) bool { return !p.Outdated[f.Name] }))
 	}
 	var small, astray Group
@@ -132,7 +132,7 @@ func (p Policy) Choose(files []File) []Group {
 		merged[f.Name] = true
 	}
 	for _, f := range files {
-		if !merged[f.Name] && p.Worn(f) {
+		if !merged[f.Name] && (p.Worn(f) || p.Outdated[f.Name]) {
 			groups = append(groups, Group{f})
 		}
 	}

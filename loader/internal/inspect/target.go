@@ -29,6 +29,10 @@ func (t target) String() string {
 	return text + " of pipeline " + t.state.Pipeline()
 }
 
+func (t target) sourceName() state.SourceName {
+	return state.SourceName{Schema: t.record.Source.Schema, Table: t.record.Source.Name}
+}
+
 // parseTable reads a table pattern that can stand for only one name.
 func parseTable(text string) (pattern.Pattern, error) {
 	texts, err := pattern.Split([]string{text})
@@ -39,7 +43,7 @@ func parseTable(text string) (pattern.Pattern, error) {
 		}
 	}
 	// The text is not repeated: if the arguments were swapped, it may be the lake's URL.
-	return pattern.Pattern{}, fault.New(fault.Usage, fault.PatternInvalid, "the table to drop is not given as the name of one table").
+	return pattern.Pattern{}, fault.New(fault.Usage, fault.PatternInvalid, "the table is not given as the name of one table").
 		WithHint(`write schema.table, without wildcards, and with "quotes" around odd names`)
 }
 
@@ -66,8 +70,12 @@ func readStates(ctx context.Context, l *lake.Lake, pipeline string) (states []*s
 	return states, nil
 }
 
-// findRetired returns the one table that a name means, if that is retired.
-func findRetired(states []*state.State, name pattern.Pattern) (target, error) {
+// findTarget returns the one table that a name means in a pipeline, or in all of the lake if that is empty.
+func findTarget(ctx context.Context, l *lake.Lake, pipeline string, name pattern.Pattern) (target, error) {
+	states, err := readStates(ctx, l, pipeline)
+	if err != nil {
+		return target{}, err
+	}
 	var found []target
 	for _, s := range states {
 		found = append(found, targetsIn(s, name)...)
@@ -83,9 +91,6 @@ func findRetired(states []*state.State, name pattern.Pattern) (target, error) {
 		}
 		return target{}, fault.New(fault.Usage, fault.TableAmbiguous, "%q may mean %s", name.Text, strings.Join(meanings, ", or ")).
 			WithHint(`give the name in the lake, as "schema"."table", or choose the pipeline with %s`, term.Name)
-	case !found[0].record.Retired:
-		return target{}, fault.New(fault.Usage, fault.TableNotRetired, "%s is not retired", found[0]).
-			WithHint("drop it at the source or leave it out with %s, and run %s first", term.Tables, term.Sync)
 	}
 	return found[0], nil
 }
