@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/lake"
@@ -88,29 +87,14 @@ func TestADifferenceOutlastsACompaction(t *testing.T) {
 	r := newRig(t, "CREATE TABLE log AS SELECT i / 2 AS n FROM generate_series(1, 100) i")
 	r.sync()
 	r.exec("DELETE FROM log WHERE ctid IN ('(0,2)', '(0,50)'); INSERT INTO log VALUES (-1)")
-	done := make(chan error, 1)
-	other := laketest.Open(t, r.cfg.lakeOptions(nil))
-	laketest.Transact(t, other, func(tx *lake.Tx) error {
-		go func() {
-			var err error
-			r.report, err = Sync(t.Context(), r.cfg)
-			done <- err
-		}()
-		for waiting := false; !waiting && len(done) == 0; time.Sleep(50 * time.Millisecond) {
-			status, err := Status(t.Context(), StatusConfig{Config: r.cfg})
-			if err != nil {
-				return err
-			}
-			waiting = status.Waiting
-		}
+	var finish func()
+	laketest.Transact(t, laketest.Open(t, r.cfg.lakeOptions(nil)), func(tx *lake.Tx) error {
+		finish = r.syncUpToLock()
 		const log = "lake.public.log"
 		return errors.Join(tx.Exec(t.Context(), "CREATE TEMP TABLE moved AS FROM "+log+" ORDER BY n DESC"),
 			tx.Exec(t.Context(), "DELETE FROM "+log), tx.Exec(t.Context(), "INSERT INTO "+log+" FROM moved"))
 	})
-	if err := <-done; err != nil {
-		t.Fatal(err)
-	}
-	r.note(r.report)
+	finish()
 	checkMirror(t, r.cfg, r.report)
 	r.wantCounts("log", "99 read, +1 ~0 -2")
 }

@@ -3,14 +3,11 @@ package loader
 import (
 	"fmt"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/duck"
-	"github.com/lakeferry/lakeferry/internal/extension"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
 )
 
@@ -55,44 +52,10 @@ func (r *rig) wantErased() {
 	}
 }
 
-// fileReaders holds DuckDB's function for each kind of file, and the extension that has it. Iceberg's twins are Parquet too.
-var fileReaders = map[string]struct{ function, extension string }{
-	".parquet": {"read_parquet", ""}, ".vortex": {"read_vortex", extension.Vortex}, ".avro": {"read_avro", "avro"},
-}
-
 // findInLake returns a place for each match of a pattern: in the bytes or the decoded rows of any file, or in the catalog.
 func (r *rig) findInLake(pattern string) map[string]string {
 	r.Helper()
-	db := oracle.Open(r, r.reader)
-	defer db.Close()
-	found := map[string]string{}
-	search := func(query string) {
-		rows, err := oracle.Rows(db, "SELECT DISTINCT unnest(regexp_extract_all(text, '"+pattern+"')), file FROM ("+query+") s(text, file)")
-		if err != nil {
-			r.Fatal(err)
-		}
-		for _, row := range rows {
-			found[row[0].String] = row[1].String
-		}
-	}
-	all := duck.Literal(strings.TrimSuffix(r.cfg.Data, "/") + "/**")
-	search("SELECT content::VARCHAR, filename FROM read_blob(" + all + ")")
-	files, err := oracle.Rows(db, "FROM glob("+all+")")
-	if err != nil {
-		r.Fatal(err)
-	}
-	loaded := map[string]bool{"": true}
-	for _, row := range files {
-		reader, known := fileReaders[path.Ext(row[0].String)]
-		if !known {
-			continue
-		}
-		if !loaded[reader.extension] {
-			loaded[reader.extension] = true
-			mustExec(r.T, db, "LOAD "+duck.Literal(extension.Path(r.cfg.ExtensionDir, reader.extension)))
-		}
-		search(fmt.Sprintf("SELECT t::VARCHAR, %[1]s FROM %[2]s(%[1]s) t", duck.Literal(row[0].String), reader.function))
-	}
+	found := oracle.Search(r, r.reader, r.cfg.Data, pattern)
 	for _, match := range regexp.MustCompile(pattern).FindAll(r.catalogBytes(), -1) {
 		found[string(match)] = "the catalog"
 	}

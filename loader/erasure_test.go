@@ -3,14 +3,20 @@ package loader
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/lakeferry/lakeferry/internal/rig/laketest"
 	"github.com/lakeferry/lakeferry/internal/rig/testenv"
+	"github.com/lakeferry/lakeferry/lake"
+	"github.com/lakeferry/lakeferry/loader/internal/forget"
+	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
 // In makeThousand one row is too few for a compaction, and its value is the column's least.
@@ -195,7 +201,7 @@ func TestForgetFindsTheOriginalsOfUnfitValues(t *testing.T) {
 	r.wantForgotten("memos", "mail = 'd'", "memos 0, originals 1, at source 0")
 	r.wantForgotten("odd", "mail = 'x'", "odd 2, originals 2, at source 0")
 	r.wantForgotten("loose", "id = 1", "loose 1, originals 0, at source 0")
-	r.wantWarning("1 originals of unfit values stay")
+	r.wantWarning("public.loose stay, 1 in all")
 	r.wantErased()
 	r.want("SELECT source_table, value FROM lake._lakeferry.unfit_default", "loose,{{keyless}} memos,{{live}} odd,{{archived}}")
 }
@@ -237,4 +243,29 @@ func TestErasingBesideASync(t *testing.T) {
 		t.Errorf("the follower has reported %q", f.failures)
 	}
 	r.want("SELECT count(*), count(_deleted_at) FROM @people", "1000,1")
+}
+
+// The copy has written the table's kept rows anew when forget commits.
+func TestACopyDoesNotBringForgottenRowsBack(t *testing.T) {
+	r := newRig(t, makeThousand, TableSettings{Match: []string{"people"}, SoftDelete: new(true)})
+	r.sync()
+	r.sync("DELETE FROM people WHERE id = 500")
+	r.exec("ALTER TABLE people ALTER id TYPE bigint")
+	l := laketest.Open(t, r.cfg.lakeOptions(nil))
+	s := state.New("default")
+	laketest.Must(t, s.Read(t.Context(), l))
+	record := slices.Collect(maps.Values(s.Records))[0]
+	condition, err := forget.Parse(t.Context(), l, "id = 500", record)
+	laketest.Must(t, err)
+	var finish func()
+	laketest.Must(t, s.Intervene(t.Context(), l, "forget rows of", func(tx *lake.Tx, now *state.State) (state.Amendment, error) {
+		finish = r.syncUpToLock()
+		found, err := forget.Find(t.Context(), tx.Workspace(), now, record, condition)
+		if err != nil {
+			return state.Amendment{}, err
+		}
+		return found.Remove(t.Context(), tx)
+	}))
+	finish()
+	r.want("SELECT count(*), any_value(typeof(id)) FROM @people", "999,BIGINT")
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/rig/oracle"
@@ -64,6 +65,32 @@ func (r *rig) sync(statements ...string) {
 		r.exec(statement)
 	}
 	r.note(mustSync(r, r.cfg))
+}
+
+// syncUpToLock is for the holder of the catalog lock. It starts a sync, and returns once that waits for the lock.
+func (r *rig) syncUpToLock() (finish func()) {
+	var report Report
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		report, err = Sync(r.Context(), r.cfg)
+		done <- err
+	}()
+	for waiting := false; !waiting && len(done) == 0; time.Sleep(50 * time.Millisecond) {
+		status, err := Status(r.Context(), StatusConfig{Config: r.cfg})
+		if err != nil {
+			r.Errorf("status: %v", err)
+			break
+		}
+		waiting = status.Waiting
+	}
+	return func() {
+		r.Helper()
+		if err := <-done; err != nil {
+			r.Fatal(err)
+		}
+		r.note(report)
+	}
 }
 
 func (r *rig) resync() {

@@ -22,7 +22,7 @@ import (
 
 // TestKills takes new pipelines through all stages of their life, and kills them a few times in each. LAKEFERRY_KILLS says
 // how many kills there must be on a primary, and LAKEFERRY_KILL_SEED with which seed the first pipeline starts. A quarter as
-// many are on a standby, and as many of those without a slot.
+// many are on a standby, as many without a slot, and as many in erasures.
 func TestKills(t *testing.T) {
 	t.Parallel()
 	wanted, err := strconv.Atoi(cmp.Or(os.Getenv("LAKEFERRY_KILLS"), "8"))
@@ -41,6 +41,7 @@ func TestKills(t *testing.T) {
 	// Its first seed has no table settings, which take as long as all else.
 	t.Run("standby", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed+1, life(true)) })
 	t.Run("no slot", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed, (*killer).lifeWithoutSlot) })
+	t.Run("erasure", func(t *testing.T) { killAtLeast(t, max(wanted/4, 1), each-1, seed, (*killer).lifeOfErasures) })
 }
 
 func killAtLeast(t *testing.T, wanted, each int, seed uint64, life func(*killer, *testing.T, uint64)) {

@@ -39,8 +39,8 @@ func (s *Search) findOriginals(ctx context.Context) error {
 	s.Originals = s.originals.Rows()
 	untold, err := s.w.Count(ctx, "SELECT count(*) FROM "+judged.SQL()+" WHERE NOT named AND rowless IS NOT FALSE AND goes IS NOT TRUE")
 	if name := s.state.OriginalsTable(); untold > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%d originals of unfit values stay, because they name no row by the present key of %s; "+
-			"look for the person's in %s, and delete them there", untold, s.record.Source, pg.Show(name.Schema, name.Table)))
+		s.Warnings = append(s.Warnings, fmt.Sprintf("originals of unfit values of %s stay, %d in all, because they name no row by its present key; "+
+			"delete the person's from %s", s.record.Source, untold, pg.Show(name.Schema, name.Table)))
 	}
 	return err
 }
