@@ -49,7 +49,7 @@ func (tx *Tx) create(ctx context.Context, name Name, columns []Column) error {
 	for i, c := range columns {
 		definitions[i] = duck.Ident(c.Name) + " " + c.Type
 	}
-	if err := tx.session.Exec(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", "))); err != nil {
+	if err := tx.define(ctx, fmt.Sprintf("CREATE TABLE %s (%s)", name.SQL(), strings.Join(definitions, ", "))); err != nil {
 		if strings.Contains(err.Error(), "already exists") {
 			return existsError{err}
 		}
@@ -108,7 +108,7 @@ func (tx *Tx) rename(ctx context.Context, from Name, to string) error {
 		return err
 	}
 	tx.redefined.changed[Name{from.Schema, to}.Folded()] = d
-	return tx.session.Exec(ctx, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.SQL(), duck.Ident(to)))
+	return tx.define(ctx, fmt.Sprintf("ALTER TABLE %s RENAME TO %s", from.SQL(), duck.Ident(to)))
 }
 
 // Alteration changes a table's columns without touching its files.
@@ -156,7 +156,7 @@ func (tx *Tx) Alter(ctx context.Context, name Name, a Alteration) error {
 	}
 	tx.redefined.changed[name.Folded()] = altered(before, a)
 	for _, clause := range clauses {
-		err := tx.session.Exec(ctx, "ALTER TABLE "+name.SQL()+" "+clause)
+		err := tx.define(ctx, "ALTER TABLE "+name.SQL()+" "+clause)
 		if sortedByColumn.MatchString(engine.Dissect(err).Core) {
 			return fault.New(fault.Act, fault.LakeUnsupported, "lake table %q.%q is sorted by a column that is to be dropped", name.Schema, name.Table).
 				WithHint("run in DuckDB: ALTER TABLE %s RESET SORTED BY; the table setting sort_by sorts without that", name.SQL())
@@ -184,4 +184,12 @@ func (tx *Tx) Comment(ctx context.Context, table Name, comments map[string]strin
 		}
 	}
 	return nil
+}
+
+// defining matches a statement that makes or alters something in the lake.
+var defining = regexp.MustCompile(`(?i)^\s*(ALTER|COMMENT|CREATE(\s+OR\s+REPLACE)?\s+(TABLE|VIEW|MACRO))\b`)
+
+// define runs such a statement.
+func (tx *Tx) define(ctx context.Context, statement string) error {
+	return tx.pins.Define(ctx, tx.lake.engine, tx.session, statement)
 }

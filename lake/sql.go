@@ -51,7 +51,18 @@ func (tx *Tx) Exec(ctx context.Context, statements ...string) error {
 	if slices.ContainsFunc(statements, redefining.MatchString) {
 		tx.redefined = redefinitions{changed: map[Name]*meta.Definition{}, lost: true}
 	}
-	return tx.session.Exec(ctx, statements...)
+	for _, statement := range statements {
+		var err error
+		if defining.MatchString(statement) {
+			err = tx.define(ctx, statement)
+		} else {
+			err = tx.session.Exec(ctx, statement)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Count implements Session.

@@ -36,6 +36,7 @@ type Tx struct {
 	made      map[Name]bool
 	planFully func()
 	thrift    engine.Thrift
+	pins      engine.SchemaPins
 }
 
 // Touch says that a statement given to Exec or Count may have DuckLake write files under a folder. They are flushed to
@@ -137,6 +138,7 @@ func (l *Lake) transact(ctx context.Context, statements func(tx *Tx) error) erro
 			tx.allThreads = l.engine.Serially(ctx)
 			tx.planFully = func() {}
 			defer tx.UseAllThreads()
+			defer tx.pins.Release()
 			return tx.run(ctx, statements)
 		})
 	})
