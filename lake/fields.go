@@ -239,7 +239,7 @@ func (tx *Tx) renumber(ctx context.Context, t Table, file File, number func([]pa
 		if err := errors.Join(l.store.Read(ctx, file.Path, 0, to), to.Close()); err != nil {
 			return 0, engine.Explain(err)
 		}
-		_, err = parquet.Number(ctx, local, number)
+		err = parquet.EditFooter(ctx, local, parquet.Number(number))
 		return file.Rows, engine.Explain(err)
 	})
 	tx.written = append(tx.written, copied)

@@ -200,14 +200,15 @@ func (w writer) makeParquet(ctx context.Context, write func(local string) (rows 
 		if err != nil || rows == 0 {
 			return 0, err
 		}
-		if err := bounds.Mend(ctx, w.session, local); err != nil {
+		foreseen, err := w.foresee(ctx)
+		if err != nil {
 			return 0, engine.Explain(err)
 		}
-		foreseen, err := w.foresee(ctx)
-		if err == nil {
-			fields, err = parquet.Number(ctx, local, numbering(foreseen))
-		}
-		return rows, engine.Explain(err)
+		number := parquet.Number(func(unnumbered []parquet.Field) []parquet.Field {
+			fields = numbering(foreseen)(unnumbered)
+			return fields
+		})
+		return rows, engine.Explain(bounds.Mend(ctx, w.session, local, number))
 	}
 	var file File
 	var err error

@@ -44,17 +44,17 @@ type Querier interface {
 	Each(ctx context.Context, query string, dest []any, row func()) error
 }
 
-// Mend makes a local Parquet file that DuckDB wrote safe to add to a lake. It rewrites the footer in place, so the
-// file's size may change, and it does not sync. After an error the file must be discarded.
+// Mend makes a local Parquet file that DuckDB wrote safe to add to a lake, and applies any further edits to its footer. It
+// rewrites that in place, so the file's size may change, and it does not sync. After an error the file must be discarded.
 //
 // It reads only the footer, unless DuckDB left a text column without bounds; then q reads that column.
-func Mend(ctx context.Context, q Querier, path string) error {
-	err := parquet.EditFooter(ctx, path, func(meta *metadata.FileMetaData) (bool, error) {
+func Mend(ctx context.Context, q Querier, path string, further ...parquet.Edit) error {
+	mend := func(meta *metadata.FileMetaData) (bool, error) {
 		footer := &footer{meta: meta}
 		err := mendFooter(ctx, q, path, footer)
 		return footer.changed, err
-	})
-	if err != nil {
+	}
+	if err := parquet.EditFooter(ctx, path, append([]parquet.Edit{mend}, further...)...); err != nil {
 		return fmt.Errorf("mend the statistics of %q: %w", path, err)
 	}
 	return nil

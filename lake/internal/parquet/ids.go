@@ -49,16 +49,15 @@ func walk(meta *metadata.FileMetaData, visit func(name string, id, leaf **int32)
 	return true
 }
 
-// Number gives the columns of a local file the ids that number has for their names, and returns its new columns. It rewrites
-// the footer in place, and does not sync. A file that is not flat stays as it is, and yields none.
-func Number(ctx context.Context, path string, number func(fields []Field) []Field) (fields []Field, err error) {
-	err = EditFooter(ctx, path, func(meta *metadata.FileMetaData) (changed bool, _ error) {
+// Number returns the edit that gives a file's columns the ids that number has for their names. A file that is not flat stays as
+// it is, and number is not called.
+func Number(number func(fields []Field) []Field) Edit {
+	return func(meta *metadata.FileMetaData) (changed bool, _ error) {
 		old, flat := Fields(meta)
 		if !flat {
 			return false, nil
 		}
-		fields = number(old)
-		rest := fields
+		rest := number(old)
 		walk(meta, func(_ string, id, leaf **int32) {
 			*id = nil
 			*leaf = nil
@@ -70,12 +69,14 @@ func Number(ctx context.Context, path string, number func(fields []Field) []Fiel
 			rest = rest[1:]
 		})
 		return true, nil
-	})
-	return fields, err
+	}
 }
 
-// EditFooter has edit change the footer of a local file. Nothing before the footer moves, so all its offsets stay true.
-func EditFooter(ctx context.Context, path string, edit func(*metadata.FileMetaData) (changed bool, err error)) error {
+// Edit changes a footer in memory.
+type Edit func(*metadata.FileMetaData) (changed bool, err error)
+
+// EditFooter rewrites the footer of a local file in place, and does not sync. Nothing before it moves, so its offsets stay true.
+func EditFooter(ctx context.Context, path string, edits ...Edit) error {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -89,8 +90,16 @@ func EditFooter(ctx context.Context, path string, edit func(*metadata.FileMetaDa
 	if err != nil {
 		return err
 	}
-	if changed, err := edit(meta); err != nil || !changed {
-		return err
+	dirty := false
+	for _, edit := range edits {
+		changed, err := edit(meta)
+		if err != nil {
+			return err
+		}
+		dirty = dirty || changed
+	}
+	if !dirty {
+		return nil
 	}
 	encoded, err := Tail(ctx, meta)
 	if err != nil {
