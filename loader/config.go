@@ -250,8 +250,8 @@ func (c *Config) keepPlan() {
 }
 
 // TableSettings shapes the lake tables of the source tables that it matches. A field that is nil or empty has no say.
-// Of several entries for a table the last with a say decides, except that Omit and Masks add up. What a run has omitted,
-// masked or filtered stays so until an entry takes it back.
+// Of several entries for a table the last with a say decides, except that Omit, Masks and Columns all apply. What a run has
+// omitted, masked or filtered stays so until an entry takes it back.
 type TableSettings struct {
 	// Match holds patterns, which are written as in Config.Tables.
 	Match []string
@@ -283,6 +283,9 @@ type TableSettings struct {
 	// Types holds, by column, the lake's type for it: "VARCHAR" for any column, "JSON" for one of json, and "DOUBLE" or such
 	// as "DECIMAL(12,2)" for a numeric. A value that does not fit stops the run. Those of several entries add up.
 	Types map[string]string
+	// Columns is an allow-list: every other column is omitted, those added later too. A column must be on the lists of all
+	// entries for its table. The list "*" takes back the earlier ones, and an empty one that is not nil is an error.
+	Columns []string
 }
 
 func rulesOf(settings []TableSettings) []state.Rule {

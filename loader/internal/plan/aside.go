@@ -56,6 +56,7 @@ type request struct {
 	schema          string
 	settings        settings
 	masks           map[int16]string
+	lists           allowLists
 	filter          string
 }
 
@@ -64,6 +65,7 @@ func (s *Selector) askedOf(t source.Table) request {
 	r := request{
 		selected: s.tables.Include(t.Schema, t.Name, false), named: s.takesIn(nameOf(t.Relation)), mode: s.requested(t),
 		schema: s.targets.of(t.Schema), settings: s.settingsOf(t.Schema, t.Name), filter: ruled.filter.value,
+		lists: listsFor(s.rules, nameOf(t.Relation)),
 	}
 	for num, mask := range ruled.columns {
 		put(&r.masks, num, mask.value)

@@ -22,8 +22,11 @@ func listedName(l source.Listed) state.SourceName {
 // hiding is what the lake must not get of one table.
 type hiding struct {
 	// masks holds, by attnum, the mask of each hidden column, or omitted.
-	masks  map[int16]string
-	filter string
+	masks map[int16]string
+	// named is masks as it would be without allow-lists.
+	named     map[int16]string
+	allowance allowance
+	filter    string
 	// kin names the tables whose settings apply to it as well, because it has rows that were theirs.
 	kin []state.SourceName
 	// remembered holds the attnums of the columns that no present rule hides, and 0 if none asks for the filter.
@@ -103,7 +106,7 @@ func newHider(selector *Selector, records map[uint32]state.Record, tables []sour
 func (h *hider) of(t source.Table) hiding {
 	own := applyRules(h.selector.rules, nameOf(t.Relation), t.Relation)
 	past := h.hiddenBefore(t, own)
-	result := hiding{masks: map[int16]string{}, kin: past.kin, suspects: past.suspects}
+	result := hiding{named: map[int16]string{}, allowance: h.allowanceOf(t, own, past), kin: past.kin}
 	inherited := h.inherited(t, past.kin)
 	for num := range liveColumns(t.Relation) {
 		said := own.columns[num]
@@ -112,15 +115,18 @@ func (h *hider) of(t source.Table) hiding {
 			said.exact = false
 		}
 		mask := said.value
-		if !said.exact && !said.fresh && secrecy(past.masks[num]) > secrecy(mask) {
+		letIn := result.allowance.added[num] && past.masks[num] == state.Omitted
+		if !said.exact && !said.fresh && !letIn && secrecy(past.masks[num]) > secrecy(mask) {
 			mask = past.masks[num]
 			result.remembered = append(result.remembered, num)
 		}
 		if secrecy(mask) >= 0 {
-			result.masks[num] = mask
+			result.named[num] = mask
 		}
 	}
+	result.suspects = past.suspects
 	result.hideGenerated(t, own)
+	result.omitUnlisted()
 	result.filter = own.filter.value
 	if own.filter.exact {
 		return result
@@ -140,12 +146,23 @@ func (h *hiding) hideGenerated(t source.Table, own ruleEffect) {
 			continue
 		}
 		for _, input := range inputs {
-			if mask := h.masks[input]; mask != "" {
-				h.masks[generated] = stricter(h.masks[generated], mask)
+			if mask := h.named[input]; mask != "" {
+				h.named[generated] = stricter(h.named[generated], mask)
 				h.remembered = slices.DeleteFunc(h.remembered, func(num int16) bool { return num == generated })
 			}
 		}
 	}
+}
+
+// omitUnlisted completes the masks. A column that a list leaves out needs no other care.
+func (h *hiding) omitUnlisted() {
+	h.masks = maps.Clone(h.named)
+	for num := range h.allowance.unlisted {
+		h.masks[num] = state.Omitted
+	}
+	isUnlisted := func(num int16) bool { return h.allowance.unlisted[num] }
+	h.remembered = slices.DeleteFunc(h.remembered, isUnlisted)
+	h.suspects = slices.DeleteFunc(h.suspects, isUnlisted)
 }
 
 // inherited returns what the rules for a table's kin, and for the tables that a view reads, hide of it.
@@ -197,6 +214,10 @@ func (h hiding) notes(t source.Table) (notes []string) {
 		notes = append(notes, t.String()+" keeps "+strings.Join(names, ", ")+
 			" hidden, as the lake remembers, although no table setting asks for that; name each in a setting, or in unmask to show it")
 	}
+	if unlisted := t.Names(h.allowance.remembered); len(unlisted) > 0 {
+		notes = append(notes, t.String()+" leaves out "+pg.ShowAll(unlisted)+", as the lake remembers from an earlier list of columns; "+
+			"give it a list again, name each in unmask to show it, or give it the columns '*' to show all")
+	}
 	if slices.Contains(h.remembered, 0) {
 		notes = append(notes, t.String()+" keeps its filter, as the lake remembers, although no table setting asks for that; "+
 			"give it the filter '' to show all rows")
@@ -226,7 +247,7 @@ type decision struct {
 func applyRules(rules []rule, name state.SourceName, r source.Relation) ruleEffect {
 	var result ruleEffect
 	for _, rule := range rules {
-		if !hides(rule.Rule) || !rule.match.Include(name.Schema, name.Table, false) {
+		if !rule.Hides() || !rule.match.Include(name.Schema, name.Table, false) {
 			continue
 		}
 		exact := rule.match.Include(name.Schema, name.Table, true)
@@ -248,12 +269,9 @@ func applyRules(rules []rule, name state.SourceName, r source.Relation) ruleEffe
 	return result
 }
 
-// hides reports whether a rule has a say in what is hidden.
-func hides(r state.Rule) bool { return len(r.Omit)+len(r.Masks) > 0 || r.Filter != nil }
-
 // hidingPart returns a rule without its other settings.
 func hidingPart(r state.Rule) state.Rule {
-	return state.Rule{Match: r.Match, Omit: r.Omit, Masks: r.Masks, Filter: r.Filter}
+	return state.Rule{Match: r.Match, Omit: r.Omit, Masks: r.Masks, Filter: r.Filter, Columns: r.Columns}
 }
 
 // hidingLike returns a function that reports whether a rule says the same about hiding as r.
@@ -262,9 +280,16 @@ func hidingLike(r state.Rule) func(state.Rule) bool {
 }
 
 // holdRules returns what earlier runs' rules said about hiding and the present ones no longer say, the oldest first.
+// A list of columns gives way to a later one for the same patterns.
 func holdRules(previous state.Selection, present []state.Rule) (held []state.Rule) {
 	for _, r := range slices.Concat(previous.HeldRules, previous.Rules) {
-		if hides(r) && !slices.ContainsFunc(present, hidingLike(r)) {
+		if slices.ContainsFunc(present, hidingLike(r)) {
+			continue
+		}
+		if slices.ContainsFunc(present, func(now state.Rule) bool { return now.Columns != nil && slices.Equal(now.Match, r.Match) }) {
+			r.Columns = nil
+		}
+		if r.Hides() {
 			held = append(slices.DeleteFunc(held, hidingLike(r)), hidingPart(r))
 		}
 	}

@@ -7,10 +7,19 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// hiddenBefore returns what earlier runs have hidden of a table's values, under whichever table they stood then. ruled is
-// what the present rules say of it.
-func (h *hider) hiddenBefore(t source.Table, ruled ruleEffect) hiding {
-	past := hiding{masks: map[int16]string{}}
+// hiddenEarlier is what earlier runs have hidden of a table's values, under whichever table they stood then.
+type hiddenEarlier struct {
+	// masks leaves the allow-lists to listed. The other fields are as in a hiding.
+	masks    map[int16]string
+	listed   listedBefore
+	filter   string
+	kin      []state.SourceName
+	suspects []int16
+}
+
+// hiddenBefore takes a table, and what the present rules say of it.
+func (h *hider) hiddenBefore(t source.Table, ruled ruleEffect) hiddenEarlier {
+	past := hiddenEarlier{masks: map[int16]string{}}
 	name := nameOf(t.Relation)
 	own, known := h.records[t.OID]
 	if known {
@@ -53,12 +62,16 @@ func (h *hider) hiddenBefore(t source.Table, ruled ruleEffect) hiding {
 	if !known && !hasNamesake && !ruled.filtered {
 		past.filter = held.filter.value
 	}
+	if len(past.listed.lists) == 0 {
+		past.listed.lists = h.selector.earlierLists(name)
+		past.listed.takeColumns(own, func(num int16) int16 { return num })
+	}
 	h.addNewKin(t, &past)
 	return past
 }
 
 // addNewKin adds the tables that have become kin since the last run, with what was hidden of them.
-func (h *hider) addNewKin(t source.Table, past *hiding) {
+func (h *hider) addNewKin(t source.Table, past *hiddenEarlier) {
 	settled := append(slices.Clone(past.kin), nameOf(t.Relation))
 	join := func(name state.SourceName) (isNew bool) {
 		if slices.Contains(settled, name) {
@@ -93,15 +106,17 @@ func (h *hider) addNewKin(t source.Table, past *hiding) {
 	for _, base := range t.Lineage.Bases {
 		if record, mirrored := h.records[base.OID]; mirrored {
 			record.Filter = "" // a view need not have the columns that it reads
+			record.Allowance.Lists = h.forView(record.Allowance.Lists, base, t, past.listed)
 			past.take(record, byName(record.Source.Relation, t.Relation))
 		}
 	}
 }
 
 // take adds what a record hides. renumber leads from its attnums to the table's, or to 0.
-func (h *hiding) take(r state.Record, renumber func(int16) int16) {
+func (h *hiddenEarlier) take(r state.Record, renumber func(int16) int16) {
 	h.filter = bothFilters(h.filter, r.Filter)
-	for num, mask := range r.Hidden() {
+	h.listed.take(r, renumber)
+	for num, mask := range r.HiddenByName() {
 		if now := renumber(num); now != 0 {
 			h.masks[now] = stricter(h.masks[now], mask)
 		}
@@ -112,7 +127,7 @@ func (h *hiding) take(r state.Record, renumber func(int16) int16) {
 // that one, apart from those that rows are found by, which it was not. It returns them, and that column's mask.
 func renamedColumns(old state.Record, t source.Table) (fresh []int16, missing string) {
 	wasKey := false
-	for num, mask := range old.Hidden() {
+	for num, mask := range old.HiddenByName() {
 		if byName(old.Source.Relation, t.Relation)(num) == 0 {
 			missing = stricter(missing, mask)
 			wasKey = wasKey || slices.Contains(old.Source.Key, num)

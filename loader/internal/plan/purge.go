@@ -17,16 +17,19 @@ type Purge struct {
 
 // exposure tells which columns of a table's lake tables hold values that are now to be hidden.
 type exposure struct {
-	hider *hider
-	table source.Table
-	masks map[int16]string
+	hider  *hider
+	table  source.Table
+	hiding hiding
 }
 
 // of returns the mask that the column falls short of, or "".
 func (e exposure) of(c state.KeptColumn) string {
-	mask := e.masks[c.Origin()]
+	mask := e.hiding.masks[c.Origin()]
 	if c.Origin() == 0 {
 		mask = e.ofName(c.LastName())
+		if !e.hiding.allowance.direct.allow(c.LastName()) {
+			mask = state.Omitted
+		}
 		for input := range strings.Lines(c.Inputs) {
 			mask = stricter(mask, e.ofName(strings.TrimSuffix(input, "\n")))
 		}
@@ -39,10 +42,9 @@ func (e exposure) of(c state.KeptColumn) string {
 
 // ofName is for a column that is gone. It returns the mask of the present one with that name, or that which a rule has for it.
 func (e exposure) ofName(column string) string {
-	mask := e.masks[columnCalled(e.table.Relation, column)]
-	alone := source.Relation{Attributes: []source.Attribute{{Name: column}}}
+	mask := e.hiding.named[columnCalled(e.table.Relation, column)]
 	for _, name := range append([]state.SourceName{nameOf(e.table.Relation)}, e.hider.records[e.table.OID].Kin...) {
-		mask = stricter(mask, applyRules(e.hider.selector.rules, name, alone).columns[1].value)
+		mask = stricter(mask, applyRules(e.hider.selector.rules, name, onlyColumn(column)).columns[1].value)
 	}
 	return mask
 }
@@ -105,7 +107,7 @@ type Purging struct {
 
 // purgeRetired hides in the retired tables what the rules hide of them, or of a table that they are now a partition of.
 func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
-	if !slices.ContainsFunc(in.Selector.Rules, hides) {
+	if !slices.ContainsFunc(in.Selector.Rules, state.Rule.Hides) {
 		return
 	}
 	above := map[uint32]state.SourceName{}
@@ -116,13 +118,12 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
 	}
 	for _, before := range inOrder(retired) {
 		before.Source.Lineage.Inputs = before.Generated
-		e := exposure{in.hider, before.Source, in.hider.of(before.Source).masks}
+		e := exposure{in.hider, before.Source, in.hider.of(before.Source)}
 		if name, attached := above[before.Source.OID]; attached {
-			for num, said := range in.hider.inherited(before.Source, []state.SourceName{name}).columns {
-				e.masks[num] = stricter(e.masks[num], said.value)
-			}
+			in.hider.addParent(&e.hiding, before.Source, name)
 		}
 		r := in.stillOwned(before)
+		r.Allowance = e.hiding.stored(&before)
 		steps := in.purgeSideTables(&r, e)
 		if before.Owns(in.Catalog) {
 			steps = append(steps, in.purgeMirror(&r, e)...)
@@ -131,6 +132,21 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
 			p.Purging = append(p.Purging, Purging{r, before, steps, e.names(before.AllColumns())})
 		}
 	}
+}
+
+// addParent adds to the hiding of a retired table what the rules hide of the table that it is now a partition of.
+func (h *hider) addParent(hiding *hiding, t source.Table, parent state.SourceName) {
+	for num, said := range h.inherited(t, []state.SourceName{parent}).columns {
+		hiding.named[num] = stricter(hiding.named[num], said.value)
+	}
+	a := &hiding.allowance
+	lists := listsFor(h.selector.rules, parent)
+	a.direct = a.direct.with(lists)
+	a.lists = a.lists.with(lists)
+	for num := range lists.lacking(t.Relation) {
+		put(&a.unlisted, num, true)
+	}
+	hiding.omitUnlisted()
 }
 
 // stillOwned returns a retired record that claims only the lake tables which are still its own, so that it can be

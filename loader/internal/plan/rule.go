@@ -14,7 +14,7 @@ import (
 )
 
 // settings is what the rules that match one table add up to, with its columns as the user names them. Omits, masks and
-// filters are not here but in hiding.go.
+// filters are not here but in hiding.go, and allow-lists in allow_list.go.
 //
 // docs/design.md lists the places that a new table setting goes to.
 type settings struct {
@@ -54,7 +54,7 @@ func parseRules(given []state.Rule) ([]rule, error) {
 					WithHint("use hmac, null or none")
 			}
 		}
-		if err := checkFiles(r); err != nil {
+		if err := cmp.Or(checkFiles(r), checkAllowList(r)); err != nil {
 			return nil, err
 		}
 		if rules[i].types, err = parseTypes(r); err != nil {
@@ -91,13 +91,6 @@ func (s *Selector) settingsOf(schema, table string) settings {
 	return merged
 }
 
-// Publishing returns the function that tells whether a stored selection has iceberg on for a table.
-func Publishing(stored state.Selection) func(schema, table string) bool {
-	s := &Selector{Selection: stored}
-	s.rules, _ = parseRules(stored.Rules) // a selection is stored only if it is right
-	return func(schema, table string) bool { return s.settingsOf(schema, table).Iceberg }
-}
-
 // checkRules takes a new rule that matches no table, or names a column that none of its tables has, for a typing
 // mistake, which would let values through that the user means to keep out. An older rule's column has been dropped.
 // Tables and columns that only the lake still has count too.
@@ -113,6 +106,7 @@ func (s *Selector) checkRules(tables []source.Table, records map[uint32]state.Re
 				WithHint("check the spelling; name a partitioned table and not its partitions")
 		}
 		err := cmp.Or(r.checkColumns(matched, slices.Concat(r.Omit, slices.Sorted(maps.Keys(r.Masks))), "to omit or mask"),
+			r.checkColumns(matched, s.newlyListed(r.Rule), "to let in"),
 			r.checkColumns(matched, slices.Sorted(maps.Keys(r.Types)), "to give a type"))
 		if err != nil {
 			return err

@@ -25,6 +25,7 @@ type Selector struct {
 	tables, refresh, append  pattern.List
 	targets, previousTargets targets
 	rules, heldRules         []rule
+	previousRules            []rule
 	heldExcludes             pattern.List
 	// nameable holds the tables that a pattern may name even if they are partitions.
 	nameable map[state.SourceName]bool
@@ -62,6 +63,9 @@ func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 		s.rules[i].fresh = !slices.ContainsFunc(previous.Rules, hidingLike(r.Rule))
 	}
 	if s.heldRules, err = parseRules(s.HeldRules); err != nil {
+		return nil, err
+	}
+	if s.previousRules, err = parseRules(previous.Rules); err != nil {
 		return nil, err
 	}
 	if s.previousTargets, err = parseTargets(previous.TargetSchemas); err != nil {
@@ -207,11 +211,21 @@ func (s *Selector) requested(t source.Table) state.Mode {
 	return ""
 }
 
-// Shown names the columns of a table that the rules neither omit nor mask with NULL.
+// earlierLists returns the allow-lists that earlier runs have had for a name.
+func (s *Selector) earlierLists(name state.SourceName) allowLists {
+	lists := listsFor(s.previousRules, name)
+	for _, r := range s.heldRules {
+		lists = lists.with(listsFor([]rule{r}, name).restricting())
+	}
+	return lists
+}
+
+// Shown names the columns of a table that the rules neither leave out nor mask with NULL.
 func (s *Selector) Shown(t source.Table) (names []string) {
 	ruled := applyRules(slices.Concat(s.heldRules, s.rules), nameOf(t.Relation), t.Relation)
+	unlisted := listsFor(slices.Concat(s.heldRules, s.rules), nameOf(t.Relation)).lacking(t.Relation)
 	for num, a := range liveColumns(t.Relation) {
-		if mask := ruled.columns[num].value; mask != state.Omitted && mask != state.MaskNull {
+		if mask := ruled.columns[num].value; !unlisted[num] && mask != state.Omitted && mask != state.MaskNull {
 			names = append(names, a.Name)
 		}
 	}

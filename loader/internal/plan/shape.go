@@ -14,14 +14,24 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// columnNamed returns the attnum of the column that a user means by a name, or 0. As in SQL, a name in double quotes is
-// taken as it is. Any other is first taken as typed, and then in lower case.
+// columnNamed returns the attnum of the column that a user means by a name, or 0.
 func columnNamed(r source.Relation, name string) int16 {
-	spellings := []string{strings.TrimSpace(name), duck.Fold(strings.TrimSpace(name))}
+	meant := spellings(name)
+	return cmp.Or(columnCalled(r, meant[0]), columnCalled(r, meant[1]))
+}
+
+// spellings returns the two names that a user may mean by one, the likelier first. As in SQL, a name in double quotes is
+// taken as it is. Any other is first taken as typed, and then in lower case.
+func spellings(name string) []string {
 	if len(name) > 2 && name[0] == '"' && name[len(name)-1] == '"' {
-		spellings = []string{unquote(name), name}
+		return []string{unquote(name), name}
 	}
-	return cmp.Or(columnCalled(r, spellings[0]), columnCalled(r, spellings[1]))
+	return []string{strings.TrimSpace(name), duck.Fold(strings.TrimSpace(name))}
+}
+
+// onlyColumn returns a relation by which to ask the rules about a name, which has the attnum 1 there.
+func onlyColumn(name string) source.Relation {
+	return source.Relation{Attributes: []source.Attribute{{Name: name}}}
 }
 
 // columnCalled returns the attnum of the column with exactly this name, or 0.
@@ -54,7 +64,9 @@ func (in Input) shape(t *Table, mirrored []int16) error {
 	t.Filter = hiding.filter
 	t.Kin = hiding.kin
 	t.Generated = t.Source.Lineage.Inputs
-	t.exposure = exposure{in.hider, t.Source, hiding.masks}
+	t.exposure = exposure{in.hider, t.Source, hiding}
+	t.Allowance = hiding.stored(t.Before)
+	t.Omitted = without(t.Omitted, func(name string) bool { return hiding.allowance.unlisted[columnCalled(t.Source.Relation, name)] })
 	t.Notes = append(t.Notes, hiding.notes(t.Source)...)
 	if t.Filter != "" {
 		if err := t.findInputs(mirrored); err != nil {
@@ -92,10 +104,17 @@ func (t *Table) hide(mirrored []int16, hidden map[int16]string) error {
 	for _, num := range mirrored {
 		mask := hidden[num]
 		name := "column " + pg.Show(t.Source.Attribute(num).Name)
+		_, unlisted := t.Allowance.Unlisted[num]
+		partitions := mask != "" && slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name)
 		switch {
 		case mask == "":
 			continue
-		case slices.Contains(t.Source.PartitionKeys(), t.Source.Attribute(num).Name):
+		case unlisted && partitions:
+			return t.refuse("is partitioned by "+name+", which its list of columns leaves out", "add it to columns")
+		case unlisted && slices.Contains(t.Key, num):
+			return t.refuse("has "+name+" in its key, by which changes find their rows, and its list of columns leaves it out",
+				"add it to columns, and to mask_hmac if its values must stay out of the lake; or use refresh mode for the table")
+		case partitions:
 			return t.refuse("is partitioned by "+name+", whose values the partitions' bounds would give away",
 				"do not omit or mask that column, or name it in unmask")
 		case mask != state.MaskHMAC && slices.Contains(t.Key, num):
@@ -158,7 +177,7 @@ func (in Input) checkNotLost(t *Table, hiding hiding) error {
 				", which was hidden as "+pg.Show(b.Source.Schema, b.Source.Name, b.Source.Attribute(num).Name), renameHint)
 		}
 	}
-	return t.checkTypesNotLost(was)
+	return cmp.Or(in.checkListsNotLost(t, hiding), t.checkTypesNotLost(was))
 }
 
 // findInputs finds the columns that the filter may read.

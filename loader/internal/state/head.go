@@ -98,7 +98,11 @@ type Rule struct {
 	SyncedAt    *bool             `json:"synced_at,omitempty"`
 	Iceberg     *bool             `json:"iceberg,omitempty"`
 	Types       map[string]string `json:"types,omitempty"`
+	Columns     []string          `json:"columns,omitempty"`
 }
+
+// Hides reports whether the rule has a say in what is hidden.
+func (r Rule) Hides() bool { return len(r.Omit)+len(r.Masks)+len(r.Columns) > 0 || r.Filter != nil }
 
 // SourceName names a table at the source.
 type SourceName struct {

@@ -76,8 +76,7 @@ func (s *State) readIn(ctx context.Context, tx *lake.Tx) (*State, error) {
 // nothing out of the lake does without.
 func (s *State) Remembers(r Record) bool {
 	selection := s.Head.Selection
-	hides := func(rule Rule) bool { return len(rule.Omit)+len(rule.Masks) > 0 || rule.Filter != nil }
-	return len(r.Hidden()) > 0 || r.Filter != "" || slices.ContainsFunc(selection.Rules, hides) ||
+	return len(r.Hidden()) > 0 || r.Filter != "" || slices.ContainsFunc(selection.Rules, Rule.Hides) ||
 		len(selection.HeldRules)+len(selection.HeldExcludes)+len(s.Withheld) > 0
 }
 

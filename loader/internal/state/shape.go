@@ -15,6 +15,8 @@ type Shape struct {
 	Unread []int16 `json:"unread,omitempty"`
 	// Unsent holds, by attnum, the masks of the hidden columns that the source does not send, for when it does.
 	Unsent map[int16]string `json:"unsent,omitempty"`
+	// Allowance tells which of both an allow-list leaves out.
+	Allowance Allowance `json:"allowance,omitzero"`
 	// Generated is the source's Lineage.Inputs, for when a generated column or its table is gone.
 	Generated map[int16][]int16 `json:"generated,omitempty"`
 	// Computed holds the generated columns that changes lack, and that the source computes for each batch.

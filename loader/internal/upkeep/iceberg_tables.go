@@ -2,13 +2,11 @@ package upkeep
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/lakeferry/lakeferry/internal/pattern"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/iceberg"
 	"github.com/lakeferry/lakeferry/loader/internal/plan"
@@ -50,16 +48,15 @@ type selection struct {
 func selectionOf(states []*state.State) selection {
 	wanted := selection{layouts: map[lake.Name]lake.Layout{}, settled: map[lake.Name]bool{}}
 	for _, s := range states {
-		rules := hidingRules(s.Head.Selection)
-		isOn := plan.Publishing(s.Head.Selection)
+		publishing := plan.NewPublishing(s.Head.Selection)
 		for _, oid := range slices.Sorted(maps.Keys(s.Records)) {
 			r := s.Records[oid]
 			// No plan updates the layout of a retired table.
-			if !r.Layout.Iceberg || r.Partial != nil || r.Removed || r.Retired && !isOn(r.Source.Schema, r.Source.Name) {
+			if !r.Layout.Iceberg || r.Partial != nil || r.Removed || r.Retired && !publishing.IsOn(r.Source.Schema, r.Source.Name) {
 				continue
 			}
 			r.AddLayouts(wanted.layouts)
-			t := iceberg.Table{Name: r.Name(), Claim: r.Settled(), Owner: s.Head.ID, Source: fmt.Sprint(oid), Hidden: hiddenOf(r, rules)}
+			t := iceberg.Table{Name: r.Name(), Claim: r.Settled(), Owner: s.Head.ID, Source: fmt.Sprint(oid), Hidden: publishing.Hidden(r)}
 			wanted.tables = append(wanted.tables, t)
 			wanted.settled[t.Name.Folded()] = r.Retired
 			if r.History != nil {
@@ -70,53 +67,4 @@ func selectionOf(states []*state.State) selection {
 		}
 	}
 	return wanted
-}
-
-// hidingRule is a table setting that omits or masks columns.
-type hidingRule struct {
-	matches func(schema, table string) bool
-	columns []string
-}
-
-func hidingRules(selection state.Selection) (rules []hidingRule) {
-	for _, rule := range selection.Rules {
-		columns := slices.Clone(rule.Omit)
-		for column, mask := range rule.Masks {
-			if mask != state.MaskNone {
-				columns = append(columns, column)
-			}
-		}
-		// A selection is stored only if its patterns are right.
-		texts, _ := pattern.Split(rule.Match)
-		if matches, err := pattern.Matcher(texts); err == nil && len(columns) > 0 {
-			rules = append(rules, hidingRule{matches, columns})
-		}
-	}
-	return rules
-}
-
-// hiddenOf returns a table's iceberg.Table.Hidden. The rules count too, for a column that the source has dropped and that
-// the last snapshot still shows. The words are digests, since a filter may hold values.
-func hiddenOf(r state.Record, rules []hidingRule) (words []string) {
-	add := func(kind, text string) {
-		words = append(words, fmt.Sprintf("%.8x", sha256.Sum256([]byte(kind+" "+text))))
-	}
-	for num, mask := range r.Hidden() {
-		add(mask, r.Source.Attribute(num).Name)
-	}
-	if r.Filter != "" {
-		add("filter", r.Filter)
-	}
-	if r.KeyCheck != "" {
-		add("key", r.KeyCheck)
-	}
-	for _, rule := range rules {
-		for _, column := range rule.columns {
-			if rule.matches(r.Source.Schema, r.Source.Name) {
-				add("rule", column)
-			}
-		}
-	}
-	slices.Sort(words)
-	return slices.Compact(words)
 }

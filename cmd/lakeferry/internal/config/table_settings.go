@@ -29,6 +29,8 @@ func tableSettings(t *loader.TableSettings) []Setting {
 			Help: "keep a deleted row, with its time in the column _deleted_at"},
 		{Name: "synced-at", Field: optional(Bool, parseBool, &t.SyncedAt), Help: "add the column _synced_at, which says when each row last changed"},
 		{Name: "iceberg", Field: optional(Bool, parseBool, &t.Iceberg), Help: "also publish the table for Iceberg's readers, over the same files"},
+		{Name: "columns", Field: columns(into(&t.Columns)),
+			Help: "the only columns to mirror, so that those added later are left out too; '*' takes earlier lists back"},
 		{Name: "omit", Field: columns(func(names []string) { t.Omit = append(t.Omit, names...) }),
 			Help: "columns to leave out; those of several entries add up"},
 		{Name: "mask-null", Field: mask(t, "null"), Help: "columns whose values become NULL"},
