@@ -27,12 +27,11 @@ func checkAllowList(r state.Rule) error {
 	return nil
 }
 
-// newlyListed returns the names that a rule's list did not have before. An older name may be that of a dropped column,
-// which a history keeps only while it is listed.
+// newlyListed returns the names that a rule's list did not have in the last run. An older name may be that of a dropped
+// column, which a history keeps only while it is listed.
 func (s *Selector) newlyListed(r state.Rule) []string {
-	earlier := slices.Concat(s.previous.Rules, s.previous.HeldRules)
 	return without(r.Columns, func(column string) bool {
-		return column == state.AllColumns || slices.ContainsFunc(earlier, func(old state.Rule) bool {
+		return column == state.AllColumns || slices.ContainsFunc(s.previous.Rules, func(old state.Rule) bool {
 			return slices.Equal(old.Match, r.Match) && slices.Contains(old.Columns, column)
 		})
 	})
@@ -289,7 +288,7 @@ func (in Input) checkListsNotLost(t *Table, hiding hiding) error {
 		switch {
 		case b.ColumnOf(num) >= 0 && a.present.allow(was.Name):
 			return t.refuse("would lose column "+pg.Show(now)+", which is listed in columns as "+pg.Show(was.Name),
-				"put the new name in columns; to take the column out of the lake and its history, name it in omit")
+				"add the new name to columns; to take the column out of the lake and its history, name it in omit")
 		case len(a.present.restricting()) > 0 && slices.Contains(a.remembered, num) && !a.present.allow(was.Name):
 			return t.refuse("would show column "+pg.Show(now)+", which was left out as "+pg.Show(was.Name),
 				"name it in unmask to show it, or else take it out of columns")

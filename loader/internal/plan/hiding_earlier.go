@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/lakeferry/lakeferry/internal/source"
@@ -66,7 +67,11 @@ func (h *hider) hiddenBefore(t source.Table, ruled ruleEffect) hiddenEarlier {
 		past.listed.lists = h.selector.earlierLists(name)
 		past.listed.takeColumns(own, func(num int16) int16 { return num })
 	}
+	ownListed := listedBefore{past.listed.lists, maps.Clone(past.listed.unlisted)}
 	h.addNewKin(t, &past)
+	if h.selector.listsByName(t) {
+		past.listed = ownListed // its own list has the last word
+	}
 	return past
 }
 
