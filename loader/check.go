@@ -3,10 +3,14 @@ package loader
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/lakeferry/lakeferry/arrowconv"
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/loader/internal/inspect"
 	"github.com/lakeferry/lakeferry/loader/internal/journal"
 )
@@ -26,9 +30,11 @@ func Check(ctx context.Context, cfg Config) (CheckReport, error) {
 			found.Problems = append(found.Problems, inspect.Advice.Classify(ctx, err))
 		}
 	}
+	tables := tablePlans(found)
+	warnOfSecrets(j, tables)
 	server := found.Server
 	report := CheckReport{
-		Status: statusOK, Problems: []*Error{}, Warnings: j.Summary().Warnings, Tables: tablePlans(found),
+		Status: statusOK, Problems: []*Error{}, Warnings: j.Summary().Warnings, Tables: tables,
 		Source: SourceReport{Version: server.Version, Database: server.Database, Role: server.Role, Provider: string(found.Limits.Provider)},
 		Lake:   LakeReport{Attach: found.Attach, Snapshot: found.Snapshot},
 	}
@@ -41,6 +47,24 @@ func Check(ctx context.Context, cfg Config) (CheckReport, error) {
 	report.Status = statusFailed
 	report.Error = sumUp(report.Problems)
 	return report, report.Error
+}
+
+// mostSecretsNamed limits the tables that get a warning of their own, and the columns that one names.
+const mostSecretsNamed = 10
+
+func warnOfSecrets(j *journal.Journal, tables []TablePlan) {
+	tables = slices.DeleteFunc(slices.Clone(tables), func(t TablePlan) bool { return len(t.SecretColumns) == 0 })
+	for _, t := range tables[:min(len(tables), mostSecretsNamed)] {
+		columns := pg.ShowAll(t.SecretColumns[:min(len(t.SecretColumns), mostSecretsNamed)])
+		if more := len(t.SecretColumns) - mostSecretsNamed; more > 0 {
+			columns += fmt.Sprintf(" and %d more", more)
+		}
+		j.Warn("%s may hold passwords or tokens in %s, which the lake gets in the clear; a table setting can omit or mask that",
+			pg.Show(t.SourceSchema, t.SourceTable), columns)
+	}
+	if more := len(tables) - mostSecretsNamed; more > 0 {
+		j.Warn("%s may hold passwords or tokens; the report's JSON lists all as secret_columns", english.Plural(more, "more table", ""))
+	}
 }
 
 // sumUp gives several problems the exit code of the one that asks most of a person.
@@ -102,6 +126,8 @@ type TablePlan struct {
 	TextColumns []string `json:"text_columns"`
 	// OmittedColumns names the generated columns that the source cannot stream.
 	OmittedColumns []string `json:"omitted_columns"`
+	// SecretColumns names the columns that are not hidden, and whose names and types suggest passwords or tokens.
+	SecretColumns []string `json:"secret_columns"`
 }
 
 func tablePlans(found inspect.Checked) []TablePlan {
@@ -116,6 +142,7 @@ func tablePlans(found inspect.Checked) []TablePlan {
 		out.Warning = t.Warning
 		out.Key = list(t.Source.Names(t.Key))
 		out.OmittedColumns = list(t.Omitted)
+		out.SecretColumns = list(t.SecretColumns())
 		for i, c := range t.Columns {
 			if c.Type.Kind == arrowconv.Printed && !c.Companion {
 				out.TextColumns = append(out.TextColumns, t.SourceName(i))
@@ -140,5 +167,6 @@ func newTablePlan(t TableReport) TablePlan {
 	return TablePlan{
 		SourceSchema: t.SourceSchema, SourceTable: t.SourceTable, LakeSchema: t.LakeSchema, LakeTable: t.LakeTable,
 		Action: t.Action, Reason: t.Reason, Key: []string{}, TextColumns: []string{}, OmittedColumns: []string{},
+		SecretColumns: []string{},
 	}
 }

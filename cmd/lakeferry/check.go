@@ -16,8 +16,8 @@ var checkCommand = &command{
 	use:   "check SOURCE LAKE",
 	short: "Show what a sync would do, and all that would stop it",
 	long: `Changes nothing on either side. Lists each table with its mode and size, and
-every problem with the SQL or the setting that fixes it. Give it the flags
-that you will give to sync.
+every problem with the SQL or the setting that fixes it. It warns of columns
+that look like passwords or tokens. Give it the flags that you will give to sync.
 
 The exit code is 0 if there are warnings at most.`,
 	example: `  lakeferry check postgres://ferry@db/shop ./lake

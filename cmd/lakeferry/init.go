@@ -16,6 +16,7 @@ import (
 
 	"github.com/lakeferry/lakeferry/cmd/lakeferry/internal/config"
 	"github.com/lakeferry/lakeferry/fault"
+	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/loader"
 )
 
@@ -23,7 +24,8 @@ var initCommand = &command{
 	use:   "init SOURCE [LAKE]",
 	short: "Write a commented " + config.DefaultName + " for a database",
 	long: `Looks at the source as check does, and changes nothing there. The file lists the
-tables with their modes and sizes, and holds the settings that you give here.
+tables with their modes and sizes, and holds the settings that you give here. It
+points out the columns that look like passwords or tokens.
 LAKE is the folder lake beside the file, unless you name another.
 
 A password is not written: a variable such as SOURCE_PASSWORD takes its place.`,
@@ -73,7 +75,7 @@ func runInit(ctx context.Context, c *call) error {
 	if err := writeStarter(c, text); err != nil {
 		return err
 	}
-	return concludeInit(c.out, output, report, len(starter.Tables), variables)
+	return concludeInit(c.out, output, report, starter, variables)
 }
 
 // fromOutput makes a location that starts at the working directory right for the file.
@@ -138,10 +140,16 @@ func writeError(output string, err error) error {
 }
 
 // concludeInit says what is left to do.
-func concludeInit(c *console, output string, report loader.CheckReport, tables int, variables []string) error {
+func concludeInit(c *console, output string, report loader.CheckReport, starter config.Starter, variables []string) error {
+	tables := len(starter.Tables)
 	warnings := []string{}
 	if len(variables) > 0 {
 		warnings = append(warnings, "the file holds no password: export "+strings.Join(variables, " and ")+" before you run it")
+	}
+	if secret := starter.WithSecrets(); len(secret) > 0 {
+		t := secret[0]
+		warnings = append(warnings, fmt.Sprintf("%s may hold passwords or tokens, such as %s; the file has entries that would hide them, as comments",
+			english.Plural(len(secret), "table", ""), pg.Show(t.SourceSchema, t.SourceTable, t.SecretColumns[0])))
 	}
 	if report.Lake.Attach != "" {
 		warnings = append(warnings, "the lake exists: the file replaces any --tables, --refresh, --append and --target-schema that it remembers, "+

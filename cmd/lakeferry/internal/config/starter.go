@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,6 +65,7 @@ func (s Starter) Write() (file string, variables []string) {
 		fmt.Fprintf(&out, "%s: %s\n", key.Key(), value)
 	}
 	s.writeTables(&out)
+	s.writeSecrets(&out)
 	for _, key := range s.Keys {
 		if _, ok := s.Values[key.Name]; !ok {
 			out.WriteString("\n")
@@ -88,17 +90,54 @@ func (s Starter) writeTables(out *strings.Builder) {
 		if t.Warning != "" {
 			fmt.Fprintf(out, "  # %s\n", commentSafe(t.Warning)) // It stays on one line, so that its SQL can be copied.
 		}
-		name := pg.Show(t.SourceSchema, t.SourceTable)
-		if !printable(t.SourceSchema + t.SourceTable) {
-			name = pg.Ident(t.SourceSchema, t.SourceTable)
-		}
 		fmt.Fprintf(out, "  #- {match: %s, mode: %s}  # %s, about %s %s\n",
-			quote(strings.ReplaceAll(name, "${", "$${")), t.Mode, humanize.IBytes(uint64(max(t.Bytes, 0))),
+			quoteName(t.SourceSchema, t.SourceTable), t.Mode, humanize.IBytes(uint64(max(t.Bytes, 0))),
 			humanize.Comma(t.EstimatedRows), english.PluralWord(int(t.EstimatedRows), "row", ""))
 	}
 	if more := len(tables) - listedTables; more > 0 {
 		comment(out, "  ", fmt.Sprintf("and %d more, which `lakeferry check` lists", more))
 	}
+}
+
+// WithSecrets returns the tables that have columns which look like passwords or tokens.
+func (s Starter) WithSecrets() []loader.TablePlan {
+	return slices.DeleteFunc(slices.Clone(s.Tables), func(t loader.TablePlan) bool { return len(t.SecretColumns) == 0 })
+}
+
+// writeSecrets adds, as comments, the entries that would hide those columns. One of the key can only be hashed.
+func (s Starter) writeSecrets(out *strings.Builder) {
+	tables := s.WithSecrets()
+	if len(tables) == 0 {
+		return
+	}
+	comment(out, "  ", "These columns look like passwords or tokens. To keep them out of the lake, remove the # before each entry.")
+	for _, t := range tables[:min(len(tables), listedTables)] {
+		columns := map[string][]string{}
+		for _, column := range t.SecretColumns {
+			key := "omit"
+			if slices.Contains(t.Key, column) {
+				key = "mask_hmac"
+			}
+			columns[key] = append(columns[key], quoteName(column))
+		}
+		fmt.Fprintf(out, "  #- {match: %s", quoteName(t.SourceSchema, t.SourceTable))
+		for _, key := range slices.Sorted(maps.Keys(columns)) {
+			fmt.Fprintf(out, ", %s: [%s]", key, strings.Join(columns[key], ", "))
+		}
+		out.WriteString("}\n")
+	}
+	if more := len(tables) - listedTables; more > 0 {
+		comment(out, "  ", fmt.Sprintf("and those of %d more, which `lakeferry check --json` lists", more))
+	}
+}
+
+// quoteName writes the name of a table or a column so that the file gives it back exactly.
+func quoteName(parts ...string) string {
+	name := pg.Show(parts...)
+	if !printable(strings.Join(parts, "")) {
+		name = pg.Ident(parts...)
+	}
+	return quote(strings.ReplaceAll(name, "${", "$${"))
 }
 
 var statedDefault = regexp.MustCompile(`\(default "?([^ ",)]+)"?\)`)
