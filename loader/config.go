@@ -41,6 +41,9 @@ type Config struct {
 	// Tables selects tables with patterns such as "public.*" and "!public.tmp_*"; an entry may hold several,
 	// separated by commas. Nil keeps the selection of the previous run, which at first is every table.
 	Tables []string
+	// NewTables says whether a wildcard takes in a table that appears after the first run. Empty keeps the choice of the
+	// previous run, which at first is NewTablesInclude.
+	NewTables NewTablePolicy
 	// Refresh names the tables to scan on every run instead of streaming them. Nil keeps the previous list.
 	Refresh []string
 	// Append names the tables of which only inserts and truncates are mirrored. Nil keeps the previous list.
@@ -128,6 +131,15 @@ type Config struct {
 // IcebergCatalog says how to reach an Iceberg REST catalog.
 type IcebergCatalog = iceberg.Catalog
 
+// NewTablePolicy says what happens to a table that appears after the first run.
+type NewTablePolicy string
+
+// The values of Config.NewTables.
+const (
+	NewTablesInclude NewTablePolicy = "include" // it is mirrored if the patterns select it
+	NewTablesSkip    NewTablePolicy = "skip"    // it is reported as skipped, until a pattern names it without a wildcard
+)
+
 // UnfitPolicy says what happens to a value that its lake type cannot hold, such as NaN in a DECIMAL.
 type UnfitPolicy string
 
@@ -194,6 +206,8 @@ func (c *Config) complete() error {
 		return invalid(term.Unfit, c.Unfit, "use widen, text, stop or null")
 	case c.OnSchemaChange != SchemaChangeApply && c.OnSchemaChange != SchemaChangeStop:
 		return invalid(term.OnSchemaChange, c.OnSchemaChange, "use apply or stop")
+	case c.NewTables != "" && c.NewTables != NewTablesInclude && c.NewTables != NewTablesSkip:
+		return invalid(term.NewTables, c.NewTables, "use include or skip")
 	case c.OnLostSlot != LostSlotStop && c.OnLostSlot != LostSlotResync:
 		return invalid(term.OnLostSlot, c.OnLostSlot, "use stop or resync")
 	case c.LockTimeout < 0 || c.LockTimeout > 24*time.Hour:
@@ -238,6 +252,7 @@ func (c *Config) complete() error {
 // keepPlan makes the configuration that of one whole run which mirrors what the last one did, in the same way.
 func (c *Config) keepPlan() {
 	c.Tables = nil
+	c.NewTables = ""
 	c.Refresh = nil
 	c.Append = nil
 	c.TargetSchemas = nil

@@ -64,6 +64,7 @@ func (c Config) runOptions(j *journal.Journal) (run.Options, error) {
 			Selection: state.Selection{
 				Tables: c.Tables, Refresh: c.Refresh, Append: c.Append, TargetSchemas: c.TargetSchemas,
 				History: c.History, SyncedAt: c.SyncedAt, Iceberg: c.Iceberg, Rules: rulesOf(c.TableSettings),
+				NewTables: state.NewTablePolicy(c.NewTables),
 			},
 			MaskKey: c.MaskKey, StopAtDDL: c.OnSchemaChange == SchemaChangeStop, KeepGoing: c.KeepGoing,
 			MaxTables: cmp.Or(c.limits.maxTables, 20_000), MaxPartitions: cmp.Or(c.limits.maxPartitions, 50_000),

@@ -78,7 +78,7 @@ const (
 	pipelineFlags = " tables name workers decoders" + sessionFlags + "cpuprofile log-format json "
 	// A command that works on a whole pipeline refuses --tables, because ignoring that could destroy more than was meant.
 	wholePipelineFlags = " name" + sessionFlags + "log-format json "
-	planFlags          = " refresh append target-schema history synced-at iceberg no-slot publication data "
+	planFlags          = " new-tables refresh append target-schema history synced-at iceberg no-slot publication data "
 	catalogFlags       = " iceberg-catalog iceberg-warehouse iceberg-prefix iceberg-sigv4 iceberg-token iceberg-credential iceberg-oauth-url iceberg-scope "
 	policyFlags        = " unfit on-schema-change keep-going max-rate retry-for "
 	temporalFlags      = " temporal temporal-namespace temporal-queue temporal-tls temporal-ca temporal-cert temporal-key temporal-api-key "

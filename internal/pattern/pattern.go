@@ -27,6 +27,7 @@ type Pattern struct {
 
 	// schema is nil if the pattern has none.
 	schema, table *regexp.Regexp
+	wildSchema    bool
 	// parts holds the schema, if there is one, and the table, as they were typed.
 	parts []string
 }
@@ -35,6 +36,9 @@ type Pattern struct {
 func (p Pattern) Matches(schema, table string) bool {
 	return (p.schema == nil || p.schema.MatchString(schema)) && p.table.MatchString(table)
 }
+
+// Literal reports whether neither the schema nor the table has a wildcard.
+func (p Pattern) Literal() bool { return !p.Wild && !p.wildSchema }
 
 // InAnyCase returns a function that reports whether the table part would match a name if letter case did not count.
 func (p Pattern) InAnyCase() func(table string) bool {
@@ -90,7 +94,7 @@ func Parse(texts []string) (List, error) {
 		p.parts = parts
 		p.table, p.Wild = compileName(parts[len(parts)-1])
 		if len(parts) == 2 {
-			p.schema, _ = compileName(parts[0])
+			p.schema, p.wildSchema = compileName(parts[0])
 		}
 		if p.table == nil || len(parts) == 2 && p.schema == nil || len(parts) > 2 {
 			return nil, fault.New(fault.Usage, fault.PatternInvalid, "%q is not a table pattern", text).

@@ -54,6 +54,7 @@ const (
 	Refresh         Setting = "Refresh"
 	Append          Setting = "Append"
 	TargetSchemas   Setting = "TargetSchemas"
+	NewTables       Setting = "NewTables"
 	Publication     Setting = "Publication"
 	NoSlot          Setting = "NoSlot"
 	Unfit           Setting = "Unfit"

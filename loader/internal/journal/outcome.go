@@ -119,9 +119,7 @@ func (j *Journal) Planned(p *plan.Plan, unpublished []source.Table, withheld []s
 	for _, t := range unpublished {
 		j.Warn("%s is skipped, because the publication does not hold it; name it in %s to get the SQL that adds it", t, term.Tables)
 	}
-	for _, w := range withheld {
-		j.Warn("%s is skipped, because %s", w, w.Reason())
-	}
+	j.Withheld(withheld)
 	for _, purging := range p.Purging {
 		j.warnExposed(purging.Record.Source, purging.Exposed)
 	}
@@ -133,6 +131,13 @@ func (j *Journal) Planned(p *plan.Plan, unpublished []source.Table, withheld []s
 	}
 	for _, t := range p.Tables {
 		j.warnOf(t)
+	}
+}
+
+// Withheld warns of tables that are skipped.
+func (j *Journal) Withheld(tables []state.Withheld) {
+	for _, w := range tables {
+		j.Warn("%s is skipped, because %s", w, w.Reason())
 	}
 }
 

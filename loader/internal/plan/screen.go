@@ -9,7 +9,8 @@ import (
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
-// Screen takes out of a selection the tables through which hidden or excluded rows would reach the lake.
+// Screen takes out of a selection the tables through which hidden or excluded rows would reach the lake, and the new
+// ones that are to be skipped.
 type Screen struct {
 	Selector *Selector
 	Records  map[uint32]state.Record
@@ -17,6 +18,10 @@ type Screen struct {
 	Withheld []state.Withheld
 	// Established is set once a run has completed, so that a table without a record has appeared since.
 	Established bool
+	// Destroyed is the state's IsDestroyed.
+	Destroyed bool
+	// Absent is the head's.
+	Absent []state.Absent
 }
 
 // Choose is Selector.Choose, except that a pattern may name a partition that has been withheld, and that a wildcard
@@ -70,8 +75,11 @@ func (s Screen) Excluded(listed []source.Listed) (excluded []state.Withheld) {
 
 // Apply returns the chosen tables that may be mirrored, and all tables that are withheld. excluded comes from Excluded.
 func (s Screen) Apply(chosen []source.Table, excluded []state.Withheld) (admitted []source.Table, withheld []state.Withheld) {
+	skipping := s.skipsNew()
+	// To have been skipped as new leaves no mark: such a table may become a partition, or be let in under any name.
+	s.Withheld = without(s.Withheld, state.Withheld.IsNew)
 	screen := &screening{
-		Screen: s, chosen: chosen, excluded: excluded,
+		Screen: s, chosen: chosen, excluded: excluded, skipping: skipping,
 		byOID: map[uint32]state.Withheld{}, byName: map[state.SourceName]state.Withheld{},
 	}
 	for _, w := range s.Withheld {
@@ -101,6 +109,8 @@ type screening struct {
 	Screen
 	chosen   []source.Table
 	excluded []state.Withheld
+	// skipping is set if new tables are withheld.
+	skipping bool
 	// byOID holds the tables that were withheld before, also under their partitions' oids, and byName those that
 	// have no oid or stay withheld if they are made anew.
 	byOID  map[uint32]state.Withheld
@@ -164,6 +174,9 @@ func (s *screening) causeOf(t source.Table) (cause state.WithheldCause, origin s
 	}
 	if cause == "" && origin != (state.SourceName{}) && !s.Selector.namesApart(name, origin) {
 		cause = state.LookAlike
+	}
+	if cause == "" && s.skipping && s.isNew(t) && !s.Selector.namesLiterally(name) {
+		return state.NewTable, state.SourceName{}
 	}
 	return cause, origin
 }

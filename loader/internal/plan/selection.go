@@ -39,6 +39,7 @@ func NewSelector(given, previous state.Selection) (_ *Selector, err error) {
 		Append:        orElse(given.Append, previous.Append),
 		TargetSchemas: orElse(given.TargetSchemas, previous.TargetSchemas),
 		Rules:         orElse(given.Rules, previous.Rules),
+		NewTables:     cmp.Or(given.NewTables, previous.NewTables),
 		History:       cmp.Or(given.History, previous.History),
 		SyncedAt:      cmp.Or(given.SyncedAt, previous.SyncedAt),
 		Iceberg:       cmp.Or(given.Iceberg, previous.Iceberg),

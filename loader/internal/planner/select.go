@@ -47,7 +47,10 @@ func (p *Planner) isCatalogTable(t source.Listed) bool {
 
 func (p *Planner) screen() plan.Screen {
 	s := p.replication.State
-	return plan.Screen{Selector: p.selector, Records: s.Records, Withheld: s.Withheld, Established: s.Head.Complete}
+	return plan.Screen{
+		Selector: p.selector, Records: s.Records, Withheld: s.Withheld,
+		Established: s.Head.Complete, Destroyed: s.IsDestroyed(), Absent: s.Head.Absent,
+	}
 }
 
 // sign gives the tables the signatures by which their look-alikes are found.
@@ -79,6 +82,7 @@ func (p *Planner) CheckStreamable(ctx context.Context, before []source.Table) er
 	if err != nil {
 		return err
 	}
+	p.journal.Withheld(p.replication.State.Skipped()) // a table that is skipped as it appears calls for no new plan
 	for i, t := range after {
 		if i == len(before) || !p.streamsAlike(before[i], t) {
 			return fmt.Errorf("%s %w", t, source.ErrChanged)

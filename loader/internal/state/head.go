@@ -70,6 +70,8 @@ type Selection struct {
 	Append  []string `json:"append,omitempty"`
 	// TargetSchemas maps source schemas to lake schemas.
 	TargetSchemas []string `json:"targets,omitempty"`
+	// NewTables is "" until a run has given it, which counts as IncludeNewTables.
+	NewTables NewTablePolicy `json:"new_tables,omitempty"`
 	// History, SyncedAt and Iceberg are the settings of the tables for which Rules has none.
 	History  *bool  `json:"history,omitempty"`
 	SyncedAt *bool  `json:"synced_at,omitempty"`
@@ -80,6 +82,15 @@ type Selection struct {
 	HeldRules    []Rule   `json:"held_rules,omitempty"`
 	HeldExcludes []string `json:"held_excludes,omitempty"`
 }
+
+// NewTablePolicy says whether a wildcard takes in a table that appears after the first run.
+type NewTablePolicy string
+
+// The policies.
+const (
+	IncludeNewTables NewTablePolicy = "include"
+	SkipNewTables    NewTablePolicy = "skip"
+)
 
 // Rule gives settings to the tables that it matches. A field that is nil or empty has no say.
 // It is the stored form of loader.TableSettings, and must have the same fields in the same order.
@@ -136,7 +147,11 @@ const (
 	Attached           WithheldCause = "attached" // it was withheld, and is now a partition
 	Stricter           WithheldCause = "stricter" // it hides more than the table that it is now a partition of
 	LookAlike          WithheldCause = "alike"    // it may be a copy of a table that is not mirrored in full
+	NewTable           WithheldCause = "new"      // it is new to a pipeline that skips such tables, and no pattern has its name
 )
+
+// IsNew reports whether the table is withheld only for being new.
+func (w Withheld) IsNew() bool { return w.Cause == NewTable }
 
 // Implied reports whether the table is withheld although no present pattern leaves it out.
 func (w Withheld) Implied() bool {
@@ -158,6 +173,9 @@ func (w Withheld) Reason() string {
 	case LookAlike:
 		return "it has the columns of " + w.Origin.String() + ", which is not mirrored in full, and may be a copy; " +
 			"to mirror it, name it in table_settings or " + term.Tables.String()
+	case NewTable:
+		return "it is new to the pipeline, which has " + term.NewTables.Is(string(SkipNewTables)) + "; to mirror it, add its name to " +
+			term.Tables.String() + ", or give it exclude: false; to end this warning, exclude it"
 	case ExcludedByName, ExcludedByWildcard:
 	}
 	return ""

@@ -125,6 +125,9 @@ func (s *Settings) table() []Setting {
 		{Name: "json", Scope: Process, Field: boolean(&s.JSON), Help: "print the result as one JSON object, on failure too"},
 
 		// These say, with tables, what a pipeline mirrors and where to.
+		{Name: "new-tables", Field: choice(&c.NewTables, loader.NewTablesInclude, loader.NewTablesSkip),
+			Help: "for a table that appears after the first run: mirror it, or wait until a pattern names it without a wildcard; " +
+				"the lake remembers it (default include)"},
 		{Name: "refresh", Scope: Plan, Field: list(Patterns, &c.Refresh), Help: "`patterns` of the tables to scan on every run, instead of streaming them"},
 		{Name: "append", Scope: Plan, Field: list(Patterns, &c.Append), Help: "`patterns` of the tables to mirror without updates and deletes"},
 		{Name: "target-schema", Scope: Plan, Field: list(List, &c.TargetSchemas),
