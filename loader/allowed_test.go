@@ -1,0 +1,75 @@
+package loader
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestAnAllowListLeavesOutWhatIsAddedLater(t *testing.T) {
+	list := TableSettings{Match: []string{"people"}, Columns: []string{"id", "town"}, History: new(true)}
+	r := newRig(t, makePeople, list)
+	r.sync()
+	r.sync("ALTER TABLE people ADD ssn text DEFAULT 'CLASSIFIED', ADD age int;; INSERT INTO people VALUES (2, '', '', 'Bern', 'CLASSIFIED', 30)")
+	r.wantAction("people", Merged)
+	r.want("FROM @people", "1,Turku 2,Bern")
+	if len(r.report.Warnings) > 0 {
+		t.Errorf("the run warns: %q", r.report.Warnings)
+	}
+	r.cfg.TableSettings = []TableSettings{{Match: list.Match, History: list.History}}
+	r.sync("ALTER TABLE people ADD card float DEFAULT random(), ADD note text DEFAULT 'CLASSIFIED';; UPDATE people SET town = 'Riga' WHERE id = 2")
+	r.wantAction("people", Merged)
+	r.wantWarning("leaves out mail, pin, ssn, age, card, note")
+	list.Columns = []string{"id", "town", "age"}
+	r.cfg.TableSettings = []TableSettings{list}
+	r.sync()
+	r.want("FROM @people", "1,Turku,- 2,Riga,30")
+	r.wantNoSecret()
+	mustVerifyEqual(t, r.cfg)
+}
+
+func TestAnAllowListClearsHistoriesAndRetiredTables(t *testing.T) {
+	history := TableSettings{Match: []string{"people"}, History: new(true)}
+	r := newRig(t, makePeople+"CREATE TABLE gone (id int PRIMARY KEY, said text); INSERT INTO gone VALUES (1, 'CLASSIFIED')", history)
+	r.sync()
+	r.sync("ALTER TABLE people DROP pin, DROP town; DROP TABLE gone")
+	r.cfg.TableSettings = []TableSettings{history, {Match: []string{"*"}, Columns: []string{"id", "town"}}}
+	r.sync()
+	r.want("SELECT DISTINCT id, town FROM @people__history WHERE town IS NOT NULL", "1,Turku")
+	r.want("FROM @gone", "1")
+	r.forget()
+}
+
+func TestANewTableWaitsForItsName(t *testing.T) {
+	r := newRig(t, "CREATE TABLE log (id int PRIMARY KEY) PARTITION BY RANGE (id)")
+	r.cfg.NewTables = NewTablesSkip
+	r.sync()
+	r.cfg.NewTables = ""
+	r.sync(makePeople + "CREATE TABLE log_1 PARTITION OF log FOR VALUES FROM (0) TO (10); INSERT INTO log VALUES (1)")
+	r.wantAction("people", Skipped)
+	r.wantWarning("public.people is skipped, because it is new")
+	waitFor(t, r.cfg.Source, "SELECT array_agg(tablename::text) = '{log_1}' FROM pg_publication_tables")
+	r.resync()
+	r.wantTables("log")
+	r.want("FROM @log", "1")
+	r.wantNoSecret()
+	r.cfg.Tables = []string{"public.*", "public.people"}
+	r.sync()
+	r.wantTables("log people")
+}
+
+func TestWarningsOfSecretsAreFew(t *testing.T) {
+	tables := make([]TablePlan, 2000)
+	for i := range tables {
+		tables[i] = TablePlan{SourceSchema: "public", SourceTable: fmt.Sprint("t", i)}
+		for column := range i % 2 * 12 {
+			tables[i].SecretColumns = append(tables[i].SecretColumns, fmt.Sprint("token", column))
+		}
+	}
+	j := Config{}.newJournal()
+	warnOfSecrets(j, tables)
+	got := j.Summary().Warnings
+	if len(got) != 11 || !strings.Contains(got[0], "token9 and 2 more") || !strings.HasPrefix(got[10], "990 more tables") {
+		t.Errorf("the warnings are %q", got)
+	}
+}
