@@ -162,8 +162,8 @@ type allowance struct {
 
 // allowanceOf decides which columns the lists leave out. own is what the present rules say of the table by name.
 //
-// A list that has gone missing holds until the table has a new one, or one for the same patterns. A column that was left
-// out stays so until the lists change in its favour, so no rename can let it in.
+// A list that has gone missing holds until the table has a new one, or a changed one for the same patterns. A column
+// that was left out stays so until the lists change in its favour, so no rename can let it in.
 func (h *hider) allowanceOf(t source.Table, own ruleEffect, past hiddenEarlier) allowance {
 	ownLists := listsFor(h.selector.rules, nameOf(t.Relation))
 	ofKin, ofBases := h.inheritedLists(t, past)
@@ -174,6 +174,10 @@ func (h *hider) allowanceOf(t source.Table, own ruleEffect, past hiddenEarlier) 
 		before = listedBefore{}
 	}
 	missing := before.lists.missingFrom(a.present)
+	// Of two entries with the same patterns, one that is unchanged does not stand for the other. A view has several forms of one list.
+	if len(t.Lineage.Bases) == 0 {
+		missing = without(before.lists.missingFrom(without(a.present, before.lists.has)), a.present.has)
+	}
 	for _, l := range ownLists {
 		versions := before.lists.versionsOf(l)
 		if len(versions) == 0 {

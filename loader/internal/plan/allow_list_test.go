@@ -139,6 +139,7 @@ func TestAllowLists(t *testing.T) {
 		"widened under a wildcard":    {[]turn{on(users, listing("*", "id")), on(users, listing("*", "id", "mail"))}, "id mail"},
 		"widened under a new pattern": {[]turn{first, on(users, listing("public.users", "id", "mail"))}, "id mail"},
 		"one of two widened":          {[]turn{on(users, list, listing("*", "id")), on(users, wide, listing("*", "id"))}, "id"},
+		"both widened in turn":        {[]turn{on(grown, list, listing("*", "id")), on(grown, wide, listing("*", "id")), on(grown, wide, forAll)}, "id city mail"},
 		"narrowed":                    {[]turn{on(users, wide), first}, "id city"},
 
 		"missing":                     {[]turn{first, on(users), on(grown)}, "id city !"},
@@ -146,6 +147,7 @@ func TestAllowLists(t *testing.T) {
 		"missing, and widened":        {[]turn{first, on(users), on(users, wide)}, "id city mail"},
 		"missing, with an unmask":     {[]turn{first, on(users, masking("users", "mail", "none")), on(grown)}, "id city mail !"},
 		"the stricter one missing":    {[]turn{on(users, forAll, list).and(tableWith(2, "z", "id", "ssn")), on(grown, forAll)}, "id city !"},
+		"one of two alike missing":    {[]turn{on(users, wide, list), on(users, wide), on(users, wide)}, "id city !"},
 		"missing, for a new table":    {[]turn{on(users, listing("*", "id")), on(users), on(users).and(tableWith(2, "z", "id", "ssn"))}, "id !"},
 		"missing, with renames":       {[]turn{first, on(tableWith(1, "folk", "id", "town", "city"))}, "id town !"},
 		"back after a rename":         {[]turn{first, on(usersWith("id", "town", "mail")), on(usersWith("id", "town", "mail"), list)}, "error: no table"},

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// AllColumns, as the only name on an allow-list, lets every column in.
+// AllColumns lets every column in, if it is the only name on an allow-list.
 const AllColumns = "*"
 
 // AllowList is the Columns of a Rule, with the patterns by which it is told from the lists of other rules.
