@@ -34,8 +34,7 @@ func (s *State) Remove(ctx context.Context, l *lake.Lake, record Record, apply f
 // nothing out of the lake does without.
 func (s *State) Remembers(r Record) bool {
 	selection := s.Head.Selection
-	hides := func(rule Rule) bool { return len(rule.Omit)+len(rule.Masks) > 0 || rule.Filter != nil }
-	return len(r.Hidden()) > 0 || r.Filter != "" || slices.ContainsFunc(selection.Rules, hides) ||
+	return len(r.Hidden()) > 0 || r.Filter != "" || slices.ContainsFunc(selection.Rules, Rule.Hides) ||
 		len(selection.HeldRules)+len(selection.HeldExcludes)+len(s.Withheld) > 0
 }
 
