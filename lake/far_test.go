@@ -67,14 +67,15 @@ func TestAPostgresCatalogGetsItsQuestionsTogether(t *testing.T) {
 		})
 	}
 	create(1, len(tables))
-	wantWaits("a commit of many new tables", 15)
+	// Two of these are for the connection that holds the schemas.
+	wantWaits("a commit of many new tables", 17)
 
 	// DuckDB words and orders its scans differently once Postgres knows the sizes of the tables.
 	testenv.Exec(t, direct, "ANALYZE")
 	l = openLake(t, options)
 	wantWaits("opening", 5)
 	create(0, 1)
-	wantWaits("a commit of one more table", 11)
+	wantWaits("a commit of one more table", 13)
 	if _, err := l.Catalog(ctx); err != nil {
 		t.Fatal(err)
 	}

@@ -122,7 +122,8 @@ func (in Input) purgeRetired(p *Plan, retired map[uint32]state.Record) {
 		if name, attached := above[before.Source.OID]; attached {
 			in.hider.addParent(&e.hiding, before.Source, name)
 		}
-		r := in.stillOwned(before)
+		r := before.Reclaimed(in.Catalog)
+		r.Retired = true
 		r.Allowance = e.hiding.stored(&before)
 		steps := in.purgeSideTables(&r, e)
 		if before.Owns(in.Catalog) {
@@ -147,25 +148,6 @@ func (h *hider) addParent(hiding *hiding, t source.Table, parent state.SourceNam
 		put(&a.unlisted, num, true)
 	}
 	hiding.omitUnlisted()
-}
-
-// stillOwned returns a retired record that claims only the lake tables which are still its own, so that it can be
-// stored as of a commit that alters them.
-func (in Input) stillOwned(r state.Record) state.Record {
-	owned := func(name lake.Name) bool {
-		_, claimed := in.Catalog.Claimed(name, r.Settled())
-		return claimed
-	}
-	r.KeptTables = without(r.KeptTables, func(s state.KeptTable) bool { return !owned(s.Name()) })
-	if r.History != nil && !owned(r.History.Name()) {
-		r.History = nil
-	}
-	if !r.Owns(in.Catalog) {
-		r.LakeTable = ""
-	}
-	r.Retired = true
-	r.CheckedAt = 0
-	return r
 }
 
 func (in Input) purgeMirror(r *state.Record, e exposure) []Purge {
