@@ -58,6 +58,24 @@ func TestANewTableWaitsForItsName(t *testing.T) {
 	r.wantTables("log people")
 }
 
+func TestADetachedPartitionThatIsLetInLaterHidesWhatItsTableDoes(t *testing.T) {
+	r := newRig(t, makeCards+"CREATE TABLE notes (id int PRIMARY KEY, city text, pin text)",
+		TableSettings{Match: []string{"cards"}, Columns: []string{"id", "year", "number"}, Masks: map[string]string{"number": "null"}},
+		TableSettings{Match: []string{"notes"}, Columns: []string{"id", "city"}})
+	r.sync()
+	// A resync takes skip from its caller, although no sync has stored it.
+	r.cfg.NewTables = NewTablesSkip
+	r.exec("ALTER TABLE cards DETACH PARTITION old")
+	r.resync()
+	r.sync("ALTER TABLE old RENAME number TO nr; ALTER TABLE old RENAME TO attic; DROP TABLE notes; CREATE TABLE notes (id int PRIMARY KEY, town text)")
+	r.wantWarning("public.attic is skipped, because it is new")
+	r.wantWarning("without the listed city, and its list of columns leaves out the new town")
+	r.cfg.Tables = []string{"+attic"}
+	r.sync()
+	r.want("FROM @attic", "1,1 2,1")
+	r.wantNoSecret()
+}
+
 func TestWarningsOfSecretsAreFew(t *testing.T) {
 	tables := make([]TablePlan, 2000)
 	for i := range tables {

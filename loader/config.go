@@ -252,7 +252,9 @@ func (c *Config) complete() error {
 // keepPlan makes the configuration that of one whole run which mirrors what the last one did, in the same way.
 func (c *Config) keepPlan() {
 	c.Tables = nil
-	c.NewTables = ""
+	if c.NewTables != NewTablesSkip { // which cannot let more in
+		c.NewTables = ""
+	}
 	c.Refresh = nil
 	c.Append = nil
 	c.TargetSchemas = nil

@@ -269,3 +269,29 @@ func TestACopyDoesNotBringForgottenRowsBack(t *testing.T) {
 	finish()
 	r.want("SELECT count(*), any_value(typeof(id)) FROM @people", "999,BIGINT")
 }
+
+func TestForgetSaysWhereTheConditionCannotLook(t *testing.T) {
+	r := newRig(t, `CREATE TABLE people (id int PRIMARY KEY, name text, mail text, tags text[]);
+		INSERT INTO people VALUES (42, 'CLASSIFIED', 'a', NULL), (7, 'stays', 'b', '{{CLASSIFIED}}'); CREATE TABLE taken (id int PRIMARY KEY)`,
+		TableSettings{Match: []string{"people"}, Masks: map[string]string{"mail": "hmac"}})
+	r.cfg.History = new(true)
+	r.cfg.Unfit = UnfitNull
+	r.sync()
+	r.sync("ALTER TABLE people DROP tags")
+	r.wantForgotten("people", "id = 7", "people 0, people__history 0, originals 1, at source 1")
+	r.sync("ALTER TABLE people ALTER id TYPE uuid USING md5(id::text)::uuid")
+	r.sync("DELETE FROM people WHERE name <> 'stays'")
+	r.wantForgotten("people", "mail = 'a'", "people 0, people__history 0, originals 0, at source 0")
+	r.wantWarning("column mail is masked")
+	r.wantForgotten("people", "id = md5('42')::UUID", "people 0, people__history 1, originals 0, at source 0")
+	r.wantWarning("older rows of public.people__history, 2 in all, have NULL where the condition looks; it can also name their earlier columns: id__1")
+	r.wantForgotten("people", "id__1 = 42", "people 0, people__history 1, originals 0, at source 0")
+	r.wantErased()
+
+	runInLake(t, r.cfg, "ALTER TABLE taken__history RENAME TO mine; CREATE TABLE taken__history AS FROM mine")
+	r.wantForgotten("taken", "true", "taken 0, originals 0, at source 0")
+	r.wantWarning("public.taken__history was not searched")
+	if report, err := Maintain(t.Context(), MaintainConfig{Config: r.cfg, Keep: new(time.Hour), Purge: true}); err != nil || len(report.Warnings) != 1 {
+		t.Errorf("the purge gives %v, and warns of %q", err, report.Warnings)
+	}
+}

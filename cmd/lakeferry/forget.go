@@ -67,7 +67,7 @@ func describeForgotten(report loader.ForgetReport, remove string) string {
 	}
 	writeOriginals(&out, remove, report.DeletedOriginals)
 	if n := int(report.AtSource); n > 0 {
-		fmt.Fprintln(&out, english.Plural(n, "matching row stays", "matching rows stay")+": delete at the source, sync, and forget again")
+		fmt.Fprintln(&out, english.Plural(n, "matching row stays", "matching rows stay")+": the mirror keeps what the source had at the last sync")
 	}
 	writeLabelled(&out, "warning:", report.Warnings...)
 	return out.String()

@@ -27,14 +27,6 @@ func (c Condition) sql() string { return "CASE WHEN (" + c.text + "\n) THEN true
 
 func (c Condition) reads(column lake.Column) bool { return c.names[duck.Fold(column.Name)] }
 
-// ownColumns returns those that a condition may read: the mirror's, without the ones that lakeferry fills.
-func ownColumns(r state.Record) (columns []lake.Column) {
-	for _, c := range r.KeptColumns() {
-		columns = append(columns, c.Lake())
-	}
-	return columns
-}
-
 // Parse checks a condition for a table, and runs none of it. A failure would end a transaction, so it takes the lake.
 func Parse(ctx context.Context, l *lake.Lake, text string, r state.Record) (Condition, error) {
 	c := Condition{text: strings.TrimRight(text, "; \t\r\n"), names: map[string]bool{}}

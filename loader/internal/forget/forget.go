@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/lake/vortex"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
@@ -23,7 +22,7 @@ type Counts struct {
 	Originals int64
 	// Following counts the mirror's rows that match, and that stay because the source has them.
 	Following int64
-	// Warnings says what could not be searched.
+	// Warnings says what the condition may have missed.
 	Warnings []string
 }
 
@@ -74,7 +73,7 @@ func Find(ctx context.Context, w lake.Workspace, pipeline *state.State, record s
 	if err := s.findOriginals(ctx); err != nil {
 		return nil, fmt.Errorf("search the originals of unfit values: %w", blame(err))
 	}
-	return s, nil
+	return s, s.noteDoubts(ctx)
 }
 
 // match stages and counts the rows of one lake table.
@@ -96,11 +95,6 @@ func (s *Search) match(ctx context.Context, h *holder) (err error) {
 	s.Tables = append(s.Tables, TableCount{h.table.Name, h.going})
 	if h.isMirror {
 		s.Following = h.matching.Rows() - h.going
-	}
-	for i, column := range ownColumns(s.record) {
-		if h.values[i] == "" && s.condition.reads(column) {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("%s has no column %s, which counts as NULL there", h, pg.Show(column.Name)))
-		}
 	}
 	return nil
 }

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakeferry/lakeferry/internal/duck"
 	"github.com/lakeferry/lakeferry/internal/pg"
 	"github.com/lakeferry/lakeferry/lake"
 	"github.com/lakeferry/lakeferry/loader/internal/history"
 	"github.com/lakeferry/lakeferry/loader/internal/kept"
-	"github.com/lakeferry/lakeferry/loader/internal/recast"
 	"github.com/lakeferry/lakeferry/loader/internal/state"
 )
 
@@ -18,6 +16,8 @@ import (
 type holder struct {
 	table    lake.Table
 	isMirror bool
+	// columns leaves out those that lakeferry fills.
+	columns []state.KeptColumn
 	// following is the condition that a row still follows the source, and so must stay.
 	following string
 	// values holds, for each of the table's own columns, the expression for it over the row t, or "" if this lake table lacks it.
@@ -74,9 +74,9 @@ func (h *holder) read(ctx context.Context, w lake.Workspace, r state.Record, col
 	if h.table.Columns, err = lake.Columns(ctx, w, h.table.Name); err != nil {
 		return err
 	}
-	columns = slices.DeleteFunc(slices.Clone(columns), func(c state.KeptColumn) bool { return !h.table.Has(c.LakeName) })
-	for _, own := range r.KeptColumns() {
-		h.values = append(h.values, valueOf(own, columns))
+	h.columns = slices.DeleteFunc(slices.Clone(columns), func(c state.KeptColumn) bool { return !h.table.Has(c.LakeName) })
+	for _, own := range ownOf(r) {
+		h.values = append(h.values, valueOf(own, h.columns))
 	}
 	if h.isMirror && r.Vortex != nil {
 		h.table.Folder = r.Vortex.Folder
@@ -86,25 +86,6 @@ func (h *holder) read(ctx context.Context, w lake.Workspace, r state.Record, col
 	rows, err := w.Numbered(ctx, h.table.Name, "true")
 	h.parts = []string{rows}
 	return err
-}
-
-// valueOf finds one of the table's own columns among those of a lake table: by its number at the source, which outlasts a rename, and
-// else by its name.
-func valueOf(own state.KeptColumn, columns []state.KeptColumn) string {
-	sameOrigin := func(c state.KeptColumn) bool {
-		return own.Num != 0 && c.Origin() == own.Num && c.Companion == own.Companion
-	}
-	sameName := func(c state.KeptColumn) bool { return duck.Fold(c.LakeName) == duck.Fold(own.LakeName) }
-	for _, fits := range []func(state.KeptColumn) bool{
-		func(c state.KeptColumn) bool { return sameOrigin(c) && c.Num != 0 },
-		func(c state.KeptColumn) bool { return sameOrigin(c) && sameName(c) },
-		sameOrigin, sameName,
-	} {
-		if at := slices.IndexFunc(columns, fits); at >= 0 {
-			return recast.Exact("t."+duck.Ident(columns[at].LakeName), columns[at].HeldType(), own.HeldType())
-		}
-	}
-	return ""
 }
 
 // selectOwn is the query for a part's rows with the table's own columns, and with those that matching has.

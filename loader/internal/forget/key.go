@@ -42,7 +42,7 @@ func (k key) print(values []string) string {
 // parse is the reverse of print, for a text that Postgres has printed. A value is NULL if it cannot be read, as when another
 // one has a comma. The columns outside the key get "".
 func (k key) parse(text string) (values []string) {
-	values = make([]string, len(k.record.KeptColumns()))
+	values = make([]string, len(ownOf(k.record)))
 	for i, column := range k.columns {
 		part := text
 		if n := len(k.columns); n > 1 {

@@ -39,15 +39,15 @@ func (s *Search) findOriginals(ctx context.Context) error {
 	s.Originals = s.originals.Rows()
 	untold, err := s.w.Count(ctx, "SELECT count(*) FROM "+judged.SQL()+" WHERE NOT named AND rowless IS NOT FALSE AND goes IS NOT TRUE")
 	if name := s.state.OriginalsTable(); untold > 0 {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("originals of unfit values of %s stay, %d in all, because they name no row by its present key; "+
-			"delete the person's from %s", s.record.Source, untold, pg.Show(name.Schema, name.Table)))
+		s.warn("originals of unfit values of %s stay, %d in all, because they name no row by its present key; "+
+			"delete the person's from %s", s.record.Source, untold, pg.Show(name.Schema, name.Table))
 	}
 	return err
 }
 
 // selectEntries is the query for the table's originals. key is as the lake's rows print it, named says that it is of the present
 // key's columns, and suspect that a row with that key may match. logged is the snapshot in which a run has logged the entry, or
-// NULL if that no longer tells which version of the row it was for.
+// NULL if that no longer tells which value of the row it was for.
 func (s *Search) selectEntries() string {
 	k := keyOf(s.record)
 	own := ownColumns(s.record)
@@ -59,18 +59,22 @@ func (s *Search) selectEntries() string {
 	if byKeyAlone {
 		suspect = fmt.Sprintf("if(%s IS NULL, %s, %s)", keyText, suspect, s.condition.sql())
 	}
+	var present []string
+	for column := range s.record.Columns {
+		present = append(present, duck.Literal(s.record.SourceName(column)))
+	}
 	const entry = lake.RowID + "_entry"
 	return fmt.Sprintf(`
 		SELECT %[1]s, coalesce(%[2]s, %[3]s.printed) AS key, %[3]s.named, %[3]s.logged, %[4]s AS suspect FROM (
 			%[5]s, %[1]s, %[6]s AS %[2]s, {'printed': printed, 'named': named, 'logged': logged} AS %[3]s FROM (
 				SELECT rowid AS %[1]s, starts_with(concat(key), %[7]s) AS named,
 					CASE WHEN named THEN key[length(%[7]s) + 1:-2] WHEN key <> '' THEN regexp_extract(key, '(?s)\)=\((.*)\)$', 1) END AS printed,
-					if(count(*) OVER (PARTITION BY key, source_column, snapshot_id) = 1 AND snapshot_id IN (
+					if(count(*) OVER (PARTITION BY key, source_column, snapshot_id) = 1 AND list_contains([%[11]s], source_column) AND snapshot_id IN (
 						SELECT snapshot_id FROM %[8]s.snapshots() WHERE starts_with(commit_message, %[9]s)), snapshot_id, NULL) AS logged
 				%[10]s))`,
 		lake.RowID, keyText, entry, suspect, lake.SelectAs(lake.Table{Columns: own}, func(column int) string { return values[column] }),
 		k.print(values), duck.Literal(k.prefix()), lake.Alias, duck.Literal(state.PositionPrefix(s.state.Pipeline())),
-		s.state.FromOriginals(s.record.Source))
+		s.state.FromOriginals(s.record.Source), strings.Join(present, ", "))
 }
 
 // noKeys is a query for keys that has no row.

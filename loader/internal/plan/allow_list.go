@@ -300,3 +300,27 @@ func (in Input) checkListsNotLost(t *Table, hiding hiding) error {
 	}
 	return nil
 }
+
+// noteUnlistedSuccessors speaks up if a table that was made anew lacks a listed column, and has a new one that is left out.
+func (t *Table) noteUnlistedSuccessors() {
+	old := t.replaced
+	a := t.exposure.hiding.allowance
+	if old == nil || t.Before != nil {
+		return
+	}
+	var gone, fresh []string
+	for i, c := range old.Columns {
+		if name := old.SourceName(i); !c.Companion && columnCalled(t.Source.Relation, name) == 0 && a.lists.allow(name) {
+			gone = append(gone, name)
+		}
+	}
+	for num, attribute := range liveColumns(t.Source.Relation) {
+		if a.unlisted[num] && columnCalled(old.Source.Relation, attribute.Name) == 0 {
+			fresh = append(fresh, attribute.Name)
+		}
+	}
+	if len(gone) > 0 && len(fresh) > 0 {
+		t.Notes = append(t.Notes, t.Source.String()+" was made anew without the listed "+pg.ShowAll(gone)+", and its list of columns leaves out the new "+
+			pg.ShowAll(fresh)+"; if that is a rename, list the new name")
+	}
+}

@@ -66,8 +66,8 @@ type hider struct {
 	renamed map[state.SourceName]state.SourceName
 	// named holds the ids of the records by their tables' names. Of two with one name it has the one that is mirrored.
 	named map[state.SourceName]uint32
-	// holders holds the ids of the records that have a relation as their table or as a partition. Foreign records are
-	// in foreignHolders instead.
+	// holders holds the ids of the records that have a relation as their table, or as a present or former partition.
+	// Foreign records are in foreignHolders instead.
 	holders        map[uint32][]uint32
 	foreignHolders map[state.SourceName][]uint32
 }
@@ -89,12 +89,18 @@ func newHider(selector *Selector, records map[uint32]state.Record, tables []sour
 		if _, taken := h.named[nameOf(r.Source.Relation)]; !taken || !r.Retired {
 			h.named[nameOf(r.Source.Relation)] = id
 		}
-		for _, relation := range r.Source.Relations() {
+		hold := func(oid uint32, name state.SourceName) {
 			if r.Foreign {
-				h.foreignHolders[nameOf(relation)] = append(h.foreignHolders[nameOf(relation)], id)
+				h.foreignHolders[name] = append(h.foreignHolders[name], id)
 			} else {
-				h.holders[relation.OID] = append(h.holders[relation.OID], id)
+				h.holders[oid] = append(h.holders[oid], id)
 			}
+		}
+		for _, relation := range r.Source.Relations() {
+			hold(relation.OID, nameOf(relation))
+		}
+		for _, d := range r.Detached {
+			hold(d.OID, d.SourceName)
 		}
 	}
 	return h

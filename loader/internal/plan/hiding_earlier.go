@@ -161,12 +161,11 @@ func byName(from, to source.Relation) func(int16) int16 {
 // through is byName for a record's table and a table that now has one of its relations. That relation's own attnums
 // lead past a rename.
 func through(holder state.Record, now, table source.Relation) func(int16) int16 {
-	then, found := holder.Source.Find(now.OID)
-	if holder.Foreign || !found {
-		return byName(holder.Source.Relation, table)
-	}
 	return func(num int16) int16 {
-		own := byName(holder.Source.Relation, then)(num)
+		own, known := ownNumber(holder, now, num)
+		if !known {
+			return byName(holder.Source.Relation, table)(num)
+		}
 		if own == 0 || now.Attribute(own).Dropped {
 			return 0
 		}

@@ -28,11 +28,23 @@ func (s *screening) isNew(t source.Table) bool {
 	return !slices.ContainsFunc(s.Absent, func(a state.Absent) bool { return a.OID == t.OID || a.SourceName == name })
 }
 
-// namesLiterally reports whether a pattern of any list or rule takes a table in without any wildcard.
-func (s *Selector) namesLiterally(name state.SourceName) bool {
-	names := func(list pattern.List) bool {
-		return slices.ContainsFunc(list, func(p pattern.Pattern) bool { return p.Literal() && p.Matches(name.Schema, name.Table) }) &&
-			list.Include(name.Schema, name.Table, true)
+// namesLiterally reports whether a pattern of any list or rule takes a table in without any wildcard. One without a schema
+// does not count if it is there for a mirrored table of another schema.
+func (s *screening) namesLiterally(name state.SourceName) bool {
+	meant := func(p pattern.Pattern) bool {
+		if !p.Literal() || !p.Matches(name.Schema, name.Table) {
+			return false
+		}
+		for _, r := range s.Records {
+			if !r.Retired && r.Source.Schema != name.Schema && p.Matches(r.Source.Schema, r.Source.Name) {
+				return false
+			}
+		}
+		return true
 	}
-	return names(s.tables) || names(s.refresh) || names(s.append) || slices.ContainsFunc(s.rules, func(r rule) bool { return names(r.match) })
+	names := func(list pattern.List) bool {
+		return slices.ContainsFunc(list, meant) && list.Include(name.Schema, name.Table, true)
+	}
+	by := s.Selector
+	return names(by.tables) || names(by.refresh) || names(by.append) || slices.ContainsFunc(by.rules, func(r rule) bool { return names(r.match) })
 }

@@ -34,15 +34,19 @@ func TestNewTablesAreSkipped(t *testing.T) {
 		table    source.Table
 		want     state.WithheldCause
 	}{
-		"a new table":               {want: state.NewTable},
-		"in a first run":            {firstRun: true, screen: Screen{Records: record(orders(), retired)}},
-		"after a destroy":           {firstRun: true, screen: Screen{Destroyed: true}, want: state.NewTable},
-		"skipped before a destroy":  {firstRun: true, screen: Screen{Withheld: skipped}, want: state.NewTable},
-		"set aside in a first run":  {screen: Screen{Absent: []state.Absent{{OID: 2}}}},
-		"by a wildcard":             {given: tables("public.*", "+use*"), want: state.NewTable},
-		"by a schema's wildcard":    {given: tables("*.users"), want: state.NewTable},
-		"by its name":               {given: tables("public.*", "public.users"), screen: Screen{Withheld: skipped}},
-		"by a plus":                 {given: tables("+users")},
+		"a new table":              {want: state.NewTable},
+		"in a first run":           {firstRun: true, screen: Screen{Records: record(orders(), retired)}},
+		"after a destroy":          {firstRun: true, screen: Screen{Destroyed: true}, want: state.NewTable},
+		"skipped before a destroy": {firstRun: true, screen: Screen{Withheld: skipped}, want: state.NewTable},
+		"set aside in a first run": {screen: Screen{Absent: []state.Absent{{OID: 2}}}},
+		"by a wildcard":            {given: tables("public.*", "+use*"), want: state.NewTable},
+		"by a schema's wildcard":   {given: tables("*.users"), want: state.NewTable},
+		"by its name":              {given: tables("public.*", "public.users"), screen: Screen{Withheld: skipped}},
+		"by a plus":                {given: tables("+users")},
+		"by a name that is another's": {
+			given: tables("+users"), want: state.NewTable,
+			screen: Screen{Records: record(changed(tableWith(3, "users", "id"), func(t *source.Table) { t.Schema = "hr" }), live)},
+		},
 		"by a mode":                 {given: state.Selection{Append: []string{"users"}}},
 		"by an exception to a mode": {given: state.Selection{Append: []string{"*", "!users"}}, want: state.NewTable},
 		"by a table setting":        {given: state.Selection{Rules: []state.Rule{listing("users", "id")}}},

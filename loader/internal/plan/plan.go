@@ -307,6 +307,8 @@ func (in Input) planTable(t *Table, historyNames map[lake.Name]bool) error {
 	}
 	t.Refill.Values = maps.Clone(t.Backfill)
 	t.noteDeparted()
+	in.noteDetached(t)
+	t.noteUnlistedSuccessors()
 	t.findExposed()
 	in.planKeptRows(t)
 	if err := in.planHistory(t, historyNames); err != nil {

@@ -175,7 +175,7 @@ func (s *screening) causeOf(t source.Table) (cause state.WithheldCause, origin s
 	if cause == "" && origin != (state.SourceName{}) && !s.Selector.namesApart(name, origin) {
 		cause = state.LookAlike
 	}
-	if cause == "" && s.skipping && s.isNew(t) && !s.Selector.namesLiterally(name) {
+	if cause == "" && s.skipping && s.isNew(t) && !s.namesLiterally(name) {
 		return state.NewTable, state.SourceName{}
 	}
 	return cause, origin

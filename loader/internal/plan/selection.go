@@ -29,6 +29,8 @@ type Selector struct {
 	heldExcludes             pattern.List
 	// nameable holds the tables that a pattern may name even if they are partitions.
 	nameable map[state.SourceName]bool
+	// existing holds, by oid, all tables that Choose was last given.
+	existing map[uint32]source.Listed
 }
 
 // NewSelector combines the lists that a run was given with the previous ones, which stand in for those that are nil.
@@ -152,6 +154,10 @@ func (s *Selector) Overlap(records map[uint32]state.Record) (n int) {
 // A pattern that matches nothing is taken for a typing mistake, unless the pipeline had it before: then its table was
 // dropped, and that must not stop a scheduled job.
 func (s *Selector) Choose(listed []source.Listed) ([]source.Listed, error) {
+	s.existing = make(map[uint32]source.Listed, len(listed))
+	for _, l := range listed {
+		s.existing[l.OID] = l
+	}
 	chosen := without(listed, func(l source.Listed) bool {
 		return l.Parent != 0 || l.Chunk || !s.tables.Include(l.Schema, l.Name, onRequest(l.Kind) || l.Scratch || l.Extension)
 	})

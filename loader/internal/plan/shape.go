@@ -203,7 +203,7 @@ func (t *Table) findInputs(mirrored []int16) error {
 func whySettingsNeedCopy(before, now state.Record) string {
 	for num, a := range liveColumns(now.Source.Relation) {
 		if int(num) <= len(before.Source.Attributes) && before.MaskOf(num) != now.MaskOf(num) {
-			return "the mask of column " + pg.Show(a.Name) + " changed"
+			return "what is hidden of column " + pg.Show(a.Name) + " changed"
 		}
 	}
 	switch {

@@ -134,6 +134,20 @@ func (h Holdings) StateFolders() (folders []string) {
 	return folders
 }
 
+// Astray names the mirrored tables whose lake tables do not follow the source for now: they are set aside, or somebody has
+// replaced one.
+func (h Holdings) Astray() (names []string) {
+	for _, s := range h.States {
+		for _, r := range s.Records {
+			if !r.Retired && (r.AsideFor != "" || len(r.Disowned(h.catalog)) > 0) {
+				names = append(names, r.Source.String())
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Owner returns the pipeline whose id a file has in its name, or nil.
 func (h Holdings) Owner(id string) *State {
 	if at := slices.IndexFunc(h.States, func(s *State) bool { return s.Head.ID == id }); at >= 0 {

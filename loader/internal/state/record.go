@@ -35,6 +35,8 @@ type Record struct {
 	Dropped []KeptColumn `json:"dropped,omitempty"`
 	// Departed holds the partitions that are gone, and whose rows the lake keeps in Append mode.
 	Departed []Departed `json:"departed,omitempty"`
+	// Detached holds its former partitions that the source still has, and that are not mirrored.
+	Detached []Detached `json:"detached,omitempty"`
 	// Comments holds the source's as they were last carried over: by attnum, and the table's own at 0.
 	Comments map[int16]string `json:"comments,omitempty"`
 	// Partial is set until a first copy that spans several snapshots is whole.
@@ -114,6 +116,14 @@ type Departed struct {
 	Bounds []Bound `json:"bounds,omitempty"`
 }
 
+// Detached is a table that has been a partition.
+type Detached struct {
+	OID uint32 `json:"oid"`
+	SourceName
+	// Nums holds its own attnum for each column that the partitioned table had then, or 0. Other columns go by their names.
+	Nums []int16 `json:"nums,omitempty"`
+}
+
 // Bound is a lake.Limit on columns of the partition key, which are named as at the source.
 type Bound struct {
 	Nums     []int16  `json:"nums"`
@@ -129,6 +139,15 @@ func (r Record) Settled() int64 { return cmp.Or(r.CheckedAt, r.Written) }
 func (r Record) Amended() Record {
 	r.CheckedAt = r.Settled()
 	return r
+}
+
+// Disowned names the lake tables that have one of the record's names, and are not its own.
+func (r Record) Disowned(catalog lake.Catalog) []lake.Name {
+	owned := r.Reclaimed(catalog).Names()
+	return slices.DeleteFunc(r.Names(), func(name lake.Name) bool {
+		_, exists := catalog.Lookup(name)
+		return !exists || slices.Contains(owned, name)
+	})
 }
 
 // Reclaimed returns a record that claims only the lake tables which are still its own, so that it can be stored as of a

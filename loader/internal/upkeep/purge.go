@@ -25,6 +25,10 @@ type Purged struct {
 // purge is tidy that leaves no deleted value in a current file, and lets nothing hold an old one beyond its time. Each step
 // erases what it can, whatever has failed before.
 func (m *maintainer) purge(ctx context.Context) error {
+	for _, table := range m.held.Astray() {
+		m.journal.Warn("the lake may still have rows that %s has lost, since that is set aside or its lake table was replaced; %s says more",
+			table, term.Status)
+	}
 	var purged Purged
 	// This comes first, so that no copy which was made before the purge can be added after it.
 	orphans, orphansErr := m.purgeOrphans(ctx, &purged)

@@ -120,6 +120,9 @@ func (s Starter) writeSecrets(out *strings.Builder) {
 			}
 			columns[key] = append(columns[key], quoteName(column))
 		}
+		if len(columns["mask_hmac"]) > 0 {
+			comment(out, "  ", "The next entry needs a mask_key.")
+		}
 		fmt.Fprintf(out, "  #- {match: %s", quoteName(t.SourceSchema, t.SourceTable))
 		for _, key := range slices.Sorted(maps.Keys(columns)) {
 			fmt.Fprintf(out, ", %s: [%s]", key, strings.Join(columns[key], ", "))
