@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"database/sql"
+	"time"
 
 	bindings "github.com/duckdb/duckdb-go-bindings"
 
@@ -18,11 +19,17 @@ import (
 type SchemaPins struct {
 	// seen tells the schemas that were pinned last from any that are loaded later.
 	seen int64
-	held []*openQuery
+	// looked is when they were last found to be the present ones.
+	looked time.Time
+	held   []*openQuery
 }
 
 // loadedSchemas gives another number whenever the schemas have been loaded anew.
 const loadedSchemas = "SELECT coalesce(sum(oid), 0)::BIGINT FROM duckdb_schemas() WHERE database_name = '" + meta.Alias + "'"
+
+// lookEvery spares a long row of quick statements most looks. DuckLake would have to drop its schemas twice to do harm, and
+// once within this time.
+const lookEvery = 5 * time.Millisecond
 
 // Define runs a statement that makes or alters a table or a view, in the transaction of a session.
 func (p *SchemaPins) Define(ctx context.Context, e *Engine, s Session, statement string) error {
@@ -31,7 +38,7 @@ func (p *SchemaPins) Define(ctx context.Context, e *Engine, s Session, statement
 			return err
 		}
 	}
-	if err := s.Exec(ctx, statement); err != nil {
+	if err := s.Exec(ctx, statement); err != nil || time.Since(p.looked) < lookEvery {
 		return err
 	}
 	return p.renew(ctx, e, s)
@@ -39,6 +46,7 @@ func (p *SchemaPins) Define(ctx context.Context, e *Engine, s Session, statement
 
 func (p *SchemaPins) renew(ctx context.Context, e *Engine, s Session) error {
 	loaded, err := s.Count(ctx, loadedSchemas)
+	p.looked = time.Now()
 	if err != nil || loaded == p.seen && len(p.held) > 0 {
 		return err
 	}
