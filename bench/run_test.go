@@ -73,7 +73,7 @@ func checkFigures(t *testing.T, w Workload, r Result) {
 	own := r.Name == ours || r.Name == freshName || r.Name == firstCopyName || r.Name == oneDecoderName || r.Name == apiName
 	command := w.Group == workload.Commands
 	copies := w.Group == workload.Copy || r.Name == firstCopyName
-	lakeless := w.rival(r).floor || command && w.Name != "maintain"
+	lakeless := w.rival(r).floor || command && w.Name != "maintain" && w.Name != "purge"
 	for what, holds := range map[string]bool{
 		"status":  r.Status == statusOK,
 		"times":   r.Seconds > 0 && r.CPUSeconds > 0,

@@ -68,6 +68,7 @@ func (s scaler) onLineitem() []Workload {
 		{Name: "export-vortex", Group: Commands, Command: exportVortex, Against: "export"},
 		{Name: "query", Group: Commands, Command: queryAll},
 		{Name: "maintain", Group: Commands, Command: maintain, Churn: scattered, Against: "lineitem"},
+		{Name: "purge", Group: Commands, Command: purge, Churn: s.fewChanges(), Against: "lineitem"},
 	}
 	dataset := lineitem.dataset()
 	for i := range all {

@@ -60,6 +60,7 @@ var (
 		Stock:  "COPY {schema}.lineitem TO {out} (FORMAT csv)",
 	}
 	maintain = Command{Args: []string{"maintain"}}
+	purge    = Command{Args: []string{"maintain", "--keep", "0s", "--grace", "0s", "--purge"}}
 	check    = Command{Args: []string{"check"}, Lists: true}
 	status   = Command{Args: []string{"status"}, Lists: true}
 )
