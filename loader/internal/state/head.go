@@ -174,7 +174,7 @@ func (w Withheld) Reason() string {
 		return "it has the columns of " + w.Origin.String() + ", which is not mirrored in full, and may be a copy; " +
 			"to mirror it, name it in table_settings or " + term.Tables.String()
 	case NewTable:
-		return "it is new to the pipeline, which skips new tables; to mirror it, add +" + w.SourceName.String() + " to " +
+		return "it is new to the pipeline, which skips new tables; to mirror it, add +" + w.String() + " to " +
 			term.Tables.String() + ", or give it exclude: false; to end this warning, exclude it"
 	case ExcludedByName, ExcludedByWildcard:
 	}
