@@ -51,6 +51,7 @@ func describeCheck(report loader.CheckReport, width int) string {
 	}
 	var rows [][]string
 	var notes []string
+	var mirrored int
 	bytes := map[loader.Action]int64{}
 	for _, t := range report.Tables {
 		name := t.SourceSchema + "." + t.SourceTable
@@ -59,6 +60,9 @@ func describeCheck(report loader.CheckReport, width int) string {
 		}
 		rows = append(rows, []string{name, t.Mode, verbs[t.Action], humanize.Comma(t.EstimatedRows), size(t.Bytes)})
 		bytes[t.Action] += t.Bytes
+		if t.Action != loader.Skipped && t.Action != loader.Retired {
+			mirrored++
+		}
 		if target := t.LakeSchema + "." + t.LakeTable; t.LakeTable != "" && target != name {
 			notes = append(notes, name+" is "+target+" in the lake")
 		}
@@ -79,7 +83,7 @@ func describeCheck(report loader.CheckReport, width int) string {
 		}
 	}
 	if len(report.Problems) == 0 {
-		fmt.Fprintf(&out, "ready: %s, about %s to copy", english.Plural(len(report.Tables), "table", ""), size(bytes[loader.Copied]))
+		fmt.Fprintf(&out, "ready: %s, about %s to copy", english.Plural(mirrored, "table", ""), size(bytes[loader.Copied]))
 		if toScan := bytes[loader.Refreshed]; toScan > 0 {
 			fmt.Fprintf(&out, " and %s to scan", size(toScan))
 		}
