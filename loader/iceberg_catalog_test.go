@@ -73,6 +73,12 @@ func TestAnIcebergCatalogListsTheTables(t *testing.T) {
 	}
 	r.wantRead(engines.Iceberg(t, listed("sales")), "@sales")
 
+	// A purge takes a deleted row out of what the catalog names too.
+	r.publish("INSERT INTO sales (id, note) VALUES (7, 'CLASSIFIED')")
+	r.publish("DELETE FROM sales WHERE id = 7")
+	r.wantErased()
+	r.wantRead(engines.Iceberg(t, listed("sales")), "@sales")
+
 	const theirs = `{"name": "theirs", "schema": {"type": "struct", "fields": [{"id": 1, "name": "x", "required": false, "type": "int"}]}}`
 	testenv.Signed(t, http.MethodPost, tables, theirs)
 	made := listed("theirs")
