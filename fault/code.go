@@ -16,6 +16,7 @@ const (
 	TableUnknown        Code = "table_unknown"
 	TableAmbiguous      Code = "table_ambiguous"
 	TableNotRetired     Code = "table_not_retired"
+	SyncNeeded          Code = "sync_needed"
 	SlotUnknown         Code = "slot_unknown"
 	SnapshotMissing     Code = "snapshot_missing"
 	DestinationInvalid  Code = "destination_invalid"

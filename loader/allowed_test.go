@@ -76,6 +76,56 @@ func TestADetachedPartitionThatIsLetInLaterHidesWhatItsTableDoes(t *testing.T) {
 	r.wantNoSecret()
 }
 
+func TestVerifyAndResyncLetInNothingThatTheirSettingsKeepOut(t *testing.T) {
+	r := newRig(t, "CREATE TABLE users (id int PRIMARY KEY, town text); CREATE TABLE notes (id int PRIMARY KEY)")
+	r.sync()
+	r.exec("ALTER TABLE users ADD ssn text; INSERT INTO users VALUES (1, 'Turku', 'CLASSIFIED');" + makePeople)
+	users := []string{"users"}
+	wantRefusal := func(cfg Config, text string) {
+		t.Helper()
+		_, verifyErr := Verify(t.Context(), VerifyConfig{Config: cfg})
+		_, resyncErr := Resync(t.Context(), ResyncConfig{Config: cfg})
+		for _, err := range []error{verifyErr, resyncErr} {
+			wantErrorCode(t, err, "sync_needed")
+			if !strings.Contains(fmt.Sprint(err), text) {
+				t.Errorf("got %v, want %q", err, text)
+			}
+		}
+	}
+	for _, entry := range []TableSettings{
+		{Match: users, Columns: []string{"id", "town"}},
+		{Match: users, Omit: []string{"ssn"}},
+		{Match: users, Masks: map[string]string{"town": "null"}},
+		{Match: users, Filter: new("ssn IS NULL")},
+	} {
+		cfg := r.cfg
+		cfg.TableSettings = []TableSettings{entry}
+		wantRefusal(cfg, "more of public.users")
+	}
+	for list, table := range map[string]string{"users,notes": "people", "!people": "people", "*,!notes": "notes"} {
+		cfg := r.cfg
+		cfg.Tables = []string{list}
+		wantRefusal(cfg, "leave out public."+table)
+	}
+
+	// The remedy works without a slot too.
+	r.exec(loseSlot)
+	r.cfg.Tables = []string{"!people"}
+	r.cfg.TableSettings = []TableSettings{{Match: users, Omit: []string{"ssn"}}}
+	_, err := Resync(t.Context(), ResyncConfig{Config: r.cfg})
+	wantErrorCode(t, err, "sync_needed")
+	r.cfg.OnLostSlot = LostSlotResync
+	r.sync()
+
+	// Settings that show more, or only lack a mirrored table, neither stop a resync nor change anything.
+	r.cfg.Tables = []string{"users", "people"}
+	r.cfg.TableSettings = []TableSettings{{Match: users, Masks: map[string]string{"ssn": "none"}}}
+	r.resync()
+	r.wantTables("notes users")
+	r.want("FROM @users", "1,Turku")
+	r.wantNoSecret()
+}
+
 func TestWarningsOfSecretsAreFew(t *testing.T) {
 	tables := make([]TablePlan, 2000)
 	for i := range tables {

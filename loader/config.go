@@ -249,19 +249,8 @@ func (c *Config) complete() error {
 	return c.IcebergCatalog.Check()
 }
 
-// keepPlan makes the configuration that of one whole run which mirrors what the last one did, in the same way.
-func (c *Config) keepPlan() {
-	c.Tables = nil
-	if c.NewTables != NewTablesSkip { // which cannot let more in
-		c.NewTables = ""
-	}
-	c.Refresh = nil
-	c.Append = nil
-	c.TargetSchemas = nil
-	c.History = nil
-	c.SyncedAt = nil
-	c.Iceberg = nil
-	c.TableSettings = nil
+// runOnce makes the configuration that of one whole run.
+func (c *Config) runOnce() {
 	c.Follow = false
 	c.MaxDuration = 0
 }

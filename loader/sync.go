@@ -38,8 +38,9 @@ func runJob(ctx context.Context, cfg Config, prepare func(*run.Options) run.Job)
 
 // ResyncConfig describes one call of Resync.
 type ResyncConfig struct {
-	// Config names a pipeline that has run before. Its Tables, Refresh, Append and TargetSchemas are ignored: the pipeline
-	// keeps its selection. So are Follow and MaxDuration. If the lake holds originals from UnfitNull, that is the default for Unfit.
+	// Config names a pipeline that has run before. The pipeline keeps its own choice and shape of tables, and the call fails if
+	// Tables or TableSettings keep more out of the lake. Follow and MaxDuration are ignored. If the lake holds originals from
+	// UnfitNull, that is the default for Unfit.
 	Config
 	// Only limits the copy to the tables that match these patterns, which are written as in Config.Tables.
 	Only []string
@@ -48,13 +49,14 @@ type ResyncConfig struct {
 // Resync copies tables again, and catches the others up as Sync does. Readers see the old rows until one commit
 // replaces them all. Without Only it also recovers from a lost slot. The error, if any, is an *Error.
 func Resync(ctx context.Context, cfg ResyncConfig) (Report, error) {
-	cfg.keepPlan()
+	cfg.runOnce()
 	if len(cfg.Only) == 0 {
 		cfg.OnLostSlot = LostSlotResync
 	}
 	return runJob(ctx, cfg.Config, func(options *run.Options) run.Job {
 		options.Command = "resync"
 		options.MustExist = true
+		options.Planner.KeepSelection()
 		options.Advice.Cancelled = "run the same command again; the tables still hold their old rows"
 		if len(cfg.Only) > 0 {
 			options.OnGap.Remedy = fmt.Sprintf("run %s without %s, because every table has missed changes", term.Resync, term.Only)

@@ -10,9 +10,9 @@ import (
 
 // VerifyConfig describes one call of Verify.
 type VerifyConfig struct {
-	// Config names a pipeline that has run before, and says how to catch it up. The fields that choose and shape tables
-	// are ignored, because the pipeline keeps its own, and so are Follow, MaxDuration, KeepGoing and NoSlot. If the lake holds
-	// originals from UnfitNull, that is the default for Unfit.
+	// Config names a pipeline that has run before, and says how to catch it up. The pipeline keeps its own choice and shape of
+	// tables, and the call fails if Tables or TableSettings keep more out of the lake. Follow, MaxDuration, KeepGoing and NoSlot
+	// are ignored. If the lake holds originals from UnfitNull, that is the default for Unfit.
 	Config
 	// Only limits the comparison to the tables that match these patterns, which are written as in Config.Tables.
 	Only []string
@@ -25,7 +25,7 @@ type VerifyConfig struct {
 // The error, if any, is an *Error. Its Code is "differs" if a table differs and, with Repair, still
 // does after it has been copied again.
 func Verify(ctx context.Context, cfg VerifyConfig) (VerifyReport, error) {
-	cfg.keepPlan()
+	cfg.runOnce()
 	cfg.KeepGoing = false
 	cfg.NoSlot = nil
 	audit := &verify.Audit{Scope: run.Scope{Only: cfg.Only, UnfitGiven: cfg.Unfit != ""}, Repair: cfg.Repair}
@@ -33,6 +33,7 @@ func Verify(ctx context.Context, cfg VerifyConfig) (VerifyReport, error) {
 		options.Command = "verify"
 		options.MustExist = true
 		options.Planner.Audit = true
+		options.Planner.KeepSelection()
 		options.Session.Role = session.Guest
 		audit.Workers = options.Copy.Workers
 		audit.RangeBytes = min(options.Copy.RangeBytes, 64<<20) // a range reports its progress only at its end

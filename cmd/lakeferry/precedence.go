@@ -139,6 +139,19 @@ func (c *call) keepExcludes() error {
 	return err
 }
 
+// readIntent is for a command that keeps the pipeline's selection. It returns the patterns of its --tables, and puts the file's
+// own list and its table settings in their place, so that the run lets nothing in that those keep out.
+func (c *call) readIntent() (only []string, err error) {
+	settings := &c.settings.Loader
+	only = settings.Tables
+	listed, err := c.pipeline.Get("tables")
+	settings.Tables = config.Texts(listed)
+	if err == nil && c.pipeline.HasTableSettings() {
+		settings.TableSettings, err = c.pipeline.TableSettings()
+	}
+	return only, err
+}
+
 // withLine returns the message of a library's error, with the line of the file that the wrong value came from.
 func (c *call) withLine(message string, err error, used loader.Config) string {
 	cause, ok := errors.AsType[*fault.Error](err)

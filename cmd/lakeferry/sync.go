@@ -84,12 +84,16 @@ lake, and accepts a restored or upgraded source with the same database name.`,
   lakeferry resync postgres://ferry@db/shop ./lake --tables orders,customers`,
 	operands: sourceAndLake,
 	reach:    onePipeline,
-	flags:    pipelineFlags + policyFlags + catalogFlags + "no-slot config",
+	flags:    pipelineFlags + policyFlags + catalogFlags + "new-tables no-slot config",
 	run:      runResync,
 }
 
 func runResync(ctx context.Context, c *call) error {
+	only, err := c.readIntent()
+	if err != nil {
+		return err
+	}
 	return c.out.printReport(withLoader(c, func(config loader.Config) (loader.Report, error) {
-		return loader.Resync(ctx, loader.ResyncConfig{Config: config, Only: config.Tables})
+		return loader.Resync(ctx, loader.ResyncConfig{Config: config, Only: only})
 	}))
 }

@@ -23,13 +23,17 @@ for the catch-up. Differences are named, and give exit code 5.
   lakeferry verify postgres://ferry@db/shop ./lake --tables orders --repair`,
 	operands: sourceAndLake,
 	reach:    eachPipeline,
-	flags:    pipelineFlags + "repair unfit on-schema-change" + catalogFlags + "config",
+	flags:    pipelineFlags + "repair new-tables unfit on-schema-change" + catalogFlags + "config",
 	run:      runVerify,
 }
 
 func runVerify(ctx context.Context, c *call) error {
+	only, err := c.readIntent()
+	if err != nil {
+		return err
+	}
 	report, err := withLoader(c, func(config loader.Config) (loader.VerifyReport, error) {
-		return loader.Verify(ctx, loader.VerifyConfig{Config: config, Only: config.Tables, Repair: c.settings.Repair})
+		return loader.Verify(ctx, loader.VerifyConfig{Config: config, Only: only, Repair: c.settings.Repair})
 	})
 	if err != nil && (report.Error == nil || !c.out.json && len(report.Verified) == 0) {
 		return err

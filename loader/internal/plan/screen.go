@@ -32,15 +32,15 @@ func (s Screen) Choose(listed []source.Listed) ([]source.Listed, error) {
 	}
 	listed = slices.Clone(listed)
 	for i, l := range listed {
-		listed[i].Extension = l.Extension && !s.mirrors(l)
+		listed[i].Extension = l.Extension && !s.mirrors(l.OID, listedName(l))
 	}
 	return s.Selector.Choose(listed)
 }
 
 // mirrors also goes by the name, because a restore or an update of an extension makes its tables anew.
-func (s Screen) mirrors(l source.Listed) bool {
+func (s Screen) mirrors(oid uint32, name state.SourceName) bool {
 	for _, r := range s.Records {
-		if !r.Retired && (r.Source.OID == l.OID || nameOf(r.Source.Relation) == listedName(l)) {
+		if !r.Retired && (r.Source.OID == oid || nameOf(r.Source.Relation) == name) {
 			return true
 		}
 	}

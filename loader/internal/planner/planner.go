@@ -32,6 +32,19 @@ type Options struct {
 	Audit bool
 	// MaxTables and MaxPartitions limit the selection.
 	MaxTables, MaxPartitions int
+
+	// intent is nil unless the run keeps the pipeline's selection.
+	intent *state.Selection
+}
+
+// KeepSelection has the run mirror what the last one did, in the same way. It then fails rather than let in what Selection keeps out.
+func (o *Options) KeepSelection() {
+	given := o.Selection
+	o.intent = &state.Selection{Tables: given.Tables, Rules: given.Rules}
+	o.Selection = state.Selection{}
+	if given.NewTables == state.SkipNewTables { // which neither lets more in nor takes anything out
+		o.Selection.NewTables = given.NewTables
+	}
 }
 
 // Planner plans the rounds of one session. It also works before there is a lake or a pipeline.
@@ -40,6 +53,7 @@ type Planner struct {
 
 	options     Options
 	selector    *plan.Selector
+	intent      *plan.Selector
 	replication *session.Replication
 	journal     *journal.Journal
 	// lake returns the lake that is open at that moment, or nil while there is none.
@@ -59,6 +73,11 @@ func New(ctx context.Context, options Options, r *session.Replication, l func() 
 	}
 	selector.NoSlot = r.NoSlot
 	p := &Planner{Findings: f, options: options, selector: selector, replication: r, journal: j, lake: l}
+	if options.intent != nil {
+		if p.intent, err = plan.NewSelector(*options.intent, r.State.Head.Selection); err != nil {
+			return nil, err
+		}
+	}
 	if p.database, err = lake.IdentifyDatabase(ctx, r.Source.Control.PgConn()); err != nil {
 		return nil, pg.Explain(err, "identify the source database")
 	}

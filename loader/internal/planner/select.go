@@ -36,7 +36,11 @@ func (p *Planner) Select(ctx context.Context, snapshot *source.Snapshot) ([]sour
 		r.State.ForgetOIDs()
 	}
 	tables, r.State.Withheld = p.screen().Apply(tables, excluded)
-	return p.withoutUnpublished(tables), nil
+	tables = p.withoutUnpublished(tables)
+	if p.intent != nil {
+		err = p.screen().CheckIntent(p.intent, tables)
+	}
+	return tables, err
 }
 
 // isCatalogTable finds the tables of the lake's own catalog, which must not be mirrored into it.

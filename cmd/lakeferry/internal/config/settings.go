@@ -128,6 +128,8 @@ func (s *Settings) table() []Setting {
 		{Name: "new-tables", Field: choice(&c.NewTables, loader.NewTablesInclude, loader.NewTablesSkip),
 			Help: "for a table that appears after the first run: mirror it, or wait until a pattern names it without a wildcard; " +
 				"the lake remembers it (default include)"},
+		{Name: "new-tables", For: "verify resync", Field: choice(&c.NewTables, loader.NewTablesInclude, loader.NewTablesSkip),
+			Help: "skip is as for sync; include keeps what the lake remembers"},
 		{Name: "refresh", Scope: Plan, Field: list(Patterns, &c.Refresh), Help: "`patterns` of the tables to scan on every run, instead of streaming them"},
 		{Name: "append", Scope: Plan, Field: list(Patterns, &c.Append), Help: "`patterns` of the tables to mirror without updates and deletes"},
 		{Name: "target-schema", Scope: Plan, Field: list(List, &c.TargetSchemas),
