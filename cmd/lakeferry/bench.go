@@ -32,8 +32,8 @@ Workloads
             no-slot-idle, no-slot-few, no-slot-scattered, no-slot-text-keys,
             no-slot-log, no-slot-tables, lost-slot
   idle      idle-few, idle-many
-  commands  export, export-iceberg, export-vortex, query, maintain, check,
-            status
+  commands  export, export-iceberg, export-vortex, query, maintain, purge,
+            check, status
   follow    follow
   growth    scattered-5x, scattered-10x, few-changes-10x; not part of all
   With --catalog and --bucket: object-store, fleet, object-store-changes,
