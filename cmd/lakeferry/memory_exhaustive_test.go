@@ -31,6 +31,8 @@ const (
 	// mostRows comes in many transactions, so that commits can fall between them while further changes are read.
 	mostRows = `DO $$ BEGIN FOR i IN 1..4 LOOP UPDATE t SET price = price + 1 WHERE line = i; COMMIT; END LOOP;
 		DELETE FROM t WHERE line = 5; END $$`
+	forgetMost = "forget --yes --where line<>6"
+	purgeAll   = "maintain --keep 0s --grace 0s --purge"
 )
 
 func manyColumns(columns, rows int) string {
@@ -51,9 +53,11 @@ var memoryCases = []memoryCase{
 		"CREATE TABLE t AS SELECT id, 0 AS n FROM generate_series(1, 5000000) id", keyed, "sync", "DELETE FROM t WHERE id % 100 = 0", "sync",
 		"UPDATE t SET n = 1 WHERE id % 100 > 5", "sync", "verify", "maintain",
 	}},
-	{"history", "history: true", []string{orders("md5(n::text)", 2_000_000), keyed, "sync", mostRows, "sync", "resync", "maintain", "verify"}},
+	{"history", "history: true", []string{
+		orders("md5(n::text)", 2_000_000), keyed, "sync", mostRows, "sync", "resync", "maintain", "verify", forgetMost, purgeAll,
+	}},
 	{"soft delete", "soft_delete: true", []string{
-		orders("n", 2_000_000), keyed, "sync", mostRows, "sync", "resync", "TRUNCATE t", "sync", "verify",
+		orders("n", 2_000_000), keyed, "sync", mostRows, "sync", "resync", "TRUNCATE t", "sync", "verify", forgetMost, purgeAll,
 	}},
 	{"keyless", "history: true", []string{
 		orders("0", 1_500_000), "INSERT INTO t SELECT * FROM t WHERE customer % 2 = 0", keyless, "sync", mostRows, "sync", "verify",
@@ -68,11 +72,14 @@ var memoryCases = []memoryCase{
 	}},
 	{"append", "", []string{
 		orders("n", 3_000_000), "sync --append t", "DELETE FROM t WHERE line = 0", "resync", "ALTER TABLE t ALTER customer TYPE bigint", "sync",
+		forgetMost, purgeAll,
 	}},
 	{"layout", "partition_by: [month(day)], sort_by: [note]", []string{
 		orders("n", 2_000_000), keyed, "sync", mostRows, "sync", "maintain", "verify",
 	}},
-	{"vortex", "format: vortex", []string{orders("n", 2_000_000), "sync --append t", "INSERT INTO t SELECT * FROM t", "sync", "resync"}},
+	{"vortex", "format: vortex", []string{
+		orders("n", 2_000_000), "sync --append t", "INSERT INTO t SELECT * FROM t", "sync", "resync", forgetMost, purgeAll,
+	}},
 	{"columns", "", []string{manyColumns(200, 150_000), keyed, "sync", "UPDATE t SET n0 = 1 WHERE id % 2 = 0", "sync", "verify", "maintain"}},
 	{"TOAST", "history: true", []string{largeValues(10_000, 32<<10), keyed, "sync", "UPDATE t SET n = 1", "sync", "verify", "maintain"}},
 	{"keyless TOAST", "", []string{largeValues(300, 1<<20), keyless, "sync", "UPDATE t SET n = 1", "sync", "verify"}},
@@ -104,10 +111,15 @@ func (c memoryCase) run(s crashSite, mostMebibytes int64) {
 			continue
 		}
 		args := strings.Fields(step)
-		if step != "maintain" {
-			args = append(args, s.source)
+		switch args[0] {
+		case "maintain":
+			args = append(args, s.lake)
+		case "forget":
+			args = append(args, s.lake, "t")
+		default:
+			args = append(args, s.source, s.lake)
 		}
-		state := s.finish(append(args, s.lake)...).cmd.ProcessState
+		state := s.finish(args...).cmd.ProcessState
 		peak := state.SysUsage().(*syscall.Rusage).Maxrss >> 10
 		s.Logf("step %d, %s: %d MiB", i+1, step, peak)
 		if peak > mostMebibytes {
